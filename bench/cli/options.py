@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Dataset = Annotated[str, Option(metavar="NAME_OR_PATH", help="A name from `list`, or a folder.")]
+Methods = Annotated[str | None, Option(metavar="A,B", help="Default: all but the opt-in ones.")]
+Seeds = Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")]
+DataRoot = Annotated[
+    Path | None, Option(metavar="DIR", help="Holds named datasets. Default: $YOSO_BENCH_DATA.")
+]
+Offline = Annotated[bool, Option("--offline", help="Never download.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda:N")]
+Threads = Annotated[int | None, Option(metavar="N", help="Default: one per physical core.")]
+Config = Annotated[Path | None, Option(metavar="FILE.yaml", help="Settings, with --set's keys.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Such as epochs=5 or yoso.measurements=256."),
+]
+Plugins = Annotated[
+    list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file with more methods.")
+]
+
+
+def split_names(names: str | None) -> list[str] | None:
+    return [name.strip() for name in names.split(",") if name.strip()] if names else None

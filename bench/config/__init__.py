@@ -1,0 +1,1 @@
+"""Settings, and the order in which their sources override each other."""

@@ -1,0 +1,23 @@
+"""Named sets of published settings."""
+
+from importlib.resources import files
+
+from bench.config.overrides import flatten, parse_yaml
+from bench.config.resolve import Layer
+from bench.errors import unknown
+
+
+def preset_layer(name: str, dataset: str, task: str) -> tuple[Layer, str]:
+    """The preset's column for this dataset, and a notice that says which one was taken."""
+    path = files("bench.config") / "presets.yaml"
+    presets = parse_yaml(path.read_bytes(), path)
+    if name not in presets:
+        raise unknown("preset", name, presets)
+    preset = presets[name][task]
+    column = preset["aliases"].get(dataset, dataset)
+    notice = f"--preset {name} applies the {column} column"
+    if column not in preset["columns"]:
+        column = preset["fallback"]
+        notice = f"--preset {name} has no column for {dataset}, so it applies that of {column}"
+    values = flatten(preset["shared"]) | flatten(preset["columns"][column])
+    return Layer("published", values), notice

@@ -1,0 +1,62 @@
+"""From layers of overrides to the settings and parameters of one method."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bench.config.overrides import Overrides
+from bench.config.settings import PER_METHOD, Params, Settings, parse_params
+from bench.errors import BadInput, unknown
+
+# These say which problem is solved, so setting them does not make a method's settings the user's.
+_PROBLEM_KEYS = ("task", "split")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Overrides from one source. Later layers win; within a layer, a method's own key wins."""
+
+    source: str
+    values: Overrides
+
+
+def check_keys(values: Overrides, params: Mapping[str, type[Params]]) -> None:
+    """Refuse unknown keys and bad values, also those of a method that will not run."""
+    own = [f"{name}.{key}" for name in params for key in (*params[name].model_fields, *PER_METHOD)]
+    valid = [*Settings.model_fields, *own]
+    for key in values:
+        if key in valid:
+            continue
+        method, _, field = key.rpartition(".")
+        if method in params and field in Settings.model_fields:
+            raise BadInput(f"{key} cannot be set for one method, as all share it; set {field}")
+        raise unknown("setting", key, [name for name in own if name.endswith(f".{key}")] or valid)
+    shared_settings([Layer("user", values)])
+    for name, kind in params.items():
+        resolve_method(name, kind, [Layer("user", values)])
+
+
+def shared_settings(layers: Sequence[Layer]) -> Settings:
+    values = {key: v for layer in layers for key, v in layer.values.items() if "." not in key}
+    return parse_params(Settings, values)
+
+
+def resolve_method(
+    name: str, kind: type[Params], layers: Sequence[Layer]
+) -> tuple[Settings, Any, str]:
+    """The method's settings, its own parameters, and the last source that spoke of it."""
+    prefix, source = f"{name}.", "default"
+    shared: Overrides = {}
+    own: Overrides = {}
+    for layer in layers:
+        general = {key: value for key, value in layer.values.items() if "." not in key}
+        special = {
+            k.removeprefix(prefix): v for k, v in layer.values.items() if k.startswith(prefix)
+        }
+        optimiser = {key: special[key] for key in PER_METHOD if key in special}
+        parse_params(Settings, optimiser, prefix)
+        shared |= general | optimiser
+        own |= {key: value for key, value in special.items() if key not in PER_METHOD}
+        if special or (layer.source == "user" and general.keys() - _PROBLEM_KEYS):
+            source = layer.source
+    return parse_params(Settings, shared), parse_params(kind, own, prefix), source

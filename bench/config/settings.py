@@ -1,0 +1,82 @@
+"""The settings that all methods share, and the base class of a method's own."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from bench.errors import BadInput, nearest, unknown
+
+
+class Params(BaseModel):
+    """Typed, frozen parameters. Leave a size as None to fill it in `fit_params`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_text(cls, value: Any, info: ValidationInfo) -> Any:
+        """Accept `none` and `25,10`, as they are typed on a command line."""
+        if not isinstance(value, str) or info.field_name is None:
+            return value
+        annotation = cls.model_fields[info.field_name].annotation
+        options = (annotation, *get_args(annotation))
+        if type(None) in options and value.lower() in ("none", "null"):
+            return None
+        if any(get_origin(option) is tuple for option in options):
+            return value.strip("[]()").split(",")
+        return value
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """A copy in which those of the given fields that are None take the given values."""
+        unset = {key: value for key, value in defaults.items() if getattr(self, key) is None}
+        return self.model_copy(update=unset)
+
+
+class Settings(Params):
+    """The task, the model and the stopping rule: the same for every method in a comparison."""
+
+    task: Literal["node", "link"] = "node"
+    split: str | None = None
+    scaling: Literal["auto", "l2", "l1", "standard", "none"] = "auto"
+    random_features: int = Field(default=128, ge=1)
+
+    model: Literal["gcn", "sage"] = "gcn"
+    depth: int = Field(default=2, ge=1)
+    hidden: int = Field(default=128, ge=1)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
+
+    epochs: int = Field(default=50, ge=1)
+    patience: int = Field(default=10, ge=1)
+    max_steps: int | None = Field(default=None, ge=1)
+    features: Literal["host", "device"] = "host"
+
+    link_loss: Literal["bce", "cosine"] = "bce"
+    link_edges: int = Field(default=8192, ge=1)
+
+    lr: float = Field(default=0.01, gt=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    batch_size: int | None = Field(default=None, ge=1)
+    precompute: Literal["auto", "on", "off"] = "auto"
+
+
+# These may differ between methods, as in `graphsage.lr=0.001`. The model and the task may not.
+PER_METHOD = ("lr", "weight_decay", "batch_size", "precompute")
+
+
+def parse_params(kind: type[Params], values: Mapping[str, Any], prefix: str = "") -> Any:
+    """Validate `values` as a `kind`, or name the first fault and the nearest valid choice."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    if not fault["loc"]:
+        raise BadInput(f"{prefix.rstrip('.')}: {fault['msg']}")
+    field = str(fault["loc"][0])
+    if fault["type"] == "extra_forbidden":
+        raise unknown("setting", prefix + field, (prefix + name for name in kind.model_fields))
+    reason = fault["msg"].replace("Input should", "it should")
+    if fault["type"] == "literal_error":
+        choices = map(str, get_args(kind.model_fields[field].annotation))
+        reason += f"; the nearest is {nearest(str(fault['input']), choices)!r}"
+    raise BadInput(f"{prefix}{field}={values.get(field, '')} is not valid: {reason}")

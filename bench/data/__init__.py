@@ -1,0 +1,1 @@
+"""From a card or a folder to memory-mapped arrays."""

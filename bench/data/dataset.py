@@ -1,0 +1,63 @@
+"""A dataset as a reader returns it, whatever its format on disk."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+UNLABELLED = -1
+
+
+class NodeSplit(NamedTuple):
+    """int64 ids of labelled nodes."""
+
+    train: np.ndarray
+    valid: np.ndarray
+    test: np.ndarray
+
+
+class EdgeSplit(NamedTuple):
+    """Held-out edges as int64 (n, 2) arrays.
+
+    Negatives are (m, 2) pairs shared by all edges for Hits@K, or, for MRR, an (n, m) array of
+    other targets for the source of each edge.
+    """
+
+    valid: np.ndarray
+    test: np.ndarray
+    valid_negatives: np.ndarray
+    test_negatives: np.ndarray
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """An undirected graph as sorted CSR rows without self loops or repeats, and what it carries.
+
+    `labels` is int64 of shape (N,) with UNLABELLED for none, or uint8 (N, classes) if a node may
+    have several. The first of `node_splits` is the default. `metric` is `accuracy`, `micro-f1`,
+    `hits@K` or `mrr`. `notes` say what the reader dropped or made up.
+    """
+
+    indptr: np.ndarray  # int64
+    indices: np.ndarray  # int32
+    features: np.ndarray | None = None  # float32, unscaled
+    labels: np.ndarray | None = None
+    node_splits: dict[str, NodeSplit] = field(default_factory=dict)
+    edge_split: EdgeSplit | None = None
+    metric: str = "accuracy"
+    notes: tuple[str, ...] = ()
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def num_edges(self) -> int:
+        """Undirected edges; twice as many are stored."""
+        return len(self.indices) // 2
+
+    @property
+    def num_classes(self) -> int:
+        if self.labels is None:
+            return 0
+        return self.labels.shape[1] if self.labels.ndim == 2 else int(self.labels.max()) + 1

@@ -1,0 +1,1 @@
+"""Figures and tables, drawn from CSVs alone. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Compiled kernels over CSR arrays. Results never depend on the thread count."""

@@ -1,0 +1,148 @@
+"""Blocks whose sources are the targets followed by some of their neighbours."""
+
+import numpy as np
+
+from bench.kernels.jit import (
+    NO_CAP,
+    balanced_chunks,
+    draw_key,
+    parallel,
+    prange,
+    prefetch,
+    random_below,
+    row_offsets,
+    serial,
+)
+from bench.sampling.batch import Block
+from bench.sampling.graph import Graph, Propagation, read_only
+
+
+def make_block(
+    graph: Graph, nodes: np.ndarray, indptr: np.ndarray, neighbours: np.ndarray, boost: np.ndarray
+) -> Block:
+    """The block in which distinct `nodes[i]` hears from `neighbours[indptr[i]:indptr[i + 1]]`.
+
+    Each entry weighs P_vu times its `boost`, usually an inverse inclusion probability. A node's
+    own term is added where the model has one, and the sources are numbered, targets first.
+    """
+    nodes, neighbours = graph._ids(nodes), graph._ids(neighbours, np.int32)
+    indptr, boost = read_only(indptr, np.int64), read_only(boost, np.float32)
+    if len(indptr) != len(nodes) + 1 or indptr[0] != 0 or np.any(np.diff(indptr) < 0):
+        raise ValueError("indptr should rise from 0 and have one more entry than there are nodes")
+    if not indptr[-1] == len(neighbours) == len(boost):
+        raise ValueError("neighbours and boost should each have indptr[-1] entries")
+    return _relabel(graph, nodes, *_weigh(graph.P, nodes, indptr, neighbours, boost))
+
+
+def sample_neighbours(
+    graph: Graph, nodes: np.ndarray, fanout: int, rng: np.random.Generator
+) -> Block:
+    """Up to `fanout` uniform neighbours of each node without replacement, weighted without bias."""
+    return _neighbour_block(graph, nodes, fanout, draw_key(rng))
+
+
+def full_block(graph: Graph, nodes: np.ndarray) -> Block:
+    """The rows of P for distinct `nodes`, exactly."""
+    return _neighbour_block(graph, nodes, NO_CAP, np.uint64(0))
+
+
+def _neighbour_block(graph: Graph, nodes: np.ndarray, fanout: int, key: np.uint64) -> Block:
+    nodes = graph._ids(nodes)
+    indptr = row_offsets(graph.indptr, nodes, fanout, int(graph.P.loops))
+    columns, weights = _draw(graph.P, nodes, indptr, key, balanced_chunks(indptr))
+    return _relabel(graph, nodes, indptr, columns, weights)
+
+
+def _relabel(
+    graph: Graph, nodes: np.ndarray, indptr: np.ndarray, columns: np.ndarray, weights: np.ndarray
+) -> Block:
+    return Block(
+        nodes, number_nodes(nodes, columns, graph._scratch.local), indptr, columns, weights
+    )
+
+
+@parallel
+def _draw(
+    P: Propagation, nodes: np.ndarray, offsets: np.ndarray, key: np.uint64, chunks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    indptr, indices, row, column, loops = P
+    columns = np.empty(offsets[-1], np.int32)
+    weights = np.empty(offsets[-1], np.float32)
+    for chunk in prange(len(chunks) - 1):
+        first, last = chunks[chunk], chunks[chunk + 1]
+        widest = 0
+        for i in range(first, last):
+            widest = max(widest, indptr[nodes[i] + 1] - indptr[nodes[i]])
+        taken = np.zeros(widest, np.uint8)
+        # A row's neighbours are read a few rows after they are chosen, once they are in cache.
+        for i in range(first, last + 4):
+            if i < last:
+                start = indptr[nodes[i]]
+                degree = indptr[nodes[i] + 1] - start
+                base = offsets[i] + loops
+                count = offsets[i + 1] - base
+                if count == degree:
+                    for j in range(count):
+                        columns[np.uint64(base + j)] = j
+                    prefetch(indices, start)
+                else:  # Floyd's algorithm
+                    for j in range(count):
+                        top = degree - count + j
+                        pick = random_below(key, base + j, top + 1)
+                        pick = top if taken[np.uint64(pick)] else pick
+                        taken[np.uint64(pick)] = 1
+                        columns[np.uint64(base + j)] = pick
+                        prefetch(indices, start + pick)
+                    for j in range(count):
+                        taken[np.uint32(columns[np.uint64(base + j)])] = 0
+            if i - 4 >= first:
+                v = nodes[i - 4]
+                begin, end = offsets[i - 4] + loops, offsets[i - 3]
+                if loops:
+                    columns[begin - 1], weights[begin - 1] = v, row[v] * column[v]
+                factor = np.float32(row[v] * (indptr[v + 1] - indptr[v]) / max(end - begin, 1))
+                origin = indptr[v]
+                for e in range(np.uint64(begin), np.uint64(end)):
+                    u = indices[np.uint64(origin + columns[e])]
+                    columns[e] = u
+                    weights[e] = factor * column[np.uint32(u)]
+    return columns, weights
+
+
+@serial
+def _weigh(
+    P: Propagation, nodes: np.ndarray, indptr: np.ndarray, neighbours: np.ndarray, boost: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    offsets = indptr + np.arange(len(indptr)) * P.loops
+    columns = np.empty(offsets[-1], np.int32)
+    weights = np.empty(offsets[-1], np.float32)
+    for i, v in enumerate(nodes):
+        slot = offsets[i]
+        if P.loops:
+            columns[slot], weights[slot] = v, P.row[v] * P.column[v]
+            slot += 1
+        for e in range(indptr[i], indptr[i + 1]):
+            columns[slot] = neighbours[e]
+            weights[slot] = P.row[v] * P.column[neighbours[e]] * boost[e]
+            slot += 1
+    return offsets, columns, weights
+
+
+@serial
+def number_nodes(first: np.ndarray, ids: np.ndarray, local: np.ndarray) -> np.ndarray:
+    """Replace `ids` by positions in the result: `first`, then the others as they appear."""
+    found = np.empty(min(len(first) + len(ids), len(first) + len(local)) + 1, np.int64)
+    for i, v in enumerate(first):
+        found[i], local[v] = v, i
+    count = len(first)
+    for e in range(len(ids)):
+        # No branch: whether a node is new cannot be predicted.
+        u = np.uint32(ids[e])
+        known = local[u]
+        is_new = known < 0
+        found[np.uint64(count)] = u
+        ids[e] = local[u] = known + is_new * (count + 1)
+        count += is_new
+    for v in found[:count]:
+        local[np.uint64(v)] = -1
+    return found[:count]

@@ -1,0 +1,147 @@
+"""Sparse times dense on the host."""
+
+import numpy as np
+
+from bench.kernels.jit import (
+    NO_CAP,
+    balanced_chunks,
+    inline,
+    parallel,
+    prange,
+    prefetch,
+    row_offsets,
+)
+from bench.sampling.graph import Graph, Propagation, read_only
+
+_LINE = 16  # float32 values in a cache line
+_AHEAD = 8  # entries between a prefetch and its use
+
+
+def propagate(graph: Graph, values: np.ndarray, nodes: np.ndarray | None = None) -> np.ndarray:
+    """P @ values, or its rows for `nodes`, without building P."""
+    if values.ndim != 2 or len(values) != graph.num_nodes:
+        raise ValueError(f"expected a matrix with {graph.num_nodes} rows, not shape {values.shape}")
+    nodes = graph._ids(np.arange(graph.num_nodes) if nodes is None else nodes)
+    out = np.empty((len(nodes), values.shape[1]), np.float32)
+    chunks = balanced_chunks(row_offsets(graph.indptr, nodes, NO_CAP, 1))
+    _propagate(graph.P, nodes, read_only(values, np.float32), out, chunks)
+    return out
+
+
+def sparse_product(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    out = np.empty((len(indptr) - 1, values.shape[1]), np.float32)
+    _sparse_product(indptr, indices, weights, values, out, balanced_chunks(indptr))
+    return out
+
+
+def row_dots(graph: Graph, nodes: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """`graph.features[nodes] @ vector`, without gathering the rows."""
+    if vector.shape != graph.features.shape[1:]:
+        raise ValueError(f"expected {graph.features.shape[1]} values, not shape {vector.shape}")
+    return _row_dots(graph.features, graph._ids(nodes), read_only(vector, np.float32))
+
+
+@inline
+def _add_rows(
+    total: np.ndarray,
+    values: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    by_column: bool,
+    start: int,
+    stop: int,
+) -> None:
+    """Add weighted rows of `values` to `total`, four at a time to spare loads and stores."""
+    width, final = values.shape[1], len(indices) - 1
+    reach = min(width, 8 * _LINE)  # the hardware's prefetcher takes over on longer rows
+    e = start
+    while e + 4 <= stop:
+        for ahead in range(e + _AHEAD, e + _AHEAD + 4):
+            origin = indices[min(ahead, final)] * width
+            for offset in range(0, reach, _LINE):
+                prefetch(values, origin + offset)
+        a, b = np.uint32(indices[e]), np.uint32(indices[e + 1])
+        c, d = np.uint32(indices[e + 2]), np.uint32(indices[e + 3])
+        if by_column:
+            wa, wb, wc, wd = weights[a], weights[b], weights[c], weights[d]
+        else:
+            wa, wb, wc, wd = weights[e], weights[e + 1], weights[e + 2], weights[e + 3]
+        for j in range(width):
+            total[j] += (
+                wa * values[a, j] + wb * values[b, j] + wc * values[c, j] + wd * values[d, j]
+            )
+        e += 4
+    while e < stop:
+        origin = indices[min(e + _AHEAD, final)] * width
+        for offset in range(0, reach, _LINE):
+            prefetch(values, origin + offset)
+        a = np.uint32(indices[e])
+        wa = weights[a] if by_column else weights[e]
+        for j in range(width):
+            total[j] += wa * values[a, j]
+        e += 1
+
+
+@parallel
+def _sparse_product(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+    chunks: np.ndarray,
+) -> None:
+    for chunk in prange(len(chunks) - 1):
+        for i in range(chunks[chunk], chunks[chunk + 1]):
+            total = out[i]
+            for j in range(len(total)):
+                total[j] = 0
+            _add_rows(total, values, indices, weights, False, indptr[i], indptr[i + 1])
+
+
+@parallel
+def _propagate(
+    P: Propagation, nodes: np.ndarray, values: np.ndarray, out: np.ndarray, chunks: np.ndarray
+) -> None:
+    indptr, indices, row, column, loops = P
+    for chunk in prange(len(chunks) - 1):
+        for i in range(chunks[chunk], chunks[chunk + 1]):
+            v, total = nodes[i], out[i]
+            own = column[v] if loops else np.float32(0)
+            for j in range(len(total)):
+                total[j] = own * values[v, j]
+            _add_rows(total, values, indices, column, True, indptr[v], indptr[v + 1])
+            scale = row[v]
+            for j in range(len(total)):
+                total[j] *= scale
+
+
+@inline
+def _dot(left: np.ndarray, right: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for j in range(len(left)):
+        total += left[j] * right[j]
+    return total
+
+
+@parallel
+def _row_dots(table: np.ndarray, ids: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    dots = np.empty(len(ids), np.float32)
+    for i in prange(len(ids)):
+        origin = ids[min(np.int64(i) + 2, len(ids) - 1)] * table.shape[1]
+        for offset in range(0, min(table.shape[1], 8 * _LINE), _LINE):
+            prefetch(table, origin + offset)
+        dots[i] = _dot(table[ids[i]], vector)
+    return dots
+
+
+@parallel
+def pair_dots(
+    left: np.ndarray, right: np.ndarray, left_ids: np.ndarray, right_ids: np.ndarray
+) -> np.ndarray:
+    dots = np.empty(len(left_ids), np.float32)
+    for i in prange(len(left_ids)):
+        dots[i] = _dot(left[left_ids[i]], right[right_ids[i]])
+    return dots

@@ -1,0 +1,72 @@
+"""The columns of the result files. What was not measured is empty, never 0."""
+
+FORMAT_VERSION = 1
+
+PHASE_COLUMNS = ("prepare_s", "sampling_s", "mem2gpu_s", "compute_s")
+STATUSES = ("ok", "diverged", "oom", "timeout", "failed")
+
+RUN_COLUMNS = (
+    "format_version",
+    "dataset",
+    "fingerprint",
+    "split",
+    "task",
+    "method",
+    "params",
+    "seed",
+    "status",
+    "error",
+    "metric",
+    "valid_score",
+    "test_score",
+    *PHASE_COLUMNS,
+    "total_s",
+    "other_s",
+    "eval_s",
+    "time_to_best_s",
+    "stop_reason",
+    "settings_source",
+    "epochs",
+    "best_epoch",
+    "steps",
+    "sampled_nodes",
+    "sampled_edges",
+    "empty_row_share",
+    "bytes_moved",
+    "peak_rss_mb",
+    "peak_gpu_mb",
+    "energy_j",
+    "device",
+    "threads",
+    "concurrent_runs",
+    "hardware",
+    "label",
+    "role",
+    "order",
+    "synthetic",
+    "random_features",
+    "sweep",
+    "details",
+    "code",
+    "versions",
+    "command",
+    "finished_at",
+    "run_id",
+)
+
+# Times are running totals, preparation included.
+EPOCH_COLUMNS = (
+    "format_version",
+    "run_id",
+    "dataset",
+    "task",
+    "method",
+    "seed",
+    "epoch",
+    "steps",
+    "loss",
+    "valid_score",
+    *PHASE_COLUMNS,
+    "total_s",
+    "eval_s",
+)

@@ -1,0 +1,1 @@
+"""Planning runs, giving each a process, and storing what they return."""

@@ -1,0 +1,53 @@
+"""Live progress on the terminal, and a plain line per finished run in a log."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from bench.runs.spec import Row, RunSpec
+
+
+class Reporter:
+    def __init__(self, total: int, quiet: bool = False) -> None:
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+        # Redrawing takes a core from the run that is being timed, so it is rare.
+        self.live = Progress(
+            *columns,
+            TimeElapsedColumn(),
+            console=self._console,
+            refresh_per_second=2,
+            transient=True,
+        )
+        self._total, self._finished = total, 0
+        self._overall = self.live.add_task("runs", total=total)
+
+    def say(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
+
+    @contextmanager
+    def running(self, spec: RunSpec) -> Iterator[Callable[[Row], None]]:
+        name = f"{spec.method} seed {spec.seed}"
+        bar = self.live.add_task(f"{name}: first epoch", total=spec.settings.epochs)
+
+        def on_epoch(row: Row) -> None:
+            text = f"{name}: valid {row['valid_score']:.3f}"
+            self.live.update(bar, completed=row["epoch"], description=text)
+
+        try:
+            yield on_epoch
+        finally:
+            self.live.remove_task(bar)
+
+    def finished(self, run: Row, stored: bool = False) -> None:
+        self._finished += 1
+        self.live.advance(self._overall)
+        outcome = f"{run['status']}: {run['error']}"
+        if run["status"] == "ok":
+            outcome = (
+                f"valid {run['valid_score']:.3f}, {run['epochs']} epochs, {run['total_s']:.2f} s"
+            )
+        place = f"[{self._finished}/{self._total}] {run['method']} seed {run['seed']}"
+        self.say(f"{place}: {outcome}{' (stored)' if stored else ''}")

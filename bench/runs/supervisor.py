@@ -1,0 +1,121 @@
+"""Running one spec in a process of its own, and turning however it ends into a record."""
+
+import json
+import multiprocessing
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from multiprocessing.connection import Connection
+from types import ModuleType
+from typing import Any
+
+import psutil
+
+from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
+from bench.runs.machine import describe_hardware, package_versions
+from bench.runs.spec import Limits, Placement, Record, Row, RunSpec
+from bench.runs.worker import work
+
+_POLL_S = 0.05
+_RESERVE_MB = 256  # stop a run before the kernel picks a victim of its own
+_starting = threading.Lock()
+
+
+def supervise(
+    spec: RunSpec,
+    placement: Placement,
+    limits: Limits,
+    on_epoch: Callable[[Row], None] = lambda row: None,
+) -> Record:
+    process, pipe = _start(spec, placement)
+    epochs: list[Row] = []
+
+    def receive(row: Row) -> None:
+        epochs.append(row)
+        on_epoch(row)
+
+    try:
+        outcome = _watch(process, pipe, limits, receive)
+    finally:
+        process.kill()
+        process.join()
+        pipe.close()
+
+    hardware = describe_hardware(placement.device)
+    row = (
+        spec.columns
+        | outcome
+        | {
+            "run_id": spec.run_id(placement, hardware),
+            "device": placement.device,
+            "threads": placement.threads,
+            "concurrent_runs": placement.concurrent_runs,
+            "hardware": hardware,
+            "versions": json.dumps(package_versions()),
+            "details": json.dumps(outcome["details"]) if outcome.get("details") else None,
+            "finished_at": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        }
+    )
+    row.setdefault("epochs", len(epochs))
+    return Record(
+        {column: row.get(column) for column in RUN_COLUMNS},
+        [{column: (row | epoch).get(column) for column in EPOCH_COLUMNS} for epoch in epochs],
+    )
+
+
+def _start(spec: RunSpec, placement: Placement) -> tuple[Any, Connection]:
+    context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+    context.set_forkserver_preload(["bench.runs.preload"])
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=work, args=(spec, placement, sender))
+    # multiprocessing runs the caller's script again in the child unless it cannot see it.
+    with _starting:
+        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            process.start()
+        finally:
+            sys.modules["__main__"] = script
+    sender.close()
+    return process, receiver
+
+
+def _watch(process: Any, pipe: Connection, limits: Limits, on_epoch: Callable[[Row], None]) -> Row:
+    started, peak_mb = time.monotonic(), 0.0
+    limit_mb = (
+        1024 * limits.memory_gb if limits.memory_gb else psutil.virtual_memory().total / 2**20
+    )
+
+    def ended(status: str, error: str) -> Row:
+        return {"status": status, "error": error, "peak_rss_mb": peak_mb or None}
+
+    while True:
+        if pipe.poll(_POLL_S):
+            try:
+                kind, row = pipe.recv()
+            except EOFError:
+                process.join()
+                return ended(*_cause_of_death(process.exitcode, peak_mb > 0.7 * limit_mb))
+            if kind == "done":
+                return row | {"peak_rss_mb": max(peak_mb, row["peak_rss_mb"])}
+            on_epoch(row)
+        with suppress(psutil.Error):
+            peak_mb = max(peak_mb, psutil.Process(process.pid).memory_info().rss / 2**20)
+        if peak_mb > limit_mb:
+            return ended("oom", f"passed the memory limit of {limit_mb / 1024:g} GB")
+        if peak_mb > 4 * _RESERVE_MB and psutil.virtual_memory().available < _RESERVE_MB * 2**20:
+            return ended("oom", f"the machine ran out of memory with the run at {peak_mb:.0f} MB")
+        if limits.timeout_s is not None and time.monotonic() - started > limits.timeout_s:
+            return ended("timeout", f"passed the time limit of {limits.timeout_s:g} s")
+
+
+def _cause_of_death(exit_code: int, near_limit: bool) -> tuple[str, str]:
+    if exit_code >= 0:
+        return "failed", f"the process exited with status {exit_code}"
+    name = signal.Signals(-exit_code).name
+    if name == "SIGKILL" and near_limit:
+        return "oom", "killed by the system near the limit of its memory"
+    return "failed", f"the process was ended by {name}"

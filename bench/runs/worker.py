@@ -1,0 +1,99 @@
+"""What happens inside a run's own process."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from multiprocessing.connection import Connection
+
+import numba
+import psutil
+import torch
+
+from bench.data.problem import open_problem
+from bench.errors import describe
+from bench.runs.spec import Placement, Row, RunSpec
+from bench.sampling.registry import methods_in, why_unavailable
+from bench.tasks.create import create_task
+from bench.training.device import Device
+from bench.training.gpu_meter import GpuMeter
+from bench.training.timer import Timer
+from bench.training.trainer import Trainer
+from bench.training.warm_up import touch_pages, warm_up
+
+
+def work(spec: RunSpec, placement: Placement, pipe: Connection) -> None:
+    """Send `("epoch", row)` after each epoch, and `("done", row)` at the end."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    if sys.platform == "linux":  # or numba's start-up lock is a named semaphore, which a kill leaks
+        multiprocessing.set_start_method("fork", force=True)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        outcome = _train(spec, placement, pipe) | {"status": "ok"}
+    except Exception as error:
+        outcome = {"status": _status_of(error), "error": _locate(error)}
+    pipe.send(("done", outcome | {"peak_rss_mb": _peak_rss_mb()}))
+
+
+def use_threads(count: int) -> None:
+    """numba first: starting its pool resets the OpenMP thread count that it shares with torch."""
+    numba.set_num_threads(count)
+    torch.set_num_threads(count)
+
+
+def _train(spec: RunSpec, placement: Placement, pipe: Connection) -> Row:
+    if placement.cores is not None and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, placement.cores)
+    method = methods_in(spec.origin)[spec.method]
+    if reason := why_unavailable(method):
+        raise ImportError(reason)
+    use_threads(placement.threads)
+    task = create_task(open_problem(spec.dataset_folder, spec.settings), spec.settings)
+    touch_pages(task.graph)
+
+    device, uuid = Device(placement.device), None
+    if device.is_cuda:
+        uuid = f"GPU-{torch.cuda.get_device_properties(device.torch).uuid}"
+    meter = GpuMeter(uuid)
+    warm_up(device)
+    meter.start()
+    timer = Timer(device.synchronize)
+    with timer.ignoring_compilation():
+        params = method.Params.model_validate(spec.params)
+        trainer = Trainer(method, params, task, spec.seed, device, timer)
+        return trainer.fit(meter, lambda row: pipe.send(("epoch", row)))
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _status_of(error: Exception) -> str:
+    if isinstance(error, FloatingPointError):
+        return "diverged"
+    out_of_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
+    return "oom" if out_of_memory or "can't allocate memory" in str(error) else "failed"
+
+
+def _locate(error: Exception) -> str:
+    """The error, and for a fault the last line outside any installed library that led to it."""
+    if _status_of(error) != "failed":
+        return describe(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = ([f for f in frames if "site-packages" not in f.filename] or frames)[-1]
+    return f"{describe(error)} ({os.path.basename(frame.filename)}, line {frame.lineno})"  # noqa: PTH119
+
+
+def _peak_rss_mb() -> float:
+    """The kernel's high-water mark, which catches peaks between the parent's readings."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 2**20
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)

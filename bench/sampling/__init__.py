@@ -1,0 +1,1 @@
+"""What a method is, what it yields, and how it is found."""

@@ -1,0 +1,1 @@
+"""Node classification and link prediction, each written once for all methods."""

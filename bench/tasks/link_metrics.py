@@ -1,0 +1,69 @@
+"""Hits@K and MRR from OGB's own evaluators."""
+
+import importlib.util
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from bench.errors import BadInput
+from bench.kernels.products import pair_dots
+
+_CHUNK_PAIRS = 1 << 22
+
+
+@cache
+def _evaluator_class() -> Any:
+    """Load the evaluator's file alone: importing `ogb` asks PyPI for its latest version."""
+    package = importlib.util.find_spec("ogb")
+    if package is None or package.origin is None:
+        raise BadInput("task=link is scored by ogb's evaluators; install them: pip install ogb")
+    path = Path(package.origin).parent / "linkproppred" / "evaluate.py"
+    spec = importlib.util.spec_from_file_location("ogb_link_evaluate", path)
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.Evaluator
+
+
+def make_evaluator(metric: str, negatives: np.ndarray) -> Any:
+    if metric == "mrr":
+        return _evaluator_class()("ogbl-citation2")
+    evaluator = _evaluator_class()("ogbl-ppa")
+    evaluator.K = int(metric.removeprefix("hits@"))
+    if len(negatives) < evaluator.K:  # OGB would score this 1
+        raise BadInput(f"{metric} needs at least {evaluator.K} negatives, not {len(negatives)}")
+    return evaluator
+
+
+def link_score(
+    metric: str,
+    embeddings: np.ndarray,
+    edges: np.ndarray,
+    negatives: np.ndarray,
+    chunk_pairs: int = _CHUNK_PAIRS,
+) -> float:
+    """Rank `edges` against `negatives` by the dot products of their ends."""
+
+    def dots(sources: np.ndarray, targets: np.ndarray) -> torch.Tensor:
+        ends = (np.array(ids, np.int64) for ids in (sources, targets))
+        return torch.from_numpy(pair_dots(embeddings, embeddings, *ends))
+
+    evaluator = make_evaluator(metric, negatives)
+    positive = dots(edges[:, 0], edges[:, 1])
+    if metric != "mrr":
+        negative = dots(negatives[:, 0], negatives[:, 1])
+        return evaluator.eval({"y_pred_pos": positive, "y_pred_neg": negative})[
+            f"hits@{evaluator.K}"
+        ]
+
+    total, per_edge = 0.0, negatives.shape[1]
+    step = max(1, chunk_pairs // per_edge)
+    for start in range(0, len(edges), step):
+        part = slice(start, start + step)
+        negative = dots(np.repeat(edges[part, 0], per_edge), negatives[part].ravel())
+        scores = {"y_pred_pos": positive[part], "y_pred_neg": negative.view(-1, per_edge)}
+        total += float(evaluator.eval(scores)["mrr_list"].double().sum())
+    return total / len(edges)

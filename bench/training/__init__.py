@@ -1,0 +1,1 @@
+"""The device, the shared model, the one timer and the training loop."""

@@ -1,0 +1,3 @@
+name: citeseer
+description: CiteSeer citation graph
+format: planetoid

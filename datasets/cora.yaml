@@ -1,0 +1,3 @@
+name: cora
+description: Cora citation graph
+format: planetoid

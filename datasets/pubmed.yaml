@@ -1,0 +1,3 @@
+name: pubmed
+description: PubMed citation graph
+format: planetoid

@@ -1,0 +1,1 @@
+"""The built-in methods. Any module in this folder is found by the harness."""
