@@ -1,32 +1,118 @@
 """Dataset cards: where a dataset comes from, and the settings that suit it."""
 
 from importlib.resources import files
-from typing import Any, Literal
+from importlib.resources.abc import Traversable
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from bench.config.overrides import parse_yaml
+from bench.errors import BadInput, unknown
+
+# These become names of files and folders.
+PlainName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Share = Annotated[float, Field(ge=0, lt=1)]
 
 
-class Recipe(BaseModel):
-    """Settings for one task, with the keys of `--set`, and how they were chosen."""
-
+class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Recipe(_Section):
+    """Settings for one task, with the keys of `--set`, and how they were chosen."""
 
     source: Literal["tuned", "published", "default"] = "default"
     settings: dict[str, Any] = {}
 
 
-class Card(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class Counts(_Section):
+    """What the dataset must hold. A count that is left out is not checked.
 
-    name: str
+    `edges` are distinct undirected pairs, and `listed_edges` the entries in the publisher's file.
+    The split's sizes count nodes, or held-out edges in a link set.
+    """
+
+    nodes: int | None = None
+    edges: int | None = None
+    listed_edges: int | None = None
+    features: int | None = None
+    classes: int | None = None
+    train: int | None = None
+    valid: int | None = None
+    test: int | None = None
+
+
+class Download(_Section):
+    """One file to fetch. A `.zip` is unpacked."""
+
+    url: str = Field(pattern=r"^https?://\S+$")
+    file: PlainName
+    sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+
+
+class Generator(_Section):
+    """A synthetic graph. Communities are the classes, and each is made of small circles."""
+
+    nodes: PositiveInt
+    edges: PositiveInt
+    features: PositiveInt
+    communities: PositiveInt
+    train: int = 0
+    valid: PositiveInt
+    test: PositiveInt
+    negatives: int = 0  # above 0 for a link set: shared pairs, or targets a source for MRR
+    in_circle: Share = 0.5
+    in_community: Share = 0.25
+    signal: float = 2.0  # the length of a community's mean, in units of the features' noise
+    label_noise: Share = 0.06
+
+
+class Card(_Section):
+    name: PlainName
     description: str
-    format: str
+    format: Literal["planetoid", "tables", "ogb", "graphsaint", "dgl-reddit", "generated"]
+    metric: str | None = Field(default=None, pattern=r"^(accuracy|micro-f1|hits@[1-9]\d*|mrr)$")
+    synthetic: bool = False
+    generator: Generator | None = None
+    downloads: tuple[Download, ...] = ()
+    counts: Counts = Counts()
+    fingerprint: str | None = None
     recipes: dict[Literal["node", "link"], Recipe] = {}
+    recipes_of: str | None = None
+
+    @model_validator(mode="after")
+    def _check_generator(self) -> Self:
+        if (self.format == "generated") != (self.generator is not None):
+            raise ValueError("`format: generated` and `generator` go together")
+        if self.generator and not self.synthetic:
+            raise ValueError("a generated graph needs `synthetic: true`")
+        return self
 
 
 def all_cards() -> dict[str, Card]:
     paths = [path for path in files("bench.datasets").iterdir() if path.name.endswith(".yaml")]
-    cards = [Card.model_validate(parse_yaml(path.read_bytes(), path)) for path in paths]
-    return {card.name: card for card in sorted(cards, key=lambda card: card.name)}
+    cards = {card.name: card for card in map(_parse_card, paths)}
+    return {name: _with_recipes(cards[name], cards) for name in sorted(cards)}
+
+
+def read_card(path: Traversable) -> Card:
+    """A user's own card."""
+    card, built_in = _parse_card(path), all_cards()
+    return _with_recipes(card, built_in)
+
+
+def _parse_card(path: Traversable) -> Card:
+    try:
+        return Card.model_validate(parse_yaml(path.read_bytes(), path))
+    except ValidationError as error:
+        fault = error.errors()[0]
+    place = ".".join(map(str, fault["loc"])) or "the card"
+    raise BadInput(f"{path} is not a valid dataset card: {place}: {fault['msg']}")
+
+
+def _with_recipes(card: Card, others: dict[str, Card]) -> Card:
+    if card.recipes_of is None:
+        return card
+    if card.recipes_of not in others:
+        raise unknown("dataset in recipes_of", card.recipes_of, others)
+    return card.model_copy(update={"recipes": others[card.recipes_of].recipes | card.recipes})

@@ -29,6 +29,15 @@ def load_dataset(
     if str(source) not in cards:
         raise unknown("dataset", str(source), cards)
     card = cards[str(source)]
+    if card.generator:
+        from bench.data.synthetic import generate
+
+        spec = card.generator
+        key = hashlib.sha256(f"1 {spec.model_dump_json()} {card.metric}".encode()).hexdigest()[:24]
+        folder = build_once(
+            cache_root() / key, lambda target: write_dataset(generate(spec, card.metric), target)
+        )
+        return StoredDataset(card.name, folder, read_fingerprint(folder), card, True)
     root = data_root or Path(os.environ.get("YOSO_BENCH_DATA") or "data")
     raw = root / card.name.replace("-", "_")
     if not raw.is_dir():
