@@ -9,7 +9,7 @@ from bench.kernels.jit import parallel, prange, prefetch, random_bits
 def gather_rows(table: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
     width = table.shape[1]
     for i in prange(len(ids)):
-        origin = ids[min(np.int64(i) + 4, len(ids) - 1)] * width
+        origin = ids[np.minimum(np.int64(i) + 4, len(ids) - 1)] * width
         for offset in range(0, min(width, 128), 16):
             prefetch(table, origin + offset)
         row = np.uint64(ids[i])

@@ -29,7 +29,7 @@ class WeightedDraws:
 
 
 def draw_distinct(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Sorted positions of `count` successive draws without replacement, or of all positive weights."""
+    """Sorted positions of `count` draws without replacement, or of all the positive weights."""
     weights = _checked(weights)
     if count >= np.count_nonzero(weights):
         return np.flatnonzero(weights)

@@ -130,7 +130,7 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.float32:
 def _row_dots(table: np.ndarray, ids: np.ndarray, vector: np.ndarray) -> np.ndarray:
     dots = np.empty(len(ids), np.float32)
     for i in prange(len(ids)):
-        origin = ids[min(np.int64(i) + 2, len(ids) - 1)] * table.shape[1]
+        origin = ids[np.minimum(np.int64(i) + 2, len(ids) - 1)] * table.shape[1]
         for offset in range(0, min(table.shape[1], 8 * _LINE), _LINE):
             prefetch(table, origin + offset)
         dots[i] = _dot(table[ids[i]], vector)

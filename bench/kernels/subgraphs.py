@@ -15,6 +15,8 @@ from bench.kernels.neighbours import number_nodes
 from bench.sampling.batch import Block
 from bench.sampling.graph import Graph, Propagation, read_only, scales
 
+Selection = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 
 def induced_subgraph(
     graph: Graph, nodes: np.ndarray, *, renormalise: bool = False, edge_ids: bool = False
@@ -56,7 +58,7 @@ def column_mass(graph: Graph, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return _column_mass(graph.P, nodes, scratch.mass, scratch.slots(entries + 1))
 
 
-def _selection(graph: Graph, targets: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, ...]:
+def _selection(graph: Graph, targets: np.ndarray, sources: np.ndarray) -> Selection:
     """The block's indptr, and for each row where in `slots` its kept neighbours' ranks are."""
     scratch = graph._scratch
     offsets = row_offsets(graph.indptr, targets, NO_CAP, 0)
@@ -73,7 +75,7 @@ def _assemble(
     graph: Graph,
     targets: np.ndarray,
     sources: np.ndarray,
-    selection: tuple[np.ndarray, ...],
+    selection: Selection,
     row: np.ndarray,
     column: np.ndarray,
     with_ids: bool,

@@ -86,7 +86,8 @@ def _card_layer(stored: StoredDataset, task: Any) -> Layer:
 
 def _plan_method(stored: StoredDataset, entry: Found, layers: list[Layer], sweep: str) -> RunSpec:
     method, dataset = entry.method, open_dataset(stored.folder)
-    settings, params, source = resolve_method(method.name, method.Params, layers)
+    own_defaults = Layer("default", flatten({method.name: method.default_settings}))
+    settings, params, source = resolve_method(method.name, method.Params, [own_defaults, *layers])
     settings = fit_to_dataset(settings, dataset)
     task = create_task(open_problem(stored.folder, settings), settings)
     settings, params = fit_method(method, params, task)

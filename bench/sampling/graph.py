@@ -19,7 +19,7 @@ class Propagation(NamedTuple):
 
 
 def scales(degree: np.ndarray, model: str) -> tuple[np.ndarray, np.ndarray]:
-    """Row and column factors of P: D^-1/2 (A + I) D^-1/2 for `gcn`, the neighbour mean for `sage`."""
+    """The factors of P: D^-1/2 (A + I) D^-1/2 for `gcn`, the neighbour mean for `sage`."""
     if model == "gcn":
         scale = (1 / np.sqrt(degree + 1.0)).astype(np.float32)
         return scale, scale
@@ -27,7 +27,7 @@ def scales(degree: np.ndarray, model: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_only(array: np.ndarray, dtype: type) -> np.ndarray:
-    view = np.ascontiguousarray(array, dtype).view()
+    view: np.ndarray = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 

@@ -18,6 +18,11 @@ from bench.training.model import GNN
 WHOLE_GRAPH_STEPS = 10
 
 
+def sizes_around(size: int) -> list[int]:
+    """A search space for a size: from a quarter of it to four times it, in doublings."""
+    return [max(1, round(size * factor)) for factor in (0.25, 0.5, 1, 2, 4)]
+
+
 @dataclass(frozen=True)
 class Setup:
     """What a method may know of its run.
@@ -70,6 +75,8 @@ class Method:
     models: ClassVar[Sequence[str]] = ("gcn", "sage")
     depths: ClassVar[Sequence[int] | None] = None  # any
     precompute: ClassVar[Sequence[str]] = ("off", "on")  # `auto` means the first
+    # Its own defaults for lr, weight_decay or batch_size. Cards and users override them.
+    default_settings: ClassVar[Mapping[str, Any]] = {}
 
     Params: ClassVar[Any] = Params
 

@@ -20,7 +20,7 @@ _REDRAWS = 4
 
 
 class LinkTask(Task):
-    """Targets are `ends`, rows of (source, target, negative target), and a weight for each score."""
+    """Targets are `ends` (sources, targets, negative targets) and `shares` of the loss."""
 
     @cached_property
     def _split(self) -> EdgeSplit:

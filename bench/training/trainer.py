@@ -9,7 +9,7 @@ import torch
 
 from bench.kernels.products import propagate
 from bench.sampling.batch import Batch, Block
-from bench.sampling.method import Method, Setup
+from bench.sampling.method import Method, Setup, WholeGraphMethod
 from bench.tasks.task import Targets, Task
 from bench.training.aggregate import build_transpose
 from bench.training.device import Device
@@ -51,7 +51,7 @@ class Trainer:
                 if isinstance(item, Block):
                     build_transpose(item)
             self._inputs: Any = inputs
-            if settings.features == "device":
+            if settings.features == "device" and not isinstance(method, WholeGraphMethod):
                 self._inputs = device.copy(inputs, lasting=True)
         with timer("mem2gpu"):
             method.model.to(device.torch)
@@ -124,6 +124,8 @@ class Trainer:
             self.counts["sampled_edges"] += len(block.indices)
             self._rows += len(block.targets)
             self._empty_rows += int(np.count_nonzero(block.indptr[1:] == block.indptr[:-1]))
+        for extra in batch.extras.values():
+            self.counts["sampled_edges"] += len(extra.indices) if isinstance(extra, Block) else 0
         self.counts["sampled_nodes"] += len(blocks[0].sources) if blocks else 0
 
     def _train_step(self, batch: Batch, targets: Targets, total: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,68 @@
+"""Cluster-GCN (Chiang, Liu, Si, Li, Bengio and Hsieh 2019).
+
+METIS cuts the graph into parts once. Each epoch shuffles them and takes a few at a time; a batch
+is the subgraph that they induce, edges between its parts included, normalised by the degrees
+inside it. Nothing corrects for the edges left out, so it is biased by design. PX is precomputed,
+as in the paper. Its batch size is `parts_per_batch`.
+
+The paper's diagonal enhancement belongs to its deep models, and the model here is shared.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+import bench
+
+
+class ClusterGcn(bench.SubgraphMethod):
+    name = "cluster-gcn"
+    label = "Cluster-GCN"
+    order = 15
+    requires = ("pymetis",)
+    precompute = ("on", "off")
+
+    class Params(bench.Params):
+        parts: PositiveInt | None = None
+        parts_per_batch: PositiveInt | None = None
+
+    @classmethod
+    def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
+        usual = min(1500, max(2, graph.num_nodes // 100), graph.num_nodes)
+        parts = params.parts or max(usual, params.parts_per_batch or 1)
+        per_batch = params.parts_per_batch or min(20, max(1, parts // 8))
+        if parts > graph.num_nodes:
+            raise bench.BadInput(
+                f"{cls.name} cannot cut {parts} parts; the most is {graph.num_nodes}, one a node"
+            )
+        if per_batch > parts:
+            raise bench.BadInput(
+                f"{cls.name}.parts_per_batch={per_batch} is out of range; the most is {parts}"
+            )
+        return cls.Params(parts=parts, parts_per_batch=per_batch)
+
+    @classmethod
+    def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
+        return {key: bench.sizes_around(size) for key, size in params}
+
+    def prepare(self, rng: np.random.Generator) -> None:
+        import pymetis
+
+        # Recursive bisection: k-way takes four times as long at Reddit's size.
+        _, owners = pymetis.part_graph(
+            self.params.parts,
+            pymetis.CSRAdjacency(self.graph.indptr, self.graph.indices.astype(np.int64)),
+            recursive=True,
+            options=pymetis.Options(seed=int(rng.integers(1 << 31))),
+        )
+        owners = np.asarray(owners)
+        sizes = np.bincount(owners, minlength=self.params.parts)
+        self.parts = np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1])
+
+    def subgraphs(self, rng: np.random.Generator) -> Iterator[bench.Batch]:
+        order, size = rng.permutation(len(self.parts)), self.params.parts_per_batch
+        for start in range(0, len(order), size):
+            nodes = np.concatenate([self.parts[part] for part in order[start : start + size]])
+            yield self.batch_of(bench.induced_subgraph(self.graph, nodes, renormalise=True))

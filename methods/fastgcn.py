@@ -1,0 +1,51 @@
+"""FastGCN's layer-wise sampler (Chen, Ma and Xiao 2018).
+
+Each layer draws s nodes with replacement from q(u) ∝ ‖P[:, u]‖², whatever the batch holds. A draw
+of u weighs P_vu / (s q(u)), so each aggregation is unbiased, and a row may be empty. PX is
+precomputed, as in the paper. The batch size counts output nodes.
+
+The authors' code leaves the norm unsquared and draws without replacement among the batch's
+neighbours, which biases it. We follow the paper.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+import bench
+
+
+class FastGcn(bench.SeedMethod):
+    name = "fastgcn"
+    label = "FastGCN"
+    order = 12
+    unbiased = True
+    models = ("gcn",)
+    precompute = ("on", "off")
+
+    class Params(bench.Params):
+        samples: PositiveInt | None = None
+
+    @classmethod
+    def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
+        # Draws ignore the batch, so a row of d entries keeps about s·d/N: aim for four.
+        row_length = 2 * graph.num_edges / graph.num_nodes + 1
+        return params.with_defaults(samples=round(graph.num_nodes * min(1, 4 / row_length)))
+
+    @classmethod
+    def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
+        return {"samples": bench.sizes_around(params.samples)}
+
+    def prepare(self, rng: np.random.Generator) -> None:
+        # P = S (A + I) S, so the squared norm of column u is S_u (P S)_u.
+        scale = self.graph.P.column
+        squares = scale * bench.propagate(self.graph, scale[:, None])[:, 0].astype(np.float64)
+        self.q = squares / squares.sum()
+        self.draws = bench.WeightedDraws(self.q)
+
+    def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
+        s = self.params.samples
+        drawn, repeats = np.unique(self.draws.draw(s, rng), return_counts=True)
+        return bench.restricted_block(self.graph, nodes, drawn, repeats / (s * self.q[drawn]))

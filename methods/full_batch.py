@@ -1,0 +1,27 @@
+"""Control: the shared model on the whole graph at every step (Kipf and Welling 2017).
+
+The graph and its features move to the device once. It shows what sampling costs in accuracy, and
+what it saves in time and memory.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import bench
+
+
+class FullBatch(bench.WholeGraphMethod):
+    name = "full-batch"
+    label = "Full batch"
+    role = "control"
+    order = 90
+
+    def keep_on_device(self) -> Mapping[str, Any]:
+        everyone = np.arange(self.graph.num_nodes)
+        return {"features": self.setup.inputs, "P": bench.full_block(self.graph, everyone)}
+
+    def forward(self, batch: bench.DeviceBatch) -> bench.Output:
+        rows = self.model(self.kept["features"], [self.kept["P"]] * self.setup.hops)
+        return bench.Output(rows.index_select(0, batch.outputs))

@@ -1,0 +1,5 @@
+"""YOSO, "You Only Sample Once" (Li, Guo, Li and Li 2024), as we read it: see docs/yoso.md."""
+
+from .method import Yoso
+
+__all__ = ["Yoso"]
