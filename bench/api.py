@@ -6,17 +6,17 @@ from typing import Any
 
 import pandas as pd
 
-from bench.config.overrides import flatten, read_config
-from bench.config.resolve import Layer
-from bench.data.load import load_dataset
-from bench.errors import BadInput
+from bench.errors import BadInput, unknown
 from bench.results.schema import RUN_COLUMNS
 from bench.runs.campaign import carry_out
-from bench.runs.machine import resolve_device, resolve_threads
-from bench.runs.plan import check_request, plan_runs
-from bench.runs.spec import Limits, Placement
+from bench.runs.command_line import spell_command
+from bench.runs.machine import place_runs
+from bench.runs.plan import plan_runs
+from bench.runs.progress import Reporter
+from bench.runs.request import Choices, require_positive, split_names
+from bench.runs.slurm import Cluster
+from bench.runs.spec import Limits, Terms
 from bench.runs.store import Store
-from bench.sampling.registry import discover
 
 
 def run(
@@ -32,8 +32,9 @@ def run(
     data_root: str | Path | None = None,
     offline: bool = False,
     out: str | Path | None = None,
-    device: str = "auto",
+    device: str | Sequence[str] = "auto",
     threads: int | None = None,
+    executor: str = "local",
     timeout: float | None = None,
     memory_gb: float | None = None,
     force: bool = False,
@@ -41,19 +42,58 @@ def run(
 ) -> pd.DataFrame:
     """Train each method with seeds 0 to `seeds` - 1, and return their rows of runs.csv.
 
-    `settings` takes the keys of `--set`. Results go to `out`, by default `results/DATASET`, and
-    runs that are stored there already are not repeated. Raises BadInput before any training.
+    `settings` takes the keys of `--set`, and a list for `device` is `--devices`. Results go to
+    `out`, by default `results/DATASET`, and runs that are stored there already are not repeated.
+    Raises BadInput before any training.
     """
-    for name, value in (("seeds", seeds), ("timeout", timeout), ("memory_gb", memory_gb)):
-        if value is not None and value <= 0:
-            raise BadInput(f"{name}={value} is out of range; it should be greater than 0")
-    placement = Placement(resolve_device(device), resolve_threads(threads))
-    layers = [Layer("user", read_config(Path(config)))] if config else []
-    layers.append(Layer("user", flatten(settings or {})))
-    registry = discover(plugins)
-    check_request(registry, methods, layers, sweep or {})
-    stored = load_dataset(dataset, Path(data_root) if data_root else None, offline)
-    plan = plan_runs(stored, registry, methods, seeds, layers, sweep, preset)
-    store = Store(Path(out) if out else Path("results") / stored.name)
-    rows = carry_out(plan, store, placement, Limits(timeout, memory_gb), force, quiet)
+    require_positive(seeds=seeds, threads=threads, timeout=timeout, memory_gb=memory_gb)
+    terms = Terms(Limits(timeout, memory_gb), force)
+    methods, devices = split_names(methods, "--methods"), split_names(device, "--devices")
+    assert devices is not None
+    choices = Choices.read(settings or {}, config)
+    cluster = None
+    if executor == "local":
+        placements = place_runs(devices, threads)
+    elif executor != "slurm":
+        raise unknown("executor", executor, ["local", "slurm"])
+    elif len(devices) > 1:
+        raise BadInput("--devices is for this machine; with --executor slurm set slurm.gpus=1")
+    else:
+        cluster = Cluster.configure(choices.slurm, devices[0], threads)
+
+    request = choices.open(dataset, methods, plugins, data_root, offline, sweep)
+    plan = plan_runs(
+        request.dataset, request.registry, methods, seeds, request.layers, sweep, preset
+    )
+    options = {
+        "dataset": dataset,
+        "methods": methods,
+        "seeds": seeds,
+        "data_root": data_root,
+        "config": config,
+        "preset": preset,
+        "devices" if len(devices) > 1 else "device": None if device == "auto" else devices,
+        "threads": threads,
+        "executor": executor if cluster else None,
+        "timeout": timeout,
+        "memory_gb": memory_gb,
+    }
+    # A graph that was passed in memory has no command.
+    named = isinstance(dataset, str | Path)
+    command = spell_command(options, settings or {}, sweep or {}, plugins) if named else None
+    specs = [spec.with_columns(command=command) for spec in plan.specs]
+
+    store = Store(results_folder(request.dataset.name, out))
+    reporter = Reporter(len(specs), quiet)
+    for notice in (*request.notices, *plan.notices, *store.begin(specs)):
+        reporter.say(f"note: {notice}")
+    with reporter.live:
+        if cluster:
+            rows = cluster.carry_out(specs, store, terms, reporter)
+        else:
+            rows = carry_out(specs, store, placements, terms, reporter)
     return pd.DataFrame(rows, columns=list(RUN_COLUMNS))
+
+
+def results_folder(dataset_name: str, out: str | Path | None) -> Path:
+    return Path(out) if out else Path("results", dataset_name)

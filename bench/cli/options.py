@@ -22,7 +22,12 @@ Assignments = Annotated[
 Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file with more methods.")
 ]
-
-
-def split_names(names: str | None) -> list[str] | None:
-    return [name.strip() for name in names.split(",") if name.strip()] if names else None
+Sweeps = Annotated[
+    list[str] | None, Option("--sweep", metavar="KEY=A,B,C", help="Once for each value.")
+]
+Preset = Annotated[str | None, Option(metavar="paper", help="The paper's settings.")]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="Default: results/DATASET and plots/DATASET.")
+]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="For each run.")]
+MemoryGb = Annotated[float | None, Option(metavar="GB", help="For each run.")]

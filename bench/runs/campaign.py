@@ -1,28 +1,69 @@
-"""Carrying out a plan: only the runs that the store lacks."""
+"""Carrying out a plan on this machine: only the runs that the store lacks."""
+
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from threading import Event
 
 from bench.runs.machine import describe_hardware
-from bench.runs.plan import Plan
 from bench.runs.progress import Reporter
-from bench.runs.spec import Limits, Placement, Row
+from bench.runs.spec import Placement, Row, RunSpec, Terms
 from bench.runs.store import Store
 from bench.runs.supervisor import supervise
 
+_RETRY_S = 0.2
+
 
 def carry_out(
-    plan: Plan, store: Store, placement: Placement, limits: Limits, force: bool, quiet: bool
+    specs: Sequence[RunSpec],
+    store: Store,
+    placements: Sequence[Placement],
+    terms: Terms,
+    reporter: Reporter,
 ) -> list[Row]:
-    reporter, rows = Reporter(len(plan.specs), quiet), []
-    for notice in plan.notices:
-        reporter.say(f"note: {notice}")
-    with reporter.live:
-        for spec in plan.specs:
-            record = store.get(spec.run_id(placement, describe_hardware(placement.device)))
-            stored = record is not None and not force and record.run["status"] == "ok"
-            if record is None or not stored:
-                with reporter.running(spec) as on_epoch:
-                    record = supervise(spec, placement, limits, on_epoch)
-                store.put(record)
-            reporter.finished(record.run, stored)
-            rows.append(record.run)
-    store.write_tables()
-    return rows
+    """A thread for each placement takes the next run that no other command is doing."""
+    waiting, stop = deque(enumerate(specs)), Event()
+    rows: dict[int, Row] = {}
+
+    def serve(placement: Placement) -> None:
+        refusals = 0
+        while not stop.is_set():
+            try:
+                index, spec = waiting.popleft()
+            except IndexError:
+                return
+            row = _attempt(spec, store, placement, terms, reporter, stop)
+            if row is not None:
+                rows[index], refusals = row, 0
+                continue
+            waiting.append((index, spec))
+            refusals += 1
+            if refusals == len(waiting):
+                reporter.say("waiting for runs that another command is doing in this folder")
+            if refusals >= len(waiting):
+                stop.wait(_RETRY_S)
+
+    with ThreadPoolExecutor(len(placements)) as pool:
+        try:
+            for server in as_completed([pool.submit(serve, place) for place in placements]):
+                server.result()
+        finally:
+            stop.set()
+    return [rows[index] for index in range(len(specs))]
+
+
+def _attempt(
+    spec: RunSpec, store: Store, placement: Placement, terms: Terms, reporter: Reporter, stop: Event
+) -> Row | None:
+    run_id = spec.run_id(placement, describe_hardware(placement.device))
+    with store.records.claim(run_id) as claimed:
+        if not claimed:
+            return None
+        record = store.records.get(run_id)
+        stored = record is not None and terms.accept(record)
+        if record is None or not stored:
+            with reporter.running(spec) as on_epoch:
+                record = supervise(spec, placement, terms.limits, on_epoch, stop)
+            store.put(record)
+    reporter.finished(record.run, stored)
+    return record.run

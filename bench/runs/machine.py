@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -12,6 +13,7 @@ import psutil
 import torch
 
 from bench.errors import BadInput, unknown
+from bench.runs.spec import Placement
 from bench.version import VERSION
 
 
@@ -41,6 +43,41 @@ def resolve_threads(threads: int | None) -> int:
     if not 1 <= threads <= cores:
         raise BadInput(f"--threads {threads} is out of range; this machine allows 1 to {cores}")
     return threads
+
+
+def place_runs(devices: Sequence[str], threads: int | None) -> list[Placement]:
+    """One run at a time on each device, each with its own share of the cores."""
+    devices = [resolve_device(name) for name in devices]
+    count = len(devices)
+    if count == 1:
+        return [Placement(devices[0], resolve_threads(threads))]
+    if any(device != "cpu" and devices.count(device) > 1 for device in devices):
+        raise BadInput("--devices names a GPU twice, and runs that share one time each other")
+    if len(kinds := {describe_hardware(device) for device in devices}) > 1:
+        raise BadInput(
+            f"--devices mixes {' and '.join(sorted(kinds))}, whose times cannot be compared; "
+            "give each kind a command of its own"
+        )
+    cores = sorted(usable_cores(), key=_physical_core)
+    share = len(cores) // count
+    if share == 0:
+        raise BadInput(f"--devices names {count} devices and this machine has {len(cores)} cores")
+    if threads is None:
+        threads = max(1, resolve_threads(None) // count)
+    if not 1 <= threads <= share:
+        raise BadInput(f"--threads {threads} is out of range; {count} devices allow 1 to {share}")
+    return [
+        Placement(device, threads, tuple(cores[index * share : (index + 1) * share]), count)
+        for index, device in enumerate(devices)
+    ]
+
+
+def _physical_core(cpu: int) -> tuple[int, ...]:
+    """Sorts a core's hardware threads together, and a socket's cores, so runs share neither."""
+    topology = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology")
+    if not topology.is_dir():
+        return (0, cpu)
+    return tuple(int((topology / name).read_text()) for name in ("physical_package_id", "core_id"))
 
 
 @cache

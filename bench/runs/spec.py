@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,21 @@ from bench.config.settings import Settings
 Row = dict[str, Any]
 
 
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
 @dataclass(frozen=True)
 class Placement:
-    """Where a run happens. `cores` pins it when runs share a machine."""
+    """Where a run happens. `cores` pins it when runs share a machine.
+
+    `concurrent_runs` is None where others' jobs may share it.
+    """
 
     device: str
     threads: int
     cores: tuple[int, ...] | None = None
-    concurrent_runs: int = 1
+    concurrent_runs: int | None = 1
 
 
 @dataclass(frozen=True)
@@ -29,13 +37,17 @@ class Limits:
 
 @dataclass(frozen=True)
 class RunSpec:
-    """`columns` holds what is known of the run's row before it starts."""
+    """`columns` holds what is known of the run's row before it starts.
+
+    A `blind` run's test score never leaves its process.
+    """
 
     dataset_folder: Path
     origin: str
     settings: Settings
     params: dict[str, Any]
     columns: Row
+    blind: bool = False
 
     @property
     def method(self) -> str:
@@ -60,7 +72,39 @@ class RunSpec:
 
 @dataclass(frozen=True)
 class Record:
-    """A finished run: its row of runs.csv and its rows of epochs.csv."""
+    """A finished run: its row of runs.csv and its rows of epochs.csv.
+
+    An `adopted` one was found in the CSVs, and made elsewhere.
+    """
 
     run: Row
     epochs: list[Row]
+    limits: Limits = Limits()
+    wall_s: float = 0.0
+    adopted: bool = False
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A command's limits, and which stored runs it accepts."""
+
+    limits: Limits = Limits()
+    force: bool = False
+    started_at: str = field(default_factory=now)
+
+    def accept(self, record: Record) -> bool:
+        """A failure is tried again unless it is bound to end as it did."""
+        if not record.adopted and record.run["finished_at"] >= self.started_at:
+            return True  # another command has just done it
+        if self.force:
+            return False
+        status = record.run["status"]
+        if status == "timeout":
+            return _no_more(self.limits.timeout_s, record.limits.timeout_s)
+        if status == "oom":
+            return _no_more(self.limits.memory_gb, record.limits.memory_gb)
+        return status != "failed"
+
+
+def _no_more(limit: float | None, earlier: float | None) -> bool:
+    return limit is not None and earlier is not None and limit <= earlier

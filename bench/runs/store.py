@@ -1,59 +1,85 @@
 """An output folder: one file per finished run, and the two CSVs that are rebuilt from them."""
 
-import csv
-import io
 import json
-import os
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
 
-from filelock import FileLock
-
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
-from bench.runs.spec import Record, Row
+from bench.runs.adoption import adopt_rows
+from bench.runs.files import as_cells, make_folder, write_atomically, write_csv
+from bench.runs.records import Records
+from bench.runs.spec import Record, Row, RunSpec
 
-
-def write_atomically(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+_ROW_ORDER = ("dataset", "task", "order", "method", "params", "seed", "run_id")
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._records = folder / "runs"
-        self._records.mkdir(parents=True, exist_ok=True)
+    """The CSVs hold the current runs. A stale one keeps its record, and returns if its code does."""
 
-    def get(self, run_id: str) -> Record | None:
-        path = self._records / f"{run_id}.json"
-        return Record(**json.loads(path.read_bytes())) if path.exists() else None
+    def __init__(self, folder: Path) -> None:
+        make_folder(folder)
+        self.folder, self.records = folder, Records(folder / "runs")
+        self._current_path = folder / "runs" / ".current"
+
+    def begin(self, specs: Sequence[RunSpec]) -> list[str]:
+        """Declare these runs' graph and code the current ones. Returns notices."""
+        notices = []
+        with self.records.lock("tables"):
+            if adopted := adopt_rows(self.folder, self.records):
+                notices.append(f"keeping the {adopted} runs that runs.csv held already")
+            current = self._read_current()
+            for spec in specs:
+                current |= _stamps(spec.columns)
+            write_atomically(self._current_path, json.dumps(current))
+            if stale := self._write_tables():
+                notices.append(
+                    f"{stale} stored runs are of an earlier graph or earlier code, "
+                    f"so they are left out of the CSVs; they stay in {self.records.folder}"
+                )
+        return notices
 
     def put(self, record: Record) -> None:
-        write_atomically(self._records / f"{record.run['run_id']}.json", json.dumps(asdict(record)))
-        self.write_tables()
+        self.records.put(record)
+        with self.records.lock("tables"):
+            self._write_tables()
 
-    def write_tables(self) -> None:
-        with FileLock(self._records / ".lock"):
-            records = [Record(**json.loads(p.read_bytes())) for p in self._records.glob("*.json")]
-            keys = ("dataset", "task", "order", "method", "params", "seed")
-            records.sort(key=lambda record: [record.run[key] for key in keys])
-            epochs = (epoch for record in records for epoch in record.epochs)
-            write_atomically(self.folder / "epochs.csv", _as_csv(EPOCH_COLUMNS, epochs))
-            runs = (record.run for record in records)
-            write_atomically(self.folder / "runs.csv", _as_csv(RUN_COLUMNS, runs))
+    def _read_current(self) -> dict[str, str]:
+        return json.loads(self._current_path.read_bytes()) if self._current_path.exists() else {}
+
+    def _write_tables(self) -> int:
+        """Returns the number of stale runs."""
+        stored = self.records.all()
+        records = _without_stale(stored, self._read_current())
+        records.sort(key=lambda record: [_sortable(record.run[key]) for key in _ROW_ORDER])
+        if stored:
+            epochs = (as_cells(epoch) for record in records for epoch in record.epochs)
+            write_csv(self.folder / "epochs.csv", EPOCH_COLUMNS, epochs)
+            write_csv(self.folder / "runs.csv", RUN_COLUMNS, (as_cells(r.run) for r in records))
+        return len(stored) - len(records)
 
 
-def _as_csv(columns: Sequence[str], rows: Iterable[Row]) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+def _stamps(run: Row) -> dict[str, str]:
+    """What all rows of a dataset must agree on. `code` ends with the hash of the method's source."""
+    harness, _, source = str(run["code"]).rpartition("-")
+    return {
+        f"graph {run['dataset']}": run["fingerprint"],
+        f"harness {run['dataset']}": harness,
+        f"source {run['method']} {run['dataset']}": source,
+    }
+
+
+def _without_stale(records: list[Record], current: dict[str, str]) -> list[Record]:
+    """A run made elsewhere cannot be repeated here, so it stays until it is replaced."""
+
+    def is_current(record: Record) -> bool:
+        return all(current.get(key, stamp) == stamp for key, stamp in _stamps(record.run).items())
+
+    def subject(record: Record) -> tuple[str, ...]:
+        return tuple(record.run[key] for key in ("dataset", "task", "method", "hardware"))
+
+    replaced = {subject(record) for record in records if is_current(record) and not record.adopted}
+    return [r for r in records if is_current(r) or (r.adopted and subject(r) not in replaced)]
+
+
+def _sortable(value: object) -> tuple[bool, object]:
+    return value is None, value

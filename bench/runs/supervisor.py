@@ -2,13 +2,14 @@
 
 import json
 import multiprocessing
+import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
@@ -17,7 +18,7 @@ import psutil
 
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
 from bench.runs.machine import describe_hardware, package_versions
-from bench.runs.spec import Limits, Placement, Record, Row, RunSpec
+from bench.runs.spec import Limits, Placement, Record, Row, RunSpec, now
 from bench.runs.worker import work
 
 _POLL_S = 0.05
@@ -30,8 +31,11 @@ def supervise(
     placement: Placement,
     limits: Limits,
     on_epoch: Callable[[Row], None] = lambda row: None,
+    stop: threading.Event | None = None,
 ) -> Record:
-    process, pipe = _start(spec, placement)
+    """Setting `stop` ends the run and raises KeyboardInterrupt, which threads do not receive."""
+    process, pipe, lifeline = _start(spec, placement)
+    started = time.monotonic()
     epochs: list[Row] = []
 
     def receive(row: Row) -> None:
@@ -39,11 +43,15 @@ def supervise(
         on_epoch(row)
 
     try:
-        outcome = _watch(process, pipe, limits, receive)
+        outcome = _watch(process, pipe, limits, receive, stop or threading.Event())
     finally:
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
         process.kill()
         process.join()
         pipe.close()
+        lifeline.close()
 
     hardware = describe_hardware(placement.device)
     row = (
@@ -56,34 +64,56 @@ def supervise(
             "concurrent_runs": placement.concurrent_runs,
             "hardware": hardware,
             "versions": json.dumps(package_versions()),
-            "details": json.dumps(outcome["details"]) if outcome.get("details") else None,
-            "finished_at": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "details": outcome.get("details"),
+            "finished_at": now(),
         }
     )
     row.setdefault("epochs", len(epochs))
     return Record(
         {column: row.get(column) for column in RUN_COLUMNS},
         [{column: (row | epoch).get(column) for column in EPOCH_COLUMNS} for epoch in epochs],
+        limits,
+        time.monotonic() - started,
     )
 
 
-def _start(spec: RunSpec, placement: Placement) -> tuple[Any, Connection]:
+def _start(spec: RunSpec, placement: Placement) -> tuple[Any, Connection, Connection]:
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    context.set_forkserver_preload(["bench.runs.preload"])
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=work, args=(spec, placement, sender))
+    watched, lifeline = context.Pipe(duplex=False)
+    process = context.Process(target=work, args=(spec, placement, sender, watched))
     # multiprocessing runs the caller's script again in the child unless it cannot see it.
     with _starting:
         script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
         try:
+            if sys.platform == "linux":
+                _start_fork_server()
             process.start()
         finally:
             sys.modules["__main__"] = script
     sender.close()
-    return process, receiver
+    watched.close()
+    return process, receiver, lifeline
 
 
-def _watch(process: Any, pipe: Connection, limits: Limits, on_epoch: Callable[[Row], None]) -> Row:
+def _start_fork_server() -> None:
+    """It inherits a blocked SIGINT, or Ctrl-C during its imports would print a traceback."""
+    forkserver.set_forkserver_preload(["bench.runs.preload"])
+    resource_tracker.ensure_running()  # first, as starting it unblocks the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _watch(
+    process: Any,
+    pipe: Connection,
+    limits: Limits,
+    on_epoch: Callable[[Row], None],
+    stop: threading.Event,
+) -> Row:
     started, peak_mb = time.monotonic(), 0.0
     limit_mb = (
         1024 * limits.memory_gb if limits.memory_gb else psutil.virtual_memory().total / 2**20
@@ -92,16 +122,23 @@ def _watch(process: Any, pipe: Connection, limits: Limits, on_epoch: Callable[[R
     def ended(status: str, error: str) -> Row:
         return {"status": status, "error": error, "peak_rss_mb": peak_mb or None}
 
+    def died() -> Row:
+        process.join()
+        return ended(*_cause_of_death(process.exitcode, peak_mb > 0.7 * limit_mb))
+
     while True:
+        if stop.is_set():
+            raise KeyboardInterrupt
         if pipe.poll(_POLL_S):
             try:
                 kind, row = pipe.recv()
             except EOFError:
-                process.join()
-                return ended(*_cause_of_death(process.exitcode, peak_mb > 0.7 * limit_mb))
+                return died()
             if kind == "done":
                 return row | {"peak_rss_mb": max(peak_mb, row["peak_rss_mb"])}
             on_epoch(row)
+        elif not process.is_alive() and not pipe.poll():  # a child of its own holds the pipe
+            return died()
         with suppress(psutil.Error):
             peak_mb = max(peak_mb, psutil.Process(process.pid).memory_info().rss / 2**20)
         if peak_mb > limit_mb:

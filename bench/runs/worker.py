@@ -1,5 +1,6 @@
 """What happens inside a run's own process."""
 
+import json
 import multiprocessing
 import os
 import signal
@@ -7,6 +8,8 @@ import sys
 import threading
 import traceback
 from multiprocessing.connection import Connection
+from multiprocessing.connection import wait as wait_for
+from typing import Any
 
 import numba
 import psutil
@@ -15,7 +18,7 @@ import torch
 from bench.data.problem import open_problem
 from bench.errors import describe
 from bench.runs.spec import Placement, Row, RunSpec
-from bench.sampling.registry import methods_in, why_unavailable
+from bench.sampling.registry import Found, methods_in, why_unavailable
 from bench.tasks.create import create_task
 from bench.training.device import Device
 from bench.training.gpu_meter import GpuMeter
@@ -24,16 +27,18 @@ from bench.training.trainer import Trainer
 from bench.training.warm_up import touch_pages, warm_up
 
 
-def work(spec: RunSpec, placement: Placement, pipe: Connection) -> None:
+def work(spec: RunSpec, placement: Placement, pipe: Connection, lifeline: Connection) -> None:
     """Send `("epoch", row)` after each epoch, and `("done", row)` at the end."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    _end_with(lifeline)
     if sys.platform == "linux":  # or numba's start-up lock is a named semaphore, which a kill leaks
         multiprocessing.set_start_method("fork", force=True)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         outcome = _train(spec, placement, pipe) | {"status": "ok"}
     except Exception as error:
         outcome = {"status": _status_of(error), "error": _locate(error)}
+    if spec.blind:
+        outcome.pop("test_score", None)
     pipe.send(("done", outcome | {"peak_rss_mb": _peak_rss_mb()}))
 
 
@@ -47,6 +52,8 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection) -> Row:
     if placement.cores is not None and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, placement.cores)
     method = methods_in(spec.origin)[spec.method]
+    if not spec.columns["code"].endswith(Found(method, spec.origin).source_hash()):
+        raise ImportError(f"the source of {spec.method} changed after the command started")
     if reason := why_unavailable(method):
         raise ImportError(reason)
     use_threads(placement.threads)
@@ -63,14 +70,33 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection) -> Row:
     with timer.ignoring_compilation():
         params = method.Params.model_validate(spec.params)
         trainer = Trainer(method, params, task, spec.seed, device, timer)
-        return trainer.fit(meter, lambda row: pipe.send(("epoch", row)))
+        outcome = trainer.fit(meter, lambda row: pipe.send(("epoch", row)))
+    details = outcome["details"]
+    return outcome | {"details": json.dumps(details, default=_plain) if details else None}
 
 
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
+def _plain(value: Any) -> Any:
+    """NumPy's and torch's numbers as JSON takes them."""
+    return value.tolist()
+
+
+def _end_with(lifeline: Connection) -> None:
+    """Leave no orphan: the lifeline closes when the parent dies, however it dies."""
+    if sys.platform != "win32":
+        os.setsid()  # a process group, which holds what the method starts too
+    if sys.platform == "linux":
+        import fcntl
+
+        # The kernel does it, as no thread of ours could while a compiled loop holds the GIL.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def wait() -> None:
+        wait_for([lifeline])
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _status_of(error: Exception) -> str:

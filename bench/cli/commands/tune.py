@@ -1,0 +1,60 @@
+"""`yoso-bench tune`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from bench.cli import options
+from bench.errors import BadInput
+
+DEFAULT_TRIALS = 20
+
+
+def command(
+    dataset: options.Dataset = "demo",
+    methods: options.Methods = None,
+    trials: Annotated[
+        int | None, Option(metavar="N", help=f"For each method. Default: {DEFAULT_TRIALS}.")
+    ] = None,
+    seconds: Annotated[
+        float | None, Option(metavar="S", help="Training and validation time for each method.")
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", help="A trial scores the mean of N seeds.")] = 1,
+    data_root: options.DataRoot = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: results/DATASET/tuning-TASK.")
+    ] = None,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    offline: options.Offline = False,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
+    plugins: options.Plugins = None,
+    timeout: options.Timeout = None,
+    memory_gb: options.MemoryGb = None,
+) -> None:
+    """Give each method the same search for its settings, and write them to tuned.yaml.
+
+    Only validation scores are used. What you fix with --set or --config is not searched.
+    """
+    if find_spec("optuna") is None:
+        raise BadInput("tune needs Optuna: pip install 'yoso-bench[tune]'")
+    from bench.config.overrides import parse_assignments
+    from bench.runs.machine import resolve_device, resolve_threads
+    from bench.runs.request import Choices, require_positive, split_names
+    from bench.runs.spec import Limits, Placement
+    from bench.tuning.trials import Budget
+    from bench.tuning.tune import tune
+
+    require_positive(
+        trials=trials, seconds=seconds, seeds=seeds, timeout=timeout, memory_gb=memory_gb
+    )
+    budget = Budget(trials, seconds) if trials or seconds else Budget(DEFAULT_TRIALS)
+    placement = Placement(resolve_device(device), resolve_threads(threads))
+    names = split_names(methods, "--methods")
+    choices = Choices.read(parse_assignments(assignments or []), config)
+    request = choices.open(dataset, names, plugins or [], data_root, offline)
+    complete = tune(request, names, seeds, budget, out, placement, Limits(timeout, memory_gb))
+    raise Exit(int(not complete))

@@ -1,0 +1,112 @@
+"""One method against the reference, through the hooks that training uses."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from bench.diagnosis.moments import RowErrors, StepErrors
+from bench.diagnosis.reference import Reference, outputs_and_gradient, with_settings
+from bench.runs.spec import Row
+from bench.sampling.method import Method, SubgraphMethod
+from bench.tasks.task import Task
+from bench.training.device import Device
+from bench.training.gpu_meter import GpuMeter
+from bench.training.timer import Timer
+from bench.training.trainer import Trainer
+
+
+def measure(
+    kind: type[Method], params: Any, task: Task, reference: Reference, repeats: int
+) -> Row | None:
+    """A row of diagnosis.csv, or None if the method's model lacks the shared weights."""
+    epochs = len(reference.weights) - 1
+    task = with_settings(task, lr=0.0, dropout=0.0, epochs=epochs, patience=epochs)
+    device = Device(reference.device)
+    timer = Timer(device.synchronize)
+    with timer.ignoring_compilation():
+        trainer = Trainer(kind, params, task, reference.seed, device, timer)
+        shapes = {name: value.shape for name, value in trainer.method.model.state_dict().items()}
+        if any(shapes.get(name) != value.shape for name, value in reference.weights[0].items()):
+            return None
+        cost = _follow(trainer, reference)
+    return cost | _model_gap(trainer, reference) | _errors(trainer, reference, repeats)
+
+
+def _follow(trainer: Trainer, reference: Reference) -> Row:
+    """Train at a rate of 0 on each of the reference's weights in turn, and time the steps.
+
+    That leaves what a method carries from step to step, such as a history, as training would:
+    filled, and one epoch behind the weights.
+    """
+
+    def load(epoch: int) -> None:
+        trainer.method.model.load_state_dict(reference.weights[epoch], strict=False)
+
+    load(0)
+    before = trainer.timer.columns()["total_s"]
+    totals = trainer.fit(GpuMeter(None), lambda row: load(row["epoch"]))
+    steps = totals["steps"]
+    if steps == 0:
+        raise ValueError("no batch held a training node")
+    return {
+        "batch_s": (totals["total_s"] - before) / steps,
+        "batch_nodes": totals["sampled_nodes"] / steps,
+        "batch_edges": totals["sampled_edges"] / steps,
+        "empty_row_share": totals["empty_row_share"],
+    }
+
+
+def _model_gap(trainer: Trainer, reference: Reference) -> Row:
+    trainer.method.model.eval()
+    with torch.no_grad():
+        predicted = trainer.method.predict(trainer.task.train_nodes).numpy()
+    return {"model_gap2": _square(predicted - reference.outputs) / _square(reference.outputs)}
+
+
+def _errors(trainer: Trainer, reference: Reference, repeats: int) -> Row:
+    task, method = trainer.task, trainer.method
+    position = np.full(task.graph.num_nodes, -1)
+    position[task.train_nodes] = np.arange(len(task.train_nodes))
+    outputs = RowErrors(*reference.outputs.shape)
+    of_sampler, of_batch, of_both = StepErrors(), StepErrors(), StepErrors()
+    for repeat in range(repeats):
+        for errors in (of_sampler, of_batch, of_both):
+            errors.start_epoch(len(reference.gradient))
+        for batch, targets in task.epoch(method, trainer.rng(len(reference.weights) + repeat)):
+            rows, gradient = outputs_and_gradient(trainer, batch, targets, reference.names)
+            if not np.isfinite(gradient).all():
+                raise FloatingPointError("a gradient is not finite")
+            labelled: Any = targets.pop("rows") if "rows" in targets else slice(None)
+            nodes = batch.outputs[labelled]
+            outputs.add(position[nodes], rows[labelled] - reference.outputs[position[nodes]])
+            exact = reference.gradient_for(nodes, targets)
+            of_sampler.add(gradient - exact)
+            of_batch.add(exact - reference.gradient)
+            of_both.add(gradient - reference.gradient)
+
+    if not outputs.measured.any():
+        raise ValueError("no training node was drawn twice; raise --repeats")
+    mean_square = _square(reference.outputs[outputs.measured]) / outputs.measured.sum()
+    output = outputs.split().relative_to(float(mean_square))
+    sampler, batch_choice, both = (
+        errors.split().relative_to(_square(reference.gradient))
+        for errors in (of_sampler, of_batch, of_both)
+    )
+    # Seeds that the task draws are uniform, so they add no bias and their noise can be left out.
+    biased = both if isinstance(method, SubgraphMethod) else sampler
+    return {
+        "measured_node_share": float(outputs.measured.mean()),
+        "output_bias2": output.bias2,
+        "output_floor": output.floor,
+        "output_variance": output.variance,
+        "gradient_bias2": biased.bias2,
+        "gradient_floor": biased.floor,
+        "gradient_variance": both.variance,
+        "sampler_variance": sampler.variance,
+        "batch_variance": batch_choice.variance,
+    }
+
+
+def _square(values: np.ndarray) -> float:
+    return float(np.square(values, dtype=np.float64).sum())

@@ -1,0 +1,95 @@
+"""What `run`, `tune` and `diagnose` have in common: a graph, methods and the user's settings."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.config.overrides import Overrides, flatten, read_config
+from bench.config.resolve import Layer
+from bench.data.load import StoredDataset, load_dataset
+from bench.errors import BadInput
+from bench.runs.plan import check_request
+from bench.sampling.registry import Registry, discover
+
+# The key of a configuration file that holds the fingerprint of the graph that `tune` used.
+TUNED_ON = "tuned_on"
+_SLURM = "slurm."
+
+
+@dataclass(frozen=True)
+class Request:
+    dataset: StoredDataset
+    registry: Registry
+    layers: list[Layer]
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """`--config` and `--set`, with what is not a setting of a run taken out."""
+
+    from_file: Overrides
+    given: Overrides
+    slurm: Overrides
+    tuned_on: str | None
+
+    @classmethod
+    def read(cls, settings: Mapping[str, Any], config: str | Path | None) -> "Choices":
+        from_file, given = read_config(Path(config)) if config else {}, flatten(settings)
+        slurm = {
+            key.removeprefix(_SLURM): values.pop(key)
+            for values in (from_file, given)
+            for key in list(values)
+            if key.startswith(_SLURM)
+        }
+        return cls(from_file, given, slurm, from_file.pop(TUNED_ON, None))
+
+    def open(
+        self,
+        dataset: Any,
+        methods: Sequence[str] | None,
+        plugins: Sequence[str | Path] = (),
+        data_root: str | Path | None = None,
+        offline: bool = False,
+        sweep: Mapping[str, Sequence[Any]] | None = None,
+    ) -> Request:
+        """Check the names and values, and only then load the dataset."""
+        for key, values in (sweep or {}).items():
+            if len(values) == 0:
+                raise BadInput(f"--sweep {key} has no values")
+        layers = [Layer("user", self.from_file), Layer("user", self.given)]
+        registry = discover(plugins)
+        check_request(registry, methods, layers, sweep or {})
+        stored = load_dataset(dataset, Path(data_root) if data_root else None, offline)
+        notices = []
+        if self.tuned_on == stored.fingerprint and self._same_problem():
+            # Only the methods that the file names were tuned.
+            own = {key: value for key, value in self.from_file.items() if "." in key}
+            layers.insert(1, Layer("tuned", own))
+        elif self.tuned_on:
+            notices.append("--config was tuned on another graph, task or split, so it is `user`")
+        return Request(stored, registry, layers, notices)
+
+    def _same_problem(self) -> bool:
+        changed = self.given.keys() & {"task", "split"}
+        return all(self.given[key] == self.from_file.get(key) for key in changed)
+
+
+def split_names(names: str | Sequence[str] | None, flag: str) -> list[str] | None:
+    """From `a,b` or a list. None stands for the default."""
+    if names is None:
+        return None
+    parts = names.split(",") if isinstance(names, str) else names
+    found = [name.strip() for name in parts if name.strip()]
+    if not found:
+        raise BadInput(f"{flag} names nothing; leave it out for the default")
+    return found
+
+
+def require_positive(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not 0 < value < math.inf:
+            flag = f"--{name.replace('_', '-')}"
+            raise BadInput(f"{flag} {value:g} is out of range; it should be greater than 0")

@@ -1,0 +1,1 @@
+"""Choosing each method's settings on validation scores, with the same budget for all."""

@@ -1,0 +1,97 @@
+"""Tuning every method in turn, and writing trials.csv and tuned.yaml."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bench.config.overrides import parse_yaml
+from bench.runs.files import as_cells, write_atomically, write_csv
+from bench.runs.plan import plan_runs
+from bench.runs.progress import say
+from bench.runs.records import Records
+from bench.runs.request import TUNED_ON, Request
+from bench.runs.spec import Limits, Placement, Terms
+from bench.tuning.trials import Budget, Trial, Tuner
+
+
+def tune(
+    request: Request,
+    methods: Sequence[str] | None,
+    seeds: int,
+    budget: Budget,
+    out: Path | None,
+    placement: Placement,
+    limits: Limits,
+) -> bool:
+    """Whether every method had a trial that finished."""
+    plan = plan_runs(request.dataset, request.registry, methods, 1, request.layers)
+    task = plan.specs[0].settings.task
+    folder = out or Path("results", request.dataset.name, f"tuning-{task}")
+    tuner = Tuner(request, seeds, budget, Records(folder / "trials"), placement, Terms(limits))
+    for notice in plan.notices:
+        say(f"note: {notice}")
+
+    trials: list[Trial] = []
+    best: dict[str, Trial] = {}
+    for defaults in plan.specs:
+        for trial in tuner.trials(defaults):
+            trials.append(trial)
+            with tuner.records.lock("tables"):
+                _write_trials(folder / "trials.csv", trials)
+            say(_describe(trial))
+        finished = [t for t in trials if t.method == defaults.method and t.status == "ok"]
+        if finished:
+            # The first of equals, so the defaults give way only to something better.
+            best[defaults.method] = max(finished, key=lambda trial: trial.valid_score or 0.0)
+            with tuner.records.lock("tables"):
+                write_atomically(folder / "tuned.yaml", _as_config(tuner, best))
+
+    for spec in plan.specs:
+        chosen = best.get(spec.method)
+        print(f"best of {_describe(chosen)}" if chosen else f"{spec.method}: no trial finished")
+    if best:
+        print(f"Use them with: yoso-bench run --config {folder / 'tuned.yaml'}")
+    return len(best) == len(plan.specs)
+
+
+def _describe(trial: Trial) -> str:
+    outcome = f"{trial.status}: {trial.error}"
+    if trial.valid_score is not None:
+        outcome = f"valid {trial.valid_score:.4f}"
+    values = " ".join(f"{key}={value}" for key, value in trial.settings.items())
+    return f"{trial.method} trial {trial.number}: {outcome}, {trial.seconds:.1f} s ({values})"
+
+
+def _write_trials(path: Path, trials: list[Trial]) -> None:
+    rows = (asdict(trial) | {"settings": json.dumps(trial.settings)} for trial in trials)
+    write_csv(path, [field.name for field in fields(Trial)], map(as_cells, rows))
+
+
+def _as_config(tuner: Tuner, best: dict[str, Trial]) -> str:
+    dataset = tuner.request.dataset
+    fixed = {key: v for layer in tuner.request.layers for key, v in layer.values.items()}
+    lines = [
+        f"# Chosen on the validation scores of {dataset.name!r}: {tuner.budget} for each method, "
+        f"{tuner.seeds} seed(s) a trial.",
+        _line(TUNED_ON, dataset.fingerprint),
+        *(_line(key, value) for key, value in fixed.items() if "." not in key),
+    ]
+    for name, trial in best.items():
+        prefix = f"{name}."
+        own = {k.removeprefix(prefix): v for k, v in fixed.items() if k.startswith(prefix)}
+        lines.append(f"{_line(name, own | trial.settings)}  # valid {trial.valid_score:.4f}")
+    return "\n".join(lines) + "\n"
+
+
+def _line(key: str, value: Any) -> str:
+    """Scalars are read back as text, so they need quotes only where the syntax does."""
+    text = parse_yaml(json.dumps({key: value}), key)
+    return yaml.dump(text, Dumper=_Untyped, default_flow_style=True, width=10**6).strip()[1:-1]
+
+
+class _Untyped(yaml.SafeDumper):
+    yaml_implicit_resolvers: dict = {}  # noqa: RUF012
