@@ -14,6 +14,7 @@ from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 
 PATH = [(0, 1), (1, 2), (2, 3)]
+KITE = [(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (0, 4)]  # degrees 4, 3, 2, 2, 1
 
 
 def dataset_of(edges, num_nodes, width=5):
@@ -79,3 +80,9 @@ def trainer_for(kind, dataset, params=None, *, seed=0, device="cpu", timer=None,
     device = Device(device) if isinstance(device, str) else device
     timer = timer or Timer(device.synchronize)
     return Trainer(kind, params, create_task(dataset, settings), seed, device, timer)
+
+
+def forward(trainer, batch):
+    """The method's Output for a batch, without a step."""
+    trainer.finish_batch(batch)
+    return trainer.method.forward(trainer.device.load(batch, trainer.method.setup.inputs))

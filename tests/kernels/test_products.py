@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bench
+from bench.kernels.dense import relu_dropout
+from bench.training.aggregate import build_transpose
+from bench.training.device import Device
+from support.graphs import dense_block, dense_p
+from support.strategies import graphs, subsets
+
+
+@given(graphs(), st.data(), st.sampled_from([1, 7, 40]))
+def test_propagate_and_row_dots(graph, data, width):
+    nodes = data.draw(subsets(graph))
+    values = np.random.default_rng(0).standard_normal((graph.num_nodes, width), dtype=np.float32)
+    expected = dense_p(graph) @ values
+    np.testing.assert_allclose(bench.propagate(graph, values), expected, atol=1e-5)
+    np.testing.assert_allclose(bench.propagate(graph, values, nodes), expected[nodes], atol=1e-5)
+    vector = graph.features[0]
+    np.testing.assert_allclose(
+        bench.row_dots(graph, nodes, vector), graph.features[nodes] @ vector, atol=1e-5
+    )
+
+
+# float64 takes the route that a GPU takes.
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("learned", [False, True])
+@given(graph=graphs(), data=st.data())
+def test_aggregation_and_its_gradients(dtype, learned, graph, data):
+    block = bench.sample_neighbours(graph, data.draw(subsets(graph)), 6, np.random.default_rng(0))
+    block.learned = learned
+    build_transpose(block)
+    moved = Device("cpu").keep({"block": block})["block"]
+    dense = torch.tensor(dense_block(block, graph.num_nodes)[:, block.sources], dtype=dtype)
+    torch.manual_seed(0)
+    values = torch.randn(len(block.sources), 9, dtype=dtype, requires_grad=True)
+    upstream = torch.randn(len(block.targets), 9, dtype=dtype)
+    if learned:
+        weights = (2 * moved.weights.to(dtype)).requires_grad_()
+        moved, dense = moved.with_weights(weights), 2 * dense
+
+    out = moved @ values
+    out.backward(upstream)
+    torch.testing.assert_close(out, dense @ values)
+    torch.testing.assert_close(values.grad, dense.T @ upstream)
+    if learned:
+        expected = (upstream @ values.T)[moved.entry_rows(), moved.indices]
+        torch.testing.assert_close(weights.grad, expected)
+
+
+def test_dropout_is_unbiased_and_independent_across_rows_and_columns():
+    kept = relu_dropout(np.ones((4000, 64), np.float32), 0.25, np.uint64(1))
+    assert np.unique(kept) == pytest.approx([0, 4 / 3])
+    assert kept.mean() == pytest.approx(1, abs=0.005)
+    for matrix in (kept.T, kept.reshape(64, -1)):
+        assert np.abs(np.corrcoef(matrix) - np.eye(64)).max() < 0.075
+
+
+def test_dropout_zeroes_negatives_and_lets_nan_through():
+    out = relu_dropout(np.array([[-1, np.nan, 2]], np.float32), 0.0, np.uint64(1))
+    np.testing.assert_array_equal(out, [[0, np.nan, 2]])

@@ -1,0 +1,140 @@
+"""Cluster-GCN and GraphSAINT."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+
+from bench.methods.cluster_gcn import ClusterGcn
+from bench.methods.graphsaint import GraphSaintEdge, GraphSaintWalk
+from support.expectations import assert_mean
+from support.graphs import (
+    KITE,
+    PATH,
+    communities,
+    dataset_of,
+    dense_adjacency,
+    dense_block,
+    dense_p,
+    forward,
+    normalised,
+    trainer_for,
+)
+
+
+def cliques(count, size=6):
+    """A ring of cliques with shuffled ids, and each node's clique."""
+    ids = np.random.default_rng(0).permutation(count * size).reshape(count, size)
+    edges = [(a, b) for clique in ids for a in clique for b in clique]
+    edges += [(ids[i, 0], ids[i - 1, 1]) for i in range(count)]
+    return dataset_of(edges, ids.size), ids
+
+
+def test_metis_finds_planted_parts():
+    dataset, ids = cliques(8)
+    method = trainer_for(ClusterGcn, dataset, {"parts": 8}).method
+    assert sorted(map(sorted, method.parts)) == sorted(map(sorted, ids))
+
+
+def test_a_cluster_epoch_holds_each_training_node_once_in_renormalised_induced_subgraphs():
+    trainer = trainer_for(ClusterGcn, communities(), {"parts": 7, "parts_per_batch": 2})
+    graph, trained = trainer.task.graph, []
+    for batch, targets in trainer.task.epoch(trainer.method, np.random.default_rng(0)):
+        expected = normalised(dense_adjacency(graph)[np.ix_(batch.outputs, batch.outputs)])
+        np.testing.assert_allclose(
+            dense_block(batch.blocks[0], 240)[:, batch.outputs], expected, 1e-6
+        )
+        trained += batch.outputs[targets["rows"]].tolist()
+    assert sorted(trained) == sorted(trainer.task.train_nodes)
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage"])
+def test_one_batch_of_all_parts_is_the_whole_graph(model):
+    params = {"parts": 4, "parts_per_batch": 4}
+    trainer = trainer_for(ClusterGcn, communities(), params, dropout=0, model=model)
+    (batch,) = trainer.method.subgraphs(np.random.default_rng(0))
+    torch.testing.assert_close(forward(trainer, batch).rows, trainer.method.predict(np.arange(240)))
+
+
+def test_a_cut_edge_survives_an_epoch_with_probability_c_minus_1_over_p_minus_1():
+    dataset, ids = cliques(6)
+    method = trainer_for(ClusterGcn, dataset, {"parts": 6, "parts_per_batch": 3}).method
+
+    def survives(rng):
+        blocks = (batch.blocks[0] for batch in method.subgraphs(rng))
+        return sum(dense_block(b, 36)[b.targets == ids[1, 0], ids[0, 1]].sum() > 0 for b in blocks)
+
+    assert_mean(survives, 2 / 5, 1500)
+
+
+def test_edges_are_drawn_by_inverse_degree():
+    method = trainer_for(GraphSaintEdge, dataset_of(PATH, 4), {"edges": 1}).method
+    assert_mean(
+        lambda rng: np.arange(3) == method.draw_nodes(rng).min(), [3 / 8, 1 / 4, 3 / 8], 5000
+    )
+
+
+def test_two_edges_of_a_path_give_the_exact_inclusion_probabilities():
+    method = trainer_for(GraphSaintEdge, dataset_of(PATH, 4), {"edges": 2, "coverage": 4000}).method
+    nodes, edges = np.array([39, 55, 55, 39]) / 64, np.array([39, 46, 39]) / 64
+    assert 1 / method.node_weights == pytest.approx(nodes, abs=0.02)
+    # Stored entries run 0-1, 1-0, 1-2, 2-1, 2-3, 3-2, and each is boosted by C_v / C_uv.
+    expected = nodes[[0, 1, 1, 2, 2, 3]] / edges[[0, 0, 1, 1, 2, 2]]
+    assert method.edge_boost[:-1] == pytest.approx(expected, abs=0.04)
+
+
+def test_walks_start_from_training_nodes():
+    method = trainer_for(GraphSaintWalk, communities(), {"roots": 2000, "walk_length": 3}).method
+    walks = method.draw_nodes(np.random.default_rng(0)).reshape(4, 2000)
+    assert set(walks[0]) == set(method.setup.train_nodes)
+
+
+SAINTS = [(GraphSaintEdge, {"edges": 2}), (GraphSaintWalk, {"roots": 2, "walk_length": 1})]
+
+
+@pytest.mark.parametrize(("kind", "params"), SAINTS)
+def test_both_normalisations_are_exact_over_the_stored_subgraphs(kind, params):
+    trainer = trainer_for(kind, dataset_of(KITE, 5), params)
+    method, rng = trainer.method, np.random.default_rng(0)
+    stored, logits = len(method.pool), torch.randn(5, 3)
+    messages, visits, loss = np.zeros((5, 5)), np.zeros(5), 0
+    for batch in islice(method.subgraphs(rng), stored):
+        messages[batch.outputs] += dense_block(batch.blocks[0], 5)
+        visits[batch.outputs] += 1
+        targets = trainer.task.targets_inside(batch, rng)
+        loss += trainer.task.loss(
+            logits[batch.outputs], {k: torch.tensor(v) for k, v in targets.items()}
+        )
+    np.testing.assert_allclose(messages / visits[:, None], dense_p(method.graph), 1e-5)
+    exact = torch.nn.functional.cross_entropy(logits, torch.arange(5) % 3)
+    torch.testing.assert_close(loss / stored, exact)
+
+
+@pytest.mark.parametrize("coverage", [20, 300])
+def test_loss_weights_of_fresh_subgraphs_sum_to_about_one(coverage):
+    method = trainer_for(GraphSaintWalk, communities(), {"coverage": coverage}).method
+    method.pool.clear()
+    train = method.setup.train_nodes
+    batches = islice(method.subgraphs(np.random.default_rng(1)), 500)
+    sums = [b.node_weights[np.isin(b.outputs, train)].sum() / len(train) for b in batches]
+    assert np.mean(sums) == pytest.approx(1, abs=0.15 if coverage == 20 else 0.03)
+
+
+def test_an_edges_loss_weight_is_its_inverse_frequency():
+    method = trainer_for(GraphSaintEdge, communities(), {"edges": 60}, task="link").method
+    stored, total = len(method.pool), np.zeros(len(method.graph.indices) + 1)
+    for batch in islice(method.subgraphs(np.random.default_rng(0)), stored):
+        total[batch.blocks[0].edge_ids] += batch.edge_weights
+    np.testing.assert_allclose(total[:-1] / stored, 1, 1e-5)
+
+
+def test_what_was_never_seen_counts_a_tenth():
+    method = trainer_for(GraphSaintEdge, communities(), {"coverage": 1}).method
+    stored = len(method.pool)
+    assert method.node_weights[-1] == pytest.approx(stored / 0.1)  # an isolated node
+    seen = sum(np.outer(*[np.isin(range(240), nodes)] * 2) for nodes in method.pool)
+    rows, columns = dense_adjacency(method.graph).nonzero()
+    expected = np.maximum(seen[rows, rows], 0.1) / np.maximum(seen[rows, columns], 0.1)
+    np.testing.assert_allclose(method.edge_boost[:-1], expected, 1e-6)
+    assert method.details()["unseen_edge_share"] == pytest.approx(np.mean(seen[rows, columns] == 0))

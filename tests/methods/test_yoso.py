@@ -1,0 +1,232 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import bench
+from bench.methods.yoso import Yoso
+from bench.methods.yoso.basis import initial_basis
+from bench.methods.yoso.measurement import centre_weights, draw_phi, times_p
+from bench.methods.yoso.recovery import reconstruction_loss, recovery_operator, reweight
+from support.expectations import assert_mean
+from support.graphs import KITE, communities, dataset_of, dense_p, graph_of, trainer_for
+
+MODES = ["compressed", "exact"]
+
+
+def graph_from(dataset):
+    return bench.Graph(dataset.indptr, dataset.indices, dataset.features)
+
+
+def dense_u(method):
+    return method.basis.rows_on_host(
+        torch.arange(method.graph.num_nodes), torch.eye(method.params.rank)
+    )
+
+
+def test_centre_probabilities_are_the_eigenvalue_weighted_shares():
+    graph = graph_of(KITE, 6)
+    values, vectors = np.linalg.eigh(np.eye(6) - dense_p(graph))
+    weights = centre_weights(graph)
+    np.testing.assert_allclose(
+        weights / weights.sum(), vectors**2 @ values / values.sum(), atol=1e-12
+    )
+
+
+def test_a_row_holds_its_centre_and_each_neighbour_with_probability_one_over_d():
+    graph = graph_of(KITE, 5)
+    adjacency = dense_p(graph) > 0
+    expected = np.where(np.eye(5), 1, adjacency / graph.degree[:, None])
+    assert_mean(lambda rng: draw_phi(graph, 5, rng).toarray() != 0, expected, 1500)
+
+
+def test_entries_have_variance_one_over_their_columns_count():
+    graph, rng, squares = graph_from(communities()), np.random.default_rng(0), {1: [], 2: [], 3: []}
+    for _ in range(100):
+        phi = draw_phi(graph, 200, rng)
+        counts = np.bincount(phi.indices)[phi.indices]
+        for count, found in squares.items():
+            found.extend(phi.data[counts == count] ** 2)
+    assert [np.mean(found) for found in squares.values()] == pytest.approx(
+        [1, 1 / 2, 1 / 3], rel=0.06
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_phi_has_full_rank_even_with_every_linked_node_a_centre(seed):
+    graph = graph_from(communities(60))
+    linked = np.count_nonzero(graph.degree)
+    phi = draw_phi(graph, linked, np.random.default_rng(seed))
+    assert np.linalg.matrix_rank(phi.toarray().astype(float)) == linked
+    np.testing.assert_allclose(times_p(graph, phi).toarray(), phi @ dense_p(graph), atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [12, 200])  # through the Gram matrix, and the range finder
+def test_the_first_basis_spans_the_leading_singular_vectors(width):
+    rng = np.random.default_rng(0)
+    smoothed = (rng.standard_normal((240, width)) * 0.7 ** np.arange(width)).astype(np.float32)
+    basis = initial_basis(graph_from(communities()), smoothed, 6, rng)
+    overlaps = np.abs(basis.T @ np.linalg.svd(smoothed)[0][:, :6])
+    np.testing.assert_allclose(overlaps, np.eye(6), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        communities(width=4),
+        dataset_of([(u, v) for u in range(200) for v in range(u)], 200, width=2),
+        dataset_of([(u, u + 1) for u in range(0, 200, 2)], 200, width=1),
+    ],
+    ids=["few features", "clique", "pairs"],
+)
+@pytest.mark.parametrize("scale", [1, 0])
+def test_a_basis_is_filled_to_its_rank_and_keeps_the_features(dataset, scale):
+    graph = graph_from(dataset)
+    smoothed = scale * bench.propagate(graph, bench.propagate(graph, graph.features))
+    basis = initial_basis(graph, smoothed, 100, np.random.default_rng(0))
+    np.testing.assert_allclose(basis.T @ basis, np.eye(100), atol=1e-4)
+    np.testing.assert_allclose(basis @ (basis.T @ smoothed), smoothed, atol=1e-4)
+
+
+def test_autograd_agrees_with_the_papers_closed_forms():
+    torch.manual_seed(0)
+    phi, z = torch.randn(8, 20).double(), torch.randn(8, 3).double()
+    u, h_hat = (torch.randn(shape).double().requires_grad_() for shape in ((20, 4), (4, 3)))
+    # The paper's loss has no 1/M.
+    (8 * reconstruction_loss(z, phi @ u, h_hat, 0.3 / 8)).backward()
+    residual = z - phi @ u @ h_hat
+    torch.testing.assert_close(u.grad, -phi.T @ residual @ h_hat.T)
+    directions = h_hat / h_hat.norm(dim=1, keepdim=True)
+    torch.testing.assert_close(h_hat.grad, -u.T @ phi.T @ residual + 0.3 * directions)
+
+
+def test_repeated_reweighting_recovers_a_row_sparse_signal_from_too_few_measurements():
+    torch.manual_seed(0)
+    b, planted = torch.randn(30, 80), torch.zeros(80, 4)
+    planted[[3, 17, 40, 77]] = torch.randn(4, 4)
+    weights, errors = torch.ones(80), []
+    for _ in range(40):
+        h_hat = recovery_operator(b, 1e-3 * weights) @ (b @ planted)
+        weights = reweight(h_hat)
+        errors.append((h_hat - planted).norm() / planted.norm())
+    assert errors[0] > 0.5 and errors[-1] < 0.03
+
+
+def dense_epoch(method, u, w, model, optimiser, labels):
+    """An epoch written straight from the equations, with dense matrices and a plain QR."""
+    params, train = method.params, torch.tensor(method.setup.train_nodes)
+    phi, p, x = (
+        torch.tensor(m).double()
+        for m in (method.phi.toarray(), dense_p(method.graph), method.graph.features)
+    )
+    (m, n), u = phi.shape, u.clone().requires_grad_()
+    for _ in range(method.setup.whole_graph_steps):
+        w1, b1, w2, b2 = model
+        b, g = n**0.5 * phi @ u, n**0.5 * phi @ p @ u
+        r = torch.linalg.solve(b.T @ b / m + torch.diag(params.sparsity * w + 1e-4), b.T / m)
+        if params.forward == "exact":
+            z = phi @ (p @ (p @ x @ w1 + b1).relu() @ w2 + b2)
+        else:
+            z = g @ r @ ((g @ r @ (phi @ x @ w1 + b1)).relu() @ w2 + b2)
+        h_hat = r @ z
+        fit = (z - b @ h_hat).square().sum() / (2 * m) + params.sparsity * h_hat.norm(dim=1).sum()
+        task = torch.nn.functional.cross_entropy((n**0.5 * u @ h_hat)[train], labels[train])
+        optimiser.zero_grad()
+        u.grad = None
+        (params.alpha * fit + params.beta * task).backward()
+        optimiser.step()
+    q, triangle = torch.linalg.qr((u - params.basis_lr * u.grad).detach())
+    return q * triangle.diag().sign(), 1 / (h_hat.detach().norm(dim=1) + 0.01)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("rate", [0.004, 0.1])  # folding every third epoch, and every epoch
+def test_training_equals_the_dense_equations_and_keeps_u_orthonormal(mode, rate):
+    dataset = communities()
+    params = {
+        "measurements": 64,
+        "rank": 8,
+        "forward": mode,
+        "basis_lr": rate,
+        "alpha": 0.1,
+        "beta": 2,
+    }
+    trainer = trainer_for(Yoso, dataset, params, dropout=0, max_steps=3)
+    method = trainer.method
+    start = u = method.kept["start"].double()
+    phi, w = method.kept["sensors"].weights.clone(), torch.ones(8).double()
+    model = [weight.detach().double().requires_grad_() for weight in method.model.parameters()]
+    optimiser = torch.optim.Adam(model, 0.01)
+    for _ in range(5):
+        trainer.train_epoch()
+        u, w = dense_epoch(method, u, w, model, optimiser, torch.tensor(dataset.labels))
+        ours = dense_u(method)
+        torch.testing.assert_close(ours.T @ ours, torch.eye(8), atol=1e-5, rtol=0)
+        torch.testing.assert_close(ours.double(), u, atol=2e-5, rtol=0)
+        torch.testing.assert_close(method.row_weights.double(), w, atol=0, rtol=1e-3)
+    assert (u - start).abs().max() > 1e-3
+    assert torch.equal(method.kept["sensors"].weights, phi)
+    assert trainer.counts["sampled_edges"] == 0
+
+
+def test_damping_mixes_in_the_previous_estimate():
+    estimates = []
+    for damping in (1, 0.25):
+        method = trainer_for(Yoso, communities(), {"damping": damping}, dropout=0).method
+        method.h_hat = torch.zeros(method.params.rank, 3)
+        estimates.append(method.predict(np.arange(240)))
+    torch.testing.assert_close(estimates[1], 0.25 * estimates[0])
+
+
+def test_the_reconstruction_error_falls_with_m_and_is_lower_when_exact():
+    errors = {}
+    for mode in MODES:
+        for m in (16, 512):
+            trainer = trainer_for(Yoso, communities(900), {"measurements": m, "forward": mode})
+            trainer.train_epoch()
+            with torch.no_grad():
+                trainer.method.model.eval()
+                details = trainer.method.details()
+            errors[mode, m] = details["relative_error"]
+            assert np.shape(details["difference"]) == (10, 10) and details["condition_number"] > 1
+    assert errors["exact", 512] < errors["exact", 16]
+    assert errors["exact", 512] < errors["compressed", 512]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_nothing_of_size_n_by_m_is_dense(mode):
+    n, m, sizes = 6000, 512, []
+
+    class Sizes(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            sizes.append(result.numel() if isinstance(result, torch.Tensor) else 0)
+            return result
+
+    def train(dataset):
+        params = {"measurements": m, "rank": 16, "forward": mode}
+        trainer_for(Yoso, dataset, params, max_steps=2).train_epoch()
+
+    dataset = communities(n)
+    with Sizes():
+        train(dataset)
+    tracemalloc.start()  # sees NumPy's arrays, now that the kernels are loaded
+    train(dataset)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert n * 16 <= max(sizes) < n * m / 8 and peak < n * m * 4 / 2
+
+
+@pytest.mark.parametrize(
+    ("edges", "params", "message"),
+    [
+        ([], {}, "has none"),
+        (KITE, {"measurements": 6}, "the most is 5"),
+        (KITE, {"rank": 3}, "the most is 2"),
+    ],
+)
+def test_sizes_that_cannot_work_are_refused(edges, params, message):
+    with pytest.raises(bench.BadInput, match=message):
+        trainer_for(Yoso, dataset_of(edges, 6), params)
