@@ -1,1 +1,1 @@
-"""Figures and tables, drawn from CSVs alone. Nothing here imports torch."""
+"""Figures, tables and the report, made from result files alone. Nothing here imports torch."""

@@ -70,3 +70,36 @@ EPOCH_COLUMNS = (
     "total_s",
     "eval_s",
 )
+
+SCORE_COLUMNS = ("valid_score", "test_score")
+FLAG_COLUMNS = ("synthetic", "random_features")
+JSON_COLUMNS = ("params", "details", "versions")
+# What every run that ended well has measured.
+MEASURED_COLUMNS = (*SCORE_COLUMNS, *PHASE_COLUMNS, "total_s", "time_to_best_s")
+NUMBER_COLUMNS = (
+    *MEASURED_COLUMNS,
+    "format_version",
+    "seed",
+    "other_s",
+    "eval_s",
+    "epoch",
+    "epochs",
+    "best_epoch",
+    "steps",
+    "loss",
+    "sampled_nodes",
+    "sampled_edges",
+    "empty_row_share",
+    "bytes_moved",
+    "peak_rss_mb",
+    "peak_gpu_mb",
+    "energy_j",
+    "threads",
+    "concurrent_runs",
+    "order",
+)
+
+# Rows are averaged together only if they agree in all of these. Of a device, only its kind counts.
+PROBLEM_COLUMNS = ("dataset", "fingerprint", "task", "split", "metric", *FLAG_COLUMNS)
+MACHINE_COLUMNS = ("hardware", "device", "threads", "concurrent_runs")
+VARIANT_COLUMNS = ("method", "params", "code", "sweep")

@@ -1,0 +1,95 @@
+"""Figure 5: how far reconstructed outputs lie from the full-graph ones."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from bench.figures import style
+from bench.figures.layout import NothingToDraw, freeze
+from bench.results import wording
+from bench.results.groups import Comparison, Series
+from bench.results.read import Results, Source, as_results
+from bench.results.sweeps import Line, detail, sweep_lines
+
+_MOST_COLUMNS = 6
+_DECADES = 3  # the colour scale's span; smaller differences take its lowest colour
+Tile = tuple[str, Series]
+
+
+def figure5(results: Source) -> Figure:
+    """Heatmaps, on one colour scale, of the `difference` that a method reports in `details`."""
+    rows = _rows(as_results(results))
+    maps = [detail(series, "difference") for _, _, tiles in rows for _, series in tiles]
+    if not rows:
+        raise NothingToDraw("Figure 5 needs a run of a method that reports its reconstruction")
+    values = np.concatenate([seeds[0].ravel() for seeds in maps if len(seeds)])
+    top = float(values[np.isfinite(values)].max(initial=0)) or 1.0
+    colours = ScalarMappable(LogNorm(top / 10**_DECADES, top, clip=True), "viridis")
+
+    columns = max(len(tiles) for _, _, tiles in rows)
+    width = min(style.WIDTH, max(4.2, 1.5 * columns + 1))
+    with style.new_figure(1.7 * len(rows) + 0.55, width) as figure:
+        body, side = figure.subfigures(1, 2, width_ratios=(width - 0.75, 0.75))
+        panels = body.subfigures(len(rows), squeeze=False)[:, 0]
+        for panel, (comparison, name, tiles) in zip(panels, rows, strict=True):
+            style.add_heading(panel, f"{comparison.title}: {name}", int(13 * (width - 0.75)))
+            grid = panel.subplots(1, columns, squeeze=False)[0]
+            for axes, tile in zip(grid, tiles, strict=False):
+                _draw_tile(axes, *tile, colours)
+            for axes in grid[len(tiles) :]:
+                axes.set_axis_off()
+        share = min(0.7, 2.4 / figure.get_figheight())
+        bar = side.colorbar(colours, side.add_axes((0.08, 0.55 - share / 2, 0.13, share)))
+        bar.set_label("Absolute difference (log scale)")
+        style.label_log_axis(bar.ax.yaxis)
+        comparisons = [comparison for comparison, _, _ in rows]
+        style.add_note(
+            figure,
+            "100 entries of the reconstructed output against the full-graph output, with the final "
+            "weights of the first seed. The relative error of the whole output and the condition "
+            f"number κ of ΦU are means over seeds. {wording.machine_note(comparisons)}",
+        )
+        freeze(figure)
+    return figure
+
+
+def _rows(results: Results) -> list[tuple[Comparison, str, list[Tile]]]:
+    def reports(series: Series) -> bool:
+        return detail(series, "difference").ndim == 3
+
+    def tiles(line: Line) -> list[Tile]:
+        key = line.key.rpartition(".")[2]
+        return [(f"{key}={v}", s) for v, s in zip(line.values, line.points, strict=True)]
+
+    swept = [
+        (line.comparison, line.name, tiles(line)[start : start + _MOST_COLUMNS])
+        for line in sweep_lines(results)
+        if any(map(reports, line.points))
+        for start in range(0, len(line.points), _MOST_COLUMNS)
+    ]
+    return swept or [
+        (comparison, series.label, [("", series)])
+        for comparison in results.comparisons
+        for series in filter(reports, comparison.series)
+    ]
+
+
+def _draw_tile(axes: Axes, title: str, series: Series, colours: ScalarMappable) -> None:
+    axes.set(xticks=[], yticks=[], aspect="equal")
+    axes.spines[:].set_visible(False)
+    axes.set_title(style.plain(title, 20), loc="center", size=style.FONT_SIZE - 0.5, pad=3)
+    maps, lines = detail(series, "difference"), []
+    if len(maps):
+        floored = np.maximum(maps[0], colours.norm.vmin or 0)
+        axes.pcolormesh(floored[::-1], norm=colours.norm, cmap=colours.cmap)
+        for name, column in (("error", "relative_error"), ("κ", "condition_number")):
+            if len(values := detail(series, column)):
+                mean = values.mean()
+                lines.append(f"{name} {f'{mean:.1e}' if mean >= 1e6 else wording.number(mean)}")
+    else:
+        axes.set_facecolor("#F2F2F2")
+    lines += [style.plain(series.failures, 18)] * bool(series.failures)
+    colour = style.ALERT if series.failures else "black"
+    axes.set_xlabel("\n".join(lines), size=style.FONT_SIZE - 0.5, color=colour, labelpad=2)

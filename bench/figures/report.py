@@ -1,0 +1,82 @@
+"""report.html: one file that needs nothing else."""
+
+import base64
+import json
+from collections import Counter
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from bench.figures.publish import draw_all, writing_to
+from bench.figures.style import as_png
+from bench.results.answers import answers
+from bench.results.claims_tables import claims_tables
+from bench.results.groups import Comparison, compare
+from bench.results.read import read_results
+from bench.results.scores import cost_table
+from bench.results.table import Cell, Table
+from bench.results.target import time_to_target
+from bench.results.target_table import target_table
+from bench.version import VERSION
+
+_CAPTIONS = {
+    "figure1": "Figure 1. Test score against training time, and where the time goes.",
+    "figure2": "Figure 2. Training time by phase.",
+    "figure3": "Figure 3. Training loss by epoch, and validation score by training time.",
+    "figure4": "Figure 4. Score and time along a swept setting.",
+    "figure5": "Figure 5. Reconstructed outputs against full-graph ones.",
+}
+
+
+def write_report(results_dir: Path, target: float | None = None) -> Path:
+    """Write report.html into a result folder, or into a folder that holds several."""
+    results = read_results(results_dir)
+    races = {race.comparison: race for race in time_to_target(results, target)}
+    with_sweeps = compare(results.runs)
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    template = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
+    page = environment.from_string(template).render(
+        datasets=list(dict.fromkeys(each.first["dataset"] for each in results.comparisons)),
+        statuses=Counter(results.runs["status"]),
+        answers={each: answers(each, races.get(each)) for each in results.comparisons},
+        figures={
+            _CAPTIONS[name]: base64.b64encode(as_png(figure)).decode()
+            for name, figure in draw_all(results)
+        },
+        costs=[cost_table(each, by_phase=True) for each in results.comparisons],
+        targets=[target_table(race) for race in races.values()],
+        failures=_failures(with_sweeps),
+        claims=claims_tables(results),
+        machines=_machines(with_sweeps),
+        commands=list(filter(None, results.runs.sort_values("finished_at")["command"].unique())),
+        version=VERSION,
+    )
+    path = (results_dir.parent if results_dir.is_file() else results_dir) / "report.html"
+    with writing_to(path):
+        path.write_text(page, encoding="utf-8")
+    return path
+
+
+def _failures(comparisons: list[Comparison]) -> Table:
+    rows = []
+    for comparison in comparisons:
+        for series in comparison.series:
+            failed = series.runs[series.runs["status"] != "ok"]
+            for (status, error), runs in failed.groupby(["status", "error"], sort=False):
+                seeds = ", ".join(f"{seed:g}" for seed in runs["seed"])
+                rows.append([*map(Cell, (comparison.title, series.label, seeds, status, error))])
+    return Table("", ["Dataset", "Method", "Seeds", "Status", "Cause"], rows)
+
+
+def _machines(comparisons: list[Comparison]) -> Table:
+    found = dict.fromkeys(
+        (comparison.machine, versions)
+        for comparison in comparisons
+        for series in comparison.series
+        for versions in series.runs["versions"]
+    )
+    rows = [
+        [Cell(machine), Cell(", ".join(f"{k} {v}" for k, v in json.loads(text or "{}").items()))]
+        for machine, text in found
+    ]
+    return Table("", ["Machine", "Software"], rows)

@@ -1,0 +1,86 @@
+"""Figure 4: score and time along a swept setting."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bench.figures import bars, style
+from bench.figures.layout import NothingToDraw, freeze
+from bench.results import wording
+from bench.results.groups import Comparison, Series
+from bench.results.read import Source, as_results
+from bench.results.sweeps import Line, sweep_lines
+
+_MOST_COLUMNS = 3
+_ROW_HEIGHT = 3.0
+
+
+def figure4(results: Source) -> Figure:
+    """Test score above the time by phase, for each value of a setting that `--sweep` varied."""
+    lines = sweep_lines(as_results(results))
+    if not lines:
+        raise NothingToDraw("Figure 4 needs runs made with --sweep")
+    groups: dict[Comparison, list[Line]] = {}
+    for line in lines:
+        groups.setdefault(line.comparison, []).append(line)
+    rows = [
+        group[start : start + _MOST_COLUMNS]
+        for group in groups.values()
+        for start in range(0, len(group), _MOST_COLUMNS)
+    ]
+    with style.new_figure(_ROW_HEIGHT * len(rows) + 0.55) as figure:
+        panels = figure.subfigures(len(rows), squeeze=False)[:, 0]
+        for panel, row in zip(panels, rows, strict=True):
+            style.add_heading(panel, row[0].comparison.title)
+            # Lines of one method share their scales, so that its modes can be compared by eye.
+            one_method = len({line.points[0].method for line in row}) == 1
+            grid = panel.subplots(
+                2, len(row), sharex="col", sharey="row" if one_method else False, squeeze=False
+            )
+            for line, (above, below) in zip(row, grid.T, strict=True):
+                _draw_scores(above, line, 110 // len(row))
+                peers = row if one_method else [line]
+                _draw_times(below, line, [s for peer in peers for s in peer.points], len(row))
+            grid[0, 0].set_ylabel(style.plain(f"Test {row[0].comparison.metric}"))
+            grid[1, 0].set_ylabel("Total training time (s)")
+        bars.add_phase_legend(figure)
+        note = f"{wording.timing_note(list(groups))} {wording.seeds_note(list(groups))}"
+        style.add_note(figure, f"{note} The number on a bar is its total, also if it is broken.")
+        freeze(figure)
+    return figure
+
+
+def _draw_scores(axes: Axes, line: Line, width: int) -> None:
+    means = [series.mean("test_score") for series in line.points]
+    spreads = np.nan_to_num([series.std("test_score") for series in line.points])
+    look = style.looks([(line.name, line.points[0].role)])[line.name]
+    axes.errorbar(range(len(means)), means, spreads, elinewidth=0.7, **look.point)
+    axes.set_title(style.plain(line.name, width))
+    axes.margins(y=0.15)
+    axes.grid(axis="y")
+
+
+def _draw_times(axes: Axes, line: Line, peers: list[Series], columns: int) -> None:
+    ends = bars.draw_stacks(axes, line.points, bars.longest_whole(peers), upright=True)
+    room = 100 // columns // len(line.points)  # characters for each bar
+    for place, (series, end) in enumerate(zip(line.points, ends, strict=True)):
+        total = wording.number(series.mean("total_s")) if series.finished else ""
+        text = "\n".join(filter(None, [style.plain(series.failures, max(room, 8)), total]))
+        axes.annotate(
+            text,
+            (place, end),
+            (0, 2),
+            textcoords="offset points",
+            ha="center",
+            va="bottom",
+            size=style.FONT_SIZE - 1,
+            rotation=90 if room < max(map(len, text.splitlines())) - 1 else 0,
+            color=style.ALERT if series.failures else "black",
+        )
+    tilt: Any = {"rotation": 40, "ha": "right"} if max(map(len, line.values)) > room else {}
+    axes.set_xticks(range(len(ends)), map(style.plain, line.values), **tilt)
+    axes.set(xlabel=style.plain(line.key), xlim=(-0.6, len(ends) - 0.4))
+    axes.margins(y=0.3 if any(series.failures for series in peers) else 0.16)
+    axes.grid(axis="y")

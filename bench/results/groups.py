@@ -1,0 +1,243 @@
+"""Which rows belong together: seeds make a series, and series on one problem a comparison."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from bench.config.settings import PER_METHOD
+from bench.results.schema import MACHINE_COLUMNS, PROBLEM_COLUMNS, VARIANT_COLUMNS
+
+
+@dataclass(eq=False)
+class Series:
+    """The seeds of one method with one set of settings. Statistics cover those that ended well."""
+
+    runs: pd.DataFrame
+    variant: str = ""  # what tells it from the others of its comparison
+    first: dict[str, Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.first = self.runs.iloc[0].to_dict()
+
+    @property
+    def method(self) -> str:
+        return self.first["method"]
+
+    @property
+    def role(self) -> str:
+        return self.first["role"]
+
+    @property
+    def name(self) -> str:
+        return one_line(self.first["label"] or self.method)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.variant})" if self.variant else self.name
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """Every setting as it would be typed, and the version of the code."""
+        params = json.loads(self.first["params"] or "{}")
+        return {key: _typed_as(value) for key, value in params.items()} | {
+            "code": self.first["code"]
+        }
+
+    @property
+    def shared_settings(self) -> dict[str, str]:
+        """The model, the task and the stopping rule, which a fair comparison holds equal."""
+        own = (*PER_METHOD, "code")
+        return {k: v for k, v in self.settings.items() if "." not in k and k not in own}
+
+    @property
+    def source(self) -> str:
+        return ", ".join(self.runs["settings_source"].unique())
+
+    @cached_property
+    def ok(self) -> pd.DataFrame:
+        runs = self.runs[self.runs["status"] == "ok"]
+        return runs.assign(all_sampling_s=runs["prepare_s"] + runs["sampling_s"])
+
+    @property
+    def finished(self) -> bool:
+        return len(self.ok) > 0
+
+    @cached_property
+    def failures(self) -> str:
+        """Such as "diverged" if every seed did, or "1 of 3 oom"; empty if all ended well."""
+        counts, total = Counter(s for s in self.runs["status"] if s != "ok"), len(self.runs)
+        return ", ".join(s if n == total else f"{n} of {total} {s}" for s, n in counts.items())
+
+    def mean(self, column: str) -> float:
+        return float(self.ok[column].mean())
+
+    def std(self, column: str) -> float:
+        """The sample standard deviation, which is NaN for one seed."""
+        return float(self.ok[column].std())
+
+    @property
+    def sampling_share(self) -> float:
+        return self.mean("all_sampling_s") / (self.mean("total_s") or float("nan"))
+
+
+@dataclass(eq=False)
+class Comparison:
+    """Series on the same graph, split, task and machine."""
+
+    series: list[Series]
+    show_fingerprint: bool
+    show_machine: bool
+
+    @property
+    def first(self) -> dict[str, Any]:
+        return self.series[0].first
+
+    @property
+    def finished(self) -> list[Series]:
+        return [series for series in self.series if series.finished]
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.first["device"] == "cpu"
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return tuple(map(str, identity(self.series[0].runs).iloc[0].drop(list(VARIANT_COLUMNS))))
+
+    @property
+    def memory(self) -> tuple[str, str]:
+        """The column and the name of the memory that limits a run here."""
+        return ("peak_rss_mb", "RSS") if self.on_cpu else ("peak_gpu_mb", "GPU")
+
+    @property
+    def metric(self) -> str:
+        names = {"mrr": "MRR", "micro-f1": "Micro-F1"}
+        return names.get(self.first["metric"], self.first["metric"].replace("hits@", "Hits@"))
+
+    @property
+    def machine(self) -> str:
+        row = self.first
+        parts = [one_line(row["hardware"]), "CPU only" if self.on_cpu else "GPU"]
+        parts.append(f"{row['threads']:g} thread{'s' * (row['threads'] != 1)}")
+        if row["concurrent_runs"] > 1:
+            parts.append(f"{row['concurrent_runs']:g} runs at once")
+        return ", ".join(parts)
+
+    @property
+    def title(self) -> str:
+        row = self.first
+        notes = {
+            "synthetic": row["synthetic"],
+            "random features": row["random_features"],
+            "link prediction": row["task"] == "link",
+            f"{row['split']} split": len({series.first["split"] for series in self.series}) == 1,
+            f"graph {row['fingerprint']}": self.show_fingerprint,
+        }
+        title = f"{row['dataset']} ({', '.join(note for note, holds in notes.items() if holds)})"
+        return one_line(title.removesuffix(" ()") + f" on {self.machine}" * self.show_machine)
+
+
+def identity(runs: pd.DataFrame) -> pd.DataFrame:
+    """The columns in which the seeds of a series agree."""
+    columns = runs[[*PROBLEM_COLUMNS, *MACHINE_COLUMNS, *VARIANT_COLUMNS]]
+    return columns.assign(device=runs["device"].str.replace(r":\d+$", "", regex=True))
+
+
+def compare(
+    runs: pd.DataFrame, among: pd.DataFrame | None = None, across: Sequence[str] = ()
+) -> list[Comparison]:
+    """Group runs, with titles that tell them from all those `among` which they stand.
+
+    Series that differ only in the columns `across` share a comparison.
+    """
+    keys = identity(runs)
+    setting = [column for column in (*PROBLEM_COLUMNS, *MACHINE_COLUMNS) if column not in across]
+    groups: dict[tuple[str, ...], list[Series]] = {}
+    for _, rows in keys.groupby(list(keys), dropna=False, sort=False):
+        key = tuple(map(str, rows.iloc[0][setting]))
+        groups.setdefault(key, []).append(Series(runs.loc[rows.index].sort_values("seed")))
+    everything = keys if among is None else identity(among)
+    graphs = everything.groupby("dataset")["fingerprint"].nunique()
+    several_machines = len(everything[list(MACHINE_COLUMNS)].drop_duplicates()) > 1
+    comparisons = []
+    for _, members in sorted(groups.items()):
+        members.sort(key=in_order)
+        _name_variants(members)
+        several_graphs = bool(graphs[members[0].first["dataset"]] > 1)
+        comparisons.append(Comparison(members, several_graphs, several_machines))
+    return sorted(comparisons, key=lambda comparison: comparison.first["task"] == "link")
+
+
+def in_order(series: Series) -> tuple[Any, ...]:
+    order = series.first["order"]
+    settings = [natural(value) for _, value in sorted(series.settings.items())]
+    return (0 if pd.isna(order) else order), series.method, settings
+
+
+def natural(text: str) -> tuple[float, str]:
+    """A sort key that puts 64 before 128, and numbers before words."""
+    try:
+        return float(text.partition(",")[0]), text
+    except ValueError:
+        return float("inf"), text
+
+
+def differing(settings: Sequence[Mapping[str, str]]) -> list[str]:
+    keys = dict.fromkeys(key for values in settings for key in values)
+    return [key for key in keys if len({values.get(key) for values in settings}) > 1]
+
+
+def spell(series: Series, keys: Iterable[str]) -> str:
+    """The given settings as `key=value`, without the method's own prefix."""
+    pairs = ((key, series.settings.get(key, "none")) for key in keys)
+    return ", ".join(
+        # The version and the start of each hash are enough to tell two sources apart.
+        f"{key.removeprefix(series.method + '.')}="
+        + ("-".join(part[:6] for part in value.split("-")) if key == "code" else value)
+        for key, value in pairs
+    )
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def _name_variants(members: list[Series]) -> None:
+    shared = [series.shared_settings for series in members]
+    usual = {k: Counter(s.get(k) for s in shared).most_common(1)[0][0] for k in differing(shared)}
+    for name in {series.name for series in members}:
+        siblings = [series for series in members if series.name == name]
+        telling = _telling_keys(siblings)
+        for series in siblings:
+            unusual = [key for key, value in usual.items() if series.settings.get(key) != value]
+            series.variant = spell(series, dict.fromkeys([*telling, *unusual]))
+        if len({series.variant for series in siblings}) < len(siblings):
+            for series in siblings:
+                origin = f"sweep of {series.first['sweep']}" if series.first["sweep"] else ""
+                series.variant = ", ".join(filter(None, [series.variant, origin or series.method]))
+
+
+def _telling_keys(siblings: list[Series]) -> list[str]:
+    """As few settings as tell the siblings apart, so one that follows another is not named."""
+    swept = {key for series in siblings for key in series.first["sweep"].split(",")}
+    candidates = differing([series.settings for series in siblings])
+    keys: list[str] = []
+
+    def distinct(keys: list[str]) -> int:
+        return len({spell(series, keys) for series in siblings})
+
+    for key in sorted(candidates, key=lambda key: key not in swept):
+        if distinct([*keys, key]) > distinct(keys):
+            keys.append(key)
+    return keys
+
+
+def _typed_as(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_typed_as, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else one_line(str(value))

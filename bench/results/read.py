@@ -1,0 +1,125 @@
+"""Finding result folders and merging them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from bench.errors import BadInput
+from bench.results.files import read_table, refuse
+from bench.results.groups import Comparison, compare, identity
+from bench.results.schema import (
+    EPOCH_COLUMNS,
+    FLAG_COLUMNS,
+    MACHINE_COLUMNS,
+    MEASURED_COLUMNS,
+    NUMBER_COLUMNS,
+    PROBLEM_COLUMNS,
+    RUN_COLUMNS,
+    VARIANT_COLUMNS,
+)
+
+_NEEDED_IN_RUNS = (
+    *PROBLEM_COLUMNS,
+    *MACHINE_COLUMNS,
+    *VARIANT_COLUMNS,
+    *MEASURED_COLUMNS,
+    *("seed", "status", "role", "settings_source", "run_id"),
+)
+_NEEDED_IN_EPOCHS = ("run_id", "epoch", "loss", "valid_score", "total_s")
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """The rows of runs.csv and epochs.csv. An epoch's index is that of its run."""
+
+    runs: pd.DataFrame
+    epochs: pd.DataFrame
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """The runs of a sweep are left out wherever their dataset has ordinary ones."""
+        ordinary = self.runs["sweep"] == ""
+        has_ordinary = ordinary.groupby(self.runs["dataset"]).transform("any")
+        return compare(self.runs[ordinary | ~has_ordinary], among=self.runs)
+
+    def histories(self, runs: pd.DataFrame) -> list[pd.DataFrame]:
+        """The epochs of each of `runs` that has any, in order."""
+        epochs = self.epochs[self.epochs.index.isin(runs.index)]
+        return [history.sort_values("epoch") for _, history in epochs.groupby(level=0)]
+
+
+Folder = str | os.PathLike[str]
+Source = Results | pd.DataFrame | Folder | Sequence[Folder]
+
+
+def read_results(*folders: Folder) -> Results:
+    """Read and merge result folders, or folders that hold result folders.
+
+    A run found twice counts once: the one that ended well, or else the later one.
+    """
+    all_runs: list[pd.DataFrame] = []
+    all_epochs = [_no_epochs()]
+    for path in dict.fromkeys(path for folder in folders for path in _find(Path(folder))):
+        runs, start = _read_runs(path), sum(map(len, all_runs))
+        runs.index = pd.RangeIndex(start, start + len(runs))
+        all_runs.append(runs)
+        if (epochs_path := path.with_name("epochs.csv")).exists():
+            epochs = read_table(epochs_path, EPOCH_COLUMNS, _NEEDED_IN_EPOCHS)
+            owners = runs["run_id"].rename_axis("run").reset_index()
+            all_epochs.append(epochs.merge(owners, on="run_id").set_index("run"))
+    if not any(map(len, all_runs)):
+        raise BadInput(f"there are no runs in {', '.join(map(str, folders))}")
+    runs = pd.concat([table for table in all_runs if len(table)])
+    ranked = runs.assign(ok=runs["status"] == "ok").sort_values(["ok", "finished_at"])
+    repeated = identity(ranked).assign(seed=ranked["seed"]).duplicated(keep="last")
+    runs = runs[~repeated.sort_index()]
+    epochs = pd.concat([table for table in all_epochs if len(table)] or all_epochs)
+    return Results(runs, epochs[epochs.index.isin(runs.index)])
+
+
+def as_results(source: Source) -> Results:
+    if isinstance(source, Results):
+        return source
+    if isinstance(source, pd.DataFrame):
+        if missing := [column for column in _NEEDED_IN_RUNS if column not in source]:
+            raise BadInput(f"the frame lacks the columns {', '.join(missing)}")
+        return Results(_typed(source), _no_epochs())
+    return read_results(source) if isinstance(source, str | os.PathLike) else read_results(*source)
+
+
+def _find(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise BadInput(f"there is no folder {path}")
+    own = path / "runs.csv"
+    if found := [own] if own.exists() else sorted(path.rglob("runs.csv")):
+        return found
+    raise BadInput(f"{path} holds no runs.csv; `yoso-bench run --out {path}` writes one")
+
+
+def _read_runs(path: Path) -> pd.DataFrame:
+    runs = read_table(path, RUN_COLUMNS, _NEEDED_IN_RUNS)
+    for column in MEASURED_COLUMNS:
+        empty = (runs["status"] == "ok") & runs[column].isna()
+        refuse(path, runs["status"], empty, f"needs a value in {column}")
+    return runs
+
+
+def _typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """A frame made in memory has None where a file has an empty cell."""
+    frame = frame.reindex(columns=list(RUN_COLUMNS)).reset_index(drop=True)
+    for column in frame:
+        if column in NUMBER_COLUMNS:
+            frame[column] = frame[column].astype(float)
+        elif column not in FLAG_COLUMNS:
+            frame[column] = frame[column].astype(object).fillna("").astype(str)
+    return frame
+
+
+def _no_epochs() -> pd.DataFrame:
+    return pd.DataFrame(columns=list(EPOCH_COLUMNS))

@@ -1,0 +1,78 @@
+"""The runs of `--sweep`, arranged as lines along one setting."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench.results.groups import Comparison, Series, compare, differing, natural, spell
+from bench.results.read import Results
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Series of one method that differ in `key`, and in settings that follow it."""
+
+    comparison: Comparison
+    key: str
+    points: list[Series]
+    fixed: str  # what tells it from the method's other lines
+
+    @property
+    def values(self) -> list[str]:
+        return [series.settings.get(self.key, "none") for series in self.points]
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, [self.points[0].name, self.fixed]))
+
+
+def sweep_lines(results: Results, along: str | None = None) -> list[Line]:
+    """Lines along the swept setting with the most values, or only those `along` a given one."""
+    lines = []
+    swept = results.runs[results.runs["sweep"] != ""]
+    for keys, runs in swept.groupby("sweep"):
+        # A sweep of the split is one line; two tasks have no metric in common and stay apart.
+        names = keys.split(",")
+        if along is not None and along not in names:
+            continue
+        for comparison in compare(
+            runs, results.runs, across=["split"] if names == ["split"] else []
+        ):
+            for method in dict.fromkeys(series.method for series in comparison.series):
+                members = [series for series in comparison.series if series.method == method]
+                lines += _lines(comparison, members, names, along)
+    return lines
+
+
+def detail(series: Series, name: str) -> np.ndarray:
+    """What the method reported under `name`, with a row for each seed that did."""
+    details = (json.loads(text or "{}") for text in series.ok["details"])
+    return np.array([each[name] for each in details if each.get(name) is not None], dtype=float)
+
+
+def _lines(
+    comparison: Comparison, members: list[Series], swept: list[str], along: str | None
+) -> list[Line]:
+    key = along or max(swept, key=lambda name: len({s.settings.get(name) for s in members}))
+    shared = differing([s.shared_settings | {"code": s.settings["code"]} for s in members])
+    fixed = [name for name in dict.fromkeys([*swept, *shared]) if name != key]
+    # What still differs at one point of the sweep does not follow it, but was set by the user.
+    for twins in _grouped(members, [key, *fixed]):
+        fixed += [name for name in differing([s.settings for s in twins]) if name not in fixed]
+    return [
+        Line(
+            comparison,
+            key,
+            sorted(points, key=lambda series: natural(series.settings.get(key, ""))),
+            spell(points[0], fixed),
+        )
+        for points in _grouped(members, fixed)
+    ]
+
+
+def _grouped(members: list[Series], keys: list[str]) -> list[list[Series]]:
+    groups: dict[str, list[Series]] = {}
+    for series in members:
+        groups.setdefault(spell(series, keys), []).append(series)
+    return list(groups.values())

@@ -1,0 +1,107 @@
+"""A table of plain text, and its spelling in Markdown, LaTeX and the terminal."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from bench.results.groups import one_line
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    # After a row's closing backslashes, a bare [ or * would be read as their argument.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "†": r"$^\dagger$",
+        "∞": r"$\infty$",
+        "–": "--",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`value` is the number that the cell is sorted by, if it has one."""
+
+    text: str
+    value: float | None = None
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+
+    def is_numeric(self, column: int) -> bool:
+        return any(row[column].value is not None for row in self.rows)
+
+    def markdown(self) -> str:
+        def spell(text: str, bold: bool = False) -> str:
+            text = re.sub(r"[\\`*_\[\]<>|$~&#]", r"\\\g<0>", one_line(text))
+            return f"**{text}**" if bold else text
+
+        rule = ["--:" if self.is_numeric(index) else ":--" for index in range(len(self.header))]
+        rows = [[spell(cell.text, cell.bold) for cell in row] for row in self.rows]
+        lines = [f"| {' | '.join(row)} |" for row in ([*map(spell, self.header)], rule, *rows)]
+        parts = f"### {spell(self.title)}", "\n".join(lines), spell(self.note)
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def latex(self) -> str:
+        """A float that needs the packages booktabs and adjustbox."""
+
+        def spell(text: str, bold: bool = False) -> str:
+            text = one_line(text).translate(_LATEX)
+            return rf"\textbf{{{text}}}" if bold else text
+
+        def heading(text: str) -> str:
+            return r"\shortstack{" + r" \\ ".join(map(spell, textwrap.wrap(text, 22))) + "}"
+
+        aligned = "".join("r" if self.is_numeric(i) else "l" for i in range(len(self.header)))
+        lines = [
+            r"% Needs \usepackage{booktabs,adjustbox}",
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{spell(f'{self.title}. {self.note}')}}}",
+            r"\begin{adjustbox}{max width=\linewidth}",
+            rf"\begin{{tabular}}{{{aligned}}}",
+            r"\toprule",
+            " & ".join(map(heading, self.header)) + r" \\",
+            r"\midrule",
+            *(" & ".join(spell(c.text, c.bold) for c in row) + r" \\" for row in self.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{adjustbox}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def show(self) -> None:
+        """Print it within the terminal's width. Rows of prose wrap, so lines set them apart."""
+        lines = not any(map(self.is_numeric, range(len(self.header))))
+        style = box.HORIZONTALS if lines else box.SIMPLE_HEAD
+        table = RichTable(
+            box=style, show_edge=False, show_lines=lines, padding=(0, 0, 0, 1), pad_edge=False
+        )
+        for index, name in enumerate(self.header):
+            justify: Literal["left", "right"] = "right" if self.is_numeric(index) else "left"
+            table.add_column(Text(name), justify=justify, overflow="fold")
+        for row in self.rows:
+            table.add_row(*(Text(one_line(c.text), "bold" if c.bold else "") for c in row))
+        note = [Text(self.note)] if self.note else []
+        Console().print(Text(f"\n{self.title}", "bold"), table, *note, sep="\n")

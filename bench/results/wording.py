@@ -1,0 +1,56 @@
+"""How numbers and caveats are spelled, the same in the terminal, tables and figures."""
+
+import math
+from collections.abc import Sequence
+
+from bench.results.groups import Comparison, Series
+
+NOT_MEASURED = "–"
+
+
+def number(value: float) -> str:
+    """Three significant digits, without an exponent."""
+    if not math.isfinite(value):
+        return "∞" if value > 0 else NOT_MEASURED
+    rounded = float(f"{value:.3g}")
+    decimals = max(0, 2 - math.floor(math.log10(abs(rounded)))) if rounded else 0
+    return f"{value:,.{min(decimals, 6)}f}"
+
+
+def percent(share: float) -> str:
+    return NOT_MEASURED if math.isnan(share) else f"{share:.0%}"
+
+
+def score(series: Series, column: str = "test_score") -> str:
+    """Mean ± standard deviation, or the status if no seed ended well."""
+    if not series.finished:
+        return series.failures
+    spread = f" ± {series.std(column):.3f}" if len(series.ok) > 1 else ""
+    return f"{series.mean(column):.3f}{spread}"
+
+
+def with_failures(text: str, series: Series) -> str:
+    """Add the seeds that failed to what is said of those that did not."""
+    return f"{text} ({series.failures})" if series.finished and series.failures else text
+
+
+def with_role(series: Series) -> str:
+    return series.label + " (control)" * (series.role == "control")
+
+
+def seeds_note(comparisons: Sequence[Comparison]) -> str:
+    counts = {len(series.ok) for each in comparisons for series in each.finished} or {0}
+    if max(counts) <= 1:
+        return "One seed, so no spread is known." if max(counts) else "No run ended well."
+    span = " to ".join(map(str, sorted({min(counts), max(counts)})))
+    return f"Mean ± standard deviation over {span} seeds."
+
+
+def machine_note(comparisons: Sequence[Comparison]) -> str:
+    machines = "; ".join(dict.fromkeys(comparison.machine for comparison in comparisons))
+    return f"{machines}; serial, no prefetch."
+
+
+def timing_note(comparisons: Sequence[Comparison]) -> str:
+    on_cpu = any(comparison.on_cpu for comparison in comparisons)
+    return machine_note(comparisons) + " On a CPU, Mem2GPU is the gather alone." * on_cpu
