@@ -24,6 +24,9 @@ class GraphSaint(bench.SubgraphMethod):
     def draw_nodes(self, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError
 
+    def induce(self, nodes: np.ndarray) -> bench.Block:
+        return bench.induced_subgraph(self.graph, nodes, edge_ids=True)
+
     def prepare(self, rng: np.random.Generator) -> None:
         graph, coverage = self.graph, self.params.coverage
         is_train = np.zeros(graph.num_nodes, bool)
@@ -34,7 +37,7 @@ class GraphSaint(bench.SubgraphMethod):
         self.pool: list[np.ndarray] = []
         trained = seen = 0
         while trained < coverage * len(self.setup.train_nodes):
-            block = bench.induced_subgraph(graph, self.draw_nodes(rng), edge_ids=True)
+            block = self.induce(self.draw_nodes(rng))
             assert block.edge_ids is not None
             node_counts[block.targets] += 1
             np.add.at(edge_counts, block.edge_ids, np.float32(1))
@@ -54,8 +57,7 @@ class GraphSaint(bench.SubgraphMethod):
 
     def subgraphs(self, rng: np.random.Generator) -> Iterator[bench.Batch]:
         while True:
-            nodes = self.pool.pop() if self.pool else self.draw_nodes(rng)
-            block = bench.induced_subgraph(self.graph, nodes, edge_ids=True)
+            block = self.induce(self.pool.pop() if self.pool else self.draw_nodes(rng))
             assert block.edge_ids is not None
             boost = self.edge_boost.take(block.edge_ids)
             block.weights *= boost

@@ -1,8 +1,8 @@
 """Controls on the smoothed features P^depth X, which need no sampling and no hidden layer.
 
 `sgc` is a linear model on them (Wu et al. 2019). YOSO's predictions lie in a span of the same
-features, so it shows how much YOSO adds. `untrained` scores a link from the rows themselves, with
-the same product as the other methods, and shows how much training adds.
+features, so it shows how much YOSO adds. `untrained` scores a link by the dot product of two
+rows, whatever the others' loss, and shows how much training adds.
 """
 
 from collections.abc import Mapping

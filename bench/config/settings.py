@@ -47,7 +47,7 @@ class Settings(Params):
     dropout: float = Field(default=0.2, ge=0, lt=1)
 
     epochs: int = Field(default=50, ge=1)
-    patience: int = Field(default=10, ge=1)
+    patience: int = Field(default=5, ge=1)
     max_steps: int | None = Field(default=None, ge=1)
     features: Literal["host", "device"] = "host"
 

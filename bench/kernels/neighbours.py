@@ -38,6 +38,8 @@ def sample_neighbours(
     graph: Graph, nodes: np.ndarray, fanout: int, rng: np.random.Generator
 ) -> Block:
     """Up to `fanout` uniform neighbours of each node without replacement, weighted without bias."""
+    if fanout < 0:
+        raise ValueError(f"the fanout is {fanout}; use full_block for all neighbours")
     return _neighbour_block(graph, nodes, fanout, draw_key(rng))
 
 

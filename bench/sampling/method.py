@@ -65,7 +65,7 @@ class Method:
 
     name: ClassVar[str]
     label: ClassVar[str] = ""  # in figures; the name if empty
-    role: ClassVar[str] = "baseline"  # or "proposed", or "control"
+    role: ClassVar[str] = "baseline"  # or "proposed", "control", or "variant" of a baseline
     order: ClassVar[int] = 50  # its place in lists and figures
     by_default: ClassVar[bool] = True  # whether it runs without being named in --methods
     requires: ClassVar[Sequence[str]] = ()  # modules without which it is unavailable

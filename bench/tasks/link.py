@@ -118,9 +118,11 @@ class LinkTask(Task):
             return (1 - positive) @ shares[0] + (COSINE_MARGIN - (1 - negative)).relu() @ shares[1]
         return softplus(-positive) @ shares[0] + softplus(negative) @ shares[1]
 
-    def scorer(self, predict: Predict) -> Callable[[str], float]:
+    def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
         outputs = finite(predict(np.arange(self.graph.num_nodes)))
-        embeddings, split = self._embed(outputs).contiguous().numpy(), self._split._asdict()
+        if trained:  # without a loss there is no reason to leave the plain dot product
+            outputs = self._embed(outputs)
+        embeddings, split = outputs.contiguous().numpy(), self._split._asdict()
         return lambda part: link_score(
             self.dataset.metric, embeddings, split[part], split[f"{part}_negatives"]
         )

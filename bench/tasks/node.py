@@ -81,7 +81,7 @@ class NodeTask(Task):
             )
         return losses @ targets["weights"] if "weights" in targets else losses.mean()
 
-    def scorer(self, predict: Predict) -> Callable[[str], float]:
+    def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
         valid, test = self._split.valid, self._split.test
         outputs = finite(predict(np.concatenate([valid, test]))).numpy()
         parts = {"valid": (outputs[: len(valid)], valid), "test": (outputs[len(valid) :], test)}

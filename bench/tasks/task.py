@@ -67,7 +67,7 @@ class Task(ABC):
     def loss(self, rows: Tensor, targets: dict[str, Tensor]) -> Tensor: ...
 
     @abstractmethod
-    def scorer(self, predict: Predict) -> Callable[[str], float]:
+    def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
         """Predict once, and return the function that scores `valid` or `test`."""
 
     def load(self) -> None:

@@ -78,7 +78,7 @@ class Trainer:
                 if loss is not None and not math.isfinite(loss):
                     raise FloatingPointError(f"the loss was {loss} in epoch {epoch}")
                 self.method.model.eval()
-                score = self.task.scorer(self.method.predict)
+                score = self.task.scorer(self.method.predict, bool(self._optimiser))
                 valid = score("valid")
                 if valid > best["valid_score"]:
                     best = {"valid_score": valid, "test_score": score("test"), "best_epoch": epoch}

@@ -76,10 +76,9 @@ class Yoso(bench.WholeGraphMethod):
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
         return {
-            "measurements": bench.sizes_around(params.measurements)[1:],
+            "measurements": bench.sizes_around(params.measurements)[1:-1],
             "rank": bench.sizes_around(params.rank)[:-1],
             "basis_lr": [1e-4, 1e-3, 1e-2],
-            "forward": ["compressed", "exact"],
         }
 
     def prepare(self, rng: np.random.Generator) -> None:
