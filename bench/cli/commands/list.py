@@ -1,33 +1,43 @@
 """`yoso-bench list`."""
 
-import json
+from collections.abc import Mapping
+from typing import Any
 
 from bench.cli import options
 
 
 def command(plugins: options.Plugins = None) -> None:
     """Show the methods with their parameters, the datasets and the shared settings."""
-    from bench.config.settings import Params, Settings
+    from bench.config.settings import Settings
     from bench.data.cards import all_cards
     from bench.sampling.registry import discover, why_unavailable
 
-    def defaults(kind: type[Params]) -> str:
-        values = kind().model_dump(mode="json")
-        return " ".join(
-            f"{key}={'none' if value is None else json.dumps(value).strip(chr(34))}"
-            for key, value in values.items()
-        )
-
     registry = discover(plugins or [])
     print("Methods (a size of none follows the graph)")
+    width = max(map(len, registry.found)) + 2
     for name, entry in registry.found.items():
-        reason = why_unavailable(entry.method)
-        role = entry.method.role + ("" if entry.method.by_default else ", opt-in")
-        text = f"unavailable: {reason}" if reason else defaults(entry.method.Params)
-        print(f"  {name:<20}{role:<18}{text}".rstrip())
+        method, reason = entry.method, why_unavailable(entry.method)
+        role = method.role + ("" if method.by_default else ", opt-in")
+        defaults = method.Params().model_dump(mode="json") | dict(method.default_settings)
+        text = f"unavailable: {reason}" if reason else _as_assignments(defaults)
+        print(f"  {name:<{width}}{role:<18}{text}".rstrip())
     for origin, reason in registry.broken.items():
         print(f"  {origin} is disabled: {reason}")
+
+    cards = all_cards()
     print("\nDatasets")
-    for name, card in all_cards().items():
-        print(f"  {name:<24}{card.description}")
-    print(f"\nShared settings\n  {defaults(Settings)}")
+    width = max(map(len, cards)) + 2
+    for name, card in cards.items():
+        print(f"  {name:<{width}}{card.description}")
+    print(f"\nShared settings\n  {_as_assignments(Settings().model_dump(mode='json'))}")
+
+
+def _as_assignments(values: Mapping[str, Any]) -> str:
+    """As `--set` takes them."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, list):
+            return ",".join(map(text, value))
+        return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+    return " ".join(f"{key}={text(value)}" for key, value in values.items())

@@ -1,0 +1,210 @@
+"""The contract that every method passes, built-in or not, with its default parameters."""
+
+import json
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import chain, islice, product
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+
+from bench.adapters.bias import check_unbiased
+from bench.adapters.trial import Trial, digest, isolate, planted, split_of, with_one_label
+from bench.adapters.validity import Breach, expect
+from bench.config.settings import parse_params
+from bench.errors import BadInput, describe
+from bench.sampling.batch import Batch
+from bench.sampling.method import Method, SubgraphMethod, WholeGraphMethod
+
+_DRAWS = 200
+_EPOCHS = {"node": 20, "link": 4}
+# Chance is about 0.3 for the largest of four classes, and 1/6 for Hits@100 among 600 negatives.
+_FLOORS = {"node": 0.75, "link": 0.4}
+
+
+class Verdict(NamedTuple):
+    rule: str
+    status: Literal["ok", "fail", "skip"]
+    text: str
+
+
+class _NotApplicable(Exception):
+    pass
+
+
+def check_method(kind: type[Method], rules: Sequence[str] = ()) -> Iterator[Verdict]:
+    """A verdict on each of `rules`, or on all. Without valid batches no other can be judged."""
+    for name in rules or RULES:
+        rule = RULES[name]
+        try:
+            yield Verdict(name, "ok", rule(kind))
+        except _NotApplicable as reason:
+            yield Verdict(name, "skip", str(reason))
+        except (Exception, SystemExit) as error:
+            where = "".join(f" [{note}]" for note in getattr(error, "__notes__", ()))
+            yield Verdict(name, "fail", _explain(error, kind) + where)
+            if rule is _valid_batches:
+                return
+
+
+def _explain(error: BaseException, kind: type[Method]) -> str:
+    if isinstance(error, Breach):
+        return str(error)
+    own = {base.__module__ for base in kind.__mro__ if base.__module__ != Method.__module__}
+    places = [
+        f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") in own
+    ]
+    return describe(error) + "".join(places[-1:])
+
+
+@contextmanager
+def _case(description: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(description)
+        raise
+
+
+def _valid_batches(kind: type[Method]) -> str:
+    cases = list(product(kind.tasks, kind.models, kind.depths or (2, 1, 3), kind.precompute))
+    cases = [case for case in cases if case[2:] != (1, "on")]  # it leaves nothing to sample
+    for task, model, depth, precompute in cases:
+        with _case(f"task={task} model={model} depth={depth} precompute={precompute}"):
+            settings = {"task": task, "model": model, "depth": depth, "precompute": precompute}
+            trial = Trial(kind, planted(), 0, max_steps=2, **settings)
+            row, _ = trial.fit()
+            expect(trial.digests or row["stop_reason"] == "untrained", "an epoch has no batch")
+    return f"valid blocks of real edges, under the {len(cases)} settings that it declares"
+
+
+def _declarations(kind: type[Method]) -> str:
+    trial = Trial(kind, planted(), max_steps=1)
+    try:
+        json.dumps(trial.fit()[0]["details"])
+    except TypeError as error:
+        raise Breach(f"details() should hold plain Python values: {error}") from None
+    params, space = trial.method.params, kind.search_space(trial.method.params, trial.task.graph)
+    for key, values in space.items():
+        with _case("in search_space"):
+            expect(key in kind.Params.model_fields, f"{key!r} is not a field of Params")
+            expect(len(values), f"{key!r} has no values")
+            for value in values:
+                parse_params(kind.Params, params.model_dump() | {key: value}, f"{kind.name}.")
+    return f"tuning may vary {', '.join(space) or 'none of its own'}"
+
+
+def _epoch(trial: Trial, epoch: int) -> Iterator[Batch]:
+    """Batches without training. A seed-driven method is always asked for the same nodes."""
+    method, rng = trial.method, trial.trainer.rng(epoch)
+    method.start_epoch(rng)
+    if isinstance(method, SubgraphMethod):
+        yield from method.subgraphs(rng)
+    else:
+        by_degree = np.argsort(-method.graph.degree, kind="stable")
+        yield method.sample(np.union1d(by_degree[:8], by_degree[::16]), rng)
+
+
+def _seeding(kind: type[Method]) -> str:
+    advice = "draw from `rng` alone, not from np.random, `random` or a generator of your own"
+
+    def short_run(task: str) -> tuple[list[bytes], list[float]]:
+        trial = Trial(kind, planted(), task=task, epochs=2, max_steps=3)
+        return trial.digests, trial.fit()[1]
+
+    for task in kind.tasks:
+        with _case(f"task={task}"):
+            (batches, losses), (batches_again, losses_again) = short_run(task), short_run(task)
+            expect(batches == batches_again, f"one seed gave different batches; {advice}")
+            expect(np.allclose(losses, losses_again), f"one seed gave different losses; {advice}")
+    if issubclass(kind, WholeGraphMethod):
+        return "the same losses for one seed"
+
+    def two_epochs(seed: int) -> list[list[bytes]]:
+        trial = Trial(kind, planted(), seed)
+        return [[digest(b) for b in islice(_epoch(trial, epoch), 4)] for epoch in (1, 2)]
+
+    one, other = two_epochs(0), two_epochs(1)
+    if one != other:
+        return "the same batches for one seed, and others for another"
+    expect(one[0] == one[1], f"its batches vary, but not with the run's seed; {advice}")
+    return "the same batches for every seed and epoch: it draws nothing at random"
+
+
+def _degenerate_graphs(kind: type[Method]) -> str:
+    whole = planted()
+    train, everyone = split_of(whole).train, np.arange(whole.num_nodes)
+    cases = [
+        (task, "half the nodes isolated", isolate(whole, everyone[::2])) for task in kind.tasks
+    ]
+    if "node" in kind.tasks:
+        cases += [
+            ("node", "every training node isolated", isolate(whole, train)),
+            ("node", "one labelled node", with_one_label(whole)),
+            ("node", "a dozen nodes", planted(12, 9)),
+            ("node", "no edges", isolate(whole, everyone)),
+        ]
+    refusal = ""
+    for (task, name, dataset), model in product(cases, kind.models):
+        with _case(f"{name}, task={task} model={model}"):
+            try:
+                Trial(kind, dataset, task=task, model=model, epochs=2, max_steps=3).fit()
+            except BadInput:
+                if dataset.num_edges:
+                    raise
+                refusal = "; it refuses a graph without edges"
+    return f"finite losses and outputs on {len(cases)} awkward graphs{refusal}"
+
+
+def _unbiasedness(kind: type[Method]) -> str:
+    if not kind.unbiased:
+        raise _NotApplicable("not claimed")
+    if issubclass(kind, WholeGraphMethod):
+        raise _NotApplicable("a whole-graph method has no blocks to test")
+    for model in kind.models:
+        with _case(f"model={model}"):
+            trial = Trial(kind, planted(), model=model)
+            batches = chain.from_iterable(_epoch(trial, epoch) for epoch in range(1, _DRAWS + 1))
+            # A method may reuse a batch's arrays for the next.
+            draws = [deepcopy(batch.blocks) for batch in islice(batches, _DRAWS)]
+            for index, layer in enumerate(zip(*draws, strict=True)):
+                check_unbiased(layer, trial.task.graph, f"blocks[{index}]")
+    return f"the mean of {_DRAWS} draws is P, within noise"
+
+
+def _learning(kind: type[Method]) -> str:
+    scores = []
+    for task in kind.tasks:
+        with _case(f"task={task}"):
+            trial = Trial(kind, planted(), task=task, epochs=_EPOCHS[task], max_steps=5)
+            weights = list(trial.method.model.parameters())
+            initial = deepcopy(weights)
+            row, losses = trial.fit()
+            score = f"{trial.task.dataset.metric} {row['valid_score']:.2f}"
+            advice = "do `forward` and `predict` give each node's own row, from the same weights?"
+            if weights:  # untrained embeddings rank links well too, so the score cannot show this
+                expect(losses, "no batch held a training node or edge")
+                moved = not all(map(torch.equal, weights, initial))
+                expect(moved, "training changed no weight; does a gradient reach the model?")
+            expect(
+                row["valid_score"] >= _FLOORS[task],
+                f"it reached {score} on an easy graph, and should pass {_FLOORS[task]}; {advice}",
+            )
+            scores.append(score)
+    return f"{' and '.join(scores)} on an easy synthetic graph"
+
+
+RULES = {
+    "batches": _valid_batches,
+    "parameters": _declarations,
+    "seeding": _seeding,
+    "degenerate": _degenerate_graphs,
+    "unbiased": _unbiasedness,
+    "learning": _learning,
+}

@@ -1,0 +1,46 @@
+"""`yoso-bench check`."""
+
+import faulthandler
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from bench.errors import BadInput
+
+
+def command(file: Annotated[Path, Argument(metavar="FILE", help="A method's .py file.")]) -> None:
+    """Test the methods in FILE against the contract, and say what to mend."""
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    # Blocks are validated before they reach our kernels, but the file may bring its own.
+    with ProcessPoolExecutor(1, get_context("spawn"), faulthandler.enable) as pool:
+        try:
+            passed = pool.submit(_report, file).result()
+        except BrokenProcessPool:
+            passed = False
+            print(
+                "FAIL  the method ended its process. If a numba kernel crashed it, find the bad "
+                "index with NUMBA_BOUNDSCHECK=1 and without cache=True.",
+                file=sys.stderr,
+            )
+    raise Exit(int(not passed))
+
+
+def _report(file: Path) -> bool:
+    from bench.adapters.contract import check_method
+    from bench.sampling.registry import discover, why_unavailable
+
+    entries = discover([file]).defined_in(file)
+    passed = True
+    for entry in entries:
+        if reason := why_unavailable(entry.method):
+            raise BadInput(f"{entry.method.name} is unavailable: {reason}")
+        print(entry.method.name, flush=True)
+        for rule, status, text in check_method(entry.method):
+            passed &= status != "fail"
+            mark = "FAIL" if status == "fail" else status
+            print(f"  {mark:<6}{rule:<13}{text}".rstrip(), flush=True)
+    return passed

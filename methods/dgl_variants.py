@@ -1,0 +1,72 @@
+"""Three of our methods on DGL's samplers, to show how much of a cost is the implementation's.
+
+Each inherits its estimator, parameters and default sizes. `prepare_s` includes building DGL's
+copy of the graph. DGL has a generator for each thread, so its batches follow the thread count too.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+import bench
+from bench.methods.cluster_gcn import ClusterGcn
+from bench.methods.graphsage import GraphSage
+from bench.methods.graphsaint import GraphSaintWalk
+
+
+class _Variant:
+    role = "variant"
+    order = 30
+    by_default = False
+
+
+class GraphSageDgl(_Variant, bench.DglBlockMethod, GraphSage):
+    name = "graphsage-dgl"
+    label = "GraphSAGE (DGL)"
+
+    def make_sampler(self, dgl: Any) -> Any:
+        return dgl.dataloading.NeighborSampler(self.params.fanouts[-self.setup.hops :])
+
+
+class ClusterGcnDgl(_Variant, bench.DglSubgraphMethod, ClusterGcn):
+    """DGL's default is k-way METIS, where ours bisects recursively."""
+
+    name = "cluster-gcn-dgl"
+    label = "Cluster-GCN (DGL)"
+
+    def make_sampler(self, dgl: Any) -> Any:
+        return dgl.dataloading.ClusterGCNSampler(self.dgl_graph, self.params.parts)
+
+    def subgraphs(self, rng: np.random.Generator) -> Iterator[bench.Batch]:
+        order = torch.from_numpy(rng.permutation(self.params.parts))
+        for parts in order.split(self.params.parts_per_batch):
+            sampled = self.sampler.sample(self.dgl_graph, parts)
+            yield self.batch_of(self.block_of(sampled, renormalise=True))
+
+
+class GraphSaintWalkDgl(_Variant, GraphSaintWalk, bench.DglSubgraphMethod):
+    """The steps of DGL's SAINTSampler, but from training nodes as ours are: it roots anywhere."""
+
+    name = "graphsaint-rw-dgl"
+    label = "GraphSAINT-RW (DGL)"
+
+    def make_sampler(self, dgl: Any) -> Any:
+        def walk(roots: torch.Tensor) -> torch.Tensor:
+            traces = dgl.sampling.random_walk(self.dgl_graph, roots, length=self.params.walk_length)
+            return dgl.sampling.pack_traces(*traces)[0].unique()
+
+        return walk
+
+    def prepare(self, rng: np.random.Generator) -> None:
+        bench.DglSubgraphMethod.prepare(self, rng)
+        super().prepare(rng)
+
+    def draw_nodes(self, rng: np.random.Generator) -> np.ndarray:
+        roots = rng.choice(self.setup.train_nodes, self.params.roots)
+        return self.sampler(torch.from_numpy(roots)).numpy()
+
+    def induce(self, nodes: np.ndarray) -> bench.Block:
+        sampled = self.dgl_graph.subgraph(torch.from_numpy(nodes).long())
+        return self.block_of(sampled, edge_ids=True)

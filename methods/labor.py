@@ -1,0 +1,98 @@
+"""LABOR-0, layer-neighbour sampling (Balın and Çatalyürek 2023).
+
+A layer draws one uniform number r_u for each source node, and v keeps its neighbour u when
+r_u ≤ k / d_v. A kept neighbour weighs P_vu / min(1, k / d_v) and the node's own term is always
+kept, so each aggregation is unbiased. Each node gets k neighbours on average, as in GraphSAGE, but
+targets agree on which to keep, so fewer sources are gathered. The batch size counts output nodes.
+
+DGL's version divides by the number of neighbours that were kept, which trades a bias for less
+variance; we divide by the number expected.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from pydantic import PositiveInt
+
+import bench
+
+
+class Labor(bench.SeedMethod):
+    name = "labor"
+    label = "LABOR-0"
+    order = 18
+    by_default = False
+    unbiased = True
+
+    class Params(bench.Params):
+        fanouts: tuple[PositiveInt, ...] | None = None  # each layer's k, input layer first
+
+    @classmethod
+    def fit_params(cls, params: Any, graph: bench.Graph, settings: bench.Settings) -> Params:
+        fitted = params.with_defaults(fanouts=(25,) + (10,) * (settings.depth - 1))
+        if len(fitted.fanouts) != settings.depth:
+            raise bench.BadInput(
+                f"{cls.name}.fanouts should have {settings.depth} values, one a layer"
+            )
+        return fitted
+
+    @classmethod
+    def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
+        return {"fanouts": [params.fanouts, *((k,) * len(params.fanouts) for k in (5, 10, 25))]}
+
+    def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
+        graph, fanout = self.graph, self.params.fanouts[layer]
+        key = rng.integers(1 << 64, dtype=np.uint64)
+        kept = _keep(graph.indptr, graph.indices, nodes, fanout, key, numba.get_num_threads())
+        return bench.make_block(graph, nodes, *kept)
+
+
+@numba.njit(cache=True, inline="always")
+def _shared_number(key: np.uint64, node: int) -> np.uint64:
+    """r_u · 2^32, from a hash of the layer's key and u: a table of them would cost N a layer."""
+    half, odd = np.uint64(32), np.uint64(0xD6E8FEB86659FD93)
+    bits = (key + np.uint64(node)) * odd
+    bits = (bits ^ (bits >> half)) * odd
+    return ((bits ^ (bits >> half)) * odd) >> half
+
+
+@numba.njit(cache=True, parallel=True, error_model="numpy")
+def _keep(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    nodes: np.ndarray,
+    fanout: int,
+    key: np.uint64,
+    threads: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The kept neighbours of `nodes` as CSR rows, and their inverse inclusion probabilities."""
+    room = np.zeros(len(nodes) + 1, np.int64)
+    for i, v in enumerate(nodes):
+        room[i + 1] = room[i] + indptr[v + 1] - indptr[v]
+    # Each thread scans as many edges, and packs what it keeps at the front of its share of `found`.
+    bounds = np.full(threads + 1, len(nodes))
+    for thread in range(threads):
+        bounds[thread] = np.searchsorted(room, thread * room[-1] // threads)
+    found = np.empty(room[-1], np.int32)
+    offsets = np.zeros(len(nodes) + 1, np.int64)
+    for thread in numba.prange(threads):
+        end = np.uint64(room[bounds[thread]])
+        for i in range(bounds[thread], bounds[thread + 1]):
+            degree, begin, origin = room[i + 1] - room[i], end, indptr[nodes[i]]
+            limit = np.uint64(min(1.0, fanout / max(degree, 1)) * 2.0**32)
+            for e in range(np.uint64(origin), np.uint64(origin + degree)):
+                found[end] = u = indices[e]
+                end += np.uint64(_shared_number(key, u) < limit)  # no branch: it is a coin toss
+            offsets[i + 1] = end - begin
+
+    offsets = np.cumsum(offsets)
+    neighbours, boost = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+    for thread in numba.prange(threads):
+        shift = room[bounds[thread]] - offsets[bounds[thread]]
+        for i in range(bounds[thread], bounds[thread + 1]):
+            inverse = max(1.0, (room[i + 1] - room[i]) / fanout)
+            for slot in range(offsets[i], offsets[i + 1]):
+                neighbours[slot], boost[slot] = found[slot + shift], inverse
+    return offsets, neighbours, boost
