@@ -1,3 +1,36 @@
+# Sen et al. 2008; Namata et al. 2012. Files and split by Yang, Cohen and Salakhutdinov 2016.
 name: citeseer
 description: CiteSeer citation graph
 format: planetoid
+metric: accuracy
+downloads:
+  - file: ind.citeseer.graph
+    url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/ind.citeseer.graph
+    sha256: d79a4ef9d3e7169aee8946145f6b7306e35bc79bffad26346cfb94e10e9912a7
+  - file: ind.citeseer.allx
+    url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/ind.citeseer.allx
+    sha256: 2ac30345d95c9ec933a817ee0bdd6a5f077f8c184a20e696910192d534414668
+  - file: ind.citeseer.ally
+    url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/ind.citeseer.ally
+    sha256: f704b2d986dde6c2669934de1f3ae5696a6cf9455c0f6b2646a2d135ea0a1c95
+  - file: ind.citeseer.tx
+    url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/ind.citeseer.tx
+    sha256: 539a8906a2da97628d212f2fdd668c109a8b3f0d36574b59e5d3fd5b5303da21
+  - file: ind.citeseer.ty
+    url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/ind.citeseer.ty
+    sha256: 55e5bd1ba1e733a04598753ad1a8d57957f4b8f89e74519f41f4f4938767e4ce
+  - file: ind.citeseer.y
+    url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/ind.citeseer.y
+    sha256: 8ba87e515d8e3ee3cf52f6d2c5b86aa73f11ecad825a808455209ec26cd54924
+  - file: ind.citeseer.test.index
+    url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/ind.citeseer.test.index
+    sha256: 2af990671580b6b2df5d158d1038f8292e30c9cd821b5453f399659b25b723d4
+counts:
+  nodes: 3327
+  edges: 4552
+  features: 3703
+  classes: 6
+  train: 1812
+  valid: 500
+  test: 1000
+fingerprint: edbc66afeebce89d

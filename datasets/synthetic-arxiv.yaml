@@ -10,3 +10,4 @@ generator:
   train: 90941
   valid: 29799
   test: 48603
+recipes_of: ogbn-arxiv

@@ -11,3 +11,4 @@ generator:
   valid: 86596
   test: 86596
   negatives: 1000
+recipes_of: ogbl-citation2

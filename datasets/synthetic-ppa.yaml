@@ -11,3 +11,4 @@ generator:
   valid: 6062562
   test: 3031780
   negatives: 3000000
+recipes_of: ogbl-ppa

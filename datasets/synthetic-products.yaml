@@ -10,3 +10,4 @@ generator:
   train: 196615
   valid: 39323
   test: 2213091
+recipes_of: ogbn-products

@@ -11,3 +11,4 @@ generator:
   train: 153431
   valid: 23831
   test: 55703
+recipes_of: reddit-saint

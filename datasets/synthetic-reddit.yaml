@@ -11,3 +11,4 @@ generator:
   train: 153932
   valid: 23699
   test: 55334
+recipes_of: reddit-saint

@@ -40,7 +40,7 @@ def map_array(path: Path) -> np.ndarray:
     return np.asarray(np.load(path, mmap_mode="r"))
 
 
-def write_dataset(dataset: Dataset, folder: Path) -> None:
+def _named_arrays(dataset: Dataset) -> dict[str, np.ndarray]:
     arrays = {"indptr": dataset.indptr, "indices": dataset.indices}
     if dataset.features is not None:
         arrays["features"] = dataset.features
@@ -50,24 +50,32 @@ def write_dataset(dataset: Dataset, folder: Path) -> None:
         arrays |= {f"nodes-{name}-{part}": ids for part, ids in split._asdict().items()}
     if dataset.edge_split is not None:
         arrays |= {f"edges-{part}": pairs for part, pairs in dataset.edge_split._asdict().items()}
+    return {name: np.ascontiguousarray(arrays[name]) for name in sorted(arrays)}
 
+
+def fingerprint_of(dataset: Dataset) -> str:
+    """A hash of the arrays: the same for the same graph, whichever files it came from."""
     digest = hashlib.sha256()
-    for name, array in sorted(arrays.items()):
-        array = np.ascontiguousarray(array)
-        np.save(folder / f"{name}.npy", array)
+    for name, array in _named_arrays(dataset).items():
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
         digest.update(array.data)
+    return digest.hexdigest()[:16]
+
+
+def write_dataset(dataset: Dataset, folder: Path) -> None:
+    for name, array in _named_arrays(dataset).items():
+        np.save(folder / f"{name}.npy", array)
     facts = {
-        "fingerprint": digest.hexdigest()[:16],
+        "fingerprint": fingerprint_of(dataset),
         "splits": list(dataset.node_splits),
         "metric": dataset.metric,
         "notes": dataset.notes,
+        "listed_edges": dataset.listed_edges,
     }
     (folder / "dataset.json").write_text(json.dumps(facts))
 
 
 def read_fingerprint(folder: Path) -> str:
-    """A hash of the stored arrays: the same for the same graph, whichever files it came from."""
     return json.loads((folder / "dataset.json").read_text())["fingerprint"]
 
 
@@ -89,4 +97,5 @@ def open_dataset(folder: Path) -> Dataset:
         else None,
         metric=facts["metric"],
         notes=tuple(facts["notes"]),
+        listed_edges=facts.get("listed_edges"),
     )

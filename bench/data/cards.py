@@ -4,7 +4,15 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from bench.config.overrides import parse_yaml
 from bench.errors import BadInput, unknown
@@ -57,14 +65,28 @@ class Generator(_Section):
     edges: PositiveInt
     features: PositiveInt
     communities: PositiveInt
-    train: int = 0
+    train: NonNegativeInt = 0
     valid: PositiveInt
     test: PositiveInt
-    negatives: int = 0  # above 0 for a link set: shared pairs, or targets a source for MRR
+    negatives: NonNegativeInt = 0  # for a link set: shared pairs, or targets a source for MRR
     in_circle: Share = 0.5
     in_community: Share = 0.25
     signal: float = 2.0  # the length of a community's mean, in units of the features' noise
     label_noise: Share = 0.06
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if self.edges + self.held_out_edges > self.nodes**2 // 16:
+            raise ValueError("there may be at most nodes² / 16 edges")
+        if not self.negatives and self.train + self.valid + self.test > self.nodes:
+            raise ValueError("the split holds more nodes than the graph")
+        if self.in_circle + self.in_community >= 1:
+            raise ValueError("in_circle and in_community should add up to less than 1")
+        return self
+
+    @property
+    def held_out_edges(self) -> int:
+        return self.valid + self.test if self.negatives else 0
 
 
 class Card(_Section):
@@ -97,8 +119,7 @@ def all_cards() -> dict[str, Card]:
 
 def read_card(path: Traversable) -> Card:
     """A user's own card."""
-    card, built_in = _parse_card(path), all_cards()
-    return _with_recipes(card, built_in)
+    return _with_recipes(_parse_card(path), all_cards())
 
 
 def _parse_card(path: Traversable) -> Card:
@@ -115,4 +136,5 @@ def _with_recipes(card: Card, others: dict[str, Card]) -> Card:
         return card
     if card.recipes_of not in others:
         raise unknown("dataset in recipes_of", card.recipes_of, others)
-    return card.model_copy(update={"recipes": others[card.recipes_of].recipes | card.recipes})
+    borrowed = _with_recipes(others[card.recipes_of], others).recipes
+    return card.model_copy(update={"recipes": borrowed | card.recipes})

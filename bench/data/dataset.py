@@ -35,7 +35,8 @@ class Dataset:
 
     `labels` is int64 of shape (N,) with UNLABELLED for none, or uint8 (N, classes) if a node may
     have several. The first of `node_splits` is the default. `metric` is `accuracy`, `micro-f1`,
-    `hits@K` or `mrr`. `notes` say what the reader dropped or made up.
+    `hits@K` or `mrr`. `notes` say what the reader dropped or made up, and `listed_edges` how many
+    entries it met, repeats and self loops included.
     """
 
     indptr: np.ndarray  # int64
@@ -46,6 +47,7 @@ class Dataset:
     edge_split: EdgeSplit | None = None
     metric: str = "accuracy"
     notes: tuple[str, ...] = ()
+    listed_edges: int | None = None
 
     @property
     def num_nodes(self) -> int:

@@ -22,7 +22,7 @@ _PER_MILLION = 1_000_000
 
 def generate(spec: Generator, metric: str | None = None) -> Dataset:
     rng = np.random.default_rng(0)
-    held = spec.valid + spec.test if spec.negatives else 0
+    held = spec.held_out_edges
     community, circle = _plant(spec, rng)
     ids = rng.permutation(spec.nodes).astype(np.int32)
     edges = _distinct_edges(spec, spec.edges + held, community, circle, ids, rng)

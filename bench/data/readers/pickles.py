@@ -3,37 +3,59 @@
 import collections
 import pickle
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from bench.errors import BadInput, describe
+from bench.data.readers.damage import reading
 
-_reconstruct = np.empty(0).__reduce__()[0]
-_ALLOWED = {
-    ("scipy.sparse.csr", "csr_matrix"): csr_matrix,
-    ("scipy.sparse._csr", "csr_matrix"): csr_matrix,
-    ("numpy.core.multiarray", "_reconstruct"): _reconstruct,
-    ("numpy._core.multiarray", "_reconstruct"): _reconstruct,
-    ("numpy", "ndarray"): np.ndarray,
-    ("numpy", "dtype"): np.dtype,
-    ("collections", "defaultdict"): collections.defaultdict,
-    ("__builtin__", "list"): list,
-    ("builtins", "list"): list,
-}
+
+def _empty_array(*_: object) -> np.ndarray:
+    """Stands in for NumPy's constructors, which could be made to take bytes for pointers."""
+    return np.empty(0)
+
+
+def _number_type(code: str, *_: object) -> np.dtype:
+    dtype = np.dtype(code, copy=True)
+    if dtype.kind not in "biuf":
+        raise pickle.UnpicklingError(f"it holds an array of {dtype}, which is not plain data")
+    return dtype
+
+
+def _scalar(dtype: np.dtype, data: bytes | str) -> Any:
+    return np.frombuffer(_to_bytes(data) if isinstance(data, str) else data, dtype.str)[0]
+
+
+def _to_bytes(text: str, *_: object) -> bytes:
+    """Protocol 2 has no bytes, and stores them as Latin-1 text."""
+    return text.encode("latin1")
 
 
 class AllowListUnpickler(pickle.Unpickler):
+    allowed: ClassVar[dict[str, Any]] = {
+        "scipy.sparse.csr.csr_matrix": csr_matrix,
+        "scipy.sparse._csr.csr_matrix": csr_matrix,
+        "numpy.core.multiarray._reconstruct": _empty_array,
+        "numpy._core.multiarray._reconstruct": _empty_array,
+        "numpy.core.multiarray.scalar": _scalar,
+        "numpy._core.multiarray.scalar": _scalar,
+        "numpy.ndarray": _empty_array,
+        "numpy.dtype": _number_type,
+        "_codecs.encode": _to_bytes,
+        "collections.defaultdict": collections.defaultdict,
+        "collections.OrderedDict": collections.OrderedDict,
+        "__builtin__.list": list,
+        "builtins.list": list,
+        "__builtin__.bytes": lambda: b"",  # the data of an empty array
+    }
+
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _ALLOWED:
+        if f"{module}.{name}" not in self.allowed:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not plain data")
-        return _ALLOWED[module, name]
+        return self.allowed[f"{module}.{name}"]
 
 
 def read_pickle(path: Path) -> Any:
-    try:
-        with path.open("rb") as stream:
-            return AllowListUnpickler(stream, encoding="latin1").load()
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        raise BadInput(f"cannot read {path}: {describe(error)}") from None
+    with reading(path), path.open("rb") as stream:
+        return AllowListUnpickler(stream, encoding="latin1").load()

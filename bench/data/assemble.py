@@ -1,0 +1,152 @@
+"""The checks that every reader's arrays pass on their way into a Dataset.
+
+`origin` is what a message calls the array: its file, or its name in Python.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from bench.data.dataset import UNLABELLED, Dataset, NodeSplit
+from bench.errors import BadInput
+from bench.kernels.edges import undirected_csr
+
+_CHUNK_VALUES = 1 << 22
+_RANDOM_SHARE = 0.2  # each for validation and test
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_notes(dataset: Dataset, *notes: str) -> Dataset:
+    return replace(dataset, notes=(*dataset.notes, *notes))
+
+
+def check_node_ids(origin: object, ids: np.ndarray, num_nodes: int) -> None:
+    if ids.size == 0:
+        return
+    if ids.dtype.kind not in "iu":
+        raise BadInput(f"{origin} should hold integer node ids, not {ids.dtype}")
+    for extreme in (ids.min(), ids.max()):
+        if not 0 <= extreme < num_nodes:
+            raise BadInput(f"{origin} names node {extreme}, and the nodes are 0 to {num_nodes - 1}")
+
+
+def from_edges(origin: object, sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> Dataset:
+    """A dataset that holds the graph alone, with notes on what was dropped."""
+    if num_nodes < 1:
+        raise BadInput(f"{origin} has no nodes")
+    if len(sources) != len(targets):
+        raise BadInput(f"{origin} has {len(sources):,} sources but {len(targets):,} targets")
+    if len(sources) == 0:
+        sources = targets = np.empty(0, np.int32)
+    for ends in (sources, targets):
+        check_node_ids(origin, ends, num_nodes)
+    graph = Dataset(*undirected_csr(sources, targets, num_nodes), listed_edges=len(sources))
+    loops = int(np.count_nonzero(sources == targets))
+    repeats = len(sources) - loops - graph.num_edges
+    if loops:
+        graph = with_notes(graph, f"dropped {counted(loops, 'self loop')}")
+    if repeats not in (0, graph.num_edges):  # listing both directions is no news
+        graph = with_notes(graph, f"merged {counted(repeats, 'repeated or reverse edge')}")
+    return graph
+
+
+def with_features(dataset: Dataset, origin: object, features: Any) -> Dataset:
+    """`features` is a dense or sparse matrix with a row per node."""
+    if features.ndim == 1:
+        features = features.reshape(-1, 1)
+    if features.ndim != 2 or features.dtype.kind not in "biuf" or features.shape[1] == 0:
+        raise BadInput(
+            f"{origin} should be a matrix of numbers, not {features.dtype} of shape {features.shape}"
+        )
+    if features.shape[0] != dataset.num_nodes:
+        raise BadInput(
+            f"{origin} has {counted(features.shape[0], 'row')} of features, "
+            f"and the graph has {counted(dataset.num_nodes, 'node')}"
+        )
+    with np.errstate(over="ignore"):
+        if scipy.sparse.issparse(features):
+            features = features.astype(np.float32).toarray()
+        features = np.ascontiguousarray(features, np.float32)
+    step = max(1, _CHUNK_VALUES // features.shape[1])
+    for start in range(0, len(features), step):
+        finite = np.isfinite(features[start : start + step])
+        if not finite.all():
+            row, column = np.argwhere(~finite)[0]
+            raise BadInput(
+                f"{origin} holds {features[start + row, column]} in row {start + row}, column "
+                f"{column} (counted from 0); features must be finite float32 numbers"
+            )
+    return replace(dataset, features=features)
+
+
+def with_labels(dataset: Dataset, origin: object, labels: np.ndarray) -> Dataset:
+    """A class per node, negative or NaN for none; or a row of 0s and 1s per node."""
+    if labels.ndim not in (1, 2) or len(labels) != dataset.num_nodes:
+        raise BadInput(
+            f"{origin} has labels of shape {labels.shape}, "
+            f"and the graph has {counted(dataset.num_nodes, 'node')}"
+        )
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        if not np.isin(labels, (0, 1)).all():
+            raise BadInput(f"{origin} has several labels a node, so each should be 0 or 1")
+        return replace(dataset, labels=labels.astype(np.uint8), metric="micro-f1")
+
+    labels = labels.ravel()
+    numeric = labels.dtype.kind in "biuf"
+    if numeric:
+        known = labels >= 0
+        if labels.dtype.kind == "f" and (labels[known] % 1 != 0).any():
+            raise BadInput(f"{origin} holds fractions, and labels should be classes")
+    else:
+        known = np.array([isinstance(label, str) and label != "" for label in labels.tolist()])
+    if not known.any():
+        raise BadInput(f"{origin} gives no node a label; labels are integers from 0, or text")
+    classes, numbers = np.unique(labels[known], return_inverse=True)
+    if numeric and classes[0] == 0 and classes[-1] < 2 * len(classes):
+        numbers = labels[known]  # a publisher's numbering stays, even if some class has no node
+    numbered = np.full(len(labels), UNLABELLED, np.int64)
+    numbered[known] = numbers
+    if numeric and (negative := np.count_nonzero(labels < 0)):
+        note = f"took {counted(int(negative), 'negative label')} to mean no label"
+        dataset = with_notes(dataset, note)
+    return replace(dataset, labels=numbered)
+
+
+def _labelled(dataset: Dataset) -> np.ndarray:
+    assert dataset.labels is not None
+    if dataset.labels.ndim == 2:
+        return np.ones(dataset.num_nodes, bool)
+    return dataset.labels != UNLABELLED
+
+
+def with_split(dataset: Dataset, origin: object, name: str, parts: Sequence[np.ndarray]) -> Dataset:
+    """`parts` are the ids of the training, validation and test nodes."""
+    labelled, taken = _labelled(dataset), np.zeros(dataset.num_nodes, bool)
+    split = []
+    for part, listed in zip(NodeSplit._fields, parts, strict=True):
+        check_node_ids(f"the {part} part of {origin}", listed, dataset.num_nodes)
+        nodes = np.unique(listed).astype(np.int64)
+        if taken[nodes].any():
+            raise BadInput(f"{origin} puts node {nodes[taken[nodes]][0]} in two parts of the split")
+        taken[nodes] = True
+        split.append(nodes[labelled[nodes]])
+        if len(split[-1]) == 0:
+            raise BadInput(f"{origin}: the {part} split is empty; it needs a labelled node")
+    if unlabelled := int(np.count_nonzero(taken & ~labelled)):
+        note = f"left {counted(unlabelled, 'node')} without a label out of the split"
+        dataset = with_notes(dataset, note)
+    return replace(dataset, node_splits=dataset.node_splits | {name: NodeSplit(*split)})
+
+
+def with_random_split(dataset: Dataset, origin: object) -> Dataset:
+    nodes = np.random.default_rng(0).permutation(np.flatnonzero(_labelled(dataset)))
+    held = max(1, round(_RANDOM_SHARE * len(nodes)))
+    valid, test, train = np.split(nodes, [held, 2 * held])
+    dataset = with_split(dataset, origin, "random", (train, valid, test))
+    return with_notes(dataset, "no split is given, so a seeded 60/20/20 one was made")

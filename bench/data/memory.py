@@ -1,0 +1,44 @@
+"""Refusing a graph that cannot fit, before time is spent on it."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from bench.errors import BadInput
+
+_BYTES_PER_EDGE = 24  # its two ends as read, its sort key, and both directions in the CSR
+_BYTES_PER_FEATURE = 8  # float32, as read and scaled
+_BYTES_PER_NODE = 48  # offsets, counts, a label and a place in the split
+
+
+class TooLarge(BadInput):
+    """The files may be sound, but this machine cannot hold them."""
+
+
+def machine_bytes() -> int:
+    """The machine's memory, or the limit that a container or a scheduler set, if that is less."""
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            name = "memory.limit_in_bytes" if controller else "memory.max"
+            for level in (Path(group), *Path(group).parents):
+                with suppress(OSError, ValueError):
+                    limits.append(
+                        int(Path(f"/sys/fs/cgroup/{controller}{level}/{name}").read_text())
+                    )
+    return min(limits)
+
+
+def require_memory(what: object, nodes: int, edges: int, features: int, extra: int = 0) -> None:
+    """`features` is the width of a node's row, and `extra` any other bytes."""
+    per_node = _BYTES_PER_NODE + _BYTES_PER_FEATURE * int(features)
+    needed, present = int(nodes) * per_node + int(edges) * _BYTES_PER_EDGE + extra, machine_bytes()
+    if needed > present:
+        raise TooLarge(
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory to load, "
+            f"and this machine allows {present / 1e9:,.1f} GB"
+        )
+    if nodes >= 2**31:
+        raise BadInput(f"{what} has {nodes:,} nodes, and node ids are 32-bit")

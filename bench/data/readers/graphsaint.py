@@ -1,0 +1,40 @@
+"""GraphSAINT's folders (Zeng et al. 2020). All methods are transductive, so no `adj_train`."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bench.data.assemble import check_node_ids, with_features, with_labels, with_split
+from bench.data.dataset import Dataset
+from bench.data.readers.damage import reading
+from bench.data.readers.numpy_files import read_adjacency, read_matrix
+from bench.errors import BadInput
+
+
+def read(paths: dict[str, Path]) -> Dataset:
+    features = read_matrix(paths["feats"]) if "feats" in paths else None
+    dataset = read_adjacency(paths["adj_full"], 0 if features is None else features[:1].size)
+    if features is not None:
+        dataset = with_features(dataset, paths["feats"], features)
+    labels = _read_labels(paths["class_map"], dataset.num_nodes)
+    dataset = with_labels(dataset, paths["class_map"], labels)
+    with reading(paths["role"]):
+        roles = json.loads(paths["role"].read_bytes())
+        parts = [np.array(roles[key]) for key in ("tr", "va", "te")]
+    return replace(with_split(dataset, paths["role"], "official", parts), metric="micro-f1")
+
+
+def _read_labels(path: Path, num_nodes: int) -> np.ndarray:
+    """The file maps a node's id, in any order, to its class or to a list of 0s and 1s."""
+    with reading(path):
+        classes = json.loads(path.read_bytes())
+        nodes = np.array(list(map(int, classes)), np.int64)
+        values = np.array(list(classes.values()), np.float32)
+    check_node_ids(path, nodes, num_nodes)
+    if values.ndim > 1 and len(nodes) != num_nodes:
+        raise BadInput(f"{path} has labels for {len(nodes):,} of the {num_nodes:,} nodes")
+    labels = np.full((num_nodes, *values.shape[1:]), np.nan, np.float32)
+    labels[nodes] = values
+    return labels

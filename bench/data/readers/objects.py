@@ -1,0 +1,133 @@
+"""Graphs in memory: a DGL graph, a PyG `Data`, a SciPy matrix, or a mapping of arrays.
+
+Neither DGL nor PyG is imported; their objects are known by their attributes.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from bench.data import assemble
+from bench.data.dataset import Dataset, NodeSplit
+from bench.data.memory import require_memory
+from bench.errors import BadInput, unknown
+
+_KEYS = ("name", "edges", "adjacency", "num_nodes", "features", "labels", *NodeSplit._fields)
+# What DGL's `ndata` and PyG's `Data` call each array.
+_ALIASES = {
+    "features": ("x", "feat", "feats", "feature", "features"),
+    "labels": ("y", "label", "labels"),
+    "train": ("train_mask",),
+    "valid": ("val_mask", "valid_mask"),
+    "test": ("test_mask",),
+}
+
+
+def read_object(source: Any) -> tuple[str, Dataset]:
+    """The name that the results will carry, and the dataset."""
+    given = {key: value for key, value in _as_mapping(source).items() if value is not None}
+    for key in given.keys() - _KEYS:
+        raise unknown("dataset key", str(key), _KEYS)
+    name = str(given.pop("name", "in-memory"))
+    if not re.fullmatch(r"\w[\w. -]*", name):
+        raise BadInput(f"the dataset name {name!r} names a folder; use letters, digits, - and _")
+    arrays = {key: _array(key, value) for key, value in given.items()}
+
+    dataset = _graph(arrays)
+    if "features" in arrays:
+        dataset = assemble.with_features(dataset, "`features`", arrays["features"])
+    given_parts = [part for part in NodeSplit._fields if part in arrays]
+    if "labels" not in arrays:
+        if given_parts:
+            raise BadInput("the dataset has a split of its nodes but no `labels`")
+        return name, dataset
+    labels = arrays["labels"]
+    labels = labels.toarray() if scipy.sparse.issparse(labels) else labels
+    dataset = assemble.with_labels(dataset, "`labels`", labels)
+    if not given_parts:
+        return name, assemble.with_random_split(dataset, "the dataset")
+    parts = [_node_ids(part, arrays.get(part), dataset.num_nodes) for part in NodeSplit._fields]
+    return name, assemble.with_split(dataset, "the dataset", "given", parts)
+
+
+def _as_mapping(source: Any) -> Mapping[str, Any]:
+    if scipy.sparse.issparse(source):
+        return {"adjacency": source}
+    if hasattr(source, "ndata"):
+        if not source.is_homogeneous:
+            raise BadInput("the DGL graph has several types of nodes or edges; give one of each")
+        ends, num_nodes, find = source.edges(), source.num_nodes(), source.ndata.get
+    elif getattr(source, "edge_index", None) is not None:
+        ends, num_nodes = source.edge_index, getattr(source, "num_nodes", None)
+
+        def find(name: str) -> Any:
+            return getattr(source, name, None)
+
+    elif isinstance(source, Mapping):
+        return source
+    else:
+        raise BadInput(
+            f"a {type(source).__name__} is not a dataset; give a name, a path, a DGL graph, a PyG "
+            "Data with edge_index, a SciPy matrix, or a dict of arrays"
+        )
+    arrays = {
+        key: next((value for value in map(find, names) if value is not None), None)
+        for key, names in _ALIASES.items()
+    }
+    edges = np.stack([_array("edges", end) for end in ends], axis=1)
+    return arrays | {"edges": edges, "num_nodes": num_nodes}
+
+
+def _array(key: str, value: Any) -> Any:
+    if hasattr(value, "detach"):  # a tensor: on any device, maybe sparse or in half precision
+        tensor = value.detach().cpu().to_dense()
+        return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+    try:
+        return value if scipy.sparse.issparse(value) else np.asarray(value)
+    except ValueError:
+        raise BadInput(f"the rows of `{key}` differ in length") from None
+
+
+def _graph(arrays: dict[str, Any]) -> Dataset:
+    if ("edges" in arrays) == ("adjacency" in arrays):
+        raise BadInput("the dataset needs either `edges` or `adjacency`")
+    key = "edges" if "edges" in arrays else "adjacency"
+    matrix, weighted = arrays[key], False
+    if key == "adjacency":
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise BadInput(f"`adjacency` should be a square matrix, not of shape {matrix.shape}")
+        entries = scipy.sparse.coo_array(matrix)
+        (sources, targets), num_nodes = entries.nonzero(), matrix.shape[0]
+        weighted = not np.isin(entries.data, (0, 1)).all()
+    else:
+        if scipy.sparse.issparse(matrix) or matrix.ndim != 2 or 2 not in matrix.shape:
+            raise BadInput("`edges` should have shape (E, 2) or (2, E); a matrix is `adjacency`")
+        sources, targets = matrix.T if matrix.shape[1] == 2 else matrix
+        rows = (
+            arrays[k].shape[0] for k in ("labels", "features") if k in arrays and arrays[k].ndim
+        )
+        highest = int(matrix.max(initial=0)) if matrix.dtype.kind in "iu" else 0
+        num_nodes = int(arrays.get("num_nodes", next(rows, highest + 1)))
+    features = arrays.get("features")
+    width = features.shape[1] if features is not None and features.ndim == 2 else 0
+    require_memory("the dataset", num_nodes, len(sources), width)
+    graph = assemble.from_edges(f"`{key}`", sources, targets, num_nodes)
+    return assemble.with_notes(graph, "ignored the edges' weights") if weighted else graph
+
+
+def _node_ids(part: str, nodes: np.ndarray | None, num_nodes: int) -> np.ndarray:
+    if nodes is None:
+        raise BadInput(f"the split lacks its `{part}` nodes; give all three parts, or none")
+    if nodes.ndim == 2 and nodes.shape[1] == 1:
+        nodes = nodes[:, 0]
+    if nodes.ndim != 1:
+        raise BadInput(f"`{part}` has shape {nodes.shape}; give one mask, or one list of ids")
+    # DGL keeps some masks as integers. So many ids, all 0 or 1, would make no sense.
+    if nodes.dtype == bool or (len(nodes) == num_nodes > 2 and np.isin(nodes, (0, 1)).all()):
+        if len(nodes) != num_nodes:
+            raise BadInput(f"the mask `{part}` has {len(nodes):,} entries for {num_nodes:,} nodes")
+        return np.flatnonzero(nodes)
+    return nodes

@@ -1,0 +1,124 @@
+"""The raw files of OGB's node and link sets (Hu et al. 2020), without the `ogb` package."""
+
+import gzip
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from bench.data.assemble import check_node_ids, from_edges, with_features, with_labels, with_split
+from bench.data.dataset import Dataset, EdgeSplit, NodeSplit
+from bench.data.memory import require_memory
+from bench.data.readers.damage import reading
+from bench.data.readers.torch_files import read_torch_file
+from bench.errors import BadInput
+
+_BLOCK_BYTES = 1 << 22
+# The files do not name their metric, but the split's folder tells ddi, collab and ppa apart.
+_HITS_BY_SPLIT = {"target": "hits@20", "time": "hits@50"}
+_OTHER_HITS = "hits@100"
+
+
+def read(paths: dict[str, Path]) -> Dataset:
+    num_nodes, num_edges = (
+        int(_read_exactly(paths[f"num-{what}-list"], np.int64, 1)[0, 0])
+        for what in ("node", "edge")
+    )
+    width = _width(paths["node-feat"]) if "node-feat" in paths else 0
+    # A pickled array passes through text and bytes on its way in.
+    pickled = 3 * sum(path.stat().st_size for path in paths.values() if path.suffix == ".pt")
+    require_memory(paths["edge"].parents[1], num_nodes, num_edges, width, pickled)
+
+    edges = _read_exactly(paths["edge"], np.int32, num_edges)
+    if edges.shape[1] != 2:
+        raise BadInput(f"{paths['edge']} should have two columns, and has {edges.shape[1]}")
+    dataset = from_edges(paths["edge"], edges[:, 0], edges[:, 1], num_nodes)
+    del edges
+    dataset = _with_official_split(dataset, paths)
+    if width:
+        features = _read_exactly(paths["node-feat"], np.float32, num_nodes)
+        dataset = with_features(dataset, paths["node-feat"], features)
+    return dataset
+
+
+def _with_official_split(dataset: Dataset, paths: dict[str, Path]) -> Dataset:
+    if "split_dict" in paths:
+        folder, parts = paths["split_dict"].parent, read_torch_file(paths["split_dict"])
+    else:
+        folder = paths["test"].parent
+        parts = {part: _read_part(paths[part]) for part in NodeSplit._fields if part in paths}
+    with reading(folder):
+        if isinstance(parts["test"], Mapping):
+            return _with_edge_split(dataset, folder, parts)
+        nodes = [np.asarray(parts[part]) for part in NodeSplit._fields]
+    if "node-label" not in paths:
+        raise BadInput(f"{folder.parents[1]} has a split of nodes but no raw/node-label.csv.gz")
+    labels = _read_exactly(paths["node-label"], np.float32, dataset.num_nodes)
+    return with_split(with_labels(dataset, paths["node-label"], labels), folder, "official", nodes)
+
+
+def _read_part(path: Path) -> Any:
+    if path.suffix == ".pt":
+        return read_torch_file(path)
+    return np.concatenate([np.empty((0, 1), np.int64), *_blocks(path, np.int64)])
+
+
+def _with_edge_split(dataset: Dataset, folder: Path, parts: Mapping[str, Any]) -> Dataset:
+    ranked = "target_node_neg" in parts["test"]
+    arrays = {}
+    for part in ("valid", "test"):
+        held, origin = parts[part], f"the {part} part of {folder}"
+        if ranked:
+            edges = np.stack([held["source_node"], held["target_node"]], axis=1)
+            negatives = held["target_node_neg"]
+            fits = negatives.ndim == 2 and len(negatives) == len(edges)
+        else:
+            edges, negatives = held["edge"], held["edge_neg"]
+            fits = negatives.shape[1:] == (2,)
+        if not fits or edges.shape[1:] != (2,) or edges.size == 0 or negatives.size == 0:
+            raise BadInput(
+                f"{origin} has edges of shape {edges.shape} and negatives of {negatives.shape}"
+            )
+        for name, ids in ((part, edges), (f"{part}_negatives", negatives)):
+            check_node_ids(origin, ids, dataset.num_nodes)
+            arrays[name] = np.ascontiguousarray(ids, np.int64)
+    metric = "mrr" if ranked else _HITS_BY_SPLIT.get(folder.name, _OTHER_HITS)
+    return replace(dataset, edge_split=EdgeSplit(**arrays), metric=metric)
+
+
+def _width(path: Path) -> int:
+    with reading(path), gzip.open(path) as stream:
+        line = stream.readline()
+    return line.count(b",") + 1 if line else 0
+
+
+def _blocks(path: Path, dtype: type[np.generic]) -> Iterator[np.ndarray]:
+    """A table without a header, some rows at a time, so that its text is never held whole."""
+    names = [str(column) for column in range(_width(path))]
+    if not names:
+        return
+    types = dict.fromkeys(names, pa.from_numpy_dtype(dtype))
+    missing = ["", "nan", "NaN"] if dtype is np.float32 else []
+    with reading(path), pa.input_stream(str(path), compression="gzip") as stream:
+        for batch in csv.open_csv(
+            stream,
+            csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
+            convert_options=csv.ConvertOptions(column_types=types, null_values=missing),
+        ):
+            yield np.stack([column.to_numpy(zero_copy_only=False) for column in batch.columns]).T
+
+
+def _read_exactly(path: Path, dtype: type[np.generic], rows: int) -> np.ndarray:
+    with reading(path):
+        table, filled = np.empty((rows, _width(path)), dtype), 0
+    for block in _blocks(path, dtype):
+        if filled + len(block) <= rows:
+            table[filled : filled + len(block)] = block
+        filled += len(block)
+    if filled != rows:
+        raise BadInput(f"{path} has {filled:,} rows, and should have {rows:,}")
+    return table
