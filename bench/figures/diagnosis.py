@@ -19,7 +19,7 @@ _PANELS = (
     ("empty_row_share", "(c) Share of empty rows", None),
     ("gradient_bias2", "(d) Gradient: squared bias", "gradient_floor"),
     ("sampler_variance", "(e) Gradient: sampler's variance", None),
-    ("batch_variance", "(f) Gradient: choice of nodes", None),
+    ("batch_variance", "(f) Gradient: mini-batch variance", None),
 )
 
 
@@ -53,9 +53,10 @@ def diagnosis_figure(path: Path) -> Figure:
 def _draw(
     axes: Axes, rows: pd.DataFrame, looks: dict[str, style.Look], column: str, floor: str | None
 ) -> None:
-    rows = rows.assign(value=rows[column].clip(lower=0), floor=rows[floor] if floor else 0.0)
+    rows = rows.assign(value=rows[column], floor=rows[floor] if floor else 0.0)
+    for name in ("value", "floor"):
+        rows[name] = rows[name].mask(rows[name] < _ROUNDING, 0.0)
     rows["shown"] = rows[["value", "floor"]].max(axis=1).where(rows["value"].notna())
-    rows.loc[rows["shown"] < _ROUNDING, ["value", "floor", "shown"]] = 0.0
     for (label, _), points in rows.sort_values("batch_ms").groupby(["label", "seed"], sort=False):
         look = looks[label]
         axes.plot("batch_ms", "shown", data=points, color=look.colour, linestyle=look.dashes)
@@ -76,7 +77,7 @@ def _draw(
         lowest = 10 ** math.floor(math.log10(drawn.min()))
         axes.set_yscale("symlog", linthresh=lowest, linscale=0.6)
         axes.set_ylim(0, 3 * drawn.max())
-        axes.set_ylabel("Relative to the exact value, squared", size=style.FONT_SIZE - 1)
+        axes.set_ylabel("Share of the exact value²")
     axes.grid(True)
 
 

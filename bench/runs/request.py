@@ -8,9 +8,11 @@ from typing import Any
 
 from bench.config.overrides import Overrides, flatten, read_config
 from bench.config.resolve import Layer
+from bench.config.settings import parse_params
 from bench.data.load import StoredDataset, load_dataset
 from bench.errors import BadInput
 from bench.runs.plan import check_request
+from bench.runs.slurm import SlurmOptions
 from bench.sampling.registry import Registry, discover
 
 # The key of a configuration file that holds the fingerprint of the graph that `tune` used.
@@ -32,7 +34,7 @@ class Choices:
 
     from_file: Overrides
     given: Overrides
-    slurm: Overrides
+    slurm: SlurmOptions
     tuned_on: str | None
 
     @classmethod
@@ -44,7 +46,8 @@ class Choices:
             for key in list(values)
             if key.startswith(_SLURM)
         }
-        return cls(from_file, given, slurm, from_file.pop(TUNED_ON, None))
+        options = parse_params(SlurmOptions, slurm, _SLURM)
+        return cls(from_file, given, options, from_file.pop(TUNED_ON, None))
 
     def open(
         self,

@@ -10,10 +10,9 @@ from pathlib import Path
 from shutil import which
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from bench.config.overrides import Overrides
-from bench.config.settings import Params, parse_params
+from bench.config.settings import Params
 from bench.errors import BadInput, unknown
 from bench.results.schema import RUN_COLUMNS
 from bench.runs.campaign import carry_out
@@ -28,6 +27,8 @@ _MAX_ARRAY = 1000  # what Slurm allows unless it is told otherwise
 
 class SlurmOptions(Params):
     """The `slurm:` section of a configuration. What is None is left to the cluster."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     partition: str | None = None
     account: str | None = None
@@ -46,9 +47,8 @@ class Cluster:
     placement: Placement
 
     @classmethod
-    def configure(cls, section: Overrides, device: str, threads: int | None) -> "Cluster":
+    def configure(cls, options: SlurmOptions, device: str, threads: int | None) -> "Cluster":
         """Asks nothing of this machine's hardware, as a login node need not be like the others."""
-        options = parse_params(SlurmOptions, section, "slurm.")
         if device not in ("auto", "cpu", "cuda", "cuda:0"):
             raise unknown("device for Slurm", device, ["auto", "cpu", "cuda"])
         options = options.with_defaults(gpus=int(device.startswith("cuda")), cpus=threads or 4)

@@ -10,6 +10,8 @@ from typing import Any
 from bench.config.settings import Settings
 
 Row = dict[str, Any]
+# What the seeds of one method and its settings have in common, on any machine.
+SERIES_COLUMNS = ("dataset", "fingerprint", "method", "params", "code", "sweep")
 
 
 def now() -> str:
@@ -62,8 +64,7 @@ class RunSpec:
 
     def run_id(self, placement: Placement, hardware: str) -> str:
         """Covers all that could change the result, so a stored run with this id need not repeat."""
-        keys = ("dataset", "fingerprint", "method", "params", "code", "sweep", "seed")
-        identity = [self.columns[key] for key in keys]
+        identity = [self.columns[key] for key in (*SERIES_COLUMNS, "seed")]
         identity += [placement.device.partition(":")[0], placement.threads, hardware]
         identity += [placement.concurrent_runs]
         # The prefix keeps a spreadsheet from reading the id as a number.

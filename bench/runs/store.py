@@ -2,19 +2,21 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
 from bench.runs.adoption import adopt_rows
 from bench.runs.files import as_cells, make_folder, write_atomically, write_csv
 from bench.runs.records import Records
-from bench.runs.spec import Record, Row, RunSpec
+from bench.runs.spec import SERIES_COLUMNS, Record, Row, RunSpec
 
 _ROW_ORDER = ("dataset", "task", "order", "method", "params", "seed", "run_id")
 
 
 class Store:
-    """The CSVs hold the current runs. A stale one keeps its record, and returns if its code does."""
+    """The CSVs hold current runs. A stale one keeps its record, and returns if its code does."""
 
     def __init__(self, folder: Path) -> None:
         make_folder(folder)
@@ -31,6 +33,7 @@ class Store:
             for spec in specs:
                 current |= _stamps(spec.columns)
             write_atomically(self._current_path, json.dumps(current))
+            self._relabel(specs)
             if stale := self._write_tables():
                 notices.append(
                     f"{stale} stored runs are of an earlier graph or earlier code, "
@@ -42,6 +45,19 @@ class Store:
         self.records.put(record)
         with self.records.lock("tables"):
             self._write_tables()
+
+    def _relabel(self, specs: Sequence[RunSpec]) -> None:
+        """The same values may have come from elsewhere last time, and all seeds should agree."""
+        series = itemgetter(*SERIES_COLUMNS)
+        sources = {series(spec.columns): spec.columns["settings_source"] for spec in specs}
+        for record in self.records.all():
+            source = sources.get(series(record.run))
+            if source not in (None, record.run["settings_source"]) and not record.adopted:
+                with self.records.claim(record.run["run_id"]) as claimed:
+                    if claimed and (latest := self.records.get(record.run["run_id"])):
+                        self.records.put(
+                            replace(latest, run=latest.run | {"settings_source": source})
+                        )
 
     def _read_current(self) -> dict[str, str]:
         return json.loads(self._current_path.read_bytes()) if self._current_path.exists() else {}
@@ -59,7 +75,7 @@ class Store:
 
 
 def _stamps(run: Row) -> dict[str, str]:
-    """What all rows of a dataset must agree on. `code` ends with the hash of the method's source."""
+    """What all rows of a dataset must agree on. `code` ends with the method's own hash."""
     harness, _, source = str(run["code"]).rpartition("-")
     return {
         f"graph {run['dataset']}": run["fingerprint"],

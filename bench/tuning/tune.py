@@ -89,7 +89,7 @@ def _as_config(tuner: Tuner, best: dict[str, Trial]) -> str:
 
 def _line(key: str, value: Any) -> str:
     """Scalars are read back as text, so they need quotes only where the syntax does."""
-    text = parse_yaml(json.dumps({key: value}), key)
+    text = parse_yaml(json.dumps({key: value}, ensure_ascii=False), key)
     return yaml.dump(text, Dumper=_Untyped, default_flow_style=True, width=10**6).strip()[1:-1]
 
 

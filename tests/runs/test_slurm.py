@@ -1,0 +1,58 @@
+"""On a real one-node Slurm, which only runs if YOSO_BENCH_TEST_SLURM is set."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+import bench
+from bench.runs.machine import describe_hardware
+from bench.runs.slurm import Cluster, SlurmOptions
+from support.campaigns import Campaign, wait_until
+
+SCRIPT = Path(__file__).parents[2] / "scripts" / "local-slurm.sh"
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    if not os.environ.get("YOSO_BENCH_TEST_SLURM"):
+        pytest.skip("set YOSO_BENCH_TEST_SLURM=1 to start a Slurm (needs slurm-wlm and munge)")
+    # munge wants a folder that all may enter, which pytest's are not.
+    with TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        subprocess.run([SCRIPT, "start", folder], check=True)
+        monkeypatch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+        try:
+            yield
+        finally:
+            subprocess.run([SCRIPT, "stop", folder], check=True)
+
+
+def test_a_cancelled_job_is_resumed(cluster, tmp_path):
+    campaign = Campaign(tmp_path)
+    campaign.settings |= {"slurm": {"partition": "local", "time": 5, "parallel": 1}}
+    with pytest.raises(bench.BadInput, match=r"Slurm refused.*partition"):
+        campaign.run(executor="slurm", settings={"slurm": {"partition": "absent"}})
+
+    (tmp_path / "hang1").touch()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(campaign.run, seeds=2, executor="slurm")
+        wait_until(lambda: (tmp_path / "hanging").exists() or first.done())
+        subprocess.run(["scancel", "--partition=local"], check=True)
+    assert list(first.result()["status"]) == ["ok", "failed"]
+
+    (tmp_path / "hang1").unlink()
+    campaign.run(seeds=2, executor="slurm")
+    assert campaign.trained == [0, 1, 1]
+    assert campaign.column("status") == ["ok", "ok"]
+    assert set(campaign.column("hardware")) == {describe_hardware("cpu")}
+
+
+def test_a_login_node_needs_neither_the_gpu_nor_the_cores(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    monkeypatch.setattr("bench.runs.slurm.which", lambda name: name)
+    placement = Cluster.configure(SlurmOptions(gpus=1, cpus=512), "auto", None).placement
+    assert (placement.device, placement.threads) == ("cuda:0", 512)

@@ -1,0 +1,106 @@
+"""What runs again, and which rows the CSVs hold."""
+
+import shutil
+
+import pytest
+
+import bench
+from support.campaigns import Campaign, read_rows
+
+
+@pytest.fixture
+def campaign(tmp_path):
+    return Campaign(tmp_path)
+
+
+def write_ring(folder, size):
+    folder.mkdir(exist_ok=True)
+    edges = "".join(f"{node},{(node + 1) % size}\n" for node in range(size))
+    (folder / "edges.csv").write_text(f"source,target\n{edges}")
+    nodes = "".join(f"{node},{node % 2},{node % 2},1\n" for node in range(size))
+    (folder / "nodes.csv").write_text(f"id,label,a,b\n{nodes}")
+    return folder
+
+
+def edit(plugin):
+    plugin.write_text(plugin.read_text() + "# edited\n")
+
+
+def test_only_what_is_missing_runs_unless_forced(campaign):
+    campaign.run()
+    campaign.run(seeds=2)
+    assert campaign.trained == [0, 1]
+    campaign.run(force=True)
+    assert campaign.trained == [0, 1, 0]
+    assert campaign.column("seed") == ["0", "1"]
+    campaign.run(settings={"lr": 0.5})
+    assert campaign.trained == [0, 1, 0, 0]
+    assert len(set(campaign.column("run_id"))) == 3
+
+
+def test_rows_of_earlier_source_leave_the_tables_and_can_return(campaign, capsys):
+    source = campaign.plugin.read_text()
+    campaign.run(methods=["graphsage"])
+    campaign.run(seeds=2)
+    before = campaign.column("run_id")
+    edit(campaign.plugin)
+    (new,) = campaign.run()["run_id"]
+    assert campaign.column("run_id") == campaign.column("run_id", "epochs.csv") == [before[0], new]
+    assert "2 stored runs are of an earlier" in capsys.readouterr().err
+
+    campaign.plugin.write_text(source)
+    campaign.run()
+    assert campaign.column("run_id") == before
+    assert campaign.trained == [0, 1, 0]
+
+
+def test_a_new_version_makes_every_method_stale(campaign, monkeypatch):
+    campaign.run(methods=["graphsage", "probe"])
+    monkeypatch.setattr("bench.runs.plan.VERSION", "99.0")
+    campaign.run()
+    assert [code.split("-")[0] for code in campaign.column("code")] == ["99.0"]
+    assert len(list((campaign.out / "runs").glob("r*.json"))) == 3
+
+
+def test_a_changed_graph_replaces_its_rows_and_no_other_graphs(campaign, tmp_path):
+    campaign.run()
+    (old,) = campaign.run(write_ring(tmp_path / "=ring", 40))["fingerprint"]
+    (new,) = campaign.run(write_ring(tmp_path / "=ring", 42))["fingerprint"]
+    assert campaign.column("dataset") == ["'=ring", "demo"]  # not a formula in a spreadsheet
+    assert campaign.column("fingerprint")[0] == new != old
+
+
+def test_rows_without_records_are_kept_until_they_are_replaced(campaign, monkeypatch):
+    campaign.run(methods=["graphsage", "probe"])
+    before = {name: read_rows(campaign.out / name) for name in ("runs.csv", "epochs.csv")}
+    shutil.rmtree(campaign.out / "runs")
+    campaign.run(seeds=2)
+    assert campaign.trained == [0, 1]
+    for name, rows in before.items():
+        after = read_rows(campaign.out / name)
+        assert len(after) == 3
+        for row, kept in zip(rows, after, strict=False):
+            assert numbers(kept) == numbers(row)
+
+    monkeypatch.setattr("bench.runs.plan.VERSION", "99.0")
+    (new,) = campaign.run()["run_id"]
+    assert campaign.column("run_id") == [before["runs.csv"][0]["run_id"], new]
+
+
+def numbers(row):
+    def number(cell):
+        try:
+            return round(float(cell), 9)
+        except ValueError:
+            return cell
+
+    return {key: number(cell) for key, cell in row.items()}
+
+
+def test_somebody_elses_runs_csv_is_not_overwritten(campaign):
+    campaign.out.mkdir()
+    (campaign.out / "runs.csv").write_text("day,km\nMonday,5\n")
+    with pytest.raises(bench.BadInput, match="move it away"):
+        campaign.run()
+    assert (campaign.out / "runs.csv").read_text() == "day,km\nMonday,5\n"
+    assert campaign.trained == []

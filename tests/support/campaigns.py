@@ -1,0 +1,71 @@
+"""Campaigns of the probe plug-in, in the test's process or in their own."""
+
+import csv
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import bench
+from bench.cli.main import main
+
+QUICK = {"epochs": 1, "max_steps": 1, "hidden": 8}
+
+
+def assignments(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+def read_rows(path):
+    with path.open(newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def yoso_bench(*words):
+    """The program's exit status, from a call in this process."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.setattr(sys, "argv", ["yoso-bench", *map(str, words)])
+        main()
+    return stop.value.code or 0
+
+
+class Campaign:
+    def __init__(self, folder):
+        self.folder, self.out = folder, folder / "out"
+        self.plugin = Path(shutil.copy(Path(__file__).with_name("probe.py"), folder))
+        self.settings = QUICK | {"probe.folder": str(folder)}
+        (folder / "log").touch()
+
+    def run(self, dataset="demo", settings=None, **options):
+        usual = {"methods": ["probe"], "seeds": 1, "threads": 1, "device": "cpu", "out": self.out}
+        settings = self.settings | (settings or {})
+        return bench.run(dataset, settings=settings, plugins=[self.plugin], **usual | options)
+
+    def words(self, command, *more):
+        usual = ["--methods", "probe", "--plugin", self.plugin, "--threads", 1, "--out", self.out]
+        words = [command, *usual, "--device", "cpu", *assignments(self.settings), *more]
+        return list(map(str, words))
+
+    def start(self, *more):
+        """In a process group of its own, as a shell starts a command."""
+        command = [sys.executable, "-m", "bench", *self.words("run", *more)]
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, **pipes, text=True, process_group=0)
+
+    @property
+    def trained(self):
+        """The seed of each run that was started."""
+        return [int(seed) for seed in (self.folder / "log").read_text().split()]
+
+    def column(self, name, table="runs.csv"):
+        return [row[name] for row in read_rows(self.out / table)]
