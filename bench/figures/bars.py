@@ -24,7 +24,7 @@ PHASES: dict[str, dict[str, Any]] = {
 ROW_HEIGHT = 0.175  # inches
 LABEL_WIDTH = 26  # characters
 _EDGE: dict[str, Any] = {"edgecolor": "white", "linewidth": 0}
-_CUT_ABOVE = 6  # times the median bar
+_FEWEST_ROWS = 4  # fewer bars do not grow thicker to fill the panel
 
 
 def add_phase_legend(figure: Figure) -> None:
@@ -34,7 +34,7 @@ def add_phase_legend(figure: Figure) -> None:
 
 def bars_height(members: Sequence[Series]) -> float:
     lines = max(_label(series).count("\n") + 1 for series in members)
-    return len(members) * max(ROW_HEIGHT, 0.125 * lines)
+    return max(len(members), _FEWEST_ROWS) * max(ROW_HEIGHT, 0.125 * lines)
 
 
 def cut_note(groups: Sequence[Sequence[Series]]) -> str:
@@ -42,15 +42,15 @@ def cut_note(groups: Sequence[Sequence[Series]]) -> str:
     return " A broken bar is too long for its axis and keeps its proportions." * any_cut
 
 
-def longest_whole(members: Sequence[Series]) -> float:
-    """The longest bar drawn to scale. One far longer would flatten the others, so it is cut."""
+def longest_whole(members: Sequence[Series], cut_above: float = 6) -> float:
+    """The longest bar drawn to scale. One over `cut_above` medians would flatten the others."""
     finished = [series for series in members if series.finished]
     samplers = [series for series in finished if series.role != "control"] or finished
     if not finished:
         return 1.0
     typical = statistics.median_low(series.mean("total_s") for series in samplers)
     totals = (series.mean("total_s") for series in finished)
-    return max(total for total in totals if total <= _CUT_ABOVE * typical) or 1.0
+    return max(total for total in totals if total <= cut_above * typical) or 1.0
 
 
 def draw_stacks(axes: Axes, members: Sequence[Series], whole: float, upright: bool) -> list[float]:
@@ -85,7 +85,7 @@ def draw_breakdown(
     """A row for each series with its total and sampling share, and its marker if given a `key`."""
     whole = longest_whole(members)
     ends = draw_stacks(axes, members, whole, upright=False)
-    axes.set(xlim=(0, 1.02 * max(*ends, whole)), ylim=(len(members) - 0.4, -0.6))
+    axes.set(xlim=(0, 1.02 * max(*ends, whole)), ylim=(max(len(members), _FEWEST_ROWS) - 0.4, -0.6))
     axes.set_xlabel("Total training time (s)")
     axes.locator_params(axis="x", nbins=4)
     axes.set_yticks(range(len(members)), [_label(series) for series in members])

@@ -13,7 +13,7 @@ def figure2(results: Source) -> Figure:
     comparisons = as_results(results).comparisons
     columns = min(2, len(comparisons))
     rows = [comparisons[start : start + columns] for start in range(0, len(comparisons), columns)]
-    heights = [max(bars.bars_height(each.series) for each in row) + 0.9 for row in rows]
+    heights = [max(bars.bars_height(each.series) for each in row) + 1 for row in rows]
     with style.new_figure(sum(heights) + 0.55) as figure:
         panels = figure.subfigures(len(rows), columns, squeeze=False, height_ratios=heights)
         for panel, comparison in zip(panels.flat, comparisons, strict=False):

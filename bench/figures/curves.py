@@ -38,7 +38,7 @@ def figure3(results: Source) -> Figure:
         style.add_note(
             figure,
             f"{wording.machine_note(comparisons)} {wording.seeds_note(comparisons)} Time includes "
-            "preparation. A curve spans what all of its seeds ran, as they stop at different epochs.",
+            "preparation. A curve ends where the first of its seeds stopped.",
         )
         freeze(figure)
     return figure
@@ -76,7 +76,7 @@ def _draw_row(
             peaks.append(scores.mean(axis=0).max())
             starts.append(scores.mean(axis=0).min())
     left.set(title="(a) Training loss", xlabel="Epoch", ylabel="Task loss")
-    left.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    left.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     left.set_ylim(bottom=max(0, left.get_ylim()[0]))
     right.set(title="(b) Validation score", xlabel="Training time (s, log scale)", xscale="log")
     right.set_ylabel(style.plain(f"Validation {comparison.metric}"))

@@ -50,7 +50,7 @@ def label_points(
         others = np.delete(taken[: len(centres)], index, axis=0)
         unclear = _overlaps(boxes + np.array([-3, -3, 3, 3]), others).any(axis=1)
         # Crossing a name is worse than crossing a marker, which a cluster makes unavoidable.
-        crossings = crossed @ np.where(np.arange(len(taken)) < len(centres), 10, 60)
+        crossings = crossed @ np.where(np.arange(len(taken)) < len(centres), 18, 60)
         cost = distances + crossings + 60 * covers_line + 8 * unclear
         best = np.argmin(np.where(free, cost + 2 * np.abs(directions[:, 1]), np.inf))
         text.set_position(tuple(middles[best] - centres[index]))

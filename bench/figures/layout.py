@@ -21,6 +21,5 @@ def freeze(figure: Figure) -> None:
     """Lay the figure out once, so that labels placed by position stay clear of each other."""
     engine = figure.get_layout_engine()
     assert engine is not None
-    for _ in range(2):  # the first pass resizes the axes, which changes their ticks
-        engine.execute(figure)
+    engine.execute(figure)
     figure.set_layout_engine("none")

@@ -4,8 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bench.figures.style import FONT_SIZE, GREY
-
 _LOWER_PART = 0.22  # of the axis, for the stragglers
 
 
@@ -20,7 +18,7 @@ def scale_scores(axes: Axes, scores: np.ndarray, spreads: np.ndarray) -> None:
         if close_top - knee < (top - bottom) / 3 and ranked[count - 1] < knee:
             _compress_below(axes, bottom, knee, close_top)
             return
-    axes.set_yticks(_ticks(bottom, top, 6))
+    axes.set_yticks(_ticks(bottom, top, 8))
     axes.set_ylim(bottom, top)
 
 
@@ -32,11 +30,10 @@ def _compress_below(axes: Axes, bottom: float, knee: float, top: float) -> None:
 
     axes.set_yscale("function", functions=(lambda y: bend(y, slope), lambda y: bend(y, 1 / slope)))
     lower = _ticks(bottom, knee - 0.25 * (knee - bottom), 2)
-    axes.set_yticks([*lower, *_ticks(knee, top, 5)])
+    axes.set_yticks([*lower, *_ticks(knee, top, 7)])
     axes.set_ylim(bottom, top)
     axes.axhspan(bottom, knee, color="#F1F1F1", linewidth=0, zorder=0)
-    note = axes.text(0.015, 0.01, "compressed scale", transform=axes.transAxes, va="bottom")
-    note.set(size=FONT_SIZE - 1.5, color=GREY, style="italic")
+    axes.set_ylabel(f"{axes.get_ylabel()} (compressed where shaded)")
 
 
 def _padded(low: float, high: float) -> tuple[float, float]:

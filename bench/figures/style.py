@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
@@ -26,6 +28,7 @@ _COLOURS = ("#332288", "#88CCEE", "#117733", "#DDCC77", "#AA4499", "#44AA99", "#
 _COLOURS += ("#999933", "#CC6677")
 _MARKERS = "os^vDP<>Xph"
 _DASHES = ("-", (0, (4, 1.5)), (0, (5, 1, 1, 1)), (0, (2, 1)))
+_DOTS = (0, (1, 1.2))
 _PROPOSED = "#EE5500"
 _CONTROLS = ("#000000", "#666666", "#999999")
 
@@ -72,19 +75,19 @@ class Look:
 
 
 def looks(methods: Iterable[tuple[str, str]]) -> dict[str, Look]:
-    """A look for each (label, role): an orange star if proposed, hollow and grey if a control."""
+    """A look for each (label, role): a star if proposed, hollow and grey if a control."""
     found: dict[str, Look] = {}
-    controls = others = 0
+    counts: Counter[str] = Counter()
     for label, role in dict(methods).items():
-        if role == "proposed" and not any(look.marker == "*" for look in found.values()):
-            found[label] = Look(_PROPOSED, "*")
-        elif role == "control":
-            colour, marker = _cycle(_CONTROLS, controls), _cycle(_MARKERS, controls)
-            found[label] = Look(colour, marker, (0, (1, 1.2)), hollow=True)
-            controls += 1
+        kind = role if role in ("proposed", "control") else "other"
+        index, dashes = counts[kind], _cycle(_DASHES, counts[kind])
+        counts[kind] += 1
+        if kind == "proposed":
+            found[label] = Look(_cycle((_PROPOSED, *_COLOURS), index), "*", dashes)
+        elif kind == "control":
+            found[label] = Look(_cycle(_CONTROLS, index), _cycle(_MARKERS, index), _DOTS, True)
         else:
-            found[label] = Look(*(_cycle(each, others) for each in (_COLOURS, _MARKERS, _DASHES)))
-            others += 1
+            found[label] = Look(_cycle(_COLOURS, index), _cycle(_MARKERS, index), dashes)
     return found
 
 
@@ -99,6 +102,11 @@ def plain(text: str, width: int | None = None) -> str:
 
 
 class _Figure(Figure):
+    def draw(self, renderer: RendererBase) -> None:
+        """Ticks are chosen when drawn, and must be those that the layout made room for."""
+        with matplotlib.rc_context(_RC):
+            super().draw(renderer)
+
     def _repr_png_(self) -> bytes:
         """Notebooks show it without pyplot, whose global state and backend we leave alone."""
         return as_png(self, dpi=130)
@@ -144,7 +152,7 @@ def label_log_axis(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def as_png(figure: Figure, dpi: int = 200) -> bytes:
+def as_png(figure: Figure, dpi: int = 170) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=dpi)
     return image.getvalue()

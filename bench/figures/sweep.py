@@ -33,16 +33,20 @@ def figure4(results: Source) -> Figure:
     with style.new_figure(_ROW_HEIGHT * len(rows) + 0.55) as figure:
         panels = figure.subfigures(len(rows), squeeze=False)[:, 0]
         for panel, row in zip(panels, rows, strict=True):
+            group = groups[row[0].comparison]
+            columns = min(len(group), _MOST_COLUMNS)
             style.add_heading(panel, row[0].comparison.title)
             # Lines of one method share their scales, so that its modes can be compared by eye.
             one_method = len({line.points[0].method for line in row}) == 1
             grid = panel.subplots(
-                2, len(row), sharex="col", sharey="row" if one_method else False, squeeze=False
+                2, columns, sharex="col", sharey="row" if one_method else False, squeeze=False
             )
-            for line, (above, below) in zip(row, grid.T, strict=True):
-                _draw_scores(above, line, 110 // len(row))
+            for line, (above, below) in zip(row, grid.T, strict=False):
+                _draw_scores(above, line, 100 // columns)
                 peers = row if one_method else [line]
-                _draw_times(below, line, [s for peer in peers for s in peer.points], len(row))
+                _draw_times(below, line, [s for peer in peers for s in peer.points], columns)
+            for unused in grid[:, len(row) :].flat:
+                unused.set_visible(False)
             grid[0, 0].set_ylabel(style.plain(f"Test {row[0].comparison.metric}"))
             grid[1, 0].set_ylabel("Total training time (s)")
         bars.add_phase_legend(figure)
@@ -63,7 +67,7 @@ def _draw_scores(axes: Axes, line: Line, width: int) -> None:
 
 
 def _draw_times(axes: Axes, line: Line, peers: list[Series], columns: int) -> None:
-    ends = bars.draw_stacks(axes, line.points, bars.longest_whole(peers), upright=True)
+    ends = bars.draw_stacks(axes, line.points, bars.longest_whole(peers, 20), upright=True)
     room = 100 // columns // len(line.points)  # characters for each bar
     for place, (series, end) in enumerate(zip(line.points, ends, strict=True)):
         total = wording.number(series.mean("total_s")) if series.finished else ""

@@ -56,15 +56,16 @@ def contests(comparison: Comparison) -> list[Contest]:
     """One for each variant of the paper's method. Of a rival's variants, validation picks one."""
 
     def rivals(like: Series | None) -> list[Series]:
+        def rank(series: Series) -> tuple[bool, float]:
+            current = like is None or _harness(series) == _harness(like)
+            return current, series.mean("valid_score") if series.finished else -1
+
         chosen: dict[str, Series] = {}
         for series in comparison.series:
             fair = like is None or series.shared_settings == like.shared_settings
             if fair and series.method != paper()["method"]:
                 chosen[series.method] = max(chosen.get(series.method, series), series, key=rank)
         return list(chosen.values())
-
-    def rank(series: Series) -> float:
-        return series.mean("valid_score") if series.finished else -1
 
     own = [series for series in comparison.series if series.method == paper()["method"]]
     variants: Sequence[Series | None] = own or [None]
@@ -117,6 +118,11 @@ def mean_cut(series: Series, baselines: list[Series], column: str) -> float:
 
 def spell_cut(cut: float) -> str:
     return f"{wording.percent(abs(cut))} {'more' if cut < 0 else 'less'}"
+
+
+def _harness(series: Series) -> str:
+    """`code` without its last part, which is the method's own."""
+    return series.first["code"].rpartition("-")[0]
 
 
 def _time_cut(contest: Contest, kind: str, column: str, published: float) -> Claim:

@@ -85,8 +85,9 @@ def _numbers(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Series:
     if decimal_comma:
         refuse(path, cells, text.str.contains(".", regex=False), "has a point among decimal commas")
         text = text.str.replace(",", ".")
-    numbers = pd.to_numeric(text, errors="coerce").astype(float)
-    refuse(path, cells, (text != "") & ~np.isfinite(numbers), "is not a plain number")
+    unreadable = ~np.isfinite(pd.to_numeric(text, errors="coerce").astype(float))
+    refuse(path, cells, (text != "") & unreadable, "is not a plain number")
+    numbers = text.replace("", "nan").astype(float)  # exact, which to_numeric is not
     if cells.name in SCORE_COLUMNS:
         refuse(path, cells, (numbers < 0) | (numbers > 1), "should be a fraction from 0 to 1")
     return numbers

@@ -55,6 +55,12 @@ class Series:
         return {k: v for k, v in self.settings.items() if "." not in k and k not in own}
 
     @property
+    def swept(self) -> list[str]:
+        """The swept keys as `settings` has them, where a method's `NAME.lr` is plain `lr`."""
+        keys = filter(None, self.first["sweep"].split(","))
+        return [key if key in self.settings else key.rpartition(".")[2] for key in keys]
+
+    @property
     def source(self) -> str:
         return ", ".join(self.runs["settings_source"].unique())
 
@@ -224,7 +230,7 @@ def _name_variants(members: list[Series]) -> None:
 
 def _telling_keys(siblings: list[Series]) -> list[str]:
     """As few settings as tell the siblings apart, so one that follows another is not named."""
-    swept = {key for series in siblings for key in series.first["sweep"].split(",")}
+    swept = {key for series in siblings for key in series.swept}
     candidates = differing([series.settings for series in siblings])
     keys: list[str] = []
 

@@ -13,7 +13,7 @@ sampling_share: [0.357, 0.64]
 scores:
   - dataset: ogbn-arxiv
     task: node
-    split: time
+    split: official
     metric: accuracy
     note: The paper's text gives 0.71 for YOSO.
     methods:
@@ -21,7 +21,7 @@ scores:
        cluster-gcn: 0.653, graphsaint-edge: 0.702, graphsaint-rw: 0.701, yoso: 0.72}
   - dataset: reddit-saint
     task: node
-    split: public
+    split: official
     metric: micro-f1
     note: Our runs are transductive; Reddit is usually trained inductively.
     methods:
@@ -29,21 +29,21 @@ scores:
        cluster-gcn: 0.966, graphsaint-edge: 0.967, graphsaint-rw: 0.967, yoso: 0.967}
   - dataset: ogbn-products
     task: node
-    split: sales_ranking
+    split: official
     metric: accuracy
     methods:
       {graphsage: 0.772, vr-gcn: 0.699, fastgcn: 0.404, as-gcn: 0.51, ladies: 0.501,
        cluster-gcn: 0.769, graphsaint-edge: 0.792, graphsaint-rw: 0.783, yoso: 0.787}
   - dataset: ogbl-ppa
     task: link
-    split: throughput
+    split: official
     metric: hits@100
     methods:
       {graphsage: 0.1704, vr-gcn: 0.1704, fastgcn: 0.1088, as-gcn: 0.1245, ladies: 0.1131,
        cluster-gcn: 0.2053, graphsaint-edge: 0.2143, graphsaint-rw: 0.2263, yoso: 0.2238}
   - dataset: ogbl-citation2
     task: link
-    split: time
+    split: official
     metric: mrr
     methods:
       {graphsage: 0.8054, vr-gcn: 0.7967, fastgcn: 0.6555, as-gcn: 0.6593, ladies: 0.6693,

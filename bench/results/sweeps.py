@@ -33,27 +33,26 @@ def sweep_lines(results: Results, along: str | None = None) -> list[Line]:
     swept = results.runs[results.runs["sweep"] != ""]
     for keys, runs in swept.groupby("sweep"):
         # A sweep of the split is one line; two tasks have no metric in common and stay apart.
-        names = keys.split(",")
-        if along is not None and along not in names:
-            continue
-        for comparison in compare(
-            runs, results.runs, across=["split"] if names == ["split"] else []
-        ):
+        for comparison in compare(runs, results.runs, across=["split"] if keys == "split" else []):
             for method in dict.fromkeys(series.method for series in comparison.series):
                 members = [series for series in comparison.series if series.method == method]
-                lines += _lines(comparison, members, names, along)
+                if along is None or along in members[0].swept:
+                    lines += _lines(comparison, members, along)
     return lines
 
 
 def detail(series: Series, name: str) -> np.ndarray:
     """What the method reported under `name`, with a row for each seed that did."""
     details = (json.loads(text or "{}") for text in series.ok["details"])
-    return np.array([each[name] for each in details if each.get(name) is not None], dtype=float)
+    reported = [each[name] for each in details if each.get(name) is not None]
+    try:
+        return np.array(reported, dtype=float)
+    except (TypeError, ValueError):  # a user's method may mean something else by the name
+        return np.empty(0)
 
 
-def _lines(
-    comparison: Comparison, members: list[Series], swept: list[str], along: str | None
-) -> list[Line]:
+def _lines(comparison: Comparison, members: list[Series], along: str | None) -> list[Line]:
+    swept = members[0].swept
     key = along or max(swept, key=lambda name: len({s.settings.get(name) for s in members}))
     shared = differing([s.shared_settings | {"code": s.settings["code"]} for s in members])
     fixed = [name for name in dict.fromkeys([*swept, *shared]) if name != key]

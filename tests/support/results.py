@@ -3,10 +3,13 @@
 import csv
 import hashlib
 import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from bench.results.cells import protect
+from bench.results.read import read_results
 from bench.results.schema import EPOCH_COLUMNS, PHASE_COLUMNS, RUN_COLUMNS
 
 METHODS = {
@@ -97,6 +100,11 @@ def write_folder(folder, records):
             writer.writerow(columns)
             writer.writerows([protect(row.get(column)) for column in columns] for row in rows)
     return folder
+
+
+def as_read(records):
+    with TemporaryDirectory() as folder:
+        return read_results(write_folder(Path(folder), records))
 
 
 def crowded_field(seeds=3, methods=tuple(METHODS), salt=0, **columns):

@@ -1,0 +1,140 @@
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.text import Text
+
+from bench.errors import BadInput
+from bench.figures.breakdown import figure2
+from bench.figures.curves import figure3, loss_curve, score_curve
+from bench.figures.reconstruction import figure5
+from bench.figures.style import looks
+from bench.figures.sweep import figure4
+from bench.figures.tradeoff import figure1
+from support.results import GPU, METHODS, as_read, crowded_field, made_up_run, size_sweep
+
+FIGURES = (figure1, figure2, figure3, figure4, figure5)
+NAME = r"_my $\frac$ sampler"
+
+
+def drawn_texts(figure):
+    """The text and box of all that a reader sees."""
+    found, draw = [], Text.draw
+
+    def record(text, renderer):
+        draw(text, renderer)
+        if text.get_visible() and text.get_text():
+            found.append((text.get_text(), Text.get_window_extent(text, renderer)))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Text, "draw", record)
+        figure.draw_without_rendering()
+    return found
+
+
+def words(figure):
+    return " ".join(" ".join(text for text, _ in drawn_texts(figure)).split())
+
+
+@pytest.fixture(scope="module")
+def hard_case():
+    """Sixteen close methods with a straggler, one 100 times as slow, failures and an odd name."""
+    marks = {"synthetic": True, "random_features": True}
+    records = crowded_field(**marks) + size_sweep([0.7, 0.8, 0.85, 0.86], [4, 3, 2, 1], **marks)
+    records += [made_up_run(NAME, **marks), made_up_run("ladies", 3, status="oom", **marks)]
+    records += [made_up_run("broken", status="diverged", **marks)]
+    records += size_sweep([0] * 5, [0] * 5, seeds=1, status="timeout", **marks)[-2:]
+    results = as_read(records)
+    return {draw: draw(results) for draw in FIGURES}
+
+
+@pytest.mark.parametrize("draw", FIGURES)
+def test_no_text_covers_another_or_leaves_the_page(hard_case, draw):
+    figure = hard_case[draw]
+    texts = drawn_texts(figure)
+    assert len(texts) > 20
+    for (first, box), (second, other) in combinations(texts, 2):
+        assert not box.padded(-0.5).overlaps(other.padded(-0.5)), (first, second)
+    for text, box in texts:
+        assert all(figure.bbox.padded(1).contains(*corner) for corner in box.corners()), text
+
+
+@pytest.mark.parametrize("draw", FIGURES)
+def test_every_figure_carries_its_caveats_and_failures(hard_case, draw):
+    text = words(hard_case[draw])
+    expected = ["synthetic", "random features", "Some CPU", "serial, no prefetch"]
+    if draw in (figure1, figure2, figure4):
+        expected.append("Mem2GPU is the gather alone")
+    if draw in (figure4, figure5):
+        expected.append("timeout")
+    else:
+        expected += ["LADIES (1 of 4 oom)", "diverged", NAME.replace("$", r"\$")]
+    assert [phrase for phrase in expected if phrase not in text] == []
+
+
+def test_figure1_names_every_point_and_marks_the_front(hard_case):
+    assert len(hard_case[figure1].axes[0].texts) == len(METHODS) + 1
+    points = {"graphsage": (0.9, 8), "ladies": (0.7, 4), "yoso": (0.8, 2)}
+    records = [made_up_run(m, 0, s, (0, 0, 0, t), curve=[s, 0]) for m, (s, t) in points.items()]
+    names = figure1(as_read(records)).axes[0].texts
+    assert {text.get_text(): (text.xy, text.get_fontweight()) for text in names} == {
+        "GraphSAGE": ((4, 0.9), "bold"),
+        "LADIES": ((2, 0.7), "normal"),
+        "YOSO": ((1, 0.8), "bold"),
+    }
+
+
+def test_bars_are_the_mean_phases_and_a_far_longer_one_keeps_its_proportions():
+    records = [made_up_run(seed=s, phases=(1, 2, 3, 3 + 2 * s), **GPU) for s in (0, 1)]
+    figure = figure2(as_read([*records, made_up_run("yoso", phases=(500, 0, 250, 250), **GPU)]))
+    bars = figure.axes[0].patches
+    assert [(bar.get_x(), bar.get_width()) for bar in bars[::2]] == [(0, 1), (1, 2), (3, 3), (6, 4)]
+    assert [bar.get_width() for bar in bars[1::2]] == pytest.approx([6, 0, 3, 3])
+    assert bars[0].get_hatch()
+    assert bars[0].get_facecolor() == bars[2].get_facecolor()
+    text = words(figure)
+    assert all(phrase in text for phrase in ("10.0 30%", "1,000 50%", "A broken bar"))
+    assert "gather alone" not in text
+
+
+def test_curves_span_what_every_seed_ran():
+    columns = ["epoch", "loss", "total_s", "valid_score"]
+    first = pd.DataFrame([[1, 4, 1, 0.2], [2, 2, 3, 0.6], [3, 1, 5, 0.8]], columns=columns)
+    second = pd.DataFrame([[1, 6, 2, 0.1], [2, 3, 4, 0.5]], columns=columns)
+    epochs, losses = loss_curve([first, second])
+    assert (epochs.tolist(), losses.tolist()) == ([1, 2], [[4, 2], [6, 3]])
+    times, scores = score_curve([first, second])
+    assert times.tolist() == [2, 3, 4]
+    np.testing.assert_allclose(scores, [[0.4, 0.6, 0.7], [0.1, 0.3, 0.5]])
+
+
+def test_figure4_draws_a_sweep_of_any_setting():
+    records = [
+        made_up_run(score=score, settings={"graphsage.fanouts": fanouts}, sweep="graphsage.fanouts")
+        for score, fanouts in ((0.8, [25, 10]), (0.6, [5, 5]))
+    ]
+    above, below = figure4(as_read(records)).axes
+    assert list(above.lines[0].get_ydata()) == [0.6, 0.8]
+    assert [label.get_text() for label in below.get_xticklabels()] == ["5,5", "25,10"]
+
+
+def test_figure5_has_one_colour_scale(hard_case):
+    meshes = [axes.collections[0] for axes in hard_case[figure5].axes[:-1] if axes.collections]
+    assert [mesh.get_array().shape for mesh in meshes] == [(10, 10)] * 8
+    [(_, top)] = {mesh.get_clim() for mesh in meshes}
+    assert top == max(mesh.get_array().max() for mesh in meshes)
+    assert "measurements=64" in words(hard_case[figure5])
+    assert "error 4.00 κ 30.0" in words(hard_case[figure5])
+
+
+@pytest.mark.parametrize("draw", [figure3, figure4, figure5])
+def test_a_figure_without_its_data_says_what_it_needs(draw):
+    frame = pd.DataFrame([made_up_run(details='{"difference": "large"}')[0]])
+    with pytest.raises(BadInput, match=r"Figure \d needs"):
+        draw(frame)
+
+
+def test_no_two_methods_look_alike():
+    found = looks([*METHODS.values(), *((f"mine {n}", "baseline") for n in range(20))])
+    assert len({(look.colour, look.marker) for look in found.values()}) == len(found)
