@@ -62,7 +62,7 @@ def with_features(dataset: Dataset, origin: object, features: Any) -> Dataset:
         features = features.reshape(-1, 1)
     if features.ndim != 2 or features.dtype.kind not in "biuf" or features.shape[1] == 0:
         raise BadInput(
-            f"{origin} should be a matrix of numbers, not {features.dtype} of shape {features.shape}"
+            f"{origin} should be a numeric matrix, not {features.dtype} of shape {features.shape}"
         )
     if features.shape[0] != dataset.num_nodes:
         raise BadInput(
