@@ -33,7 +33,8 @@ def figure3(results: Source) -> Figure:
         rows = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
         for row, comparison, legend in zip(rows, comparisons, legends, strict=True):
             style.add_heading(row, comparison.title)
-            _draw_row(*row.subplots(1, 2), comparison, loaded, key)
+            left, right = row.subplots(1, 2)
+            _draw_row(left, right, comparison, loaded, key)
             style.add_legend(row, legend, loc="outside right center")
         style.add_note(
             figure,

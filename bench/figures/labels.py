@@ -21,7 +21,7 @@ def label_points(
     """
     per_point = axes.figure.dpi / 72
     centres = axes.transData.transform(points) / per_point
-    frame = axes.bbox.extents / per_point
+    frame = np.array(axes.bbox.extents) / per_point
     taken = np.hstack([centres - _MARKER_RADIUS, centres + _MARKER_RADIUS])
     lines = np.empty((0, 2))
     directions = np.tile(np.c_[np.cos(_ANGLES), np.sin(_ANGLES)], (len(_DISTANCES), 1))
@@ -33,7 +33,7 @@ def label_points(
         text.set(size=FONT_SIZE - 1, ha="center", va="center", in_layout=False)
         text.set_fontweight("bold" if bold[index] else "normal")
         text.set_bbox({"facecolor": "white", "linewidth": 0, "alpha": 0.8, "pad": 0.3})
-        half = text.get_window_extent().size / per_point / 2 + (1.5, 0.8)
+        half = np.array(text.get_window_extent().size) / per_point / 2 + (1.5, 0.8)
         anchors = centres[index] + directions * distances[:, None]
         middles = anchors + np.clip(2 * directions, -1, 1) * half
         boxes = np.hstack([middles - half, middles + half])
@@ -48,7 +48,7 @@ def label_points(
         covers_line = _overlaps(boxes, _as_boxes(lines)).any(axis=1)
         # A name as close to another point as to its own needs a line too.
         others = np.delete(taken[: len(centres)], index, axis=0)
-        unclear = _overlaps(boxes + np.array([-3, -3, 3, 3]), others).any(axis=1)
+        unclear = _overlaps(boxes + np.array([-3, -3, 3, 3]), others).sum(axis=1) > 0
         # Crossing a name is worse than crossing a marker, which a cluster makes unavoidable.
         crossings = crossed @ np.where(np.arange(len(taken)) < len(centres), 18, 60)
         cost = distances + crossings + 60 * covers_line + 8 * unclear
@@ -69,4 +69,5 @@ def _as_boxes(points: np.ndarray) -> np.ndarray:
 
 def _overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For boxes given as (left, bottom, right, top), a matrix of which pairs meet."""
-    return ((boxes[:, None, :2] < others[:, 2:]) & (boxes[:, None, 2:] > others[:, :2])).all(axis=2)
+    along_axes = (boxes[:, None, :2] < others[:, 2:]) & (boxes[:, None, 2:] > others[:, :2])
+    return along_axes[..., 0] & along_axes[..., 1]

@@ -13,6 +13,7 @@ from bench.results.groups import Comparison, Series
 from bench.results.read import Results, Source, as_results
 from bench.results.sweeps import Line, detail, sweep_lines
 
+_COLOURS = "viridis"
 _MOST_COLUMNS = 6
 _DECADES = 3  # the colour scale's span; smaller differences take its lowest colour
 Tile = tuple[str, Series]
@@ -26,22 +27,23 @@ def figure5(results: Source) -> Figure:
         raise NothingToDraw("Figure 5 needs a run of a method that reports its reconstruction")
     values = np.concatenate([seeds[0].ravel() for seeds in maps if len(seeds)])
     top = float(values[np.isfinite(values)].max(initial=0)) or 1.0
-    colours = ScalarMappable(LogNorm(top / 10**_DECADES, top, clip=True), "viridis")
+    scale = LogNorm(top / 10**_DECADES, top, clip=True)
 
     columns = max(len(tiles) for _, _, tiles in rows)
     width = min(style.WIDTH, max(4.2, 1.5 * columns + 1))
     with style.new_figure(1.7 * len(rows) + 0.55, width) as figure:
-        body, side = figure.subfigures(1, 2, width_ratios=(width - 0.75, 0.75))
+        body, side = figure.subfigures(1, 2, squeeze=False, width_ratios=(width - 0.75, 0.75))[0]
         panels = body.subfigures(len(rows), squeeze=False)[:, 0]
         for panel, (comparison, name, tiles) in zip(panels, rows, strict=True):
             style.add_heading(panel, f"{comparison.title}: {name}", int(13 * (width - 0.75)))
             grid = panel.subplots(1, columns, squeeze=False)[0]
-            for axes, tile in zip(grid, tiles, strict=False):
-                _draw_tile(axes, *tile, colours)
+            for axes, (title, series) in zip(grid, tiles, strict=False):
+                _draw_tile(axes, title, series, scale)
             for axes in grid[len(tiles) :]:
                 axes.set_axis_off()
         share = min(0.7, 2.4 / figure.get_figheight())
-        bar = side.colorbar(colours, side.add_axes((0.08, 0.55 - share / 2, 0.13, share)))
+        place = side.add_axes((0.08, 0.55 - share / 2, 0.13, share))
+        bar = side.colorbar(ScalarMappable(scale, _COLOURS), place)
         bar.set_label("Absolute difference (log scale)")
         style.label_log_axis(bar.ax.yaxis)
         comparisons = [comparison for comparison, _, _ in rows]
@@ -76,14 +78,14 @@ def _rows(results: Results) -> list[tuple[Comparison, str, list[Tile]]]:
     ]
 
 
-def _draw_tile(axes: Axes, title: str, series: Series, colours: ScalarMappable) -> None:
+def _draw_tile(axes: Axes, title: str, series: Series, scale: LogNorm) -> None:
     axes.set(xticks=[], yticks=[], aspect="equal")
     axes.spines[:].set_visible(False)
     axes.set_title(style.plain(title, 20), loc="center", size=style.FONT_SIZE - 0.5, pad=3)
     maps, lines = detail(series, "difference"), []
     if len(maps):
-        floored = np.maximum(maps[0], colours.norm.vmin or 0)
-        axes.pcolormesh(floored[::-1], norm=colours.norm, cmap=colours.cmap)
+        floored = np.maximum(maps[0], scale.vmin or 0)
+        axes.pcolormesh(floored[::-1], norm=scale, cmap=_COLOURS)
         for name, column in (("error", "relative_error"), ("κ", "condition_number")):
             if len(values := detail(series, column)):
                 mean = values.mean()

@@ -24,8 +24,10 @@ ALERT = "#A02020"
 
 # Paul Tol's muted scheme, which is colour-blind safe. No palette is with more colours, so a
 # marker and a dash pattern go with each, and the three cycles have different lengths.
-_COLOURS = ("#332288", "#88CCEE", "#117733", "#DDCC77", "#AA4499", "#44AA99", "#882255")
-_COLOURS += ("#999933", "#CC6677")
+_COLOURS = (
+    *("#332288", "#88CCEE", "#117733", "#DDCC77", "#AA4499"),
+    *("#44AA99", "#882255", "#999933", "#CC6677"),
+)
 _MARKERS = "os^vDP<>Xph"
 _DASHES = ("-", (0, (4, 1.5)), (0, (5, 1, 1, 1)), (0, (2, 1)))
 _DOTS = (0, (1, 1.2))

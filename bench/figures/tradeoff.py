@@ -1,5 +1,7 @@
 """Figure 1: accuracy against time, and where the time goes."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -69,7 +71,7 @@ def _draw_scatter(
     lows = np.where(wide < times, times - wide, np.maximum(fastest, _SHORTEST_S))
     for index, series in enumerate(members):
         (time, score), look = points[index], key[series.label]
-        whisker = {"colors": look.colour, "linewidth": 0.6, "alpha": 0.6, "zorder": 1.9}
+        whisker: Any = {"colors": look.colour, "linewidth": 0.6, "alpha": 0.6, "zorder": 1.9}
         axes.hlines(score, lows[index], time + wide[index], **whisker)
         axes.vlines(time, score - tall[index], score + tall[index], **whisker)
         axes.plot(time, score, zorder=4 if series.role == "proposed" else 3, **look.point)

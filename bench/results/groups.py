@@ -130,7 +130,9 @@ class Comparison:
         row = self.first
         parts = [one_line(row["hardware"]), "CPU only" if self.on_cpu else "GPU"]
         parts.append(f"{row['threads']:g} thread{'s' * (row['threads'] != 1)}")
-        if row["concurrent_runs"] > 1:
+        if pd.isna(row["concurrent_runs"]):
+            parts.append("perhaps shared with other jobs")
+        elif row["concurrent_runs"] > 1:
             parts.append(f"{row['concurrent_runs']:g} runs at once")
         return ", ".join(parts)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -53,7 +54,7 @@ class Results:
 
 
 Folder = str | os.PathLike[str]
-Source = Results | pd.DataFrame | Folder | Sequence[Folder]
+Source: TypeAlias = Results | pd.DataFrame | Folder | Sequence[Folder]
 
 
 def read_results(*folders: Folder) -> Results:

@@ -20,6 +20,7 @@ def labels(records):
         {"device": "cuda:0"},
         {"threads": 1},
         {"concurrent_runs": 2},
+        {"concurrent_runs": None},
     ],
 )
 def test_other_problems_and_machines_are_kept_apart_and_titled_apart(change):

@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from bench.errors import BadInput
 from bench.results.cells import protect, restore
 from bench.results.read import read_results
+from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
 from support.results import made_up_run, write_folder
 
 
@@ -115,3 +117,8 @@ def test_a_run_in_two_folders_counts_once_with_its_own_epochs(tmp_path):
         [series] = results.comparisons[0].series
         assert series.runs["test_score"].tolist() == [0.6, 0.7]
         assert sorted(map(len, results.histories(series.runs))) == [1, 4]
+
+
+def test_the_manual_describes_every_column():
+    manual = (Path(__file__).parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
+    assert [name for name in RUN_COLUMNS + EPOCH_COLUMNS if f"`{name}`" not in manual] == []
