@@ -1,7 +1,7 @@
 """Three of our methods on DGL's samplers, to show how much of a cost is the implementation's.
 
 Each inherits its estimator, parameters and default sizes. `prepare_s` includes building DGL's
-copy of the graph. DGL has a generator for each thread, so its batches follow the thread count too.
+copy of the graph. One seed repeats DGL's blocks exactly only on one thread.
 """
 
 from collections.abc import Iterator

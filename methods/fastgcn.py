@@ -46,6 +46,5 @@ class FastGcn(bench.SeedMethod):
         self.draws = bench.WeightedDraws(self.q)
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
-        s = self.params.samples
-        drawn, repeats = np.unique(self.draws.draw(s, rng), return_counts=True)
-        return bench.restricted_block(self.graph, nodes, drawn, repeats / (s * self.q[drawn]))
+        drawn = self.draws.draw(self.params.samples, rng)
+        return bench.restricted_block(self.graph, nodes, drawn, 1 / (len(drawn) * self.q[drawn]))

@@ -37,18 +37,16 @@ class Ladies(bench.SeedMethod):
     def prepare(self, rng: np.random.Generator) -> None:
         ones = np.ones((self.graph.num_nodes, 1), np.float32)
         self.row_sums = bench.propagate(self.graph, ones)[:, 0]
-        self.is_output = np.zeros(self.graph.num_nodes, bool)
 
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> bench.Batch:
-        self.is_output[seeds] = True
-        batch = super().sample(seeds, rng)
-        self.is_output[seeds] = False
-        return batch
+        self.outputs = np.sort(seeds)
+        return super().sample(seeds, rng)
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
         # Every output is among `nodes` and has a self loop, so it is a candidate.
         candidates, q = bench.column_mass(self.graph, nodes)
-        kept = self.is_output[candidates]
+        kept = np.zeros(len(candidates), bool)
+        kept[candidates.searchsorted(self.outputs)] = True
         kept[bench.draw_distinct(q, self.params.samples, rng)] = True
         chosen = np.flatnonzero(kept)
         block = bench.restricted_block(self.graph, nodes, candidates[chosen], 1 / q[chosen])

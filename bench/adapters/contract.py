@@ -7,13 +7,22 @@ from contextlib import contextmanager
 from copy import deepcopy
 from itertools import chain, islice, product
 from pathlib import Path
+from textwrap import shorten
 from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 
 from bench.adapters.bias import check_unbiased
-from bench.adapters.trial import Trial, digest, isolate, planted, split_of, with_one_label
+from bench.adapters.trial import (
+    Trial,
+    digest,
+    isolate,
+    one_torch_thread,
+    planted,
+    split_of,
+    with_one_label,
+)
 from bench.adapters.validity import Breach, expect
 from bench.config.settings import parse_params
 from bench.errors import BadInput, describe
@@ -22,7 +31,7 @@ from bench.sampling.method import Method, SubgraphMethod, WholeGraphMethod
 
 _DRAWS = 200
 _EPOCHS = {"node": 20, "link": 4}
-# Chance is about 0.3 for the largest of four classes, and 1/6 for Hits@100 among 600 negatives.
+# Guessing gets about a third of the four classes right, and a fifth of the Hits@100.
 _FLOORS = {"node": 0.75, "link": 0.4}
 
 
@@ -41,7 +50,9 @@ def check_method(kind: type[Method], rules: Sequence[str] = ()) -> Iterator[Verd
     for name in rules or RULES:
         rule = RULES[name]
         try:
-            yield Verdict(name, "ok", rule(kind))
+            with one_torch_thread():
+                text = rule(kind)
+            yield Verdict(name, "ok", text)
         except _NotApplicable as reason:
             yield Verdict(name, "skip", str(reason))
         except (Exception, SystemExit) as error:
@@ -54,13 +65,14 @@ def check_method(kind: type[Method], rules: Sequence[str] = ()) -> Iterator[Verd
 def _explain(error: BaseException, kind: type[Method]) -> str:
     if isinstance(error, Breach):
         return str(error)
-    own = {base.__module__ for base in kind.__mro__ if base.__module__ != Method.__module__}
+    harness = ("bench.sampling.", "bench.adapters.")
+    own = {base.__module__ for base in kind.__mro__ if not base.__module__.startswith(harness)}
     places = [
         f" ({Path(frame.f_code.co_filename).name}, line {line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_globals.get("__name__") in own
     ]
-    return describe(error) + "".join(places[-1:])
+    return shorten(describe(error), 250) + "".join(places[-1:])
 
 
 @contextmanager

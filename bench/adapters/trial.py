@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+import numba
 import numpy as np
+import torch
 from torch import Tensor
 
 from bench.adapters.validity import check_batch, check_block, check_movables, expect, expect_type
@@ -25,8 +28,6 @@ from bench.training.gpu_meter import GpuMeter
 from bench.training.timer import Timer
 from bench.training.trainer import Row, Trainer
 
-CLASSES = 4
-
 
 @cache
 def planted(nodes: int = 600, edges: int = 6000) -> Dataset:
@@ -36,7 +37,7 @@ def planted(nodes: int = 600, edges: int = 6000) -> Dataset:
         nodes=nodes,
         edges=edges,
         features=16,
-        communities=CLASSES,
+        communities=4,
         train=2 * quarter,
         valid=quarter,
         test=quarter,
@@ -64,6 +65,18 @@ def isolate(dataset: Dataset, nodes: np.ndarray) -> Dataset:
 def with_one_label(dataset: Dataset) -> Dataset:
     split = split_of(dataset)
     return replace(dataset, node_splits={"one": split._replace(train=split.train[:1])})
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """DGL takes torch's thread count, and with several it numbers a block's nodes as they race."""
+    numba.get_num_threads()  # starting numba's pool later would reset the count
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def digest(batch: Batch) -> bytes:

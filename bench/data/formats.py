@@ -92,8 +92,10 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
     return [path for path in paths if fnmatchcase(path.name.lower(), name.lower())]
 
 
-def _files_in(folder: Path, format: str) -> Files:
+def _files_in(folder: Path, format: str, with_features: bool) -> Files:
     roles, optional = _LAYOUTS[format](folder)
+    if with_features:
+        optional -= {"feats", "node-feat"}  # tables may hold theirs in columns
     paths, missing = {}, []
     for role, patterns in roles.items():
         found = sorted(path for pattern in patterns for path in _matches(folder, pattern))
@@ -115,12 +117,16 @@ def _levels(folder: Path) -> Iterator[list[Path]]:
         level = [path for path in inner if path.name != "__MACOSX"]
 
 
-def find_files(folder: Path, format: str | None = None) -> Files | None:
+def find_files(
+    folder: Path, format: str | None = None, with_features: bool = False
+) -> Files | None:
     """The one dataset in `folder` or just below it; failing that, the most nearly whole one."""
     partial = []
     for level in _levels(folder):
         candidates = [
-            _files_in(place, name) for place in level for name in ([format] if format else _LAYOUTS)
+            _files_in(place, name, with_features)
+            for place in level
+            for name in ([format] if format else _LAYOUTS)
         ]
         whole = [files for files in candidates if not files.missing]
         if len(whole) > 1:

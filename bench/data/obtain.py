@@ -54,13 +54,17 @@ def obtain(
     raise BadInput(f"{_lack(card, target)}; move that folder away, and it is fetched anew")
 
 
+def _find(card: Card, folder: Path) -> Files | None:
+    return find_files(folder, card.format, with_features=bool(card.counts.features))
+
+
 def _whole(card: Card, folder: Path) -> Files | None:
-    files = find_files(folder, card.format)
+    files = _find(card, folder)
     return files if files and not files.missing else None
 
 
 def _lack(card: Card, folder: Path) -> str:
-    files = find_files(folder, card.format)
+    files = _find(card, folder)
     if files is None:
         return f"{card.name} is not in {folder}"
     return f"{card.name} in {files.folder} lacks {', '.join(files.missing)}"
@@ -115,7 +119,7 @@ def _gather(card: Card, home: Path, staging: Path) -> Files:
             path.rename(folder / source.file)
         else:
             shutil.copyfile(path, folder / source.file)
-    files = find_files(folder, card.format)
+    files = _find(card, folder)
     if files is None or files.missing:
         wanted = ", ".join(files.missing) if files else f"the files of the {card.format} format"
         raise BadInput(f"the download lacks {wanted}")

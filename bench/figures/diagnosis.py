@@ -36,7 +36,8 @@ def diagnosis_figure(path: Path) -> Figure:
     looks = style.looks(zip(table["label"], table["role"], strict=True))
     looks = {label: look for label, look in looks.items() if label in set(rows["label"])}
     with style.new_figure(4.4 + 0.15 * (len(looks) // 5)) as figure:
-        legend_row, body = figure.subfigures(2, height_ratios=[1 + len(looks) // 5 * 0.6, 22])
+        grid = figure.add_gridspec(2, height_ratios=[1 + len(looks) // 5 * 0.6, 22])
+        legend_row, body = (figure.add_subfigure(grid[row]) for row in range(2))
         for axes, (column, title, floor) in zip(body.subplots(2, 3).flat, _PANELS, strict=True):
             axes.set(title=title, xscale="log", xlabel="Time of a batch (ms)")
             axes.set_xlim(rows["batch_ms"].min() / 1.4, rows["batch_ms"].max() * 1.4)

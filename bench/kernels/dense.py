@@ -1,20 +1,85 @@
 """Passes over dense rows that stock routines make slowly on a CPU."""
 
-import numpy as np
+from typing import Any
 
-from bench.kernels.jit import parallel, prange, prefetch, random_bits
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from bench.kernels.jit import inline, parallel, prange, prefetch, random_bits
+
+_LINE = 16  # float32 values in a cache line
+_CACHE_BYTES = 1 << 24
+
+
+def gather_rows(table: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
+    """`out[:] = table[ids]`. An output too large for the cache is written past it."""
+    chunks = np.linspace(0, len(ids), numba.get_num_threads() + 1).astype(np.int64)
+    streaming = out.nbytes > _CACHE_BYTES and table.shape[1] >= 2 * _LINE
+    skew = out.ctypes.data // out.itemsize
+    _gather(table.reshape(-1), table.shape[1], ids, out.reshape(-1), streaming, skew, chunks)
 
 
 @parallel
-def gather_rows(table: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
-    width = table.shape[1]
-    for i in prange(len(ids)):
-        origin = ids[np.minimum(np.int64(i) + 4, len(ids) - 1)] * width
-        for offset in range(0, min(width, 128), 16):
-            prefetch(table, origin + offset)
-        row = np.uint64(ids[i])
-        for j in range(width):
-            out[i, j] = table[row, j]
+def _gather(
+    table: np.ndarray,
+    width: int,
+    ids: np.ndarray,
+    out: np.ndarray,
+    streaming: bool,
+    skew: int,
+    chunks: np.ndarray,
+) -> None:
+    for chunk in prange(len(chunks) - 1):
+        for i in range(chunks[chunk], chunks[chunk + 1]):
+            ahead = ids[min(i + 4, len(ids) - 1)] * width
+            for offset in range(0, min(width, 8 * _LINE), _LINE):
+                prefetch(table, ahead + offset)
+            prefetch(table, ahead + width - 1)
+            source, target, done = ids[i] * width, i * width, 0
+            if streaming:
+                done = -(skew + target) % _LINE
+                _copy(table, source, out, target, done)
+                while done + _LINE <= width:
+                    _stream_line(table, source + done, out, target + done)
+                    done += _LINE
+            _copy(table, source + done, out, target + done, width - done)
+        _fence()
+
+
+@inline
+def _copy(table: np.ndarray, source: int, out: np.ndarray, target: int, count: int) -> None:
+    for j in range(count):
+        out[np.uint64(target + j)] = table[np.uint64(source + j)]
+
+
+@intrinsic
+def _stream_line(typing_context: Any, table: Any, source: Any, out: Any, target: Any) -> Any:
+    """Store an aligned cache line without first reading it, as memcpy does for large copies."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def line_at(index: int) -> Any:
+            array = context.make_array(signature.args[index])(context, builder, arguments[index])
+            address = builder.gep(array.data, [arguments[index + 1]])
+            return builder.bitcast(address, ir.VectorType(ir.FloatType(), _LINE).as_pointer())
+
+        store = builder.store(builder.load(line_at(0), align=4), line_at(2), align=4 * _LINE)
+        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+        return context.get_dummy_value()
+
+    return numba.void(table, numba.int64, out, numba.int64), emit
+
+
+@intrinsic
+def _fence(typing_context: Any) -> Any:
+    """Streamed stores are unordered; other threads and the GPU's copy must see them all."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return numba.void(), emit
 
 
 @parallel

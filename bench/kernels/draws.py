@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.kernels.jit import serial
+from bench.kernels.jit import draw_key, random_unit, serial
 
 
 def _checked(weights: np.ndarray) -> np.ndarray:
@@ -24,20 +24,60 @@ class WeightedDraws:
         self._alias = _build_alias(self._keep)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        cells = rng.integers(len(self._keep), size=count)
-        return np.where(rng.random(count) < self._keep[cells], cells, self._alias[cells])
+        return _draw_from_alias(self._keep, self._alias, count, draw_key(rng))
 
 
 def draw_distinct(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Sorted positions of `count` draws without replacement, or of all the positive weights."""
-    weights = _checked(weights)
+    return np.sort(_draw_distinct(_checked(weights), count, draw_key(rng)))
+
+
+@serial
+def _draw_distinct(weights: np.ndarray, count: int, key: np.uint64) -> np.ndarray:
+    """Draw with replacement and skip repeats, taking the drawn out when repeats become common."""
     if count >= np.count_nonzero(weights):
         return np.flatnonzero(weights)
-    # The first arrivals of exponential clocks with these rates.
-    arrivals = rng.standard_exponential(len(weights))
-    with np.errstate(divide="ignore"):
-        arrivals /= weights
-    return np.sort(np.argpartition(arrivals, count)[:count])
+    taken, cumulative = np.zeros(len(weights), np.bool_), np.empty(len(weights))
+    drawn, filled, counter, stale = np.empty(count, np.int64), 0, 0, True
+    while filled < count:
+        if stale:
+            total = 0.0
+            for i in range(len(weights)):
+                total += 0.0 if taken[i] else weights[i]
+                cumulative[i] = total
+        missing = count - filled
+        points = np.empty(missing)
+        for j in range(missing):
+            points[j] = random_unit(key, counter + j) * cumulative[-1]
+        counter += missing
+        for pick in _first_above(cumulative, points):
+            if not taken[pick] and weights[pick] > 0:
+                taken[pick], drawn[filled] = True, pick
+                filled += 1
+        stale = 2 * (count - filled) > missing
+    return drawn
+
+
+@serial
+def _first_above(cumulative: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Binary searches in step with each other, so that their cache misses overlap."""
+    low, span = np.zeros(len(points), np.int64), len(cumulative)
+    while span > 1:
+        half = span >> 1
+        for j in range(len(points)):
+            low[j] += half * (cumulative[np.uint64(low[j] + half - 1)] <= points[j])
+        span -= half
+    return low
+
+
+@serial
+def _draw_from_alias(keep: np.ndarray, alias: np.ndarray, count: int, key: np.uint64) -> np.ndarray:
+    drawn = np.empty(count, np.int64)
+    for j in range(count):
+        cell = np.int64(random_unit(key, 2 * j) * len(keep))
+        moved = random_unit(key, 2 * j + 1) >= keep[np.uint64(cell)]
+        drawn[j] = cell + moved * (alias[np.uint64(cell)] - cell)
+    return drawn
 
 
 @serial

@@ -50,6 +50,12 @@ def random_below(key: np.uint64, counter: int, bound: int) -> np.int64:
     )
 
 
+@inline
+def random_unit(key: np.uint64, counter: int) -> float:
+    """Uniform on [0, 1), with 53 bits."""
+    return np.int64(random_bits(key, counter) >> np.uint64(11)) * 2.0**-53
+
+
 @intrinsic
 def prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
     """Start loading `array.flat[offset]`; an address past the end is harmless."""

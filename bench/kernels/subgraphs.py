@@ -1,10 +1,13 @@
 """Blocks between two chosen sets of nodes: induced subgraphs and layer-wise samples."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
+    inline,
     parallel,
     prange,
     prefetch,
@@ -15,7 +18,17 @@ from bench.kernels.neighbours import number_nodes
 from bench.sampling.batch import Block
 from bench.sampling.graph import Graph, Propagation, read_only, scales
 
-Selection = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+class Selection(NamedTuple):
+    """Row i keeps `indptr[i + 1] - indptr[i]` entries, listed from `starts[i]` in the scratch.
+
+    An entry has a position among the sources, and a rank in its row of the graph (-1: a loop).
+    """
+
+    indptr: np.ndarray
+    starts: np.ndarray
+    positions: np.ndarray
+    ranks: np.ndarray
 
 
 def induced_subgraph(
@@ -27,67 +40,87 @@ def induced_subgraph(
     """
     nodes = np.sort(graph._ids(nodes))
     nodes = read_only(nodes[np.diff(nodes, prepend=-1) > 0], np.int64)
-    selection = _selection(graph, nodes, nodes)
+    selection, column = _selection(graph, nodes, nodes, np.ones(len(nodes)))
     if renormalise:
-        row, column = scales(np.diff(selection[0]) - graph.P.loops, graph.model)
+        row, column = scales(np.diff(selection.indptr) - graph.P.loops, graph.model)
     else:
-        row, column = graph.P.row[nodes], graph.P.column[nodes]
-    return _assemble(graph, nodes, nodes, selection, row, column, edge_ids)
+        row = graph.P.row[nodes]
+    chunks = balanced_chunks(selection.indptr)
+    indices, weights, ids = _fill(graph.indptr, nodes, *selection, row, column, edge_ids, chunks)
+    return Block(nodes, nodes, selection.indptr, indices, weights, ids if edge_ids else None)
 
 
 def restricted_block(
     graph: Graph, targets: np.ndarray, sources: np.ndarray, boost: np.ndarray
 ) -> Block:
-    """P[targets, sources] for distinct `sources`, with column j multiplied by `boost[j]`.
+    """P[targets, sources] with column j multiplied by `boost[j]`; a repeated source's add up.
 
     Sources that no target hears from are left out, so that their rows are never gathered.
     """
     targets, sources = graph._ids(targets), graph._ids(sources)
-    column = (graph.P.column[sources] * boost).astype(np.float32)
-    selection = _selection(graph, targets, sources)
-    block = _assemble(graph, targets, sources, selection, graph.P.row[targets], column, False)
-    block.sources = sources[number_nodes(sources[:0], block.indices, graph._scratch.local)]
-    return block
+    if np.shape(boost) != sources.shape:
+        raise ValueError(f"boost should have a value for each of the {len(sources)} sources")
+    selection, column = _selection(graph, targets, sources, boost)
+    row, chunks = graph.P.row[targets], balanced_chunks(selection.indptr)
+    indices, weights, _ = _fill(graph.indptr, targets, *selection, row, column, False, chunks)
+    heard = number_nodes(sources[:0], indices, np.full(len(sources), -1, np.int32))
+    return Block(targets, sources[heard], selection.indptr, indices, weights)
 
 
 def column_mass(graph: Graph, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The columns in which P[nodes] has an entry, and the sum of squares in each."""
-    nodes = graph._ids(nodes)
+    """The sorted columns in which P[nodes] has an entry, and the sum of squares in each."""
+    nodes, scratch = graph._ids(nodes), graph._scratch
     entries = int(graph.degree[nodes].sum()) + len(nodes)
-    scratch = graph._scratch
-    return _column_mass(graph.P, nodes, scratch.mass, scratch.slots(entries + 1))
+    found = scratch.slots(min(entries, graph.num_nodes) + 1)
+    # Once the rows hold this many entries, one sweep is cheaper than noting each new column.
+    sweeping = 4 * entries > graph.num_nodes
+    found = found[: _add_squares(graph.P, nodes, scratch.mass, found, sweeping)]
+    if not sweeping:
+        found.sort()
+    return _collect_mass(found, scratch.mass, graph.P.column)
 
 
-def _selection(graph: Graph, targets: np.ndarray, sources: np.ndarray) -> Selection:
-    """The block's indptr, and for each row where in `slots` its kept neighbours' ranks are."""
-    scratch = graph._scratch
-    offsets = row_offsets(graph.indptr, targets, NO_CAP, 0)
-    slots = scratch.slots(offsets[-1] + 1)
-    scratch.member[sources] = 1
-    counts = _select(graph.P, targets, scratch.member, offsets, slots, balanced_chunks(offsets))
-    has_loop = scratch.member[targets] * np.uint8(graph.P.loops)
-    scratch.member[sources] = 0
-    counts[1:] += has_loop
-    return np.cumsum(counts), has_loop, offsets, slots
+def _selection(
+    graph: Graph, targets: np.ndarray, sources: np.ndarray, boost: np.ndarray
+) -> tuple[Selection, np.ndarray]:
+    """The entries that stay, and each source's boosted factor of P."""
+    member, local = graph._scratch.member, graph._scratch.local
+    offsets = row_offsets(graph.indptr, targets, NO_CAP, 1)
+    positions, ranks = graph._scratch.slots(2 * offsets[-1]).reshape(2, offsets[-1])
+    column = _mark(sources, read_only(boost, np.float64), graph.P.column, member, local)
+    try:
+        chunks = balanced_chunks(offsets)
+        counts, starts = _select(graph.P, targets, member, local, offsets, positions, ranks, chunks)
+    finally:
+        _unmark(sources, member, local)
+    return Selection(np.cumsum(counts), starts, positions, ranks), column
 
 
-def _assemble(
-    graph: Graph,
-    targets: np.ndarray,
-    sources: np.ndarray,
-    selection: Selection,
-    row: np.ndarray,
-    column: np.ndarray,
-    with_ids: bool,
-) -> Block:
-    indptr, local = selection[0], graph._scratch.local
-    ids = np.empty(indptr[-1] if with_ids else 0, np.int64)
-    local[sources] = np.arange(len(sources), dtype=np.int32)
-    indices, weights = _fill(
-        graph.P, targets, local, *selection, row, column, ids, balanced_chunks(indptr)
-    )
-    local[sources] = -1
-    return Block(targets, sources, indptr, indices, weights, ids if with_ids else None)
+@serial
+def _mark(
+    sources: np.ndarray, boost: np.ndarray, scale: np.ndarray, member: np.ndarray, local: np.ndarray
+) -> np.ndarray:
+    column = np.zeros(len(sources), np.float32)
+    for j, u in enumerate(sources):
+        member[u], local[u] = 1, j
+    for j, u in enumerate(sources):
+        column[local[u]] += boost[j] * scale[u]
+    return column
+
+
+@serial
+def _unmark(sources: np.ndarray, member: np.ndarray, local: np.ndarray) -> None:
+    for u in sources:
+        member[u], local[u] = 0, -1
+
+
+@inline
+def _prefetch_rows(indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray, i: int) -> None:
+    """Rows are short and lie far apart, so the hardware would notice each one too late."""
+    prefetch(indptr, nodes[min(i + 8, len(nodes) - 1)])
+    v = nodes[min(i + 2, len(nodes) - 1)]
+    for offset in range(indptr[v], min(indptr[v + 1], indptr[v] + 256), 16):
+        prefetch(indices, offset)
 
 
 @parallel
@@ -95,85 +128,93 @@ def _select(
     P: Propagation,
     targets: np.ndarray,
     member: np.ndarray,
+    local: np.ndarray,
     offsets: np.ndarray,
-    slots: np.ndarray,
+    positions: np.ndarray,
+    ranks: np.ndarray,
     chunks: np.ndarray,
-) -> np.ndarray:
-    indptr, indices = P.indptr, P.indices
-    counts = np.zeros(len(targets) + 1, np.int64)
+) -> tuple[np.ndarray, np.ndarray]:
+    indptr, indices, loops = P.indptr, P.indices, P.loops
+    counts, starts = np.zeros(len(targets) + 1, np.int64), np.empty(len(targets), np.int64)
     for chunk in prange(len(chunks) - 1):
+        kept = np.uint64(offsets[chunks[chunk]])
         for i in range(chunks[chunk], chunks[chunk + 1]):
-            ahead = indptr[targets[min(i + 2, len(targets) - 1)]]
-            for line in range(4):
-                prefetch(indices, ahead + 16 * line)
-            start = np.uint64(indptr[targets[i]])
-            kept = np.uint64(offsets[i])
-            for rank in range(np.uint64(offsets[i + 1] - offsets[i])):
-                slots[kept] = rank
+            _prefetch_rows(indptr, indices, targets, i)
+            v, starts[i] = targets[i], kept
+            if loops and member[v]:
+                positions[kept], ranks[kept] = local[v], -1
+                kept += np.uint64(1)
+            first, start = kept, np.uint64(indptr[v])
+            for rank in range(np.uint64(indptr[v + 1] - indptr[v])):
+                ranks[kept] = rank  # no branch: it is overwritten unless the neighbour is a member
                 kept += member[np.uint32(indices[start + rank])]
-            counts[i + 1] = np.int64(kept) - offsets[i]
-    return counts
+            for slot in range(first, kept):
+                positions[slot] = local[np.uint32(indices[start + np.uint64(ranks[slot])])]
+            counts[i + 1] = np.int64(kept) - starts[i]
+    return counts, starts
 
 
 @parallel
 def _fill(
-    P: Propagation,
+    graph_indptr: np.ndarray,
     targets: np.ndarray,
-    local: np.ndarray,
     indptr: np.ndarray,
-    has_loop: np.ndarray,
-    offsets: np.ndarray,
-    slots: np.ndarray,
+    starts: np.ndarray,
+    positions: np.ndarray,
+    ranks: np.ndarray,
     row: np.ndarray,
     column: np.ndarray,
-    edge_ids: np.ndarray,
+    with_ids: bool,
     chunks: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    starts, neighbours = P.indptr, P.indices
-    indices = np.empty(indptr[-1], np.int32)
-    weights = np.empty(indptr[-1], np.float32)
-    with_ids = len(edge_ids) > 0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    indices, weights = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
+    edge_ids = np.empty(indptr[-1] if with_ids else 0, np.int64)
     for chunk in prange(len(chunks) - 1):
         for i in range(chunks[chunk], chunks[chunk + 1]):
-            v, first, scale = targets[i], indptr[i], row[i]
-            if has_loop[i]:
-                indices[first], weights[first] = local[v], scale * column[local[v]]
+            origin, scale, shift = graph_indptr[targets[i]], row[i], starts[i] - indptr[i]
+            for e in range(indptr[i], indptr[i + 1]):
+                entry, slot = np.uint64(e), np.uint64(e + shift)
+                indices[entry] = positions[slot]
+                weights[entry] = scale * column[np.uint32(positions[slot])]
                 if with_ids:
-                    edge_ids[first] = -1
-                first += 1
-            start, slot = starts[v], offsets[i]
-            for j in range(indptr[i + 1] - first):
-                edge = start + slots[np.uint64(slot + j)]
-                source = local[np.uint32(neighbours[np.uint64(edge)])]
-                indices[np.uint64(first + j)] = source
-                weights[np.uint64(first + j)] = scale * column[np.uint32(source)]
-                if with_ids:
-                    edge_ids[np.uint64(first + j)] = edge
-    return indices, weights
+                    edge_ids[entry] = -1 if ranks[slot] < 0 else origin + ranks[slot]
+    return indices, weights, edge_ids
 
 
 @serial
-def _column_mass(
-    P: Propagation, nodes: np.ndarray, mass: np.ndarray, found: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _add_squares(
+    P: Propagation, nodes: np.ndarray, mass: np.ndarray, found: np.ndarray, sweeping: bool
+) -> int:
+    """Add each row's squared factor to its columns' `mass`, and list those columns in `found`."""
+    indptr, indices, row, _, loops = P
     count = 0
     for i, v in enumerate(nodes):
-        ahead = P.indptr[nodes[min(i + 2, len(nodes) - 1)]]
-        for line in range(4):
-            prefetch(P.indices, ahead + 16 * line)
-        square = P.row[v] * P.row[v]
-        if P.loops:
+        _prefetch_rows(indptr, indices, nodes, i)
+        square = row[v] * row[v]
+        if loops:
             found[count] = v
-            count += mass[v] == 0
+            count += not sweeping and mass[v] == 0
             mass[v] += square
-        for e in range(np.uint64(P.indptr[v]), np.uint64(P.indptr[v + 1])):
-            u = np.uint32(P.indices[e])
-            found[np.uint64(count)] = u
-            count += mass[u] == 0
+        for e in range(np.uint64(indptr[v]), np.uint64(indptr[v + 1])):
+            u = np.uint32(indices[e])
+            if not sweeping:
+                found[np.uint64(count)] = u
+                count += mass[u] == 0
             mass[u] += square
-    columns, totals = np.empty(count, np.int64), np.empty(count, np.float64)
-    for i in range(count):
+    if sweeping:
+        for node in range(len(mass)):
+            found[np.uint64(count)] = node
+            count += mass[node] != 0
+    return count
+
+
+@serial
+def _collect_mass(
+    found: np.ndarray, mass: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    columns, totals = np.empty(len(found), np.int64), np.empty(len(found), np.float64)
+    for i in range(len(found)):
         u = np.uint32(found[i])
-        columns[i], totals[i] = u, mass[u] * P.column[u] * P.column[u]
+        columns[i], totals[i] = u, mass[u] * scale[u] * scale[u]
         mass[u] = 0
     return columns, totals

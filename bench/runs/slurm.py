@@ -54,6 +54,7 @@ class Cluster:
         options = options.with_defaults(gpus=int(device.startswith("cuda")), cpus=threads or 4)
         if device != "auto" and bool(options.gpus) == (device == "cpu"):
             raise BadInput(f"--device {device} contradicts slurm.gpus={options.gpus}")
+        assert options.cpus is not None
         threads = threads or options.cpus
         if threads > options.cpus:
             raise BadInput(f"--threads {threads} is more than slurm.cpus={options.cpus}")

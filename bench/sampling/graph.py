@@ -44,7 +44,7 @@ class Scratch:
     def slots(self, count: int) -> np.ndarray:
         if len(self._slots) < count:
             self._slots = np.empty(count + count // 2, np.int32)
-        return self._slots
+        return self._slots[:count]
 
 
 class Graph:

@@ -7,6 +7,7 @@ from bench.adapters.contract import RULES, check_method
 from support.adapters import BUILT_IN, available, load_method
 
 
+@pytest.mark.filterwarnings("ignore:__array_wrap__:DeprecationWarning")  # from DGL
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_method_passes(name):
     kind = available(name)

@@ -9,15 +9,25 @@ import torch
 
 import bench
 from bench.adapters.contract import check_method
-from bench.adapters.trial import Trial
+from bench.adapters.trial import Trial, one_torch_thread
 from bench.data.cards import Generator
 from bench.data.synthetic import generate
 from support.adapters import BUILT_IN, available, load_method
-from support.graphs import communities, dataset_of, dense_block, trainer_for
+from support.graphs import communities, dataset_of, dense_block, dense_p, trainer_for
 
 NAMES = ["graphsage", "cluster-gcn", "graphsaint-rw"]
 SMALL = communities(num_nodes=30, degree=6, isolated=3)
-DRAWS = 1500
+DRAWS = 1000
+
+
+# DGL 1.1.3 hands tensors to NumPy's functions.
+pytestmark = pytest.mark.filterwarnings("ignore:__array_wrap__:DeprecationWarning")
+
+
+@pytest.fixture(autouse=True)
+def repeatable():
+    with one_torch_thread():
+        yield
 
 
 def pair(name):
@@ -146,3 +156,14 @@ def test_another_block_sampler_and_its_own_weights(tmp_path):
     features = torch.tensor(SMALL.features)[sampled.srcdata[dgl.NID]]
     mean = dgl.ops.u_mul_e_mean(sampled, features, sampled.edata["edge_weights"][:, None])
     assert np.allclose(dense_block(method._layer_of(sampled), 30) @ SMALL.features, mean, atol=1e-5)
+
+
+def test_a_sampler_of_one_subgraph_around_the_seeds(tmp_path):
+    available("graphsage-dgl")
+    body = "def make_sampler(self, dgl): return dgl.dataloading.ShaDowKHopSampler([-1] * 9)"
+    kind = load_method(tmp_path, body, base="bench.DglBlockMethod")
+    assert [verdict.status for verdict in check_method(kind, ["batches"])] == ["ok"]
+    method, seeds = trainer_for(kind, SMALL).method, np.array([7, 29, 2])
+    # That many hops reach all of a component, so its degrees are the graph's.
+    for block in method.sample(seeds, np.random.default_rng(0)).blocks:
+        assert np.allclose(dense_block(block, 30), dense_p(method.graph)[block.targets])

@@ -104,19 +104,22 @@ def test_restricted_block_keeps_only_sources_that_are_heard(graph, data):
     targets, sources = data.draw(subsets(graph)), data.draw(subsets(graph))
     boost = np.zeros(graph.num_nodes)
     boost[sources] = 1 + sources
-    block = bench.restricted_block(graph, targets, sources, boost[sources])
+    block = bench.restricted_block(
+        graph, targets, np.tile(sources, 2), np.tile(boost[sources] / 2, 2)
+    )
     expected = dense_p(graph)[targets] * boost
     np.testing.assert_allclose(dense_block(block, graph.num_nodes), expected, 1e-6)
     assert sorted(block.sources) == np.flatnonzero(expected.any(axis=0)).tolist()
     assert_clean(graph)
 
 
-@given(graphs(), st.data())
-def test_column_mass(graph, data):
+@given(graphs(), st.data(), st.sampled_from([0, 700]))
+def test_column_mass(graph, data, padding):
     nodes = data.draw(subsets(graph))
+    graph = graph_of(graph.edges(), graph.num_nodes + padding, graph.model)  # too many to sweep
     columns, mass = bench.column_mass(graph, nodes)
     expected = (dense_p(graph)[nodes] ** 2).sum(axis=0)
-    assert sorted(columns) == np.flatnonzero(expected).tolist()
+    assert columns.tolist() == np.flatnonzero(expected).tolist()
     np.testing.assert_allclose(mass, expected[columns], 1e-5)
     assert_clean(graph)
 

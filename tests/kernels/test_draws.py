@@ -46,6 +46,11 @@ def test_inclusion_probabilities_without_replacement():
     assert_mean(lambda rng: np.isin(range(3), bench.draw_distinct(Q, 2, rng)), included, 10_000)
 
 
+def test_distinct_draws_reach_weights_far_below_the_rest():
+    weights = 1e-9 ** np.arange(20.0)
+    assert bench.draw_distinct(weights, 15, np.random.default_rng(0)).tolist() == list(range(15))
+
+
 def test_a_zero_weight_is_never_drawn():
     rng, weights = np.random.default_rng(0), np.array([0, 1, 0, 2, 5])
     assert bench.draw_distinct(weights, 4, rng).tolist() == [1, 3, 4]

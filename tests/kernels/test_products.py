@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bench
+from bench.kernels import dense
 from bench.kernels.dense import relu_dropout
 from bench.training.aggregate import build_transpose
 from bench.training.device import Device
@@ -34,21 +35,33 @@ def test_aggregation_and_its_gradients(dtype, learned, graph, data):
     block.learned = learned
     build_transpose(block)
     moved = Device("cpu").keep({"block": block})["block"]
-    dense = torch.tensor(dense_block(block, graph.num_nodes)[:, block.sources], dtype=dtype)
+    matrix = torch.tensor(dense_block(block, graph.num_nodes)[:, block.sources], dtype=dtype)
     torch.manual_seed(0)
     values = torch.randn(len(block.sources), 9, dtype=dtype, requires_grad=True)
     upstream = torch.randn(len(block.targets), 9, dtype=dtype)
     if learned:
         weights = (2 * moved.weights.to(dtype)).requires_grad_()
-        moved, dense = moved.with_weights(weights), 2 * dense
+        moved, matrix = moved.with_weights(weights), 2 * matrix
 
     out = moved @ values
     out.backward(upstream)
-    torch.testing.assert_close(out, dense @ values)
-    torch.testing.assert_close(values.grad, dense.T @ upstream)
+    torch.testing.assert_close(out, matrix @ values)
+    torch.testing.assert_close(values.grad, matrix.T @ upstream)
     if learned:
         expected = (upstream @ values.T)[moved.entry_rows(), moved.indices]
         torch.testing.assert_close(weights.grad, expected)
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 1 << 24])  # streamed, and plain
+@given(width=st.integers(1, 90), rows=st.integers(1, 20), skew=st.integers(0, 15))
+def test_gather_fills_its_rows_and_nothing_else(cache_bytes, width, rows, skew):
+    rng = np.random.default_rng(0)
+    table, ids = rng.random((9, width), np.float32), rng.integers(9, size=rows)
+    room = np.zeros(skew + rows * width + 16, np.float32)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dense, "_CACHE_BYTES", cache_bytes)
+        dense.gather_rows(table, ids, room[skew:-16].reshape(rows, width))
+    np.testing.assert_array_equal(room, np.pad(table[ids].ravel(), (skew, 16)))
 
 
 def test_dropout_is_unbiased_and_independent_across_rows_and_columns():

@@ -61,6 +61,7 @@ def test_row_scaling_shifts_ladies_weights_by_the_known_amounts(monkeypatch):
     triangle = dataset_of([(0, 1), (1, 2), (0, 2)], 3)
     method = trainer_for(Ladies, triangle, {"samples": 2}).method
     monkeypatch.setattr(bench, "column_mass", lambda *_: (np.arange(3), np.array([0.6, 0.3, 0.1])))
+    method.outputs = np.array([], np.int64)
     # Drawn without replacement, the pairs 01, 02 and 12 have these chances and these weights.
     chances = np.array([0.7071, 0.2167, 0.0762])
     weights = np.array([[1 / 3, 2 / 3, 0], [1 / 7, 0, 6 / 7], [0, 1 / 4, 3 / 4]])
@@ -84,7 +85,6 @@ def test_ladies_keeps_its_outputs_in_every_layer_and_the_row_sums_of_p():
         assert set(seeds) <= set(block.sources) and 12 <= len(block.sources) <= 12 + len(seeds)
         filled = np.diff(block.indptr) > 0
         np.testing.assert_allclose(block.row_sums(), sums[block.targets] * filled, 1e-5)
-    assert not method.is_output.any()
 
 
 def as_gcn(scale, samples=3, **settings):

@@ -1,0 +1,1 @@
+"""Our samplers beside their peers, with equal threads and equal work: `make speed`."""

@@ -1,0 +1,254 @@
+"""The cases. Ours is what `sampling_s` holds: weights and transposes too, which DGL leaves out."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import dgl
+import numpy as np
+import torch
+
+import bench
+from bench.data.cache import open_dataset
+from bench.data.problem import fit_to_dataset, open_problem
+from bench.runs.plan import fit_method
+from bench.sampling.registry import discover
+from bench.tasks.create import create_task
+from bench.training.aggregate import build_transpose
+from bench.training.device import Device
+from bench.training.timer import Timer
+from bench.training.trainer import Trainer
+from bench.training.warm_up import touch_pages
+from benchmarks.speed import scipy_peers
+from benchmarks.speed.dgl_epoch import DglSage
+from benchmarks.speed.timing import Case
+
+BATCH, FANOUTS, WIDTH = 1024, (25, 10), 256
+ROOTS, WALK_LENGTH, EDGES, PARTS, PARTS_PER_BATCH = 2000, 4, 6000, 1500, 20
+
+
+class Arena:
+    """One graph, in the forms that the contenders need."""
+
+    def __init__(self, folder: Path) -> None:
+        self.settings = fit_to_dataset(bench.Settings(batch_size=BATCH), open_dataset(folder))
+        self.problem = open_problem(folder, self.settings)
+        self.task = create_task(self.problem, self.settings)
+        self.graph, self.rng = self.task.graph, np.random.default_rng(0)
+        self.seeds = [self.rng.choice(self.task.train_nodes, BATCH, False) for _ in range(64)]
+        touch_pages(self.graph)
+
+    def trainer(self, name: str, params: dict[str, Any], **changes: Any) -> Trainer:
+        kind, device = discover().found[name].method, Device("cpu")
+        task = create_task(self.problem, self.settings.model_copy(update=changes))
+        settings, fitted = fit_method(kind, kind.Params(**params), task)
+        task = create_task(self.problem, settings)
+        return Trainer(kind, fitted, task, 0, device, Timer(device.synchronize))
+
+    @cached_property
+    def dgl(self) -> Any:
+        targets = torch.tensor(self.graph.indices, dtype=torch.int64)
+        sources = torch.arange(self.graph.num_nodes).repeat_interleave(
+            torch.tensor(self.graph.degree)
+        )
+        graph = dgl.graph((sources, targets), num_nodes=self.graph.num_nodes)
+        graph.create_formats_()
+        return graph
+
+    @cached_property
+    def p(self) -> Any:
+        return scipy_peers.normalised_adjacency(self.graph)
+
+    def seed_driven(self, trainer: Any, loops: bool = True) -> Callable[[int], tuple[int, int]]:
+        def ours(index: int) -> tuple[int, int]:
+            batch = trainer.method.sample(self.seeds[index], self.rng)
+            trainer.finish_batch(batch)
+            return _size(batch.blocks, loops)
+
+        return ours
+
+
+def _size(blocks: Sequence[bench.Block], loops: bool) -> tuple[int, int]:
+    entries = sum(len(block.indices) - (0 if loops else len(block.targets)) for block in blocks)
+    return len(blocks[0].sources), entries
+
+
+def _subgraph_driven(
+    trainer: Any, batches: Iterator[bench.Batch]
+) -> Callable[[int], tuple[int, int]]:
+    def ours(_: int) -> tuple[int, int]:
+        batch = next(batches)
+        trainer.finish_batch(batch)
+        return _size(batch.blocks[:1], loops=False)
+
+    return ours
+
+
+def _dgl_size(subgraph: Any) -> tuple[int, int]:
+    return subgraph.num_nodes(), subgraph.num_edges()
+
+
+def neighbor(arena: Arena) -> Case:
+    sampler = dgl.dataloading.NeighborSampler(list(FANOUTS))
+    seeds = [torch.from_numpy(ids) for ids in arena.seeds]
+
+    def peer(index: int) -> tuple[int, int]:
+        inputs, _, blocks = sampler.sample_blocks(arena.dgl, seeds[index])
+        return len(inputs), sum(block.num_edges() for block in blocks)
+
+    trainer = arena.trainer("graphsage", {"fanouts": FANOUTS})
+    return Case(arena.seed_driven(trainer, loops=False), {"DGL NeighborSampler": peer}, 41)
+
+
+def _saint(arena: Arena, name: str, params: dict[str, int], peer: Any, rounds: int) -> Case:
+    trainer: Any = arena.trainer(name, params | {"coverage": 1})
+    method = trainer.method
+    method.pool.clear()  # time fresh draws, not the stored ones
+    # DGL starts its walks anywhere, so for equal work ours do too.
+    method.setup = bench.Setup(
+        **vars(method.setup) | {"train_nodes": np.arange(arena.graph.num_nodes)}
+    )
+    peers = {"DGL SAINTSampler": lambda _: _dgl_size(peer.sample(arena.dgl, None))}
+    return Case(_subgraph_driven(trainer, method.subgraphs(arena.rng)), peers, rounds)
+
+
+def saint_rw(arena: Arena) -> Case:
+    peer = dgl.dataloading.SAINTSampler("walk", (ROOTS, WALK_LENGTH))
+    return _saint(arena, "graphsaint-rw", {"roots": ROOTS, "walk_length": WALK_LENGTH}, peer, 41)
+
+
+def saint_edge(arena: Arena) -> Case:
+    peer = dgl.dataloading.SAINTSampler("edge", EDGES)
+    return _saint(arena, "graphsaint-edge", {"edges": EDGES}, peer, 9)
+
+
+def cluster(arena: Arena) -> Case:
+    params = {"parts": PARTS, "parts_per_batch": PARTS_PER_BATCH}
+    trainer: Any = arena.trainer("cluster-gcn", params)
+    parts = trainer.method.parts
+    with tempfile.TemporaryDirectory() as folder:  # through its cache DGL takes the same parts
+        offsets = torch.tensor([0, *np.cumsum([len(part) for part in parts])])
+        path = Path(folder, "parts.pkl")
+        path.write_bytes(pickle.dumps((offsets, torch.from_numpy(np.concatenate(parts)))))
+        sampler = dgl.dataloading.ClusterGCNSampler(arena.dgl, PARTS, cache_path=str(path))
+    # Twin generators give both sides the same parts in each round.
+    own_rng, peer_rng = np.random.default_rng(0), np.random.default_rng(0)
+    batches = (batch for _ in count() for batch in trainer.method.subgraphs(own_rng))
+    groups = (
+        group
+        for _ in count()
+        for group in torch.from_numpy(peer_rng.permutation(PARTS)).split(PARTS_PER_BATCH)
+    )
+    peers = {"DGL ClusterGCNSampler": lambda _: _dgl_size(sampler.sample(arena.dgl, next(groups)))}
+    return Case(_subgraph_driven(trainer, batches), peers, 41)
+
+
+def _layer_wise(arena: Arena, name: str, kind: Any) -> Case:
+    trainer = arena.trainer(name, {})
+    sampler = kind(arena.p, trainer.method.params.samples)
+
+    def peer(index: int) -> tuple[int, int]:
+        blocks = sampler.sample(arena.seeds[index], arena.rng)
+        return blocks[0].shape[1], sum(block.nnz for block in blocks)
+
+    return Case(arena.seed_driven(trainer), {"SciPy": peer}, 41)
+
+
+def fastgcn(arena: Arena) -> Case:
+    return _layer_wise(arena, "fastgcn", scipy_peers.FastGcn)
+
+
+def ladies(arena: Arena) -> Case:
+    return _layer_wise(arena, "ladies", scipy_peers.Ladies)
+
+
+def _input_block(arena: Arena, index: int = 0) -> bench.Block:
+    upper = bench.sample_neighbours(arena.graph, arena.seeds[index], FANOUTS[1], arena.rng)
+    return bench.sample_neighbours(arena.graph, upper.sources, FANOUTS[0], arena.rng)
+
+
+def aggregate(arena: Arena) -> Case:
+    """Ours builds its transpose in every round; DGL keeps its formats from the first."""
+    block = _input_block(arena)
+    shape, size = (len(block.targets), len(block.sources)), _size([block], loops=True)
+    values, upstream = (
+        torch.randn(shape[1], WIDTH, requires_grad=True),
+        torch.randn(shape[0], WIDTH),
+    )
+    indptr, indices = torch.from_numpy(block.indptr), torch.from_numpy(block.indices).long()
+    weights = torch.from_numpy(block.weights)
+    matrix = torch.sparse_coo_tensor(
+        torch.stack([torch.arange(shape[0]).repeat_interleave(indptr.diff()), indices]),
+        weights,
+        shape,
+        check_invariants=True,
+    ).to_sparse_csr()
+    flow = dgl.create_block(("csc", (indptr, indices, torch.tensor([]).long())), shape[1], shape[0])
+
+    def ours() -> torch.Tensor:
+        block._transpose = None
+        build_transpose(block)
+        return Device("cpu").keep({"block": block})["block"] @ values
+
+    def both_ways(product: Callable[[], torch.Tensor]) -> Callable[[int], tuple[int, int]]:
+        torch.testing.assert_close(product(), matrix @ values, atol=1e-4, rtol=1e-4)
+
+        def contender(_: int) -> tuple[int, int]:
+            torch.autograd.grad(product(), values, upstream)
+            return size
+
+        return contender
+
+    peers = {
+        "torch CSR @": lambda: matrix @ values,
+        "torch.sparse.mm": lambda: torch.sparse.mm(matrix, values, "sum"),
+        "DGL gspmm": lambda: dgl.ops.gspmm(flow, "mul", "sum", values, weights[:, None]),
+    }
+    return Case(both_ways(ours), {name: both_ways(peer) for name, peer in peers.items()}, 7, 1)
+
+
+def gather(arena: Arena) -> Case:
+    """Against a plain copy of as many bytes, so the ratio is the share of that speed."""
+    table, device = arena.graph.features, Device("cpu")
+    batches = [bench.Batch(arena.seeds[i], [_input_block(arena, i)]) for i in range(11)]
+    rows = [len(batch.blocks[0].sources) for batch in batches]
+    source, target = np.array(table), np.ones((max(rows), table.shape[1]), np.float32)
+
+    def copy(index: int) -> tuple[int, int]:
+        np.copyto(target[: rows[index]], source[: rows[index]])
+        return rows[index], table.shape[1]
+
+    def ours(index: int) -> tuple[int, int]:
+        count, width = device.load(batches[index], table).features.shape
+        return count, width
+
+    return Case(ours, {"memory copy": copy}, 9)
+
+
+def epoch(arena: Arena) -> Case:
+    """The warm-up is three steps; a round is a whole epoch."""
+    trainer = arena.trainer("graphsage", {"fanouts": FANOUTS}, model="sage")
+    graph = arena.dgl.local_var()
+    graph.ndata["feat"] = torch.tensor(arena.graph.features)
+    graph.ndata["label"] = torch.tensor(arena.problem.labels)
+    peer = DglSage(graph, torch.tensor(arena.task.train_nodes), arena.problem.num_classes)
+
+    def ours(index: int) -> tuple[int, int]:
+        cap = {"max_steps": 3 if index < 0 else None}
+        trainer.task.settings = trainer.task.settings.model_copy(update=cap)
+        trainer.counts.update(sampled_nodes=0, sampled_edges=0)
+        trainer.train_epoch()
+        return trainer.counts["sampled_nodes"], trainer.counts["sampled_edges"]
+
+    peers = {"DGL DataLoader and SAGEConv": lambda index: peer.epoch(3 if index < 0 else None)}
+    return Case(ours, peers, rounds=1, warm_up=1)
+
+
+CASES = {
+    case.__name__.replace("_", "-"): case
+    for case in (neighbor, saint_rw, saint_edge, cluster, fastgcn, ladies, aggregate, gather, epoch)
+}

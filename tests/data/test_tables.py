@@ -1,0 +1,181 @@
+import gzip
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+
+from bench.errors import BadInput
+from support.data import (
+    EDGES,
+    EDGES_CSV,
+    FEATURES,
+    NODES_CSV,
+    assert_is_the_graph,
+    edges_of,
+    load,
+    write_tables,
+)
+
+BARE_NODES = re.sub(r"(,[^,\n]*){2}\n", "\n", NODES_CSV)
+
+
+def each_line(change):
+    return lambda text: "".join(f"{change(line)}\n" for line in text.splitlines())
+
+
+def renamed(names):
+    """Both tables with other ids."""
+    edges = "source,target\n" + "".join(f"{names[u]},{names[v]}\n" for u, v in EDGES)
+    return edges, re.sub(r"(?m)^\d", lambda node: names[int(node[0])], NODES_CSV)
+
+
+def relabelled(*labels):
+    return re.sub(r"(?m)^(\d),\d", lambda row: f"{row[1]},{labels[int(row[1])]}", NODES_CSV)
+
+
+SPELLINGS = {
+    "clean": lambda text: text,
+    "bom and crlf": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "no last newline": str.rstrip,
+    "tabs": lambda text: text.replace(",", "\t"),
+    "semicolons": lambda text: text.replace(",", ";"),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "aligned with spaces": each_line(lambda line: f" {line.replace(',', '   ')} "),
+    "padded": lambda text: text.replace(",", " , "),
+    "quoted": each_line(lambda line: ", ".join(f'"{cell}"' for cell in line.split(","))),
+    "upper case": str.upper,
+    "blank lines": lambda text: "\n" + text.replace("\n", "\n\n  \n") + ",\n,,,,\n",
+    "comments": lambda text: '# From "a, b\n#\n' + text.replace("\n", "\n# id, source\n#x\n"),
+    "header in a comment": lambda text: "# " + text,
+    "title": lambda text: "Exported from the node list\n\n" + text,
+    "trailing delimiter": each_line(lambda line: line + ","),
+    "pandas index": lambda text: pd.read_csv(io.StringIO(text)).to_csv(),
+    "reversed columns": lambda text: text.replace("source,target", "target,source"),
+    "val": lambda text: text.replace("valid", "Val", 1).replace("valid", "validation"),
+}
+
+
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
+def test_tables_as_people_save_them(tmp_path, spell):
+    assert_is_the_graph(load(write_tables(tmp_path, spell(EDGES_CSV), spell(NODES_CSV))))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["007", "7", "NA", "nan", "7.0", "null", "1e3"],
+        ["900", "12", "5000000000000", "3", "-4", "77", "0"],
+        ["Zoë", '"Smith, J"', "a b", "C#", "東京", "id", "source"],
+        ["#ml", "#ai", "#gnn", "#a", "#b", "#c", "#d"],
+    ],
+)
+def test_ids_stay_text(tmp_path, names):
+    assert_is_the_graph(load(write_tables(tmp_path, *renamed(names))))
+
+
+def test_repeats_and_loops_are_dropped_and_counted(tmp_path):
+    dataset = load(write_tables(tmp_path, EDGES_CSV + "1,0\n0,1\n3,3\n#6,0\n"))
+    assert_is_the_graph(dataset)
+    assert dataset.notes == ("dropped 1 self loop", "merged 2 repeated or reverse edges")
+
+
+def test_a_snap_edge_list_alone_is_a_graph_without_labels(tmp_path):
+    rows = "".join(f"{5 * u}\t{5 * v}\n" for u, v in EDGES[::-1])
+    (tmp_path / "edges.txt.gz").write_bytes(
+        gzip.compress(f"# Nodes: 6 Edges: 6\n# FromNodeId\tToNodeId\n{rows}".encode())
+    )
+    dataset = load(tmp_path)
+    assert edges_of(dataset) == EDGES.tolist()
+    assert dataset.labels is None
+
+
+def test_edges_without_a_header_keep_their_first_row(tmp_path):
+    assert_is_the_graph(load(write_tables(tmp_path, EDGES_CSV.partition("\n")[2])))
+
+
+def test_parquet(tmp_path):
+    for name, text in (("edges", EDGES_CSV), ("nodes", NODES_CSV)):
+        pd.read_csv(io.StringIO(text)).to_parquet(tmp_path / f"{name}.parquet", index=True)
+    assert_is_the_graph(load(tmp_path))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_features_from_a_matrix(tmp_path, sparse):
+    write_tables(tmp_path, nodes=BARE_NODES)
+    if sparse:
+        scipy.sparse.save_npz(tmp_path / "features.npz", scipy.sparse.csr_array(FEATURES))
+    else:
+        np.save(tmp_path / "features.npy", np.asfortranarray(FEATURES))
+    assert_is_the_graph(load(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (("EU", "EU", "NA", "NA", "SA", "SA", ""), [0, 0, 1, 1, 2, 2, -1]),
+        (("2.0", "2", "10.0", "10", "30", "30", "NaN"), [0, 0, 1, 1, 2, 2, -1]),
+        ((-1, -1, 0, 0, 1, 1, -1), [0, 0, 1, 1, 2, 2, 0]),
+    ],
+)
+def test_labels(tmp_path, labels, expected):
+    dataset = load(write_tables(tmp_path, nodes=relabelled(*labels)))
+    assert dataset.labels.tolist() == expected
+    assert (dataset.labels[dataset.node_splits["given"].valid] >= 0).all()
+
+
+def test_without_a_split_a_seeded_one_covers_the_labelled_nodes(tmp_path):
+    nodes = "id,label\n" + "".join(f"{node},{node % 2 if node else -1}\n" for node in range(11))
+    (split,) = load(write_tables(tmp_path, nodes=nodes)).node_splits.values()
+    assert [len(part) for part in split] == [6, 2, 2]
+    assert sorted(np.concatenate(split)) == list(range(1, 11))
+
+
+@pytest.mark.parametrize(
+    ("edges", "nodes", "message"),
+    [
+        ("# a\n\n" + EDGES_CSV + "\n# b\n,\n5,9\n", NODES_CSV, "edges.csv, line 13: the node '9'"),
+        (EDGES_CSV + "5,\n", NODES_CSV, "edges.csv, line 8: the target is empty"),
+        (EDGES_CSV + "1,2,3\n", NODES_CSV, "edges.csv, line 8: expected 2 fields"),
+        ("a,b\n0,1\n", NODES_CSV, "edges.csv, line 1: .* a header should be source,target"),
+        ("a,b\nb,c\n", None, "edges.csv, line 1: this may be a header or an edge"),
+        ("", NODES_CSV, "edges.csv is empty"),
+        (EDGES_CSV, "id,label\n", "nodes.csv lists no nodes"),
+        (EDGES_CSV, NODES_CSV + "3,0,test,1,1\n", "line 9: the id '3' is already on line 5"),
+        (EDGES_CSV, NODES_CSV + "#7,0,test,1,1\n", "line 9: '#7' may be an id or a comment"),
+        (EDGES_CSV, NODES_CSV.replace("1.25", "NaN"), "line 4: the feature 'f1' is 'NaN'"),
+        (EDGES_CSV, NODES_CSV.replace("1.25", ""), "line 4: the feature 'f1' is ''"),
+        (EDGES_CSV, NODES_CSV.replace("1.25", "1e99"), "line 4: the feature 'f1' is '1e99'"),
+        (EDGES_CSV, NODES_CSV.replace("test", "tset"), "line 5: the split 'tset'"),
+        (EDGES_CSV, NODES_CSV.replace("valid", "test"), "nodes.csv: the valid split is empty"),
+        (EDGES_CSV, "id;f\n" + "".join(f"{n};1,234\n" for n in range(7)), "line 2: the comma"),
+    ],
+)
+def test_faults_name_the_file_the_line_and_the_cause(tmp_path, edges, nodes, message):
+    with pytest.raises(BadInput, match=message):
+        load(write_tables(tmp_path, edges, nodes))
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [(FEATURES[1:], "6 rows .* 7 nodes"), (np.where(FEATURES == 1, np.nan, 0), "nan in row 2")],
+)
+def test_a_bad_feature_matrix_is_refused(tmp_path, features, message):
+    np.save(write_tables(tmp_path, nodes=BARE_NODES) / "features.npy", features)
+    with pytest.raises(BadInput, match=f"features.npy .*{message}"):
+        load(tmp_path)
+
+
+def test_other_encodings_are_refused_by_line(tmp_path):
+    nodes = relabelled(*"aabbééa").encode("cp1252")
+    (write_tables(tmp_path) / "nodes.csv").write_bytes(nodes)
+    with pytest.raises(BadInput, match=r"nodes\.csv, line 6: .*UTF-8"):
+        load(tmp_path)
+
+
+def test_two_edge_tables_are_ambiguous(tmp_path):
+    (write_tables(tmp_path) / "edges.tsv").write_text("")
+    with pytest.raises(BadInput, match=r"both edges\.csv and edges\.tsv"):
+        load(tmp_path)
