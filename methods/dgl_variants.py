@@ -11,9 +11,10 @@ import numpy as np
 import torch
 
 import bench
-from bench.methods.cluster_gcn import ClusterGcn
-from bench.methods.graphsage import GraphSage
-from bench.methods.graphsaint import GraphSaintWalk
+
+from .cluster_gcn import ClusterGcn
+from .graphsage import GraphSage
+from .graphsaint import GraphSaintWalk
 
 
 class _Variant:

@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results/speed.csv"))
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module=r"dgl\.")
+    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     with arguments.out.open("w", newline="") as stream:

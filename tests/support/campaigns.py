@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -60,7 +61,12 @@ class Campaign:
         """In a process group of its own, as a shell starts a command."""
         command = [sys.executable, "-m", "bench", *self.words("run", *more)]
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        return subprocess.Popen(command, **pipes, text=True, process_group=0)
+        # If the tests run in the background, Ctrl-C is ignored, and the child would inherit that.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return subprocess.Popen(command, **pipes, text=True, process_group=0)
+        finally:
+            signal.signal(signal.SIGINT, before)
 
     @property
     def trained(self):

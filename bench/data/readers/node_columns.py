@@ -32,7 +32,7 @@ def read_parts(table: Table, index: int) -> np.ndarray:
     for code, value in enumerate(values):
         if value.lower() not in _PARTS:
             cause = f"the split {value!r} should be train, valid, test or empty"
-            raise table.fault(np.argmax(codes == code), cause)
+            raise table.fault(int(np.argmax(codes == code)), cause)
     return np.array([_PARTS[value.lower()] for value in values])[codes]
 
 

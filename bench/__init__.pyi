@@ -1,0 +1,71 @@
+from .adapters.dgl import DglBlockMethod, DglSubgraphMethod
+from .api import run
+from .config.settings import Params, Settings
+from .errors import BadInput
+from .figures.breakdown import figure2
+from .figures.curves import figure3
+from .figures.reconstruction import figure5
+from .figures.sweep import figure4
+from .figures.tradeoff import figure1
+from .kernels.draws import WeightedDraws, draw_distinct
+from .kernels.neighbours import full_block, make_block, sample_neighbours
+from .kernels.products import propagate, row_dots
+from .kernels.subgraphs import column_mass, induced_subgraph, restricted_block
+from .kernels.walks import random_walks
+from .results.read import Results, read_results
+from .sampling.batch import Batch, Block, Rows
+from .sampling.graph import Graph
+from .sampling.method import (
+    Output,
+    SeedMethod,
+    Setup,
+    SubgraphMethod,
+    WholeGraphMethod,
+    sizes_around,
+)
+from .training.aggregate import DeviceBlock
+from .training.device import DeviceBatch
+from .training.inference import exact_outputs
+from .training.model import GNN
+
+__version__: str
+__all__ = [
+    "GNN",
+    "BadInput",
+    "Batch",
+    "Block",
+    "DeviceBatch",
+    "DeviceBlock",
+    "DglBlockMethod",
+    "DglSubgraphMethod",
+    "Graph",
+    "Output",
+    "Params",
+    "Results",
+    "Rows",
+    "SeedMethod",
+    "Settings",
+    "Setup",
+    "SubgraphMethod",
+    "WeightedDraws",
+    "WholeGraphMethod",
+    "column_mass",
+    "draw_distinct",
+    "exact_outputs",
+    "figure1",
+    "figure2",
+    "figure3",
+    "figure4",
+    "figure5",
+    "full_block",
+    "induced_subgraph",
+    "make_block",
+    "propagate",
+    "random_walks",
+    "read_results",
+    "restricted_block",
+    "row_dots",
+    "run",
+    "sample_neighbours",
+    "sizes_around",
+]
