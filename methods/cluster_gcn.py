@@ -65,4 +65,6 @@ class ClusterGcn(bench.SubgraphMethod):
         order, size = rng.permutation(len(self.parts)), self.params.parts_per_batch
         for start in range(0, len(order), size):
             nodes = np.concatenate([self.parts[part] for part in order[start : start + size]])
-            yield self.batch_of(bench.induced_subgraph(self.graph, nodes, renormalise=True))
+            block = bench.induced_subgraph(self.graph, nodes, renormalise=True)
+            block.symmetric = self.graph.model == "gcn"
+            yield self.batch_of(block)

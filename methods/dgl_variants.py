@@ -44,7 +44,9 @@ class ClusterGcnDgl(_Variant, bench.DglSubgraphMethod, ClusterGcn):
         order = torch.from_numpy(rng.permutation(self.params.parts))
         for parts in order.split(self.params.parts_per_batch):
             sampled = self.sampler.sample(self.dgl_graph, parts)
-            yield self.batch_of(self.block_of(sampled, renormalise=True))
+            block = self.block_of(sampled, renormalise=True)
+            block.symmetric = self.graph.model == "gcn"
+            yield self.batch_of(block)
 
 
 class GraphSaintWalkDgl(_Variant, GraphSaintWalk, bench.DglSubgraphMethod):

@@ -19,8 +19,9 @@ class FullBatch(bench.WholeGraphMethod):
     order = 90
 
     def keep_on_device(self) -> Mapping[str, Any]:
-        everyone = np.arange(self.graph.num_nodes)
-        return {"features": self.setup.inputs, "P": bench.full_block(self.graph, everyone)}
+        block = bench.full_block(self.graph, np.arange(self.graph.num_nodes))
+        block.symmetric = self.graph.model == "gcn"
+        return {"features": self.setup.inputs, "P": block}
 
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:
         rows = self.model(self.kept["features"], [self.kept["P"]] * self.setup.hops)

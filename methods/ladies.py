@@ -11,10 +11,14 @@ row is rescaled to its own sum in P, which is what evaluation will see.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numba
 import numpy as np
 from pydantic import PositiveInt
 
 import bench
+
+ENTRIES_PER_DRAW = 16  # a draw costs about as much as summing this many entries
+ATTEMPTS = 3  # for each node wanted
 
 
 class Ladies(bench.SeedMethod):
@@ -35,21 +39,96 @@ class Ladies(bench.SeedMethod):
         return {"samples": bench.sizes_around(params.samples)}
 
     def prepare(self, rng: np.random.Generator) -> None:
-        ones = np.ones((self.graph.num_nodes, 1), np.float32)
-        self.row_sums = bench.propagate(self.graph, ones)[:, 0]
+        graph = self.graph
+        self.row_sums = bench.propagate(graph, np.ones((graph.num_nodes, 1), np.float32))[:, 0]
+        self.row_squares, self.shares = _tabulate(graph.indptr, graph.indices, graph.P.row)
+        self.taken = np.zeros(graph.num_nodes, bool)
 
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> bench.Batch:
-        self.outputs = np.sort(seeds)
+        self.outputs = seeds
         return super().sample(seeds, rng)
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
-        # Every output is among `nodes` and has a self loop, so it is a candidate.
-        candidates, q = bench.column_mass(self.graph, nodes)
-        kept = np.zeros(len(candidates), bool)
-        kept[candidates.searchsorted(self.outputs)] = True
-        kept[bench.draw_distinct(q, self.params.samples, rng)] = True
-        chosen = np.flatnonzero(kept)
-        block = bench.restricted_block(self.graph, nodes, candidates[chosen], 1 / q[chosen])
+        # Every output is among `nodes` and has a self loop, so its q is positive.
+        kept = np.sort(np.concatenate([self.draw(nodes, rng), self.outputs]))
+        kept = kept[np.diff(kept, prepend=-1) > 0]
+        block = bench.restricted_block(self.graph, nodes, kept, np.ones(len(kept)))
+        q = np.bincount(block.indices, block.weights**2).astype(np.float32)
+        block.weights /= q.take(block.indices)
         factors = self.row_sums[nodes] / np.maximum(block.row_sums(), 1e-30)
         block.weights *= block.per_entry(factors.astype(np.float32))
         return block
+
+    def draw(self, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A row by its squared norm, then an entry by its square, is a draw from q.
+
+        Skipping repeats makes that sampling without replacement. q itself is summed only where the
+        rows are short, or for the draws still missing when repeats have used up the attempts.
+        """
+        graph, count, drawn = self.graph, self.params.samples, nodes[:0]
+        if graph.degree[nodes].sum() > ENTRIES_PER_DRAW * count:
+            rows = nodes[bench.WeightedDraws(self.row_squares[nodes]).draw(ATTEMPTS * count, rng)]
+            table = graph.indptr, graph.indices, self.shares
+            drawn = _first_distinct(*table, rows, rng.random(len(rows)), count, self.taken)
+            if len(drawn) == count:
+                return drawn
+        candidates, q = bench.column_mass(graph, nodes)
+        q[candidates.searchsorted(drawn)] = 0
+        rest = bench.draw_distinct(q, count - len(drawn), rng) if q.any() else slice(0)
+        return np.concatenate([drawn, candidates[rest]])
+
+
+@numba.njit(cache=True, parallel=True)
+def _tabulate(
+    indptr: np.ndarray, indices: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's squared norm, and its entries' running shares of it; the rest is the loop's."""
+    squares = scale.astype(np.float64) ** 2
+    norms, shares = np.empty(len(scale)), np.empty(len(indices), np.float32)
+    for v in numba.prange(len(scale)):
+        running, entries = 0.0, range(np.uint64(indptr[v]), np.uint64(indptr[v + 1]))
+        for e in entries:
+            running += squares[np.uint32(indices[e])]
+            shares[e] = running
+        total = running + squares[v]
+        norms[v], inverse = squares[v] * total, np.float32(1 / total)
+        for e in entries:
+            shares[e] *= inverse
+    return norms, shares
+
+
+@numba.njit(cache=True)
+def _first_distinct(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    shares: np.ndarray,
+    rows: np.ndarray,
+    points: np.ndarray,
+    count: int,
+    taken: np.ndarray,
+) -> np.ndarray:
+    """Up to `count` distinct columns, where attempt j takes the entry of rows[j] at points[j]."""
+    drawn, filled = np.empty(count, np.int64), 0
+    while filled < count and len(rows):
+        now = rows[: count - filled]
+        low, end = indptr[now], indptr[now + 1]
+        spans = end - low + 1
+        # Binary searches in step, so that their cache misses overlap.
+        searching, left = np.arange(len(now)).astype(np.uint32), len(now)
+        while left:
+            ahead, left = searching[:left], 0
+            for j in ahead:
+                half = spans[j] >> 1
+                low[j] += half * (shares[np.uint64(max(low[j] + half - 1, 0))] <= points[j])
+                spans[j] -= half
+                searching[np.uint64(left)] = j
+                left += spans[j] > 1
+        for j in range(len(now)):
+            low[j] = indices[low[j]] if low[j] < end[j] else now[j]
+        for u in low:
+            drawn[filled] = u
+            filled += not taken[u]
+            taken[u] = True
+        rows, points = rows[len(now) :], points[len(now) :]
+    taken[drawn[:filled]] = False
+    return drawn[:filled]

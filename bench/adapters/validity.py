@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bench.kernels.edges import find_edges
 from bench.sampling.batch import Batch, Block, Rows
@@ -56,6 +57,13 @@ def _check_layout(block: Block, what: str) -> None:
     )
     _check_array(block.weights, np.float32, f"{what}.weights", entries)
     _check_weights(block.weights, f"{what}.weights")
+    if block.symmetric:
+        shape = len(block.targets), len(block.sources)
+        matrix = csr_array((block.weights, block.indices, indptr), shape, copy=True)
+        expect(
+            shape[0] == shape[1] and np.allclose(matrix.toarray(), matrix.T.toarray()),
+            f"{what} is marked symmetric but is not its own transpose, so gradients would be wrong",
+        )
 
 
 def check_block(block: Any, method: Method, what: str) -> None:

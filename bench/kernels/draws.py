@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.kernels.jit import draw_key, random_unit, serial
+from bench.kernels.jit import draw_key, prefetch, random_unit, serial
 
 
 def _checked(weights: np.ndarray) -> np.ndarray:
@@ -74,7 +74,11 @@ def _first_above(cumulative: np.ndarray, points: np.ndarray) -> np.ndarray:
 def _draw_from_alias(keep: np.ndarray, alias: np.ndarray, count: int, key: np.uint64) -> np.ndarray:
     drawn = np.empty(count, np.int64)
     for j in range(count):
-        cell = np.int64(random_unit(key, 2 * j) * len(keep))
+        drawn[j] = random_unit(key, 2 * j) * len(keep)
+    for j in range(count):
+        cell, ahead = drawn[j], drawn[min(j + 24, count - 1)]
+        prefetch(keep, ahead)
+        prefetch(alias, ahead)
         moved = random_unit(key, 2 * j + 1) >= keep[np.uint64(cell)]
         drawn[j] = cell + moved * (alias[np.uint64(cell)] - cell)
     return drawn

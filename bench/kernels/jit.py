@@ -72,6 +72,16 @@ def prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
     return numba.void(array, numba.int64), emit
 
 
+@intrinsic
+def lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return numba.uint64(numba.uint64), emit
+
+
 def balanced_chunks(offsets: np.ndarray) -> np.ndarray:
     """Row bounds that give each thread the same number of entries, however skewed the degrees."""
     return _split_evenly(offsets, numba.get_num_threads())

@@ -8,6 +8,7 @@ from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
     inline,
+    lowest_bit,
     parallel,
     prange,
     prefetch,
@@ -102,7 +103,11 @@ def _mark(
 ) -> np.ndarray:
     column = np.zeros(len(sources), np.float32)
     for j, u in enumerate(sources):
-        member[u], local[u] = 1, j
+        ahead = sources[min(j + 16, len(sources) - 1)]
+        prefetch(local, ahead)
+        prefetch(scale, ahead)
+        member[u >> 6] |= np.uint64(1) << np.uint64(u & 63)
+        local[u] = j
     for j, u in enumerate(sources):
         column[local[u]] += boost[j] * scale[u]
     return column
@@ -111,7 +116,13 @@ def _mark(
 @serial
 def _unmark(sources: np.ndarray, member: np.ndarray, local: np.ndarray) -> None:
     for u in sources:
-        member[u], local[u] = 0, -1
+        member[u >> 6], local[u] = 0, -1
+
+
+@inline
+def _has(member: np.ndarray, node: int) -> np.uint64:
+    place = np.uint64(np.uint32(node))
+    return (member[place >> np.uint64(6)] >> (place & np.uint64(63))) & np.uint64(1)
 
 
 @inline
@@ -141,15 +152,21 @@ def _select(
         for i in range(chunks[chunk], chunks[chunk + 1]):
             _prefetch_rows(indptr, indices, targets, i)
             v, starts[i] = targets[i], kept
-            if loops and member[v]:
+            if loops and _has(member, v):
                 positions[kept], ranks[kept] = local[v], -1
                 kept += np.uint64(1)
-            first, start = kept, np.uint64(indptr[v])
-            for rank in range(np.uint64(indptr[v + 1] - indptr[v])):
-                ranks[kept] = rank  # no branch: it is overwritten unless the neighbour is a member
-                kept += member[np.uint32(indices[start + rank])]
-            for slot in range(first, kept):
-                positions[slot] = local[np.uint32(indices[start + np.uint64(ranks[slot])])]
+            start, degree = np.uint64(indptr[v]), np.uint64(indptr[v + 1] - indptr[v])
+            # Few neighbours are members. Noting them as bits needs no branch and no store.
+            for base in range(np.uint64(0), degree, np.uint64(64)):
+                hits, origin = np.uint64(0), start + base
+                for bit in range(min(np.uint64(64), degree - base)):
+                    hits |= _has(member, indices[origin + bit]) << bit
+                while hits:
+                    bit = lowest_bit(hits)
+                    positions[kept] = local[np.uint32(indices[origin + bit])]
+                    ranks[kept] = base + bit
+                    kept += np.uint64(1)
+                    hits &= hits - np.uint64(1)
             counts[i + 1] = np.int64(kept) - starts[i]
     return counts, starts
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.kernels.jit import draw_key, random_below, serial
+from bench.kernels.jit import draw_key, prefetch, random_below, serial
 from bench.sampling.graph import Graph
 
 
@@ -21,10 +21,13 @@ def _walk(
     walks[0] = roots
     # All walks take a step together, so that their cache misses overlap.
     for step in range(length):
-        for i in range(len(roots)):
-            v = walks[step, i]
+        here, there = walks[step], walks[step + 1]
+        for i, v in enumerate(here):
+            prefetch(indptr, here[min(i + 16, len(here) - 1)])
             degree = indptr[v + 1] - indptr[v]
-            if degree:
-                v = indices[indptr[v] + random_below(key, step * len(roots) + i, degree)]
-            walks[step + 1, i] = v
+            slot = indptr[v] + random_below(key, step * len(roots) + i, degree)
+            prefetch(indices, slot)
+            there[i] = slot if degree else -1
+        for i, slot in enumerate(there):
+            there[i] = here[i] if slot < 0 else indices[slot]
     return walks

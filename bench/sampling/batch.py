@@ -13,7 +13,8 @@ class Block:
 
     `model=sage` needs the targets to be the first sources. `edge_ids` gives each entry's position
     in `graph.indices` (-1 for a self loop) where a kernel was asked for it. Set `learned` if the
-    forward pass replaces the weights by ones that need a gradient.
+    forward pass replaces the weights by ones that need a gradient, and `symmetric` if the matrix is
+    its own transpose, so that none is built.
     """
 
     targets: np.ndarray  # int64 node ids
@@ -23,6 +24,7 @@ class Block:
     weights: np.ndarray  # float32
     edge_ids: np.ndarray | None = None
     learned: bool = False
+    symmetric: bool = False
     _transpose: tuple[np.ndarray, ...] | None = field(default=None, init=False, repr=False)
 
     def per_entry(self, row_values: np.ndarray) -> np.ndarray:

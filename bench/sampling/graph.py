@@ -37,7 +37,7 @@ class Scratch:
 
     def __init__(self, num_nodes: int) -> None:
         self.local = np.full(num_nodes, -1, np.int32)
-        self.member = np.zeros(num_nodes, np.uint8)
+        self.member = np.zeros(num_nodes // 64 + 1, np.uint64)  # bits, to fit the fastest cache
         self.mass = np.zeros(num_nodes, np.float32)
         self._slots = np.empty(0, np.int32)
 

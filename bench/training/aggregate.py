@@ -20,7 +20,7 @@ class Csr(NamedTuple):
 
 def build_transpose(block: Block) -> None:
     """Give the block its transpose; for learned weights, with their order in place of values."""
-    if block._transpose is None:
+    if block._transpose is None and (block.learned or not block.symmetric):
         values = torch.arange(len(block.indices)).numpy() if block.learned else block.weights
         block._transpose = transpose(block.indptr, block.indices, values, len(block.sources))
 

@@ -96,7 +96,7 @@ class Device:
         indptr, indices, weights = (
             self.copy(part, lasting) for part in (item.indptr, item.indices, item.weights)
         )
-        transposed = None
+        transposed = Csr(indptr, indices, weights) if item.symmetric else None
         if item._transpose is not None:
             transposed = Csr(*(self.copy(part, lasting) for part in item._transpose))
         return DeviceBlock(indptr, indices, weights, len(item.sources), transposed, item.learned)

@@ -86,6 +86,9 @@ INVALID = {
     "depth=3": spoil("(25, 10)[layer]"),
 }
 INVALID_SUBGRAPHS = {
+    "not its own transpose": subgraphs(
+        "block.weights *= rng.random(len(block.weights), np.float32)", "block.symmetric = True"
+    ),
     "node_weights should have": subgraphs("batch.node_weights = np.ones(2)"),
     "batch.outputs holds 9": subgraphs("batch.outputs = batch.outputs * 0 + 9999"),
     "a node twice": subgraphs("batch.outputs = batch.outputs * 0"),

@@ -148,3 +148,15 @@ def test_batches_do_not_depend_on_the_thread_count():
         drawn.append([(b.sources, b.indptr, b.indices, b.weights) for b in (sampled, induced)])
     numba.set_num_threads(before)
     np.testing.assert_equal(*drawn)
+
+
+def test_selection_across_the_words_of_its_bit_sets():
+    graph = graph_of(np.random.default_rng(0).integers(200, size=(30_000, 2)), 200)
+    nodes = np.flatnonzero(np.random.default_rng(1).random(200) < 0.5)
+    assert graph.degree.min() > 128
+    block = bench.induced_subgraph(graph, nodes, edge_ids=True)
+    expected = dense_p(graph)[np.ix_(nodes, nodes)]
+    np.testing.assert_allclose(dense_block(block, 200)[:, nodes], expected, 1e-5)
+    edges = block.edge_ids >= 0
+    np.testing.assert_array_equal(graph.indices[block.edge_ids[edges]], nodes[block.indices[edges]])
+    assert_clean(graph)

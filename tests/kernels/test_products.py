@@ -52,6 +52,17 @@ def test_aggregation_and_its_gradients(dtype, learned, graph, data):
         torch.testing.assert_close(weights.grad, expected)
 
 
+@given(graphs())
+def test_a_symmetric_block_serves_as_its_own_transpose(graph):
+    block = bench.full_block(graph, np.arange(graph.num_nodes))
+    block.symmetric = graph.model == "gcn"
+    build_transpose(block)
+    assert (block._transpose is None) == block.symmetric
+    moved = Device("cpu").keep({"block": block})["block"]
+    product = moved.transposed_product(torch.tensor(graph.features))
+    np.testing.assert_allclose(product, dense_p(graph).T @ graph.features, atol=1e-5)
+
+
 @pytest.mark.parametrize("cache_bytes", [0, 1 << 24])  # streamed, and plain
 @given(width=st.integers(1, 90), rows=st.integers(1, 20), skew=st.integers(0, 15))
 def test_gather_fills_its_rows_and_nothing_else(cache_bytes, width, rows, skew):

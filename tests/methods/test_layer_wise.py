@@ -42,7 +42,13 @@ def test_empty_rows_are_recorded_and_leave_the_loss_finite():
     assert trainer._empty_rows / trainer._rows > 0.8
 
 
-def test_ladies_matches_the_enumeration_of_its_draws():
+@pytest.fixture(params=[(16, 3), (0, 20), (0, 1)], ids=["summed", "row then entry", "both"])
+def route(request, monkeypatch):
+    for name, value in zip(("ENTRIES_PER_DRAW", "ATTEMPTS"), request.param, strict=True):
+        monkeypatch.setattr(f"bench.methods.ladies.{name}", value)
+
+
+def test_ladies_matches_the_enumeration_of_its_draws(route):
     method = trainer_for(Ladies, dataset_of(KITE, 6), {"samples": 2}, precompute="on").method
     rows = dense_p(method.graph)[SEEDS]
     q = (rows**2).sum(axis=0) / (rows**2).sum()
@@ -57,15 +63,19 @@ def test_ladies_matches_the_enumeration_of_its_draws():
     assert_mean(lambda rng: dense_block(method.sample(SEEDS, rng).blocks[0], 6), expected, 5000)
 
 
-def test_row_scaling_shifts_ladies_weights_by_the_known_amounts(monkeypatch):
-    triangle = dataset_of([(0, 1), (1, 2), (0, 2)], 3)
-    method = trainer_for(Ladies, triangle, {"samples": 2}).method
-    monkeypatch.setattr(bench, "column_mass", lambda *_: (np.arange(3), np.array([0.6, 0.3, 0.1])))
-    method.outputs = np.array([], np.int64)
-    # Drawn without replacement, the pairs 01, 02 and 12 have these chances and these weights.
-    chances = np.array([0.7071, 0.2167, 0.0762])
-    weights = np.array([[1 / 3, 2 / 3, 0], [1 / 7, 0, 6 / 7], [0, 1 / 4, 3 / 4]])
-    assert_mean(lambda rng: dense_block(method.sample_layer([0], 1, rng), 3)[0], chances @ weights)
+def test_ladies_draws_without_replacement_in_proportion_to_q(route):
+    method = trainer_for(Ladies, dataset_of(KITE, 6), {"samples": 3}).method
+    nodes = np.array([0, 2, 5])  # the last is isolated, and can only draw itself
+    q = (dense_p(method.graph)[nodes] ** 2).sum(axis=0)
+    expected = np.zeros(6)
+    for order in map(list, permutations(range(6), 3)):
+        expected[order] += np.prod(q[order] / (q.sum() - np.cumsum(q[order]) + q[order]))
+    assert_mean(lambda rng: np.bincount(method.draw(nodes, rng), minlength=6), expected, 5000)
+
+
+def test_ladies_takes_every_candidate_if_there_are_too_few(route):
+    method = trainer_for(Ladies, dataset_of(KITE, 6), {"samples": 6}).method
+    assert sorted(method.draw(np.array([4]), np.random.default_rng(0))) == [0, 4]
 
 
 def test_the_kernels_give_the_known_bias_of_row_scaling_with_replacement():
