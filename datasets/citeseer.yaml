@@ -34,3 +34,25 @@ counts:
   valid: 500
   test: 1000
 fingerprint: edbc66afeebce89d
+recipes:
+  node:
+    source: tuned  # `yoso-bench tune --trials 8`, on the full split
+    settings:
+      graphsage: &graphsage {batch_size: 64, fanouts: [25, 25], lr: 0.001, weight_decay: 0.0}
+      graphsage-dgl: *graphsage
+      vr-gcn: {batch_size: 64, fanout: 2, lr: 0.001, weight_decay: 0.0}
+      fastgcn: {batch_size: 256, lr: 0.01, samples: 3327, weight_decay: 0.0}
+      as-gcn: {batch_size: 64, lr: 0.001, samples: 8192, weight_decay: 0.0001}
+      ladies: {batch_size: 512, lr: 0.003, samples: 256, weight_decay: 0.0005}
+      cluster-gcn: &cluster-gcn {lr: 0.03, parts: 8, parts_per_batch: 4, weight_decay: 0.0}
+      cluster-gcn-dgl: *cluster-gcn
+      graphsaint-edge: {edges: 83, lr: 0.001, weight_decay: 0.0005}
+      graphsaint-rw: &graphsaint-rw {lr: 0.001, roots: 166, walk_length: 4, weight_decay: 0.0005}
+      graphsaint-rw-dgl: *graphsaint-rw
+      labor: {batch_size: 64, fanouts: [25, 25], lr: 0.001, weight_decay: 0.0}
+      yoso: {basis_lr: 0.0001, lr: 0.003, measurements: 2048, rank: 512, weight_decay: 0.0005}
+      full-batch: {lr: 0.001, weight_decay: 0.0}
+      sgc: {lr: 0.2, weight_decay: 0.0005}
+  link:
+    settings:
+      link_loss: cosine  # it validated better than bce

@@ -34,3 +34,41 @@ counts:
   valid: 500
   test: 1000
 fingerprint: 015b2e3ca85fb1f7
+recipes:
+  node:
+    source: tuned  # `yoso-bench tune --trials 8`, on the full split
+    settings:
+      graphsage: &graphsage {batch_size: 512, fanouts: [25, 10], lr: 0.03, weight_decay: 0.0001}
+      graphsage-dgl: *graphsage
+      vr-gcn: {batch_size: 512, fanout: 4, lr: 0.03, weight_decay: 0.0001}
+      fastgcn: {batch_size: 256, lr: 0.01, samples: 2211, weight_decay: 0.0}
+      as-gcn: {batch_size: 512, lr: 0.03, samples: 2048, weight_decay: 0.0001}
+      ladies: {batch_size: 512, lr: 0.03, samples: 1024, weight_decay: 0.0001}
+      cluster-gcn: &cluster-gcn {lr: 0.01, parts: 27, parts_per_batch: 12, weight_decay: 0.0001}
+      cluster-gcn-dgl: *cluster-gcn
+      graphsaint-edge: {edges: 540, lr: 0.03, weight_decay: 1e-05}
+      graphsaint-rw: &graphsaint-rw {lr: 0.01, roots: 135, walk_length: 4, weight_decay: 0.0}
+      graphsaint-rw-dgl: *graphsaint-rw
+      labor: {batch_size: 512, fanouts: [10, 10], lr: 0.03, weight_decay: 0.0001}
+      yoso: {basis_lr: 0.001, lr: 0.03, measurements: 2048, rank: 512, weight_decay: 1e-05}
+      full-batch: {lr: 0.01, weight_decay: 0.0001}
+      sgc: {lr: 0.3, weight_decay: 0.0}
+  link:
+    source: tuned  # `yoso-bench tune --trials 8`, with the loss that validated better
+    settings:
+      link_loss: cosine
+      graphsage: &graphsage-link {batch_size: 1024, fanouts: [25, 25], lr: 0.001, weight_decay: 1e-05}
+      graphsage-dgl: *graphsage-link
+      vr-gcn: {batch_size: 1024, fanout: 8, lr: 0.01, weight_decay: 0.0001}
+      fastgcn: {batch_size: 256, lr: 0.001, samples: 10044, weight_decay: 0.0001}
+      as-gcn: {batch_size: 256, lr: 0.001, samples: 32768, weight_decay: 0.0001}
+      ladies: {batch_size: 1024, lr: 0.01, samples: 10832, weight_decay: 0.0001}
+      cluster-gcn: &cluster-gcn-link {lr: 0.001, parts: 14, parts_per_batch: 12, weight_decay: 0.0001}
+      cluster-gcn-dgl: *cluster-gcn-link
+      graphsaint-edge: {edges: 270, lr: 0.01, weight_decay: 0.0005}
+      graphsaint-rw: &graphsaint-rw-link {lr: 0.001, roots: 135, walk_length: 4, weight_decay: 0.0005}
+      graphsaint-rw-dgl: *graphsaint-rw-link
+      labor: {batch_size: 256, fanouts: [25, 25], lr: 0.001, weight_decay: 0.0}
+      yoso: {basis_lr: 0.0001, lr: 0.03, measurements: 2048, rank: 64, weight_decay: 0.0}
+      full-batch: {lr: 0.001, weight_decay: 0.0001}
+      sgc: {lr: 0.003, weight_decay: 0.0}

@@ -19,5 +19,10 @@ recipes:
     source: default
     settings:
       max_steps: 100  # a pass over all edges would be a thousand steps between validations
-      # All methods keep the defaults that follow the graph. Their authors give no recipe for this
-      # graph.
+      # Chosen on validation scores with graphsaint-rw. A weight matrix on wide random features
+      # stands in for learned node embeddings. Sizes keep the defaults that follow the graph.
+      random_features: 1024
+      scaling: none
+      link_loss: bce
+      lr: 0.001
+      patience: 15

@@ -34,3 +34,27 @@ counts:
   valid: 500
   test: 1000
 fingerprint: 235eded7a83cf1c9
+recipes:
+  node:
+    source: tuned  # `yoso-bench tune --trials 8`, on the full split
+    settings:
+      graphsage: &graphsage {batch_size: 256, fanouts: [5, 5], lr: 0.1, weight_decay: 0.0}
+      graphsage-dgl: *graphsage
+      vr-gcn: {batch_size: 1024, fanout: 2, lr: 0.01, weight_decay: 0.0}
+      fastgcn: {batch_size: 2048, lr: 0.03, samples: 14350, weight_decay: 0.0001}
+      as-gcn: {batch_size: 2048, lr: 0.03, samples: 8192, weight_decay: 0.0001}
+      ladies: {batch_size: 2048, lr: 0.03, samples: 4096, weight_decay: 0.0001}
+      cluster-gcn: &cluster-gcn {lr: 0.3, parts: 394, parts_per_batch: 20, weight_decay: 1e-05}
+      cluster-gcn-dgl: *cluster-gcn
+      graphsaint-edge: {edges: 3942, lr: 0.03, weight_decay: 1e-05}
+      graphsaint-rw: &graphsaint-rw {lr: 0.03, roots: 246, walk_length: 2, weight_decay: 0.0005}
+      graphsaint-rw-dgl: *graphsaint-rw
+      labor: {batch_size: 2048, fanouts: [25, 25], lr: 0.1, weight_decay: 1e-05}
+      yoso: {basis_lr: 0.0001, lr: 0.1, measurements: 1024, rank: 512, weight_decay: 0.0001}
+      full-batch: {lr: 0.01, weight_decay: 0.0}
+      sgc: {lr: 0.2, weight_decay: 1e-05}
+  link:
+    settings:
+      link_loss: bce  # it validated better than cosine
+      batch_size: 4096
+      epochs: 25

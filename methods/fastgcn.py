@@ -30,9 +30,9 @@ class FastGcn(bench.SeedMethod):
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
-        # Draws ignore the batch, so a row of d entries keeps about s·d/N: aim for four.
+        # Draws ignore the batch, so a row of d entries keeps about s·d/N: aim for 16.
         row_length = 2 * graph.num_edges / graph.num_nodes + 1
-        return params.with_defaults(samples=round(graph.num_nodes * min(1, 4 / row_length)))
+        return params.with_defaults(samples=round(graph.num_nodes * min(1, 16 / row_length)))
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
@@ -46,5 +46,11 @@ class FastGcn(bench.SeedMethod):
         self.draws = bench.WeightedDraws(self.q)
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
-        drawn = self.draws.draw(self.params.samples, rng)
-        return bench.restricted_block(self.graph, nodes, drawn, 1 / (len(drawn) * self.q[drawn]))
+        s = self.params.samples
+        if s <= self.graph.degree[nodes].sum():
+            drawn = self.draws.draw(s, rng)
+        else:  # most draws would miss the batch's neighbours, so make only those that hit
+            near = bench.column_mass(self.graph, nodes)[0]
+            q = self.q[near]
+            drawn = near[bench.WeightedDraws(q).draw(rng.binomial(s, min(q.sum(), 1)), rng)]
+        return bench.restricted_block(self.graph, nodes, drawn, 1 / (s * self.q[drawn]))

@@ -17,12 +17,15 @@ from bench.runs.request import TUNED_ON, Request
 from bench.runs.spec import Limits, Placement, Terms
 from bench.tuning.trials import Budget, Trial, Tuner
 
+_ROUNDING = 1e-9
+
 
 def tune(
     request: Request,
     methods: Sequence[str] | None,
     seeds: int,
     budget: Budget,
+    within: float,
     out: Path | None,
     placement: Placement,
     limits: Limits,
@@ -45,17 +48,22 @@ def tune(
             say(_describe(trial))
         finished = [t for t in trials if t.method == defaults.method and t.status == "ok"]
         if finished:
-            # The first of equals, so the defaults give way only to something better.
-            best[defaults.method] = max(finished, key=lambda trial: trial.valid_score or 0.0)
+            best[defaults.method] = choose(finished, within)
             with tuner.records.lock("tables"):
-                write_atomically(folder / "tuned.yaml", _as_config(tuner, best))
+                write_atomically(folder / "tuned.yaml", _as_config(tuner, best, within))
 
     for spec in plan.specs:
         chosen = best.get(spec.method)
-        print(f"best of {_describe(chosen)}" if chosen else f"{spec.method}: no trial finished")
+        print(f"chose {_describe(chosen)}" if chosen else f"{spec.method}: no trial finished")
     if best:
         print(f"Use them with: yoso-bench run --config {folder / 'tuned.yaml'}")
     return len(best) == len(plan.specs)
+
+
+def choose(trials: list[Trial], within: float) -> Trial:
+    """The quickest of those near the best score: a gain that is noise must not buy a slow run."""
+    enough = max(trial.valid_score or 0.0 for trial in trials) - within - _ROUNDING
+    return min((t for t in trials if (t.valid_score or 0.0) >= enough), key=lambda t: t.seconds)
 
 
 def _describe(trial: Trial) -> str:
@@ -71,12 +79,13 @@ def _write_trials(path: Path, trials: list[Trial]) -> None:
     write_csv(path, [field.name for field in fields(Trial)], map(as_cells, rows))
 
 
-def _as_config(tuner: Tuner, best: dict[str, Trial]) -> str:
+def _as_config(tuner: Tuner, best: dict[str, Trial], within: float) -> str:
     dataset = tuner.request.dataset
     fixed = {key: v for layer in tuner.request.layers for key, v in layer.values.items()}
     lines = [
         f"# Chosen on the validation scores of {dataset.name!r}: {tuner.budget} for each method, "
-        f"{tuner.seeds} seed(s) a trial.",
+        f"{tuner.seeds} seed(s) a trial,",
+        f"# and the quickest trial within {within:g} of the best.",
         _line(TUNED_ON, dataset.fingerprint),
         *(_line(key, value) for key, value in fixed.items() if "." not in key),
     ]

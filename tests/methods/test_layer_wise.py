@@ -24,8 +24,9 @@ def test_fastgcn_squares_the_column_norm():
     )
 
 
-def test_fastgcn_is_unbiased_and_draws_from_q_whatever_the_batch():
-    method = trainer_for(FastGcn, dataset_of(KITE, 6), {"samples": 2}).method
+@pytest.mark.parametrize("samples", [2, 5])  # fewer and more than the batch's 4 entries
+def test_fastgcn_is_unbiased_and_draws_from_q_whatever_the_batch(samples):
+    method = trainer_for(FastGcn, dataset_of(KITE, 6), {"samples": samples}).method
     p = dense_p(method.graph)
     q = (p**2).sum(axis=0) / (p**2).sum()
 
@@ -33,7 +34,7 @@ def test_fastgcn_is_unbiased_and_draws_from_q_whatever_the_batch():
         (block,) = method.sample(SEEDS, rng).blocks
         return dense_block(block, 6), dense_block(block, 6) > 0
 
-    assert_mean(draw, [p[SEEDS], (p[SEEDS] > 0) * (1 - (1 - q) ** 2)], 5000)
+    assert_mean(draw, [p[SEEDS], (p[SEEDS] > 0) * (1 - (1 - q) ** samples)], 5000)
 
 
 def test_empty_rows_are_recorded_and_leave_the_loss_finite():

@@ -4,6 +4,8 @@ import pytest
 
 import bench
 from bench.config.overrides import read_config
+from bench.tuning.trials import Trial
+from bench.tuning.tune import choose
 from support.campaigns import Campaign, read_rows, yoso_bench
 
 
@@ -13,7 +15,7 @@ def tuned(tmp_path_factory):
     campaign = Campaign(tmp_path_factory.mktemp("tuning"))
     for trials in (2, 4):
         words = campaign.words("tune", "--trials", trials, "--methods", "probe,graphsage")
-        assert yoso_bench(*words, "--set", "graphsage.batch_size=50") == 0
+        assert yoso_bench(*words, "--within", 0, "--set", "graphsage.batch_size=50") == 0
     campaign.started = len(campaign.trained)
     return campaign
 
@@ -34,6 +36,13 @@ def test_each_method_gets_the_budget_once_and_what_is_fixed_stays_so(tuned):
 def test_the_first_trial_is_the_defaults(tuned):
     default = tuned.run(out=tuned.folder / "default")
     assert trials_of(tuned, "probe")[0][1] == default["valid_score"][0]
+
+
+@pytest.mark.parametrize(("within", "chosen"), [(0, 1), (0.004, 2), (0.1, 3)])
+def test_the_quickest_trial_near_the_best_is_chosen(within, chosen):
+    outcomes = {1: (0.814, 100.0), 2: (0.810, 5.0), 3: (0.8, 1.0)}
+    trials = [Trial("probe", n, {}, "ok", None, *outcome) for n, outcome in outcomes.items()]
+    assert choose(trials, within).number == chosen
 
 
 def test_no_file_holds_a_test_score(tuned):

@@ -22,6 +22,10 @@ def command(
         float | None, Option(metavar="S", help="Training and validation time for each method.")
     ] = None,
     seeds: Annotated[int, Option(metavar="N", help="A trial scores the mean of N seeds.")] = 1,
+    within: Annotated[
+        float,
+        Option(metavar="SCORE", min=0, max=1, help="Take the quickest trial so near the best."),
+    ] = 0.005,
     data_root: options.DataRoot = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Default: results/DATASET/tuning-TASK.")
@@ -56,5 +60,6 @@ def command(
     names = split_names(methods, "--methods")
     choices = Choices.read(parse_assignments(assignments or []), config)
     request = choices.open(dataset, names, plugins or [], data_root, offline)
-    complete = tune(request, names, seeds, budget, out, placement, Limits(timeout, memory_gb))
+    limits = Limits(timeout, memory_gb)
+    complete = tune(request, names, seeds, budget, within, out, placement, limits)
     raise Exit(int(not complete))
