@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -73,7 +74,8 @@ def plan_runs(
         notices += skipped
         for entry in chosen:
             swept = [key for key in point if key.rpartition(".")[0] in ("", entry.method.name)]
-            spec = _plan_method(stored, entry, [*below, *user], ",".join(swept))
+            spec, dropped = _plan_with_card(stored, entry, [*below, *user], ",".join(swept))
+            notices += [f"the card's {key} gives way where it cannot work" for key in dropped]
             specs[spec.method, spec.columns["params"]] = spec
     seeded = [spec.with_columns(seed=seed) for seed in range(seeds) for spec in specs.values()]
     return Plan(seeded, list(dict.fromkeys(notices)))
@@ -82,6 +84,21 @@ def plan_runs(
 def _card_layer(stored: StoredDataset, task: Any) -> Layer:
     recipe = stored.card.recipes.get(task) if stored.card else None
     return Layer(recipe.source, flatten(recipe.settings)) if recipe else Layer("default", {})
+
+
+def _plan_with_card(
+    stored: StoredDataset, entry: Found, layers: list[Layer], sweep: str
+) -> tuple[RunSpec, list[str]]:
+    """A card's size may clash with the user's settings, as its rank does with a smaller M."""
+    try:
+        return _plan_method(stored, entry, layers, sweep), []
+    except BadInput:
+        task, card, *above = layers
+        for key in (key for key in card.values if key.startswith(f"{entry.method.name}.")):
+            rest = Layer(card.source, {k: v for k, v in card.values.items() if k != key})
+            with suppress(BadInput):
+                return _plan_method(stored, entry, [task, rest, *above], sweep), [key]
+        raise
 
 
 def _plan_method(stored: StoredDataset, entry: Found, layers: list[Layer], sweep: str) -> RunSpec:
