@@ -14,6 +14,12 @@ from bench.training.aggregate import DeviceBlock
 
 # A sparse multiply-add waits on memory, and costs about this many dense ones.
 _SPARSE_COST = 8
+_NARROW = 64
+
+
+def _laid_out(weight: Tensor) -> Tensor:
+    """Column-major if narrow: its gradient is then taken as (gᵀh)ᵀ, up to ten times as fast."""
+    return weight.T.contiguous().T if weight.shape[1] < _NARROW else weight
 
 
 class Layer(nn.Module):
@@ -36,17 +42,16 @@ class Layer(nn.Module):
 
     def forward(self, h: Tensor, block: DeviceBlock | None, deep: bool = True) -> Tensor:
         """Without a block, h is already aggregated: PX, or [PX, X] for `sage`."""
+        weight = _laid_out(self.weight)
+        own = None if self.own_weight is None else _laid_out(self.own_weight)
         if block is None:
-            own = self.own_weight
-            return torch.addmm(
-                self.bias, h, self.weight if own is None else torch.cat([self.weight, own])
-            )
+            return torch.addmm(self.bias, h, weight if own is None else torch.cat([weight, own]))
         if self.transforms_first(block.num_targets, block.num_sources, len(block.indices), deep):
-            out = block @ (h @ self.weight) + self.bias
+            out = block @ (h @ weight) + self.bias
         else:
-            out = torch.addmm(self.bias, block @ h, self.weight)
-        if self.own_weight is not None:
-            out = torch.addmm(out, h[: block.num_targets], self.own_weight)
+            out = torch.addmm(self.bias, block @ h, weight)
+        if own is not None:
+            out = torch.addmm(out, h[: block.num_targets], own)
         return out
 
 

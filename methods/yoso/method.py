@@ -21,6 +21,7 @@ import bench
 
 from .basis import initial_basis
 from .measurement import as_block, draw_phi, times_p
+from .products import times
 from .recovery import reconstruction_loss, recovery_operator, reweight
 from .stiefel import OrthonormalBasis
 
@@ -179,8 +180,8 @@ class Yoso(bench.WholeGraphMethod):
             z = kept["phi_p"] @ (hidden @ second.weight) + kept["phi_sums"] * second.bias
         else:
             hidden = g @ torch.addr(r_inputs @ first.weight, r.sum(dim=1), first.bias)
-            z = g @ (r @ second(self.model.activate(hidden), None))
-        h_hat = r @ z
+            z = times(g, times(r, second(self.model.activate(hidden), None)))
+        h_hat = times(r, z)
         if self.h_hat is not None and self.params.damping < 1:
             h_hat = self.h_hat.lerp(h_hat, self.params.damping)
         return z, h_hat

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from .products import times
+
 _RIDGE = 1e-4
 _SMOOTHING = 0.01
 
@@ -22,4 +24,4 @@ def reweight(h_hat: Tensor) -> Tensor:
 
 
 def reconstruction_loss(z: Tensor, b: Tensor, h_hat: Tensor, sparsity: float) -> Tensor:
-    return (z - b @ h_hat).square().sum() / (2 * len(z)) + sparsity * h_hat.norm(dim=1).sum()
+    return (z - times(b, h_hat)).square().sum() / (2 * len(z)) + sparsity * h_hat.norm(dim=1).sum()

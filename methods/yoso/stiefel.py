@@ -5,6 +5,8 @@ from torch import Tensor
 
 import bench
 
+from .products import times
+
 _CHUNK_ROWS = 1 << 15
 # V drifts from orthonormal by about the sum of the rates, and rounding grows with that drift.
 _DRIFT_BEFORE_FOLDING = 0.01
@@ -34,7 +36,7 @@ class OrthonormalBasis:
 
     def times(self, coefficients: Tensor) -> Tensor:
         """U[ids] @ coefficients."""
-        return self._rows @ (self._t @ coefficients)
+        return times(self._rows, times(self._t, coefficients))
 
     def rows_on_host(self, ids: Tensor, coefficients: Tensor) -> Tensor:
         right = self._t @ coefficients
@@ -46,7 +48,7 @@ class OrthonormalBasis:
         assert self._ids is not None
         # V changes by Δ = scatter(to_rows) @ thin + Sᵀ wide.
         thin, wide = -rate * coefficients.T @ self._t_inverse, -rate * to_sensed @ self._t_inverse
-        before = (self._rows.T @ to_rows) @ thin + self._sensed.T @ wide  # Vᵀ Δ
+        before = times(self._rows.T, to_rows) @ thin + self._sensed.T @ wide  # Vᵀ Δ
 
         self._v.index_copy_(0, self._ids, self._rows.addmm_(to_rows, thin))
         self._v += self._sensors.transposed_product(wide)
