@@ -31,6 +31,7 @@ class Recipe(_Section):
 
     source: Literal["tuned", "published", "default"] = "default"
     settings: dict[str, Any] = {}
+    splits: dict[str, "Recipe"] = {}  # what takes its place on these splits
 
 
 class Counts(_Section):

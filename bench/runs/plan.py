@@ -14,6 +14,7 @@ from bench.config.presets import preset_layer
 from bench.config.resolve import Layer, check_keys, resolve_method, shared_settings
 from bench.config.settings import Params, Settings
 from bench.data.cache import open_dataset
+from bench.data.cards import Recipe
 from bench.data.load import StoredDataset
 from bench.data.problem import fit_to_dataset, open_problem
 from bench.errors import BadInput
@@ -64,8 +65,8 @@ def plan_runs(
     for point in sweep_points(sweep or {}):
         user = [*layers, Layer("user", point)]
         default_task = Layer("default", {"task": "link" if dataset.labels is None else "node"})
-        task = shared_settings([default_task, *user]).task
-        below = [default_task, _card_layer(stored, task)]
+        asked = shared_settings([default_task, *user])
+        task, below = asked.task, [default_task, _card_layer(stored, asked)]
         if preset is not None:
             layer, notice = preset_layer(preset, stored.name, task)
             below.append(layer)
@@ -81,9 +82,10 @@ def plan_runs(
     return Plan(seeded, list(dict.fromkeys(notices)))
 
 
-def _card_layer(stored: StoredDataset, task: Any) -> Layer:
-    recipe = stored.card.recipes.get(task) if stored.card else None
-    return Layer(recipe.source, flatten(recipe.settings)) if recipe else Layer("default", {})
+def _card_layer(stored: StoredDataset, asked: Settings) -> Layer:
+    recipe = stored.card.recipes.get(asked.task, Recipe()) if stored.card else Recipe()
+    recipe = recipe.splits.get(str(asked.split), recipe)
+    return Layer(recipe.source, flatten(recipe.settings))
 
 
 def _plan_with_card(

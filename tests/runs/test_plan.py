@@ -34,6 +34,11 @@ def test_a_users_size_that_cannot_work_is_still_an_error(cora):
         plan(cora, ["yoso"], {"yoso.measurements": 64, "yoso.rank": 33})
 
 
+def test_settings_tuned_on_one_split_are_not_used_on_another(cora):
+    (spec,) = plan(cora, ["yoso"], {"split": "public"}).specs
+    assert (spec.columns["settings_source"], spec.settings.weight_decay) == ("default", 5e-4)
+
+
 @pytest.mark.parametrize("name", TUNED)
 def test_a_tuned_card_covers_every_method_and_takes_the_papers_preset(real_data, name):
     dataset = load_dataset(name, real_data, offline=True)
