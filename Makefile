@@ -23,7 +23,12 @@ figures: $(READY)
 		--sweep yoso.measurements=64,128,256,512,1024,2048 --sweep yoso.forward=compressed,exact
 
 plots: $(READY)
-	$(BIN)/yoso-bench plot $(if $(OWN_RESULTS),$(OWN_RESULTS) --out plots,results/reference --out plots/reference) $(ARGS)
+ifneq ($(OWN_RESULTS),)
+	$(BIN)/yoso-bench plot $(OWN_RESULTS) --out plots $(ARGS)
+else
+	$(BIN)/yoso-bench plot results/reference --out plots/reference $(ARGS)
+	$(BIN)/yoso-bench plot results/reference/pubmed --out plots/reference/pubmed $(ARGS)
+endif
 
 speed: $(READY)
 	$(WITH_DATA) $(BIN)/python -m benchmarks.speed $(ARGS)

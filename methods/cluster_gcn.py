@@ -9,7 +9,7 @@ The paper's diagonal enhancement belongs to its deep models, and the model here 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
@@ -21,7 +21,7 @@ class ClusterGcn(bench.SubgraphMethod):
     name = "cluster-gcn"
     label = "Cluster-GCN"
     order = 15
-    requires = ("pymetis",)
+    requires: ClassVar[Sequence[str]] = ("pymetis",)
     precompute = ("on", "off")
 
     class Params(bench.Params):

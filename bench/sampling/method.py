@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ import torch
 from torch import Tensor
 
 from bench.config.settings import Params, Settings
+from bench.kernels.products import propagate
 from bench.sampling.batch import Batch, Block, Movable, Rows
-from bench.sampling.graph import Graph
+from bench.sampling.graph import Graph, read_only
 from bench.training.device import DeviceBatch
 from bench.training.inference import exact_outputs
 from bench.training.model import GNN
@@ -27,15 +29,28 @@ def sizes_around(size: int) -> list[int]:
 class Setup:
     """What a method may know of its run.
 
-    `inputs` is the table that features are gathered from: X, or PX where it is precomputed.
     For links, `train_nodes` are the nodes that have a training edge.
     """
 
     settings: Settings
-    inputs: np.ndarray
     train_nodes: np.ndarray
     output_width: int
     device: torch.device
+    _graph: Graph
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        """The table that features are gathered from: X, or PX where it is precomputed.
+
+        It is made on first use, so that it adds nothing to the peak of a partitioner's memory.
+        """
+        features = self._graph.features
+        if self.settings.precompute != "on":
+            return features
+        table = propagate(self._graph, features)
+        if self.settings.model == "sage":
+            table = np.hstack([table, features])
+        return read_only(table, np.float32)
 
     @property
     def hops(self) -> int:

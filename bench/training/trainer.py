@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.kernels.products import propagate
 from bench.sampling.batch import Batch, Block
 from bench.sampling.method import Method, Setup, WholeGraphMethod
 from bench.tasks.task import Targets, Task
@@ -36,13 +35,7 @@ class Trainer:
             task.load()
             torch.manual_seed(seed)
         with timer("prepare"):
-            inputs = graph.features
-            if settings.precompute == "on":
-                inputs = propagate(graph, inputs)
-                if settings.model == "sage":
-                    inputs = np.hstack([inputs, graph.features])
-                inputs.flags.writeable = False
-            setup = Setup(settings, inputs, task.train_nodes, task.output_width, device.torch)
+            setup = Setup(settings, task.train_nodes, task.output_width, device.torch, graph)
             self.method = method = kind(graph, params, setup)
             method.prepare(self.rng(0))
             method.model = method.build_model()
@@ -50,9 +43,9 @@ class Trainer:
             for item in lasting.values():
                 if isinstance(item, Block):
                     build_transpose(item)
-            self._inputs: Any = inputs
+            self._inputs: Any = setup.inputs
             if settings.features == "device" and not isinstance(method, WholeGraphMethod):
-                self._inputs = device.copy(inputs, lasting=True)
+                self._inputs = device.copy(setup.inputs, lasting=True)
         with timer("mem2gpu"):
             method.model.to(device.torch)
             method.kept = device.keep(lasting)

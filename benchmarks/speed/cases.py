@@ -3,6 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -109,9 +110,7 @@ def _saint(arena: Arena, name: str, params: dict[str, int], peer: Any, rounds: i
     method = trainer.method
     method.pool.clear()  # time fresh draws, not the stored ones
     # DGL starts its walks anywhere, so for equal work ours do too.
-    method.setup = bench.Setup(
-        **vars(method.setup) | {"train_nodes": np.arange(arena.graph.num_nodes)}
-    )
+    method.setup = replace(method.setup, train_nodes=np.arange(arena.graph.num_nodes))
     peers = {"DGL SAINTSampler": lambda _: _dgl_size(peer.sample(arena.dgl, None))}
     return Case(_subgraph_driven(trainer, method.subgraphs(arena.rng)), peers, rounds)
 
