@@ -33,8 +33,9 @@ endif
 speed: $(READY)
 	$(WITH_DATA) $(BIN)/python -m benchmarks.speed $(ARGS)
 
+# Idle OpenMP threads would otherwise spin on the other worker's core, and slow it tenfold.
 test: $(READY)
-	$(WITH_DATA) $(BIN)/pytest $(ARGS)
+	$(WITH_DATA) OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-gpu: $(READY)
 	$(BIN)/pytest tests/training/test_cuda.py $(ARGS)

@@ -47,7 +47,7 @@ class FastGcn(bench.SeedMethod):
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
         s = self.params.samples
-        if s <= self.graph.degree[nodes].sum():
+        if not len(nodes) or s <= self.graph.degree[nodes].sum():
             drawn = self.draws.draw(s, rng)
         else:  # most draws would miss the batch's neighbours, so make only those that hit
             near = bench.column_mass(self.graph, nodes)[0]
