@@ -44,7 +44,8 @@ recipes:
       fastgcn: {batch_size: 2048, lr: 0.03, samples: 14350, weight_decay: 0.0001}
       as-gcn: {batch_size: 2048, lr: 0.03, samples: 8192, weight_decay: 0.0001}
       ladies: {batch_size: 2048, lr: 0.03, samples: 4096, weight_decay: 0.0001}
-      cluster-gcn: &cluster-gcn {lr: 0.3, parts: 394, parts_per_batch: 20, weight_decay: 1e-05}
+      # The search chose lr 0.3 on one seed. Over three it is unstable, and 0.1 validates best.
+      cluster-gcn: &cluster-gcn {lr: 0.1, parts: 394, parts_per_batch: 20, weight_decay: 1e-05}
       cluster-gcn-dgl: *cluster-gcn
       graphsaint-edge: {edges: 3942, lr: 0.03, weight_decay: 1e-05}
       graphsaint-rw: &graphsaint-rw {lr: 0.03, roots: 246, walk_length: 2, weight_decay: 0.0005}
