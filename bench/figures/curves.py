@@ -54,8 +54,10 @@ def score_curve(histories: list[pd.DataFrame]) -> Curve:
     """Seeds end their epochs at different times, so each is interpolated to common ones."""
     times = [history["total_s"].to_numpy() for history in histories]
     start, end = max(each[0] for each in times), min(each[-1] for each in times)
+    if end <= start:  # one seed stopped before another began: hold its last score
+        end = max(each[-1] for each in times)
     grid = np.unique(np.concatenate(times))
-    grid = grid[(grid >= start) & (grid <= max(start, end))]
+    grid = grid[(grid >= start) & (grid <= end)]
     grid = grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
     scores = [np.interp(grid, t, h["valid_score"]) for t, h in zip(times, histories, strict=True)]
     return grid, np.array(scores)

@@ -109,6 +109,14 @@ def test_curves_span_what_every_seed_ran():
     np.testing.assert_allclose(scores, [[0.4, 0.6, 0.7], [0.1, 0.3, 0.5]])
 
 
+def test_seeds_that_share_no_time_still_make_a_curve():
+    early = pd.DataFrame({"total_s": [1, 2], "valid_score": [0.3, 0.8]})
+    late = pd.DataFrame({"total_s": [5, 6], "valid_score": [0.2, 0.9]})
+    times, scores = score_curve([early, late])
+    assert times.tolist() == [5, 6]
+    np.testing.assert_allclose(scores, [[0.8, 0.8], [0.2, 0.9]])
+
+
 def test_figure4_draws_a_sweep_of_any_setting():
     records = [
         made_up_run(score=score, settings={"graphsage.fanouts": fanouts}, sweep="graphsage.fanouts")
