@@ -1,0 +1,91 @@
+"""What was written against the first release, or stored by it, keeps working.
+
+The files in v1/ came from that release, and stay as they are.
+"""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+import bench
+from support.campaigns import read_rows, yoso_bench
+
+HERE = Path(__file__).parent
+V1 = HERE / "v1"
+RELEASED = json.loads((V1 / "surface.json").read_bytes())
+TODAY = json.loads(json.dumps(runpy.run_path(HERE / "surface.py")["surface"]()))
+PLUG_INS = ["coin", "columns", "walks", "unrolled", "own-aggregation", "linear"]
+
+
+@pytest.mark.parametrize("name", RELEASED["calls"])
+def test_a_released_call_takes_the_same_arguments(name):
+    def positional(parameters):
+        return [p for p in parameters if p[1] != "KEYWORD_ONLY"]
+
+    then, now = RELEASED["calls"][name], TODAY["calls"][name]
+    assert positional(now)[: len(positional(then))] == positional(then)
+    assert [p for p in then if p not in now] == []
+    assert [p for p in now if p not in then and p[2] is None] == []  # a new one has a default
+
+
+@pytest.mark.parametrize("part", ["members", "options"])
+def test_released_attributes_and_options_stay(part):
+    for owner, names in RELEASED[part].items():
+        assert set(names) <= set(TODAY[part][owner]), owner
+
+
+def test_released_settings_keep_their_defaults():
+    assert RELEASED["settings"].items() <= TODAY["settings"].items()
+
+
+def test_released_plug_ins_pass_the_check(capfd):
+    assert yoso_bench("check", V1 / "plugins.py") == 0
+    assert set(PLUG_INS) <= set(capfd.readouterr().out.splitlines())
+
+
+@pytest.mark.parametrize("settings", [{}, {"model": "sage", "depth": 3}, {"task": "link"}])
+def test_released_plug_ins_learn(tmp_path, settings):
+    methods = [name for name in PLUG_INS if name != "columns" or "model" not in settings]
+    runs = bench.run(
+        V1 / "card.yaml",
+        methods=methods,
+        plugins=[V1 / "plugins.py"],
+        config=V1 / "config.yaml",
+        settings=settings | {"max_steps": 8},
+        seeds=1,
+        threads=1,
+        out=tmp_path,
+    )
+    assert dict(zip(runs["method"], runs["error"], strict=True)) == dict.fromkeys(methods)
+    assert runs["test_score"].min() > (0.4 if "task" in settings else 0.8)
+
+
+def test_a_stored_folder_is_read_whole():
+    stored, results = read_rows(V1 / "results" / "runs.csv"), bench.read_results(V1 / "results")
+    assert results.runs["test_score"].tolist() == [float(row["test_score"]) for row in stored]
+    assert len(results.epochs) == len(read_rows(V1 / "results" / "epochs.csv"))
+    assert [len(series.ok) for series in results.comparisons[0].series] == [2, 2]
+
+
+def test_new_rows_stand_beside_stored_ones(tmp_path):
+    options = {"methods": ["full-batch"], "seeds": 1, "threads": 1, "device": "cpu"}
+    new = bench.run(V1 / "card.yaml", config=V1 / "config.yaml", out=tmp_path, **options)
+    old = bench.read_results(V1 / "results").runs
+    both = old.merge(new[["dataset", "fingerprint", "split", "metric"]])
+    assert len(both) == len(old)
+
+    text = (tmp_path / "runs.csv").read_text().replace(new["hardware"][0], old["hardware"][0])
+    (tmp_path / "runs.csv").write_text(text)
+    (comparison,) = bench.read_results(V1 / "results", tmp_path).comparisons
+    assert [series.label for series in comparison.series] == ["GraphSAGE", "YOSO", "Full batch"]
+
+
+def test_a_run_into_a_stored_folder_keeps_its_rows(tmp_path):
+    out = shutil.copytree(V1 / "results", tmp_path / "out")
+    before = read_rows(out / "runs.csv")
+    bench.run(methods=["sgc"], seeds=1, settings={"epochs": 1}, threads=1, out=out)
+    after = [row for row in read_rows(out / "runs.csv") if row["dataset"] == "pinned"]
+    assert [{key: row[key] for key in before[0]} for row in after] == before

@@ -1,0 +1,3 @@
+epochs: 6
+precompute: auto
+yoso: {measurements: 128}
