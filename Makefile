@@ -11,7 +11,7 @@ CHOSEN = $(if $(METHODS),--methods "$(METHODS)")
 WITH_DATA = $(if $(DATA),YOSO_BENCH_DATA="$(DATA)")
 OWN_RESULTS = $(filter-out results/reference/,$(dir $(wildcard results/*/runs.csv)))
 
-.PHONY: bench figures plots speed setup test test-gpu lint
+.PHONY: bench figures plots speed setup test test-bounds test-gpu lint
 
 bench: $(READY)
 	$(RUN) $(CHOSEN) $(ARGS)
@@ -37,6 +37,11 @@ speed: $(READY)
 test: $(READY)
 	$(WITH_DATA) OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+# numba's cache does not record the flag, so these builds have a cache of their own.
+test-bounds: $(READY)
+	$(WITH_DATA) NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache OMP_WAIT_POLICY=passive \
+		$(BIN)/pytest --numprocesses 2 --dist loadfile tests/kernels tests/methods $(ARGS)
+
 test-gpu: $(READY)
 	$(BIN)/pytest tests/training/test_cuda.py $(ARGS)
 
@@ -44,11 +49,12 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy bench methods
+	$(BIN)/lint-imports --no-cache --no-logo
 
 setup: $(READY)
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "$(TORCH)"
-	$(BIN)/python -m pip install --quiet --editable ".[dgl,tune,slurm,dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dgl,pyg,tune,slurm,dev]"
 	touch $@

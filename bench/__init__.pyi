@@ -1,21 +1,6 @@
-from .adapters.dgl import DglBlockMethod, DglSubgraphMethod
 from .api import run
 from .config.settings import Params, Settings
-from .errors import BadInput
-from .figures.breakdown import figure2
-from .figures.curves import figure3
-from .figures.reconstruction import figure5
-from .figures.sweep import figure4
-from .figures.tradeoff import figure1
-from .kernels.draws import WeightedDraws, draw_distinct
-from .kernels.neighbours import full_block, make_block, sample_neighbours
-from .kernels.products import propagate, row_dots
-from .kernels.subgraphs import column_mass, induced_subgraph, restricted_block
-from .kernels.walks import random_walks
-from .results.read import Results, read_results
-from .sampling.batch import Batch, Block, Rows
-from .sampling.graph import Graph
-from .sampling.method import (
+from .contract.method import (
     Output,
     SeedMethod,
     Setup,
@@ -23,10 +8,28 @@ from .sampling.method import (
     WholeGraphMethod,
     sizes_around,
 )
-from .training.aggregate import DeviceBlock
-from .training.device import DeviceBatch
-from .training.inference import exact_outputs
-from .training.model import GNN
+from .errors import BadInput
+from .figures.breakdown import figure2
+from .figures.curves import figure3
+from .figures.reconstruction import figure5
+from .figures.sweep import figure4
+from .figures.tradeoff import figure1
+from .graph.batch import Batch, Block, Rows
+from .graph.graph import Graph
+from .interop.dgl_samplers import DglBlockMethod, DglSubgraphMethod
+from .kernels.draws import WeightedDraws, draw_distinct
+from .kernels.neighbours import full_block, make_block, sample_neighbours
+from .kernels.products import propagate, row_dots
+from .kernels.subgraphs import column_mass, induced_subgraph, restricted_block
+from .kernels.walks import random_walks
+from .loader import Loader
+from .loading.loader import DeviceBatch
+from .models.aggregate import DeviceBlock
+from .models.gnn import GNN
+from .models.inference import exact_outputs
+from .models.model import Model
+from .results.read import Results, read_results
+from .saved_run import SavedRun
 
 __version__: str
 __all__ = [
@@ -39,10 +42,13 @@ __all__ = [
     "DglBlockMethod",
     "DglSubgraphMethod",
     "Graph",
+    "Loader",
+    "Model",
     "Output",
     "Params",
     "Results",
     "Rows",
+    "SavedRun",
     "SeedMethod",
     "Settings",
     "Setup",

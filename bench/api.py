@@ -1,21 +1,23 @@
 """`bench.run`, which the command line calls too."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bench.errors import BadInput, unknown
+from bench.results.saved_files import SAVED
 from bench.results.schema import RUN_COLUMNS
-from bench.runs.campaign import carry_out
-from bench.runs.command_line import spell_command
+from bench.runs.campaign import execute
+from bench.runs.command_line import format_command
 from bench.runs.machine import place_runs
 from bench.runs.plan import plan_runs
 from bench.runs.progress import Reporter
-from bench.runs.request import Choices, require_positive, split_names
+from bench.runs.request import UserSettings, require_positive, split_names
 from bench.runs.slurm import Cluster
-from bench.runs.spec import Limits, Terms
+from bench.runs.spec import Limits, RunPolicy
 from bench.runs.store import Store
 
 
@@ -39,18 +41,20 @@ def run(
     memory_gb: float | None = None,
     force: bool = False,
     quiet: bool = False,
+    save: bool = False,
 ) -> pd.DataFrame:
     """Train each method with seeds 0 to `seeds` - 1, and return their rows of runs.csv.
 
     `settings` takes the keys of `--set`, and a list for `device` is `--devices`. Results go to
     `out`, by default `results/DATASET`, and runs that are stored there already are not repeated.
+    With `save`, each run keeps its best epoch in `out/saved/RUN_ID`, which `SavedRun` opens.
     Raises BadInput before any training.
     """
     require_positive(seeds=seeds, threads=threads, timeout=timeout, memory_gb=memory_gb)
-    terms = Terms(Limits(timeout, memory_gb), force)
+    policy = RunPolicy(Limits(timeout, memory_gb), force)
     methods, devices = split_names(methods, "--methods"), split_names(device, "--devices")
     assert devices is not None
-    choices = Choices.read(settings or {}, config)
+    user = UserSettings.read(settings or {}, config)
     cluster = None
     if executor == "local":
         placements = place_runs(devices, threads)
@@ -59,9 +63,9 @@ def run(
     elif len(devices) > 1:
         raise BadInput("--devices is for this machine; with --executor slurm set slurm.gpus=1")
     else:
-        cluster = Cluster.configure(choices.slurm, devices[0], threads)
+        cluster = Cluster.configure(user.slurm, devices[0], threads)
 
-    request = choices.open(dataset, methods, plugins, data_root, offline, sweep)
+    request = user.open(dataset, methods, plugins, data_root, offline, sweep)
     plan = plan_runs(
         request.dataset, request.registry, methods, seeds, request.layers, sweep, preset
     )
@@ -77,21 +81,23 @@ def run(
         "executor": executor if cluster else None,
         "timeout": timeout,
         "memory_gb": memory_gb,
+        "save": True if save else None,
     }
     # A graph that was passed in memory has no command.
     named = isinstance(dataset, str | Path)
-    command = spell_command(options, settings or {}, sweep or {}, plugins) if named else None
-    specs = [spec.with_columns(command=command) for spec in plan.specs]
+    command = format_command(options, settings or {}, sweep or {}, plugins) if named else None
 
     store = Store(results_folder(request.dataset.name, out))
+    save_in = store.folder.resolve() / SAVED if save else None
+    specs = [replace(spec, save_in=save_in).with_columns(command=command) for spec in plan.specs]
     reporter = Reporter(len(specs), quiet)
     for notice in (*request.notices, *plan.notices, *store.begin(specs)):
         reporter.say(f"note: {notice}")
     with reporter.live:
         if cluster:
-            rows = cluster.carry_out(specs, store, terms, reporter)
+            rows = cluster.execute(specs, store, policy, reporter)
         else:
-            rows = carry_out(specs, store, placements, terms, reporter)
+            rows = execute(specs, store, placements, policy, reporter)
     return pd.DataFrame(rows, columns=list(RUN_COLUMNS))
 
 

@@ -1,15 +1,23 @@
-"""The error that a user can mend, shown as one line with exit status 2."""
+"""The errors that a user can mend."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 
 class BadInput(ValueError):
     """A name, value or file that cannot be used. The message names the cause."""
 
 
+class ContractError(Exception):
+    """A fault in a method or a model, in words for its author."""
+
+
 def nearest(name: str, choices: Iterable[str]) -> str:
-    return get_close_matches(name.lower(), list(choices), n=1, cutoff=0)[0]
+    def likeness(choice: str) -> tuple[float, float]:
+        matcher = SequenceMatcher(None, choice, name.lower())
+        return matcher.ratio(), matcher.quick_ratio()  # of two as near, one with swapped letters
+
+    return max(choices, key=likeness)
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> BadInput:

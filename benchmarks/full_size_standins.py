@@ -13,7 +13,7 @@ from pyarrow import csv
 from bench.data.cards import Card, Generator, all_cards
 from bench.data.dataset import Dataset
 from bench.data.synthetic import generate
-from bench.kernels.edges import edge_list
+from bench.graph.graph import edge_list
 
 _ROWS_AT_ONCE = 1 << 16
 _DECIMALS = 2

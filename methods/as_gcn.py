@@ -100,14 +100,17 @@ class AsGcn(bench.SeedMethod):
         return bench.Output(h, self.params.penalty * spread)
 
     def predict(self, nodes: np.ndarray) -> Tensor:
-        everyone = np.arange(self.graph.num_nodes)
+        return self.predict_unseen(self.graph, nodes)
+
+    def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
+        everyone = np.arange(graph.num_nodes)
         vectors = self.model.attention.detach().cpu().numpy()
-        to, own = (bench.row_dots(self.graph, everyone, vector) for vector in vectors)
+        to, own = (bench.row_dots(graph, everyone, vector) for vector in vectors)
 
         def aggregate(graph: bench.Graph, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
             return _attend(*graph.P[:3], to, own, values, rows)
 
-        return bench.exact_outputs(self.model, self.graph, nodes, aggregate)
+        return bench.exact_outputs(self.model, graph, nodes, aggregate)
 
 
 def variance(block: bench.DeviceBlock, messages: Tensor, repeats: Tensor, log_q: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 METIS cuts the graph into parts once. Each epoch shuffles them and takes a few at a time; a batch
 is the subgraph that they induce, edges between its parts included, normalised by the degrees
 inside it. Nothing corrects for the edges left out, so it is biased by design. PX is precomputed,
-as in the paper. Its batch size is `parts_per_batch`.
+as in the paper, where the model allows it. Its batch size is `parts_per_batch`.
 
 The paper's diagonal enhancement belongs to its deep models, and the model here is shared.
 """
@@ -66,5 +66,5 @@ class ClusterGcn(bench.SubgraphMethod):
         for start in range(0, len(order), size):
             nodes = np.concatenate([self.parts[part] for part in order[start : start + size]])
             block = bench.induced_subgraph(self.graph, nodes, renormalise=True)
-            block.symmetric = self.graph.model == "gcn"
+            block.symmetric = self.graph.model != "sage"
             yield self.batch_of(block)

@@ -45,7 +45,7 @@ class ClusterGcnDgl(_Variant, bench.DglSubgraphMethod, ClusterGcn):
         for parts in order.split(self.params.parts_per_batch):
             sampled = self.sampler.sample(self.dgl_graph, parts)
             block = self.block_of(sampled, renormalise=True)
-            block.symmetric = self.graph.model == "gcn"
+            block.symmetric = self.graph.model != "sage"
             yield self.batch_of(block)
 
 

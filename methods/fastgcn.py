@@ -2,7 +2,7 @@
 
 Each layer draws s nodes with replacement from q(u) ∝ ‖P[:, u]‖², whatever the batch holds. A draw
 of u weighs P_vu / (s q(u)), so each aggregation is unbiased, and a row may be empty. PX is
-precomputed, as in the paper. The batch size counts output nodes.
+precomputed, as in the paper, where the model allows it. The batch size counts output nodes.
 
 The authors' code leaves the norm unsquared and draws without replacement among the batch's
 neighbours, which biases it. We follow the paper.
@@ -22,7 +22,6 @@ class FastGcn(bench.SeedMethod):
     label = "FastGCN"
     order = 12
     unbiased = True
-    models = ("gcn",)
     precompute = ("on", "off")
 
     class Params(bench.Params):
@@ -39,15 +38,19 @@ class FastGcn(bench.SeedMethod):
         return {"samples": bench.sizes_around(params.samples)}
 
     def prepare(self, rng: np.random.Generator) -> None:
-        # P = S (A + I) S, so the squared norm of column u is S_u (P S)_u.
-        scale = self.graph.P.column
-        squares = scale * bench.propagate(self.graph, scale[:, None])[:, 0].astype(np.float64)
+        # P = R A C with A symmetric, so column u's squared norm is C_u² (A R²)_u.
+        row, column = self.graph.P.row, self.graph.P.column
+        sums = bench.propagate(self.graph, (row * (row / column))[:, None])[:, 0]
+        squares = column * (column / row) * sums.astype(np.float64)
+        if not squares.any():  # no edges and no self loops, so no draw matters
+            squares += 1
         self.q = squares / squares.sum()
         self.draws = bench.WeightedDraws(self.q)
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
         s = self.params.samples
-        if not len(nodes) or s <= self.graph.degree[nodes].sum():
+        entries = self.graph.degree[nodes].sum()
+        if s <= entries or entries + self.graph.P.loops * len(nodes) == 0:
             drawn = self.draws.draw(s, rng)
         else:  # most draws would miss the batch's neighbours, so make only those that hit
             near = bench.column_mass(self.graph, nodes)[0]

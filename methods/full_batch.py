@@ -17,10 +17,11 @@ class FullBatch(bench.WholeGraphMethod):
     label = "Full batch"
     role = "control"
     order = 90
+    models = ("gcn", "sage", "gat", "gin")  # any: its forward pass only calls the model
 
     def keep_on_device(self) -> Mapping[str, Any]:
         block = bench.full_block(self.graph, np.arange(self.graph.num_nodes))
-        block.symmetric = self.graph.model == "gcn"
+        block.symmetric = self.graph.model != "sage"
         return {"features": self.setup.inputs, "P": block}
 
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:

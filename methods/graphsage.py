@@ -9,10 +9,10 @@ true neighbourhood.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 import bench
 
@@ -25,7 +25,8 @@ class GraphSage(bench.SeedMethod):
 
     class Params(bench.Params):
         # Input layer first: with (25, 10) an output draws 10 neighbours, and each of those 25.
-        fanouts: tuple[PositiveInt, ...] | None = None
+        # -1 takes all.
+        fanouts: tuple[PositiveInt | Annotated[int, Field(ge=-1, le=-1)], ...] | None = None
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
@@ -42,4 +43,6 @@ class GraphSage(bench.SeedMethod):
         return {"fanouts": [(a, *[b] * deeper) for a, b in ((5, 5), (10, 10), (25, 10), (25, 25))]}
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
+        if self.params.fanouts[layer] < 0:
+            return bench.full_block(self.graph, nodes)
         return bench.sample_neighbours(self.graph, nodes, self.params.fanouts[layer], rng)

@@ -4,7 +4,7 @@ Under the nodes V of the layer above, s nodes are drawn without replacement from
 q(u) ∝ Σ_{v∈V} P_vu², and the batch's outputs are added to them. Column u weighs 1/q(u), and each
 row is then rescaled, so the estimator is biased by design. The batch size counts output nodes.
 
-The paper's P is row-normalised and its rows are rescaled to 1. The shared model's P is not, so a
+The paper's P is row-normalised and its rows are rescaled to 1. A GCN's P is not, so a
 row is rescaled to its own sum in P, which is what evaluation will see.
 """
 
@@ -25,7 +25,6 @@ class Ladies(bench.SeedMethod):
     name = "ladies"
     label = "LADIES"
     order = 14
-    models = ("gcn",)
 
     class Params(bench.Params):
         samples: PositiveInt | None = None
@@ -41,7 +40,7 @@ class Ladies(bench.SeedMethod):
     def prepare(self, rng: np.random.Generator) -> None:
         graph = self.graph
         self.row_sums = bench.propagate(graph, np.ones((graph.num_nodes, 1), np.float32))[:, 0]
-        self.row_squares, self.shares = _tabulate(graph.indptr, graph.indices, graph.P.row)
+        self.row_squares, self.shares = _tabulate(*graph.P)
         self.taken = np.zeros(graph.num_nodes, bool)
 
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> bench.Batch:
@@ -49,10 +48,10 @@ class Ladies(bench.SeedMethod):
         return super().sample(seeds, rng)
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
-        # Every output is among `nodes` and has a self loop, so its q is positive.
         kept = np.sort(np.concatenate([self.draw(nodes, rng), self.outputs]))
         kept = kept[np.diff(kept, prepend=-1) > 0]
         block = bench.restricted_block(self.graph, nodes, kept, np.ones(len(kept)))
+        # The block leaves out the columns without an entry, so every q is positive.
         q = np.bincount(block.indices, block.weights**2).astype(np.float32)
         block.weights /= q.take(block.indices)
         factors = self.row_sums[nodes] / np.maximum(block.row_sums(), 1e-30)
@@ -80,20 +79,22 @@ class Ladies(bench.SeedMethod):
 
 @numba.njit(cache=True, parallel=True)
 def _tabulate(
-    indptr: np.ndarray, indices: np.ndarray, scale: np.ndarray
+    indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, column: np.ndarray, loops: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's squared norm, and its entries' running shares of it; the rest is the loop's."""
-    squares = scale.astype(np.float64) ** 2
-    norms, shares = np.empty(len(scale)), np.empty(len(indices), np.float32)
-    for v in numba.prange(len(scale)):
+    squares = column.astype(np.float64) ** 2
+    norms, shares = np.empty(len(row)), np.empty(len(indices), np.float32)
+    for v in numba.prange(len(row)):
         running, entries = 0.0, range(np.uint64(indptr[v]), np.uint64(indptr[v + 1]))
         for e in entries:
             running += squares[np.uint32(indices[e])]
             shares[e] = running
-        total = running + squares[v]
-        norms[v], inverse = squares[v] * total, np.float32(1 / total)
+        total = running + loops * squares[v]
+        norms[v], inverse = np.float64(row[v]) ** 2 * total, np.float32(1 / max(total, 1e-30))
         for e in entries:
             shares[e] *= inverse
+        if running and not loops:  # rounding must leave no share for a loop
+            shares[indptr[v + 1] - 1] = 1
     return norms, shares
 
 

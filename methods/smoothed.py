@@ -34,6 +34,7 @@ class Sgc(Smoothed):
     label = "SGC"
     order = 91
     default_settings = MappingProxyType({"lr": 0.2})  # the paper's
+    unseen: np.ndarray | None = None  # the whole graph's smoothed features, in an inductive run
 
     def build_model(self) -> torch.nn.Module:
         return torch.nn.Linear(self.smoothed.shape[1], self.setup.output_width)
@@ -49,6 +50,15 @@ class Sgc(Smoothed):
     def predict(self, nodes: np.ndarray) -> Tensor:
         chunks = torch.tensor(nodes, device=self.setup.device).split(_CHUNK_ROWS)
         return torch.cat([self.model(self.kept["smoothed"][ids]).cpu() for ids in chunks])
+
+    def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
+        if self.unseen is None:
+            self.unseen = graph.features
+            for _ in range(self.setup.settings.depth):
+                self.unseen = bench.propagate(graph, self.unseen)
+        chunks = np.split(nodes, range(_CHUNK_ROWS, len(nodes), _CHUNK_ROWS))
+        rows = (torch.from_numpy(self.unseen[ids]).to(self.setup.device) for ids in chunks)
+        return torch.cat([self.model(chunk).cpu() for chunk in rows])
 
 
 class Untrained(Smoothed):

@@ -20,7 +20,7 @@ Assignments = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Such as epochs=5 or yoso.measurements=256."),
 ]
 Plugins = Annotated[
-    list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file with more methods.")
+    list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file of methods or models.")
 ]
 Sweeps = Annotated[
     list[str] | None, Option("--sweep", metavar="KEY=A,B,C", help="Once for each value.")

@@ -3,11 +3,11 @@
 from importlib.resources import files
 
 from bench.config.overrides import flatten, parse_yaml
-from bench.config.resolve import Layer
+from bench.config.resolve import SettingsLayer
 from bench.errors import unknown
 
 
-def preset_layer(name: str, dataset: str, task: str) -> tuple[Layer, str]:
+def preset_layer(name: str, dataset: str, task: str) -> tuple[SettingsLayer, str]:
     """The preset's column for this dataset, and a notice that says which one was taken."""
     path = files("bench.config") / "presets.yaml"
     presets = parse_yaml(path.read_bytes(), path)
@@ -20,4 +20,4 @@ def preset_layer(name: str, dataset: str, task: str) -> tuple[Layer, str]:
         column = preset["fallback"]
         notice = f"--preset {name} has no column for {dataset}, so it applies that of {column}"
     values = flatten(preset["shared"]) | flatten(preset["columns"][column])
-    return Layer("published", values), notice
+    return SettingsLayer("published", values), notice

@@ -9,11 +9,11 @@ from bench.config.settings import PER_METHOD, Params, Settings, parse_params
 from bench.errors import BadInput, unknown
 
 # These say which problem is solved, so setting them does not make a method's settings the user's.
-_PROBLEM_KEYS = ("task", "split")
+PROBLEM_KEYS = ("task", "split", "protocol", "metric")
 
 
 @dataclass(frozen=True)
-class Layer:
+class SettingsLayer:
     """Overrides from one source. Later layers win; within a layer, a method's own key wins."""
 
     source: str
@@ -31,18 +31,18 @@ def check_keys(values: Overrides, params: Mapping[str, type[Params]]) -> None:
         if method in params and field in Settings.model_fields:
             raise BadInput(f"{key} cannot be set for one method, as all share it; set {field}")
         raise unknown("setting", key, [name for name in own if name.endswith(f".{key}")] or valid)
-    shared_settings([Layer("user", values)])
+    shared_settings([SettingsLayer("user", values)])
     for name, kind in params.items():
-        resolve_method(name, kind, [Layer("user", values)])
+        resolve_method(name, kind, [SettingsLayer("user", values)])
 
 
-def shared_settings(layers: Sequence[Layer]) -> Settings:
+def shared_settings(layers: Sequence[SettingsLayer]) -> Settings:
     values = {key: v for layer in layers for key, v in layer.values.items() if "." not in key}
     return parse_params(Settings, values)
 
 
 def resolve_method(
-    name: str, kind: type[Params], layers: Sequence[Layer]
+    name: str, kind: type[Params], layers: Sequence[SettingsLayer]
 ) -> tuple[Settings, Any, str]:
     """The method's settings, its own parameters, and the last source that spoke of it."""
     prefix, source = f"{name}.", "default"
@@ -57,6 +57,6 @@ def resolve_method(
         parse_params(Settings, optimiser, prefix)
         shared |= general | optimiser
         own |= {key: value for key, value in special.items() if key not in PER_METHOD}
-        if special or (layer.source == "user" and general.keys() - _PROBLEM_KEYS):
+        if special or (layer.source == "user" and general.keys() - set(PROBLEM_KEYS)):
             source = layer.source
     return parse_params(Settings, shared), parse_params(kind, own, prefix), source

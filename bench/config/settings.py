@@ -1,11 +1,16 @@
 """The settings that all methods share, and the base class of a method's own."""
 
+import re
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from bench.errors import BadInput, nearest, unknown
+
+NODE_METRICS = ("accuracy", "micro-f1", "macro-f1", "roc-auc", "average-precision")
+METRIC_PATTERN = rf"^({'|'.join(NODE_METRICS)}|hits@[1-9]\d*|mrr)$"
 
 
 class Params(BaseModel):
@@ -38,13 +43,18 @@ class Settings(Params):
 
     task: Literal["node", "link"] = "node"
     split: str | None = None
+    protocol: Literal["transductive", "inductive"] = "transductive"
+    metric: str | None = None
     scaling: Literal["auto", "l2", "l1", "standard", "none"] = "auto"
     random_features: int = Field(default=128, ge=1)
 
-    model: Literal["gcn", "sage"] = "gcn"
+    model: str = "gcn"
     depth: int = Field(default=2, ge=1)
     hidden: int = Field(default=128, ge=1)
     dropout: float = Field(default=0.2, ge=0, lt=1)
+    norm: Literal["none", "batch", "layer"] = "none"
+    residual: bool = False
+    heads: int = Field(default=4, ge=1)
 
     epochs: int = Field(default=50, ge=1)
     patience: int = Field(default=5, ge=1)
@@ -58,6 +68,19 @@ class Settings(Params):
     weight_decay: float = Field(default=0.0, ge=0)
     batch_size: int | None = Field(default=None, ge=1)
     precompute: Literal["auto", "on", "off"] = "auto"
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _name_numbered_split(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Integral) else value
+
+    @field_validator("metric")
+    @classmethod
+    def _check_metric(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(METRIC_PATTERN, value):
+            choice = nearest(value, (*NODE_METRICS, "hits@100", "mrr"))
+            raise ValueError(f"there is no such metric; the nearest is {choice!r}")
+        return value
 
 
 # These may differ between methods, as in `graphsage.lr=0.001`. The model and the task may not.
@@ -75,7 +98,7 @@ def parse_params(kind: type[Params], values: Mapping[str, Any], prefix: str = ""
     field = str(fault["loc"][0])
     if fault["type"] == "extra_forbidden":
         raise unknown("setting", prefix + field, (prefix + name for name in kind.model_fields))
-    reason = fault["msg"].replace("Input should", "it should")
+    reason = fault["msg"].replace("Input should", "it should").removeprefix("Value error, ")
     if fault["type"] == "literal_error":
         choices = map(str, get_args(kind.model_fields[field].annotation))
         reason += f"; the nearest is {nearest(str(fault['input']), choices)!r}"

@@ -110,6 +110,9 @@ def with_labels(dataset: Dataset, origin: object, labels: np.ndarray) -> Dataset
     classes, numbers = np.unique(labels[known], return_inverse=True)
     if numeric and classes[0] == 0 and classes[-1] < 2 * len(classes):
         numbers = labels[known]  # a publisher's numbering stays, even if some class has no node
+    else:
+        names = (classes.astype(np.int64) if numeric else classes).tolist()
+        dataset = replace(dataset, names=dataset.names._replace(classes=names))
     numbered = np.full(len(labels), UNLABELLED, np.int64)
     numbered[known] = numbers
     if numeric and (negative := np.count_nonzero(labels < 0)):
@@ -142,6 +145,22 @@ def with_split(dataset: Dataset, origin: object, name: str, parts: Sequence[np.n
         note = f"left {counted(unlabelled, 'node')} without a label out of the split"
         dataset = with_notes(dataset, note)
     return replace(dataset, node_splits=dataset.node_splits | {name: NodeSplit(*split)})
+
+
+def with_split_masks(dataset: Dataset, origin: object, masks: Sequence[np.ndarray]) -> Dataset:
+    """The splits 0, 1, ... from a training, a validation and a test mask with a row for each."""
+    shape = (len(masks[0]), dataset.num_nodes)
+    for part, mask in zip(NodeSplit._fields, masks, strict=True):
+        if mask.shape != shape or len(mask) == 0 or not np.isin(mask, (0, 1)).all():
+            raise BadInput(
+                f"the {part} masks of {origin} should be true or false for each of "
+                f"{counted(shape[1], 'node')} in {counted(shape[0], 'split')}, "
+                f"and are {mask.dtype} of shape {mask.shape}"
+            )
+    for number, rows in enumerate(zip(*masks, strict=True)):
+        parts = [np.flatnonzero(row) for row in rows]
+        dataset = with_split(dataset, f"split {number} of {origin}", str(number), parts)
+    return replace(dataset, notes=tuple(dict.fromkeys(dataset.notes)))
 
 
 def with_random_split(dataset: Dataset, origin: object) -> Dataset:

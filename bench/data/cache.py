@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from bench.data.dataset import Dataset, EdgeSplit, NodeSplit
+from bench.data.dataset import Adjacency, Dataset, EdgeSplit, Names, NodeSplit
 
 
 def cache_root() -> Path:
@@ -50,6 +50,8 @@ def _named_arrays(dataset: Dataset) -> dict[str, np.ndarray]:
         arrays |= {f"nodes-{name}-{part}": ids for part, ids in split._asdict().items()}
     if dataset.edge_split is not None:
         arrays |= {f"edges-{part}": pairs for part, pairs in dataset.edge_split._asdict().items()}
+    if dataset.train_edges is not None:
+        arrays |= {f"train-{part}": ids for part, ids in dataset.train_edges._asdict().items()}
     return {name: np.ascontiguousarray(arrays[name]) for name in sorted(arrays)}
 
 
@@ -73,6 +75,12 @@ def write_dataset(dataset: Dataset, folder: Path) -> None:
         "listed_edges": dataset.listed_edges,
     }
     (folder / "dataset.json").write_text(json.dumps(facts))
+    (folder / "names.json").write_text(json.dumps(dataset.names._asdict()))
+
+
+def read_names(folder: Path) -> Names:
+    """`open_dataset` leaves them out, as there may be millions, and training needs none."""
+    return Names(**json.loads((folder / "names.json").read_text()))
 
 
 def read_fingerprint(folder: Path) -> str:
@@ -98,4 +106,7 @@ def open_dataset(folder: Path) -> Dataset:
         metric=facts["metric"],
         notes=tuple(facts["notes"]),
         listed_edges=facts.get("listed_edges"),
+        train_edges=Adjacency(arrays["train-indptr"], arrays["train-indices"])
+        if "train-indptr" in arrays
+        else None,
     )

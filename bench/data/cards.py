@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from bench.config.overrides import parse_yaml
+from bench.config.settings import METRIC_PATTERN
 from bench.errors import BadInput, unknown
 
 # These become names of files and folders.
@@ -93,8 +94,10 @@ class Generator(_Section):
 class Card(_Section):
     name: PlainName
     description: str
-    format: Literal["planetoid", "tables", "ogb", "graphsaint", "dgl-reddit", "generated"]
-    metric: str | None = Field(default=None, pattern=r"^(accuracy|micro-f1|hits@[1-9]\d*|mrr)$")
+    format: Literal[
+        "planetoid", "tables", "ogb", "graphsaint", "dgl-reddit", "heterophilous", "generated"
+    ]
+    metric: str | None = Field(default=None, pattern=METRIC_PATTERN)
     synthetic: bool = False
     generator: Generator | None = None
     downloads: tuple[Download, ...] = ()

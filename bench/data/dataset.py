@@ -1,11 +1,25 @@
 """A dataset as a reader returns it, whatever its format on disk."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bench.config.settings import NODE_METRICS
+
 UNLABELLED = -1
+
+
+class Adjacency(NamedTuple):
+    indptr: np.ndarray
+    indices: np.ndarray
+
+
+class Names(NamedTuple):
+    """What the user calls each node and each class. None: its number."""
+
+    nodes: list[str] | None = None
+    classes: list[Any] | None = None
 
 
 class NodeSplit(NamedTuple):
@@ -34,9 +48,12 @@ class Dataset:
     """An undirected graph as sorted CSR rows without self loops or repeats, and what it carries.
 
     `labels` is int64 of shape (N,) with UNLABELLED for none, or uint8 (N, classes) if a node may
-    have several. The first of `node_splits` is the default. `metric` is `accuracy`, `micro-f1`,
-    `hits@K` or `mrr`. `notes` say what the reader dropped or made up, and `listed_edges` how many
-    entries it met, repeats and self loops included.
+    have several. The first of `node_splits` is the default, and `metric` is the default score.
+    `notes` say what the reader dropped or made up, and `listed_edges` how many entries it met,
+    repeats and self loops included.
+
+    `train_edges` is a publisher's graph of the training nodes, numbered from 0, where that is not
+    the subgraph they induce. `training` is that graph with its features, in an inductive problem.
     """
 
     indptr: np.ndarray  # int64
@@ -48,6 +65,14 @@ class Dataset:
     metric: str = "accuracy"
     notes: tuple[str, ...] = ()
     listed_edges: int | None = None
+    names: Names = Names()  # noqa: RUF009
+    train_edges: Adjacency | None = None
+    training: "Dataset | None" = None
+
+    @property
+    def numbered_splits(self) -> list[str]:
+        """The splits 0, 1, ...: draws of one kind, over which scores may be averaged."""
+        return [name for name in self.node_splits if name.isdigit()]
 
     @property
     def num_nodes(self) -> int:
@@ -63,3 +88,14 @@ class Dataset:
         if self.labels is None:
             return 0
         return self.labels.shape[1] if self.labels.ndim == 2 else int(self.labels.max()) + 1
+
+
+def is_suitable(metric: str, dataset: Dataset) -> bool:
+    """Whether its labels, or its held-out edges and their negatives, can give that score."""
+    if metric == dataset.metric:
+        return True
+    if dataset.metric.startswith("hits@"):
+        return metric.startswith("hits@")
+    if dataset.labels is None:
+        return False
+    return metric in NODE_METRICS and (metric != "accuracy" or dataset.labels.ndim == 1)

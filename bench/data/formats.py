@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from glob import escape
 from importlib import import_module
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 from bench.data.dataset import Dataset
 from bench.errors import BadInput
 
 # Raise this with any change to what a reader returns, so that old conversions are not reused.
-READER_VERSION = 1
+READER_VERSION = 2
 _SEARCH_DEPTH = 2  # PyG's ROOT/Cora/raw
 _TABLE_ENDINGS = ("csv", "tsv", "txt", "csv.gz", "tsv.gz", "txt.gz", "parquet")
 
@@ -49,8 +51,22 @@ def _dgl_reddit(folder: Path) -> Layout:
 
 
 def _graphsaint(folder: Path) -> Layout:
-    names = ("adj_full.npz", "class_map.json", "role.json", "feats.npy")
-    return {name.partition(".")[0]: (name,) for name in names}, {"feats"}
+    names = ("adj_full.npz", "class_map.json", "role.json", "feats.npy", "adj_train.npz")
+    return {name.partition(".")[0]: (name,) for name in names}, {"feats", "adj_train"}
+
+
+def _heterophilous(folder: Path) -> Layout:
+    """The file may have any name, so it is known by an array that it holds."""
+
+    def has_masks(path: Path) -> bool:
+        try:
+            with ZipFile(path) as archive:
+                return "train_masks.npy" in archive.namelist()
+        except (BadZipFile, OSError):
+            return False
+
+    names = [escape(path.name) for path in _matches(folder, "*.npz") if has_masks(path)]
+    return {"graph": tuple(names) or ("an intact .npz with train_masks",)}, set()
 
 
 def _ogb(folder: Path) -> Layout:
@@ -82,6 +98,7 @@ _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
     "graphsaint": _graphsaint,
     "planetoid": _planetoid,
     "tables": _tables,
+    "heterophilous": _heterophilous,
 }
 
 
@@ -122,12 +139,11 @@ def find_files(
 ) -> Files | None:
     """The one dataset in `folder` or just below it; failing that, the most nearly whole one."""
     partial = []
-    for level in _levels(folder):
-        candidates = [
-            _files_in(place, name, with_features)
-            for place in level
-            for name in ([format] if format else _LAYOUTS)
-        ]
+    # A publisher's .npz often lies beside the tables that were made from it, which then come first.
+    others = [name for name in _LAYOUTS if name != "heterophilous"]
+    rounds = [[format]] if format else [others, ["heterophilous"]]
+    for names, level in ((names, level) for names in rounds for level in _levels(folder)):
+        candidates = [_files_in(place, name, with_features) for place in level for name in names]
         whole = [files for files in candidates if not files.missing]
         if len(whole) > 1:
             first, second = (f"{files.folder} ({files.format})" for files in whole[:2])
@@ -145,7 +161,7 @@ def recognise(folder: Path) -> Files:
     if files is None:
         raise BadInput(
             f"{folder} holds no dataset: it needs edges.csv and nodes.csv, "
-            "or the files of OGB, GraphSAINT, Planetoid or DGL's Reddit"
+            "or the files of OGB, GraphSAINT, Planetoid, DGL's Reddit or a heterophilous graph"
         )
     if files.missing:
         raise BadInput(f"{files.folder} ({files.format} format) lacks {', '.join(files.missing)}")

@@ -4,7 +4,8 @@ import numpy as np
 
 from bench.data.dataset import Dataset, EdgeSplit
 from bench.errors import BadInput
-from bench.kernels.edges import edge_list, find_edges
+from bench.graph.graph import edge_list
+from bench.kernels.edges import find_edges
 
 METRIC = "hits@100"
 _VALID_SHARE, _TEST_SHARE = 0.05, 0.10

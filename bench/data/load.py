@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from bench.data.cache import (
 )
 from bench.data.cards import Card, Generator, all_cards, read_card
 from bench.data.counts import differences, matches
-from bench.data.dataset import Dataset
+from bench.data.dataset import Dataset, is_suitable
 from bench.data.digests import file_digest, hash_text
 from bench.data.formats import READER_VERSION, Files, recognise
 from bench.data.memory import require_memory
@@ -39,6 +39,11 @@ class StoredDataset:
     card: Card | None = None
     synthetic: bool = False
     files: Files | None = None
+
+    @property
+    def metric(self) -> str:
+        """The default score of the task that the dataset was published for."""
+        return (self.card and self.card.metric) or open_dataset(self.folder).metric
 
 
 def load_dataset(
@@ -116,7 +121,9 @@ def _generate(card: Card, spec: Generator) -> Path:
         _announce(f"generating {card.name}", 8 * edges)
         return synthetic.generate(spec, card.metric)
 
-    return _store((_GENERATOR_VERSION, spec.model_dump_json(), card.metric), generate)
+    return _store(
+        (_GENERATOR_VERSION, READER_VERSION, spec.model_dump_json(), card.metric), generate
+    )
 
 
 def _load_card(card: Card, data_root: Path | None, offline: bool, must_fit: bool) -> StoredDataset:
@@ -133,19 +140,10 @@ def _load_card(card: Card, data_root: Path | None, offline: bool, must_fit: bool
 
 
 def _under_card(card: Card, folder: Path, files: Files | None) -> StoredDataset:
-    dataset, metric = open_dataset(folder), card.metric
-    if metric and metric != dataset.metric:
-        if not _suits(metric, dataset):
-            raise BadInput(f"{card.name} cannot be scored by {metric}; it suits {dataset.metric}")
-        folder = _store((folder.name, metric), lambda: replace(dataset, metric=metric))
+    dataset = open_dataset(folder)
+    if card.metric and not is_suitable(card.metric, dataset):
+        raise BadInput(f"{card.name} cannot be scored by {card.metric}; it suits {dataset.metric}")
     return StoredDataset(card.name, folder, read_fingerprint(folder), card, card.synthetic, files)
-
-
-def _suits(metric: str, dataset: Dataset) -> bool:
-    if dataset.metric.startswith("hits@"):
-        return metric.startswith("hits@")
-    one_label = dataset.labels is not None and dataset.labels.ndim == 1
-    return one_label and metric in ("accuracy", "micro-f1")
 
 
 def _identify(folder: Path, name: str, files: Files | None) -> StoredDataset:
@@ -163,5 +161,11 @@ def _load_object(source: Any) -> StoredDataset:
     from bench.data.readers.objects import read_object
 
     name, dataset = read_object(source)
-    key = (READER_VERSION, fingerprint_of(dataset), dataset.notes, dataset.listed_edges)
+    key = (
+        READER_VERSION,
+        fingerprint_of(dataset),
+        dataset.notes,
+        dataset.listed_edges,
+        dataset.names,
+    )
     return _identify(_store(key, lambda: dataset), name, None)

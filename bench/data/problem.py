@@ -7,52 +7,99 @@ import numpy as np
 
 from bench.config.settings import Settings
 from bench.data.cache import build_once, map_array, open_dataset, write_dataset
-from bench.data.dataset import Dataset
-from bench.data.holdout import hold_out_edges
-from bench.data.scaling import default_scaling, scale_features
+from bench.data.dataset import Dataset, is_suitable
+from bench.data.holdout import METRIC, hold_out_edges
+from bench.data.inductive import training_part
+from bench.data.scaling import default_scaling, moments, random_features, scale_features
 from bench.errors import BadInput, unknown
 
+ALL_SPLITS = "all"
 
-def fit_to_dataset(settings: Settings, dataset: Dataset) -> Settings:
-    """Fill in the split and the scaling, or refuse a task or split that the dataset lacks."""
+
+def fit_to_dataset(settings: Settings, dataset: Dataset, metric: str | None = None) -> Settings:
+    """Fill in the split, the metric and the scaling, or refuse what the dataset lacks.
+
+    `metric` is the card's, which is for the task that the dataset was published for.
+    """
     if settings.task == "link":
+        if settings.protocol == "inductive":
+            raise BadInput("protocol=inductive holds out nodes, so it needs task=node")
         splits = ["official" if dataset.edge_split else "random"]
+        if dataset.edge_split is None:
+            dataset, metric = replace(dataset, labels=None, metric=METRIC), None
     elif dataset.node_splits:
-        splits = list(dataset.node_splits)
+        splits = [*dataset.node_splits, *[ALL_SPLITS] * bool(dataset.numbered_splits)]
     else:
         raise BadInput("task=node needs labels and the dataset has none; the nearest is task=link")
+    if settings.split == ALL_SPLITS and ALL_SPLITS not in splits:
+        raise BadInput(
+            "split=all averages a graph's numbered splits, and this one has none; "
+            f"use {' or '.join(f'split={name}' for name in splits)}"
+        )
     if settings.split not in (None, *splits):
         raise unknown("split", str(settings.split), splits)
-    scaling = default_scaling(dataset.features) if settings.scaling == "auto" else settings.scaling
-    return settings.model_copy(update={"split": settings.split or splits[0], "scaling": scaling})
+    if settings.metric and not is_suitable(settings.metric, dataset):
+        raise BadInput(
+            f"task={settings.task} on this dataset cannot be scored by {settings.metric}; "
+            f"it suits {metric or dataset.metric}"
+        )
+    settings = settings.with_defaults(split=splits[0], metric=metric or dataset.metric)
+    if settings.scaling != "auto":
+        return settings
+    seen = None
+    if settings.protocol == "inductive":
+        seen = dataset.node_splits[str(for_seed(settings, dataset, 0).split)].train
+    return settings.model_copy(update={"scaling": default_scaling(dataset.features, seen)})
+
+
+def for_seed(settings: Settings, dataset: Dataset, seed: int) -> Settings:
+    """Under split=all, seed i takes split i, and seeds past the last split start again."""
+    numbered = dataset.numbered_splits
+    if settings.split != ALL_SPLITS or not numbered:
+        return settings
+    return settings.model_copy(update={"split": numbered[seed % len(numbered)]})
 
 
 def open_problem(folder: Path, settings: Settings) -> Dataset:
     """What a run trains on. It is derived once and cached, so that all runs map one copy."""
-    stored = open_dataset(folder)
+    stored = problem = open_dataset(folder)
     if settings.task == "link":
         link = build_once(folder / "link", lambda to: write_dataset(hold_out_edges(stored), to))
-        problem, fit = open_dataset(link), np.arange(stored.num_nodes)
-    else:
-        problem, fit = stored, stored.node_splits[str(settings.split)].train
-    if stored.features is not None and settings.scaling == "none":
-        return replace(problem, features=stored.features)
+        problem = open_dataset(link)
 
     def write_features(target: Path) -> None:
-        raw = stored.features
-        if raw is None:
-            shape = (stored.num_nodes, settings.random_features)
-            raw = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
+        raw = raw_features(stored, settings)
         out = np.lib.format.open_memmap(target / "features.npy", "w+", np.float32, raw.shape)
-        if settings.scaling == "none":
-            out[:] = raw
-        else:
-            scale_features(raw, settings.scaling, fit, out)
+        scale_features(raw, settings.scaling, standard_moments(stored, settings), out)
 
     name = f"features-{settings.scaling}"
     if settings.scaling == "standard":
         name += f"-{settings.task}-{settings.split}"
     if stored.features is None:
         name += f"-{settings.random_features}"
-    scaled = build_once(folder / name, write_features)
-    return replace(problem, features=map_array(scaled / "features.npy"))
+    features = stored.features
+    if features is None or settings.scaling != "none":
+        features = map_array(build_once(folder / name, write_features) / "features.npy")
+    problem = replace(problem, features=features)
+    if settings.protocol != "inductive":
+        return problem
+    training = build_once(
+        folder / f"training-{settings.split}-{name}",
+        lambda to: write_dataset(training_part(problem, str(settings.split)), to),
+    )
+    return replace(problem, training=open_dataset(training))
+
+
+def standard_moments(stored: Dataset, settings: Settings) -> np.ndarray | None:
+    """What scaling=standard subtracts and divides by: the training nodes' moments."""
+    if settings.scaling != "standard":
+        return None
+    is_node = settings.task == "node"
+    rows = stored.node_splits[str(settings.split)].train if is_node else np.arange(stored.num_nodes)
+    return moments(raw_features(stored, settings), rows)
+
+
+def raw_features(stored: Dataset, settings: Settings) -> np.ndarray:
+    if stored.features is None:
+        return random_features(stored.num_nodes, settings.random_features)
+    return stored.features

@@ -26,13 +26,13 @@ def summarise(stored: StoredDataset) -> list[tuple[str, str]]:
             "features",
             "none; runs use random ones" if features is None else f"{features.shape[1]:,}",
         ),
-        *_targets(dataset),
+        *_targets(dataset, stored.metric),
         *(("note", note) for note in dataset.notes),
     ]
     return [*lines, ("fingerprint", stored.fingerprint), ("converted", str(stored.folder))]
 
 
-def _targets(dataset: Dataset) -> list[tuple[str, str]]:
+def _targets(dataset: Dataset, metric: str) -> list[tuple[str, str]]:
     lines = []
     if dataset.labels is not None:
         unlabelled = np.count_nonzero(dataset.labels.astype(np.int64) == UNLABELLED)
@@ -49,4 +49,4 @@ def _targets(dataset: Dataset) -> list[tuple[str, str]]:
         lines.append(("split", f"official: {sizes_text}"))
     if not lines:
         return [("split", "no labels, so runs predict links on a seeded split of the edges")]
-    return [*lines, ("metric", dataset.metric)]
+    return [*lines, ("metric", metric)]

@@ -3,23 +3,29 @@
 from pathlib import Path
 
 from bench.config.settings import PER_METHOD
-from bench.data.problem import open_problem
 from bench.diagnosis.measure import measure
 from bench.diagnosis.reference import Reference
 from bench.errors import BadInput, describe
+from bench.loading.device import Device
 from bench.runs.files import as_cells, make_folder, write_csv
 from bench.runs.machine import describe_hardware
 from bench.runs.plan import Plan
 from bench.runs.progress import say
 from bench.runs.spec import Placement, Row
-from bench.runs.worker import use_threads
-from bench.sampling.registry import methods_in
-from bench.tasks.create import create_task
-from bench.training.device import Device
+from bench.runs.worker import load_classes, open_task, use_threads
 from bench.training.warm_up import warm_up
 
 _PLANNED = (
-    *("format_version", "dataset", "fingerprint", "split", "synthetic", "method", "label"),
+    *(
+        "format_version",
+        "dataset",
+        "fingerprint",
+        "split",
+        "protocol",
+        "synthetic",
+        "method",
+        "label",
+    ),
     *("role", "order", "params", "sweep", "seed", "code"),
 )
 COLUMNS = (
@@ -53,15 +59,15 @@ def diagnose(
     rows: list[Row] = []
     made_for = None
     for spec in plan.specs:
-        task = create_task(open_problem(spec.dataset_folder, spec.settings), spec.settings)
+        method, model = load_classes(spec)
+        kind, task = method.kind, open_task(spec, model)
         shared = spec.seed, spec.settings.model_dump(exclude=set(PER_METHOD))
         if shared != made_for:
             reference, made_for = Reference(task, warm_epochs, spec.seed, placement.device), shared
-        kind = methods_in(spec.origin)[spec.method]
         outcome: Row = {"status": "skipped", "error": "its model lacks the shared weights"}
         try:
             params = kind.Params.model_validate(spec.params)
-            if measured := measure(kind, params, task, reference, repeats):
+            if measured := measure(kind, params, task, reference, repeats, not method.is_tested):
                 outcome = measured | {"status": "ok"}
         except Exception as error:
             outcome = {"status": "failed", "error": describe(error)}

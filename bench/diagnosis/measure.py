@@ -5,19 +5,25 @@ from typing import Any
 import numpy as np
 import torch
 
+from bench.contract.method import Method, SubgraphMethod
+from bench.contract.validate import Validator
 from bench.diagnosis.moments import RowErrors, StepErrors
 from bench.diagnosis.reference import Reference, outputs_and_gradient, with_settings
+from bench.loading.device import Device
 from bench.runs.spec import Row
-from bench.sampling.method import Method, SubgraphMethod
 from bench.tasks.task import Task
-from bench.training.device import Device
 from bench.training.gpu_meter import GpuMeter
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 
 
 def measure(
-    kind: type[Method], params: Any, task: Task, reference: Reference, repeats: int
+    kind: type[Method],
+    params: Any,
+    task: Task,
+    reference: Reference,
+    repeats: int,
+    validate: bool = False,
 ) -> Row | None:
     """A row of diagnosis.csv, or None if the method's model lacks the shared weights."""
     epochs = len(reference.weights) - 1
@@ -25,7 +31,8 @@ def measure(
     device = Device(reference.device)
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():
-        trainer = Trainer(kind, params, task, reference.seed, device, timer)
+        validator = Validator(timer.paused) if validate else None
+        trainer = Trainer(kind, params, task, reference.seed, device, timer, validator)
         shapes = {name: value.shape for name, value in trainer.method.model.state_dict().items()}
         if any(shapes.get(name) != value.shape for name, value in reference.weights[0].items()):
             return None
@@ -47,8 +54,6 @@ def _follow(trainer: Trainer, reference: Reference) -> Row:
     before = trainer.timer.columns()["total_s"]
     totals = trainer.fit(GpuMeter(None), lambda row: load(row["epoch"]))
     steps = totals["steps"]
-    if steps == 0:
-        raise ValueError("no batch held a training node")
     return {
         "batch_s": (totals["total_s"] - before) / steps,
         "batch_nodes": totals["sampled_nodes"] / steps,
@@ -73,7 +78,7 @@ def _errors(trainer: Trainer, reference: Reference, repeats: int) -> Row:
     for repeat in range(repeats):
         for errors in (of_sampler, of_batch, of_both):
             errors.start_epoch(len(reference.gradient))
-        for batch, targets in task.epoch(method, trainer.rng(len(reference.weights) + repeat)):
+        for batch, targets in trainer.loader.sample(len(reference.weights) + repeat):
             rows, gradient = outputs_and_gradient(trainer, batch, targets, reference.names)
             if not np.isfinite(gradient).all():
                 raise FloatingPointError("a gradient is not finite")

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from bench.config.settings import PER_METHOD, Settings
+from bench.contract.method import SeedMethod
+from bench.contract.support import fit_method
+from bench.graph.batch import Batch, Block
 from bench.kernels.neighbours import full_block
-from bench.runs.plan import fit_method
-from bench.sampling.batch import Batch, Block
-from bench.sampling.method import SeedMethod
-from bench.tasks.task import Targets, Task
-from bench.training.device import Device
+from bench.loading.device import Device
+from bench.loading.loader import Targets
+from bench.tasks.task import Task
 from bench.training.gpu_meter import GpuMeter
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
@@ -21,6 +22,7 @@ from bench.training.trainer import Trainer
 
 class _Exact(SeedMethod):
     name = "exact"
+    precompute = ("on", "off")
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> Block:
         return full_block(self.graph, nodes)
@@ -36,7 +38,6 @@ class Reference:
     def __init__(self, task: Task, epochs: int, seed: int, device: str) -> None:
         # No method's own optimiser settings may shape the weights that all of them get.
         neutral = {key: getattr(Settings(), key) for key in PER_METHOD}
-        neutral["precompute"] = "on" if task.settings.depth > 1 else "off"
         task = with_settings(task, **neutral, dropout=0.0, epochs=epochs, patience=epochs)
         settings, params = fit_method(_Exact, _Exact.Params(), task)
         task, place = replace(task, settings=settings), Device(device)
@@ -59,6 +60,7 @@ class Reference:
         method = self._trainer.method
         assert isinstance(method, SeedMethod)
         batch = method.sample(nodes, self._trainer.rng(0))
+        self._trainer.loader.add_transposes(batch)
         return outputs_and_gradient(self._trainer, batch, targets, self.names)
 
     def _on_all_training_nodes(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +69,7 @@ class Reference:
         outputs, gradient = [], np.zeros(1)
         for start in range(0, count, size):
             examples = np.arange(start, min(start + size, count))
-            rows, part = self._step(*task.request(examples, self._trainer.rng(0)))
+            rows, part = self._step(*task.seeds(examples, self._trainer.rng(0)))
             outputs.append(rows)
             gradient = gradient + part * len(examples) / count
         return np.concatenate(outputs), gradient
@@ -79,8 +81,11 @@ def outputs_and_gradient(
     """A step's rows, and its task loss's gradient in the named weights. Nothing is updated."""
     method, device = trainer.method, trainer.device
     method.model.train()
-    trainer.finish_batch(batch)
-    rows = method.forward(device.load(batch, method.setup.inputs)).rows
+    # With a batch's own statistics, even whole neighbourhoods would not give a node one output.
+    for module in method.model.modules():
+        if isinstance(module, torch.nn.BatchNorm1d):
+            module.eval()
+    rows = method.forward(trainer.loader.load(batch)).rows
     loss = trainer.task.loss(rows, {key: device.copy(array) for key, array in targets.items()})
     weights: list[Tensor] = [method.model.get_parameter(name) for name in names]
     parts = torch.autograd.grad(loss, weights, materialize_grads=True)

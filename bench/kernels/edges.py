@@ -50,18 +50,6 @@ def _rows_from_keys(keys: np.ndarray, num_nodes: int) -> tuple[np.ndarray, np.nd
     return indptr, indices
 
 
-@serial
-def edge_list(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    edges = np.empty((len(indices) // 2, 2), np.int32)
-    count = 0
-    for v in range(len(indptr) - 1):
-        for u in indices[indptr[v] : indptr[v + 1]]:
-            if v < u:
-                edges[count, 0], edges[count, 1] = v, u
-                count += 1
-    return edges
-
-
 @inline
 def find_edge(indptr: np.ndarray, indices: np.ndarray, v: int, u: int) -> int:
     """The position of u in v's row, or -1."""

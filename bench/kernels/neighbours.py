@@ -1,7 +1,11 @@
 """Blocks whose sources are the targets followed by some of their neighbours."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from bench.graph.batch import Block
+from bench.graph.graph import Graph, Propagation, read_only
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
@@ -13,8 +17,6 @@ from bench.kernels.jit import (
     row_offsets,
     serial,
 )
-from bench.sampling.batch import Block
-from bench.sampling.graph import Graph, Propagation, read_only
 
 
 def make_block(
@@ -46,6 +48,15 @@ def sample_neighbours(
 def full_block(graph: Graph, nodes: np.ndarray) -> Block:
     """The rows of P for distinct `nodes`, exactly."""
     return _neighbour_block(graph, nodes, NO_CAP, np.uint64(0))
+
+
+def with_targets_first(graph: Graph, block: Block) -> Block:
+    """The same entries, with the targets added in front of the sources if they are not there."""
+    if block._has_targets_first():
+        return block
+    places = graph._ids(block.sources, np.int32).copy()
+    sources = number_nodes(graph._ids(block.targets), places, graph._scratch.local)
+    return replace(block, sources=sources, indices=places[block.indices], symmetric=False)
 
 
 def _neighbour_block(graph: Graph, nodes: np.ndarray, fanout: int, key: np.uint64) -> Block:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bench.graph.graph import Graph, Propagation, read_only
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
@@ -11,7 +12,6 @@ from bench.kernels.jit import (
     prefetch,
     row_offsets,
 )
-from bench.sampling.graph import Graph, Propagation, read_only
 
 _LINE = 16  # float32 values in a cache line
 _AHEAD = 8  # entries between a prefetch and its use

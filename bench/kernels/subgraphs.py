@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bench.graph.batch import Block
+from bench.graph.graph import Graph, Propagation, read_only, scales
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
@@ -16,8 +18,6 @@ from bench.kernels.jit import (
     serial,
 )
 from bench.kernels.neighbours import number_nodes
-from bench.sampling.batch import Block
-from bench.sampling.graph import Graph, Propagation, read_only, scales
 
 
 class Selection(NamedTuple):
@@ -64,8 +64,8 @@ def restricted_block(
     selection, column = _selection(graph, targets, sources, boost)
     row, chunks = graph.P.row[targets], balanced_chunks(selection.indptr)
     indices, weights, _ = _fill(graph.indptr, targets, *selection, row, column, False, chunks)
-    heard = number_nodes(sources[:0], indices, np.full(len(sources), -1, np.int32))
-    return Block(targets, sources[heard], selection.indptr, indices, weights)
+    used = number_nodes(sources[:0], indices, np.full(len(sources), -1, np.int32))
+    return Block(targets, sources[used], selection.indptr, indices, weights)
 
 
 def column_mass(graph: Graph, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bench.graph.graph import Graph
 from bench.kernels.jit import draw_key, prefetch, random_below, serial
-from bench.sampling.graph import Graph
 
 
 def random_walks(

@@ -95,4 +95,5 @@ def _published(comparison: Comparison) -> list[Table]:
     ]
     header = ["Method", "Settings", "Measured here", "The paper's Table 1"]
     title = f"{comparison.title}: test {comparison.metric} beside the paper's"
-    return [Table(title, header, rows, column.get("note", ""))] * bool(rows)
+    note = f"The runs here are {comparison.first['protocol']}; the paper names no protocol."
+    return [Table(title, header, rows, f"{note} {column.get('note', '')}".strip())] * bool(rows)

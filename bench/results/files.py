@@ -12,6 +12,7 @@ import pandas as pd
 from bench.errors import BadInput
 from bench.results.cells import restore
 from bench.results.schema import (
+    ADDED_COLUMNS,
     FLAG_COLUMNS,
     FORMAT_VERSION,
     JSON_COLUMNS,
@@ -48,7 +49,7 @@ def read_table(path: Path, columns: Sequence[str], needed: Sequence[str]) -> pd.
         elif column == "status":
             refuse(path, cells, ~cells.isin(STATUSES), f"should be one of {', '.join(STATUSES)}")
         else:
-            table[column] = cells.map(restore)
+            table[column] = cells.map(restore).replace("", ADDED_COLUMNS.get(column, ""))
     return table
 
 

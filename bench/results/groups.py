@@ -1,6 +1,7 @@
 """Which rows belong together: seeds make a series, and series on one problem a comparison."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,15 @@ from typing import Any
 import pandas as pd
 
 from bench.config.settings import PER_METHOD
-from bench.results.schema import MACHINE_COLUMNS, PROBLEM_COLUMNS, VARIANT_COLUMNS
+from bench.results.schema import ADDED_SETTINGS, MACHINE_COLUMNS, PROBLEM_COLUMNS, VARIANT_COLUMNS
+
+_METRIC_NAMES = {
+    "mrr": "MRR",
+    "micro-f1": "Micro-F1",
+    "macro-f1": "Macro-F1",
+    "roc-auc": "ROC-AUC",
+    "average-precision": "average precision",
+}
 
 
 @dataclass(eq=False)
@@ -43,7 +52,8 @@ class Series:
     @cached_property
     def settings(self) -> dict[str, str]:
         """Every setting as it would be typed, and the version of the code."""
-        params = json.loads(self.first["params"] or "{}")
+        problem = {key: self.first[key] for key in ("protocol", "metric")}
+        params = ADDED_SETTINGS | problem | json.loads(self.first["params"] or "{}")
         return {key: _typed_as(value) for key, value in params.items()} | {
             "code": self.first["code"]
         }
@@ -93,7 +103,7 @@ class Series:
 
 @dataclass(eq=False)
 class Comparison:
-    """Series on the same graph, split, task and machine."""
+    """Series on the same graph, split, task, protocol and machine."""
 
     series: list[Series]
     show_fingerprint: bool
@@ -122,8 +132,9 @@ class Comparison:
 
     @property
     def metric(self) -> str:
-        names = {"mrr": "MRR", "micro-f1": "Micro-F1"}
-        return names.get(self.first["metric"], self.first["metric"].replace("hits@", "Hits@"))
+        return _METRIC_NAMES.get(
+            self.first["metric"], self.first["metric"].replace("hits@", "Hits@")
+        )
 
     @property
     def machine(self) -> str:
@@ -143,7 +154,8 @@ class Comparison:
             "synthetic": row["synthetic"],
             "random features": row["random_features"],
             "link prediction": row["task"] == "link",
-            f"{row['split']} split": len({series.first["split"] for series in self.series}) == 1,
+            "inductive": all(series.first["protocol"] == "inductive" for series in self.series),
+            _name_split(row["split"]): len({series.first["split"] for series in self.series}) == 1,
             f"graph {row['fingerprint']}": self.show_fingerprint,
         }
         title = f"{row['dataset']} ({', '.join(note for note, holds in notes.items() if holds)})"
@@ -206,13 +218,19 @@ def spell(series: Series, keys: Iterable[str]) -> str:
     return ", ".join(
         # The version and the start of each hash are enough to tell two sources apart.
         f"{key.removeprefix(series.method + '.')}="
-        + ("-".join(part[:6] for part in value.split("-")) if key == "code" else value)
+        + (re.sub(r"([^-+]{6})[^-+]*", r"\1", value) if key == "code" else value)
         for key, value in pairs
     )
 
 
 def one_line(text: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def _name_split(split: str) -> str:
+    if split == "all":
+        return "a split for each seed"
+    return f"split {split}" if split.isdigit() else f"{split} split"
 
 
 def _name_variants(members: list[Series]) -> None:

@@ -23,7 +23,7 @@ scores:
     task: node
     split: official
     metric: micro-f1
-    note: Our runs are transductive; Reddit is usually trained inductively.
+    note: Reddit is usually trained inductively.
     methods:
       {graphsage: 0.949, vr-gcn: 0.962, fastgcn: 0.927, as-gcn: 0.964, ladies: 0.927,
        cluster-gcn: 0.966, graphsaint-edge: 0.967, graphsaint-rw: 0.967, yoso: 0.967}

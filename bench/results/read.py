@@ -13,6 +13,7 @@ from bench.errors import BadInput
 from bench.results.files import read_table, refuse
 from bench.results.groups import Comparison, compare, identity
 from bench.results.schema import (
+    ADDED_COLUMNS,
     EPOCH_COLUMNS,
     FLAG_COLUMNS,
     MACHINE_COLUMNS,
@@ -24,7 +25,7 @@ from bench.results.schema import (
 )
 
 _NEEDED_IN_RUNS = (
-    *PROBLEM_COLUMNS,
+    *(column for column in PROBLEM_COLUMNS if column not in ADDED_COLUMNS),
     *MACHINE_COLUMNS,
     *VARIANT_COLUMNS,
     *MEASURED_COLUMNS,
@@ -118,7 +119,9 @@ def _typed(frame: pd.DataFrame) -> pd.DataFrame:
         if column in NUMBER_COLUMNS:
             frame[column] = frame[column].astype(float)
         elif column not in FLAG_COLUMNS:
-            frame[column] = frame[column].astype(object).fillna("").astype(str)
+            frame[column] = (
+                frame[column].astype(object).fillna(ADDED_COLUMNS.get(column, "")).astype(str)
+            )
     return frame
 
 

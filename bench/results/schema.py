@@ -11,6 +11,7 @@ RUN_COLUMNS = (
     "fingerprint",
     "split",
     "task",
+    "protocol",
     "method",
     "params",
     "seed",
@@ -53,6 +54,10 @@ RUN_COLUMNS = (
     "finished_at",
     "run_id",
 )
+
+# What every run had before these columns and settings existed, which files may therefore lack.
+ADDED_COLUMNS = {"protocol": "transductive"}
+ADDED_SETTINGS = {"norm": "none", "residual": False, "heads": 4}
 
 # Times are running totals, preparation included.
 EPOCH_COLUMNS = (
@@ -100,6 +105,6 @@ NUMBER_COLUMNS = (
 )
 
 # Rows are averaged together only if they agree in all of these. Of a device, only its kind counts.
-PROBLEM_COLUMNS = ("dataset", "fingerprint", "task", "split", "metric", *FLAG_COLUMNS)
+PROBLEM_COLUMNS = ("dataset", "fingerprint", "task", "split", "protocol", "metric", *FLAG_COLUMNS)
 MACHINE_COLUMNS = ("hardware", "device", "threads", "concurrent_runs")
 VARIANT_COLUMNS = ("method", "params", "code", "sweep")

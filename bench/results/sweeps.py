@@ -32,8 +32,9 @@ def sweep_lines(results: Results, along: str | None = None) -> list[Line]:
     lines = []
     swept = results.runs[results.runs["sweep"] != ""]
     for keys, runs in swept.groupby("sweep"):
-        # A sweep of the split is one line; two tasks have no metric in common and stay apart.
-        for comparison in compare(runs, results.runs, across=["split"] if keys == "split" else []):
+        # A sweep of the split or the protocol is one line. Two tasks or metrics stay apart.
+        across = [keys] if keys in ("split", "protocol") else []
+        for comparison in compare(runs, results.runs, across):
             for method in dict.fromkeys(series.method for series in comparison.series):
                 members = [series for series in comparison.series if series.method == method]
                 if along is None or along in members[0].swept:

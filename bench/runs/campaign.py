@@ -1,4 +1,4 @@
-"""Carrying out a plan on this machine: only the runs that the store lacks."""
+"""Executing a plan on this machine: only the runs that the store lacks."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -7,18 +7,18 @@ from threading import Event
 
 from bench.runs.machine import describe_hardware
 from bench.runs.progress import Reporter
-from bench.runs.spec import Placement, Row, RunSpec, Terms
+from bench.runs.spec import Placement, Row, RunPolicy, RunSpec
 from bench.runs.store import Store
 from bench.runs.supervisor import supervise
 
 _RETRY_S = 0.2
 
 
-def carry_out(
+def execute(
     specs: Sequence[RunSpec],
     store: Store,
     placements: Sequence[Placement],
-    terms: Terms,
+    policy: RunPolicy,
     reporter: Reporter,
 ) -> list[Row]:
     """A thread for each placement takes the next run that no other command is doing."""
@@ -32,7 +32,7 @@ def carry_out(
                 index, spec = waiting.popleft()
             except IndexError:
                 return
-            row = _attempt(spec, store, placement, terms, reporter, stop)
+            row = _attempt(spec, store, placement, policy, reporter, stop)
             if row is not None:
                 rows[index], refusals = row, 0
                 continue
@@ -53,17 +53,22 @@ def carry_out(
 
 
 def _attempt(
-    spec: RunSpec, store: Store, placement: Placement, terms: Terms, reporter: Reporter, stop: Event
+    spec: RunSpec,
+    store: Store,
+    placement: Placement,
+    policy: RunPolicy,
+    reporter: Reporter,
+    stop: Event,
 ) -> Row | None:
     run_id = spec.run_id(placement, describe_hardware(placement.device))
     with store.records.claim(run_id) as claimed:
         if not claimed:
             return None
         record = store.records.get(run_id)
-        stored = record is not None and terms.accept(record)
+        stored = record is not None and policy.accept(record, spec)
         if record is None or not stored:
             with reporter.running(spec) as on_epoch:
-                record = supervise(spec, placement, terms.limits, on_epoch, stop)
+                record = supervise(spec, placement, policy.limits, on_epoch, stop)
             store.put(record)
     reporter.finished(record.run, stored)
     return record.run

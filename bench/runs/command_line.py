@@ -9,17 +9,17 @@ from typing import Any
 from bench.config.overrides import flatten
 
 
-def spell_command(
+def format_command(
     options: Mapping[str, Any],
     settings: Mapping[str, Any],
     sweep: Mapping[str, Sequence[Any]],
     plugins: Sequence[str | Path],
 ) -> str:
-    """Paths stay as they were given. Options that are None are left out."""
+    """Paths stay as they were given. Options that are None are left out, and True is a flag."""
     words = ["yoso-bench", "run"]
     for name, value in options.items():
         if value is not None:
-            words += [f"--{name.replace('_', '-')}", _as_text(value)]
+            words += [f"--{name.replace('_', '-')}", *[_as_text(value)] * (value is not True)]
     for plugin in plugins:
         words += ["--plugin", str(plugin)]
     for key, value in flatten(settings).items():

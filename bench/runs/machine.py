@@ -92,7 +92,17 @@ def describe_hardware(device: str) -> str:
 @cache
 def package_versions() -> dict[str, str]:
     versions = {"yoso-bench": VERSION, "python": platform.python_version()}
-    for package in ("torch", "numba", "numpy", "scipy", "pymetis", "ogb", "dgl"):
+    for package in (
+        "torch",
+        "numba",
+        "numpy",
+        "scipy",
+        "pymetis",
+        "ogb",
+        "scikit-learn",
+        "dgl",
+        "torch_geometric",
+    ):
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     return versions

@@ -3,28 +3,29 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import bench
 from bench.config.overrides import Overrides, flatten, sweep_points
 from bench.config.presets import preset_layer
-from bench.config.resolve import Layer, check_keys, resolve_method, shared_settings
+from bench.config.resolve import SettingsLayer, check_keys, resolve_method, shared_settings
 from bench.config.settings import Params, Settings
+from bench.contract.method import Method
+from bench.contract.support import Unsupported, check_support, fit_method
 from bench.data.cache import open_dataset
 from bench.data.cards import Recipe
 from bench.data.load import StoredDataset
-from bench.data.problem import fit_to_dataset, open_problem
+from bench.data.problem import ALL_SPLITS, fit_to_dataset, for_seed, open_problem
 from bench.errors import BadInput
+from bench.models.spec import model_spec
+from bench.plugins.origins import Found, hash_files
+from bench.plugins.registry import Registry
 from bench.results.schema import FORMAT_VERSION
-from bench.runs.spec import RunSpec
-from bench.sampling.method import Method, SeedMethod
-from bench.sampling.registry import Found, Registry, hash_files
+from bench.runs.spec import RunSpec, join_code
 from bench.tasks.create import create_task
 from bench.tasks.task import Task
-from bench.version import VERSION
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,17 @@ class Plan:
 def check_request(
     registry: Registry,
     methods: Sequence[str] | None,
-    layers: Sequence[Layer],
+    layers: Sequence[SettingsLayer],
     sweep: Mapping[str, Sequence[Any]],
 ) -> None:
     """What can be refused without the dataset, whose loading may take minutes."""
     if methods:
         registry.select(methods, "node")
-    params = {name: entry.method.Params for name, entry in registry.found.items()}
+    params = {name: entry.kind.Params for name, entry in registry.methods.items()}
     for values in (*(layer.values for layer in layers), *sweep_points(sweep)):
         check_keys(values, params)
+        if "model" in values:
+            registry.model(values["model"])
 
 
 def plan_runs(
@@ -52,7 +55,7 @@ def plan_runs(
     registry: Registry,
     methods: Sequence[str] | None,
     seeds: int,
-    layers: Sequence[Layer] = (),
+    layers: Sequence[SettingsLayer] = (),
     sweep: Mapping[str, Sequence[Any]] | None = None,
     preset: str | None = None,
 ) -> Plan:
@@ -62,9 +65,12 @@ def plan_runs(
     if dataset.features is None:
         notices.append(f"{stored.name} has no features, so seeded random ones stand in")
     specs: dict[tuple[str, str], RunSpec] = {}
+    refusals: list[Unsupported] = []
     for point in sweep_points(sweep or {}):
-        user = [*layers, Layer("user", point)]
-        default_task = Layer("default", {"task": "link" if dataset.labels is None else "node"})
+        user = [*layers, SettingsLayer("user", point)]
+        default_task = SettingsLayer(
+            "default", {"task": "link" if dataset.labels is None else "node"}
+        )
         asked = shared_settings([default_task, *user])
         task, below = asked.task, [default_task, _card_layer(stored, asked)]
         if preset is not None:
@@ -74,96 +80,125 @@ def plan_runs(
         chosen, skipped = registry.select(methods, task)
         notices += skipped
         for entry in chosen:
-            swept = [key for key in point if key.rpartition(".")[0] in ("", entry.method.name)]
-            spec, dropped = _plan_with_card(stored, entry, [*below, *user], ",".join(swept))
+            swept = [key for key in point if key.rpartition(".")[0] in ("", entry.kind.name)]
+            planner = _MethodPlanner(stored, registry, entry, seeds, ",".join(swept))
+            try:
+                spec, dropped = planner.plan_with_card([*below, *user])
+            except Unsupported as error:
+                if methods:
+                    raise
+                refusals.append(error)
+                continue
             notices += [f"the card's {key} gives way where it cannot work" for key in dropped]
             specs[spec.method, spec.columns["params"]] = spec
-    seeded = [spec.with_columns(seed=seed) for seed in range(seeds) for spec in specs.values()]
+    if refusals and not specs:
+        raise refusals[0]
+    notices += [error.notice for error in refusals]
+    count = len(dataset.numbered_splits)
+    if count not in (0, seeds) and any(s.settings.split == ALL_SPLITS for s in specs.values()):
+        notices.append(
+            f"split=all gives seed i split i, so it takes {count} seeds, not {seeds}, "
+            f"to use each of the {count} splits once"
+        )
+    seeded = [
+        replace(spec, settings=for_seed(spec.settings, dataset, seed)).with_columns(seed=seed)
+        for seed in range(seeds)
+        for spec in specs.values()
+    ]
     return Plan(seeded, list(dict.fromkeys(notices)))
 
 
-def _card_layer(stored: StoredDataset, asked: Settings) -> Layer:
+def _card_layer(stored: StoredDataset, asked: Settings) -> SettingsLayer:
     recipe = stored.card.recipes.get(asked.task, Recipe()) if stored.card else Recipe()
     recipe = recipe.splits.get(str(asked.split), recipe)
-    return Layer(recipe.source, flatten(recipe.settings))
+    return SettingsLayer(recipe.source, flatten(recipe.settings))
 
 
-def _plan_with_card(
-    stored: StoredDataset, entry: Found, layers: list[Layer], sweep: str
-) -> tuple[RunSpec, list[str]]:
-    """A card's size may clash with the user's settings, as its rank does with a smaller M."""
-    try:
-        return _plan_method(stored, entry, layers, sweep), []
-    except BadInput:
-        task, card, *above = layers
-        for key in (key for key in card.values if key.startswith(f"{entry.method.name}.")):
-            rest = Layer(card.source, {k: v for k, v in card.values.items() if k != key})
-            with suppress(BadInput):
-                return _plan_method(stored, entry, [task, rest, *above], sweep), [key]
-        raise
+@dataclass(frozen=True)
+class _MethodPlanner:
+    stored: StoredDataset
+    registry: Registry
+    entry: Found
+    seeds: int
+    sweep: str
+
+    def plan_with_card(self, layers: list[SettingsLayer]) -> tuple[RunSpec, list[str]]:
+        """A card's size may clash with the user's settings, as its rank does with a smaller M."""
+        try:
+            return self._plan(layers), []
+        except BadInput:
+            task, card, *above = layers
+            for key in (key for key in card.values if key.startswith(f"{self.entry.kind.name}.")):
+                rest = {other: value for other, value in card.values.items() if other != key}
+                with suppress(BadInput):
+                    return self._plan([task, SettingsLayer(card.source, rest), *above]), [key]
+            raise
+
+    def _plan(self, layers: list[SettingsLayer]) -> RunSpec:
+        stored, method, dataset = self.stored, self.entry.kind, open_dataset(self.stored.folder)
+        defaults = SettingsLayer("default", flatten({method.name: method.default_settings}))
+        settings, params, source = resolve_method(method.name, method.Params, [defaults, *layers])
+        settings = fit_to_dataset(settings, dataset, stored.metric)
+        model = self.registry.model(settings.model)
+        plugin = model.kind if model else None
+        check_support(method, settings, model_spec(settings, plugin))
+
+        splits = dict.fromkeys(
+            for_seed(settings, dataset, seed).split for seed in range(self.seeds)
+        )
+        tasks = []
+        for split in splits:
+            on_split = settings.model_copy(update={"split": split})
+            tasks.append(create_task(open_problem(stored.folder, on_split), on_split, plugin))
+            tasks[-1].check()
+        fitted, params = _fit_to_all(method, params, tasks)
+        settings = fitted.model_copy(update={"split": settings.split})
+
+        own = params.model_dump(mode="json")
+        resolved: Overrides = settings.model_dump()
+        resolved |= {f"{method.name}.{key}": value for key, value in own.items()}
+        hashes = self.entry.source_hash(), model.source_hash() if model else None
+        columns = {
+            "format_version": FORMAT_VERSION,
+            "dataset": stored.name,
+            "fingerprint": stored.fingerprint,
+            "split": settings.split,
+            "task": settings.task,
+            "protocol": settings.protocol,
+            "metric": settings.metric,
+            "method": method.name,
+            "label": method.label or method.name,
+            "role": method.role,
+            "order": method.order,
+            "params": json.dumps(resolved, sort_keys=True),
+            "settings_source": source,
+            "synthetic": stored.synthetic,
+            "random_features": dataset.features is None,
+            "sweep": self.sweep,
+            "code": join_code(_harness_hash(), *hashes),
+        }
+        spec = RunSpec(stored.folder, self.entry.origin, settings, own, columns)
+        return replace(spec, model_origin=model.origin) if model else spec
 
 
-def _plan_method(stored: StoredDataset, entry: Found, layers: list[Layer], sweep: str) -> RunSpec:
-    method, dataset = entry.method, open_dataset(stored.folder)
-    own_defaults = Layer("default", flatten({method.name: method.default_settings}))
-    settings, params, source = resolve_method(method.name, method.Params, [own_defaults, *layers])
-    settings = fit_to_dataset(settings, dataset)
-    task = create_task(open_problem(stored.folder, settings), settings)
-    settings, params = fit_method(method, params, task)
-    own = params.model_dump(mode="json")
-    resolved: Overrides = settings.model_dump() | {f"{method.name}.{k}": v for k, v in own.items()}
-    columns = {
-        "format_version": FORMAT_VERSION,
-        "dataset": stored.name,
-        "fingerprint": stored.fingerprint,
-        "split": settings.split,
-        "task": settings.task,
-        "metric": task.dataset.metric,
-        "method": method.name,
-        "label": method.label or method.name,
-        "role": method.role,
-        "order": method.order,
-        "params": json.dumps(resolved, sort_keys=True),
-        "settings_source": source,
-        "synthetic": stored.synthetic,
-        "random_features": dataset.features is None,
-        "sweep": sweep,
-        "code": f"{VERSION}-{_harness_hash()}-{entry.source_hash()}",
-    }
-    return RunSpec(stored.folder, entry.origin, settings, own, columns)
-
-
-def fit_method(method: type[Method], params: Params, task: Task) -> tuple[Settings, Any]:
-    """Refuse what the method does not support, and fill in every size that follows the graph."""
-    task.check()
-    settings = task.settings
-    if settings.precompute == "auto":
-        settings = settings.model_copy(update={"precompute": method.precompute[0]})
-    supported = {
-        "task": method.tasks,
-        "model": method.models,
-        "depth": method.depths or [settings.depth],
-        "precompute": method.precompute,
-    }
-    for key, choices in supported.items():
-        if getattr(settings, key) not in choices:
-            raise BadInput(
-                f"{method.name} does not support {key}={getattr(settings, key)}; "
-                f"use {' or '.join(f'{key}={c}' for c in choices)}, or leave it out of --methods"
-            )
-    if settings.depth == 1 and settings.precompute == "on":
-        raise BadInput(f"{method.name} has nothing to sample with depth=1 and precompute=on")
-    if issubclass(method, SeedMethod):
-        about_an_eighth = 1 << (task.num_examples // 8).bit_length()
-        settings = settings.with_defaults(batch_size=min(1024, max(16, about_an_eighth)))
-    else:
-        settings = settings.model_copy(update={"batch_size": None})
-    return settings, method.fit_params(params, task.graph, settings)
+def _fit_to_all(method: type[Method], params: Params, tasks: list[Task]) -> tuple[Settings, Any]:
+    """Rows that are averaged share their sizes: those of the first split that suit all splits."""
+    for task in tasks:
+        settings, fitted = fit_method(method, params, task)
+        try:
+            for other in (other for other in tasks if other is not task):
+                method.fit_params(fitted, other.graph, settings)
+        except BadInput:
+            if task is tasks[-1]:
+                raise
+        else:
+            break
+    return settings, fitted
 
 
 @cache
 def _harness_hash() -> str:
     """The code that a run's times and scores depend on, so an edited checkout runs again."""
-    root = Path(bench.__file__).parent
-    stages = ("kernels", "sampling", "tasks", "training")
+    root = Path(__file__).parents[1]
+    stages = ("graph", "kernels", "models", "loading", "contract", "tasks", "training")
     return hash_files(path for stage in stages for path in (root / stage).glob("*.py"))

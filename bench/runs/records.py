@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from bench.results.schema import ADDED_COLUMNS
 from bench.runs.files import make_folder, write_atomically
 from bench.runs.spec import Limits, Record
 
@@ -23,6 +24,7 @@ class Records:
             fields = json.loads((self.folder / f"{run_id}.json").read_bytes())
         except (FileNotFoundError, ValueError):
             return None
+        fields["run"] = ADDED_COLUMNS | fields["run"]
         return Record(**fields | {"limits": Limits(**fields.get("limits", {}))})
 
     def put(self, record: Record) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.overrides import Overrides, flatten, read_config
-from bench.config.resolve import Layer
+from bench.config.resolve import PROBLEM_KEYS, SettingsLayer
 from bench.config.settings import parse_params
 from bench.data.load import StoredDataset, load_dataset
 from bench.errors import BadInput
+from bench.plugins.registry import Registry, discover
 from bench.runs.plan import check_request
 from bench.runs.slurm import SlurmOptions
-from bench.sampling.registry import Registry, discover
 
 # The key of a configuration file that holds the fingerprint of the graph that `tune` used.
 TUNED_ON = "tuned_on"
@@ -24,12 +24,12 @@ _SLURM = "slurm."
 class Request:
     dataset: StoredDataset
     registry: Registry
-    layers: list[Layer]
+    layers: list[SettingsLayer]
     notices: list[str]
 
 
 @dataclass(frozen=True)
-class Choices:
+class UserSettings:
     """`--config` and `--set`, with what is not a setting of a run taken out."""
 
     from_file: Overrides
@@ -38,7 +38,7 @@ class Choices:
     tuned_on: str | None
 
     @classmethod
-    def read(cls, settings: Mapping[str, Any], config: str | Path | None) -> "Choices":
+    def read(cls, settings: Mapping[str, Any], config: str | Path | None) -> "UserSettings":
         from_file, given = read_config(Path(config)) if config else {}, flatten(settings)
         slurm = {
             key.removeprefix(_SLURM): values.pop(key)
@@ -62,7 +62,7 @@ class Choices:
         for key, values in (sweep or {}).items():
             if len(values) == 0:
                 raise BadInput(f"--sweep {key} has no values")
-        layers = [Layer("user", self.from_file), Layer("user", self.given)]
+        layers = [SettingsLayer("user", self.from_file), SettingsLayer("user", self.given)]
         registry = discover(plugins)
         check_request(registry, methods, layers, sweep or {})
         stored = load_dataset(dataset, Path(data_root) if data_root else None, offline)
@@ -70,13 +70,13 @@ class Choices:
         if self.tuned_on == stored.fingerprint and self._same_problem():
             # Only the methods that the file names were tuned.
             own = {key: value for key, value in self.from_file.items() if "." in key}
-            layers.insert(1, Layer("tuned", own))
+            layers.insert(1, SettingsLayer("tuned", own))
         elif self.tuned_on:
-            notices.append("--config was tuned on another graph, task or split, so it is `user`")
+            notices.append("--config was tuned on another graph or problem, so it is `user`")
         return Request(stored, registry, layers, notices)
 
     def _same_problem(self) -> bool:
-        changed = self.given.keys() & {"task", "split"}
+        changed = self.given.keys() & set(PROBLEM_KEYS)
         return all(self.given[key] == self.from_file.get(key) for key in changed)
 
 

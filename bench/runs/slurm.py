@@ -1,4 +1,4 @@
-"""Carrying out a plan as a Slurm job array. Each job stores its run as a local command would."""
+"""Executing a plan as a Slurm job array. Each job stores its run as a local command would."""
 
 import signal
 import subprocess
@@ -15,10 +15,10 @@ from pydantic import ConfigDict, Field
 from bench.config.settings import Params
 from bench.errors import BadInput, unknown
 from bench.results.schema import RUN_COLUMNS
-from bench.runs.campaign import carry_out
+from bench.runs.campaign import execute
 from bench.runs.files import make_folder, write_atomically
 from bench.runs.progress import Reporter
-from bench.runs.spec import Placement, Record, Row, RunSpec, Terms
+from bench.runs.spec import Placement, Record, Row, RunPolicy, RunSpec
 from bench.runs.store import Store
 
 _POLL_S = 5
@@ -65,13 +65,13 @@ class Cluster:
         alone = 1 if options.exclusive else None
         return cls(options, Placement("cuda:0" if options.gpus else "cpu", threads, None, alone))
 
-    def carry_out(
-        self, specs: Sequence[RunSpec], store: Store, terms: Terms, reporter: Reporter
+    def execute(
+        self, specs: Sequence[RunSpec], store: Store, policy: RunPolicy, reporter: Reporter
     ) -> list[Row]:
         folder = store.folder.resolve()
         make_folder(folder / "slurm" / "receipts")
         site = f"{self.options.partition} {self.options.constraint}"
-        orders = [_Order(spec, folder, self.placement, terms, site) for spec in specs]
+        orders = [_Order(spec, folder, self.placement, policy, site) for spec in specs]
         rows: dict[int, Row] = {}
         for index, order in enumerate(orders):
             if record := order.result(store):
@@ -135,7 +135,7 @@ class _Order:
     spec: RunSpec
     folder: Path
     placement: Placement
-    terms: Terms
+    policy: RunPolicy
     site: str
 
     @property
@@ -144,14 +144,14 @@ class _Order:
 
     def result(self, store: Store) -> Record | None:
         record = store.records.get(self._receipt.read_text()) if self._receipt.exists() else None
-        return record if record is not None and self.terms.accept(record) else None
+        return record if record is not None and self.policy.accept(record, self.spec) else None
 
     def __call__(self) -> None:
         # submitit would outlive scancel, and give up at its warning well before the time limit.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGUSR2, signal.SIG_IGN)
         store = Store(self.folder)
-        (row,) = carry_out([self.spec], store, [self.placement], self.terms, Reporter(1))
+        (row,) = execute([self.spec], store, [self.placement], self.policy, Reporter(1))
         with store.records.lock(self._receipt.name):
             write_atomically(self._receipt, row["run_id"])
 

@@ -8,10 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.settings import Settings
+from bench.results.saved_files import is_saved
+from bench.version import VERSION
 
 Row = dict[str, Any]
 # What the seeds of one method and its settings have in common, on any machine.
 SERIES_COLUMNS = ("dataset", "fingerprint", "method", "params", "code", "sweep")
+
+
+def join_code(harness: str, method: str, model: str | None) -> str:
+    """The `code` column, from the hashes of the harness, the method and a plug-in's model."""
+    return f"{VERSION}-{harness}-{method}" + (f"+{model}" if model else "")
+
+
+def split_code(code: str) -> tuple[str, str, str]:
+    """The harness's version and hash, the method's hash, and the model's if it has one."""
+    harness, _, sources = code.rpartition("-")
+    method, _, model = sources.partition("+")
+    return harness, method, model
 
 
 def now() -> str:
@@ -41,7 +55,8 @@ class Limits:
 class RunSpec:
     """`columns` holds what is known of the run's row before it starts.
 
-    A `blind` run's test score never leaves its process.
+    `origin` and `model_origin` say where its method and a plug-in's model are loaded from. A
+    `blind` run's test score never leaves its process. With `save_in` it keeps its best epoch there.
     """
 
     dataset_folder: Path
@@ -50,6 +65,8 @@ class RunSpec:
     params: dict[str, Any]
     columns: Row
     blind: bool = False
+    model_origin: str | None = None
+    save_in: Path | None = None
 
     @property
     def method(self) -> str:
@@ -86,20 +103,25 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Terms:
+class RunPolicy:
     """A command's limits, and which stored runs it accepts."""
 
     limits: Limits = Limits()
     force: bool = False
     started_at: str = field(default_factory=now)
 
-    def accept(self, record: Record) -> bool:
-        """A failure is tried again unless it is bound to end as it did."""
+    def accept(self, record: Record, spec: RunSpec) -> bool:
+        """Whether a stored run stands in for `spec`.
+
+        A crash is tried again, and so is a timeout or a lack of memory once its limit is raised.
+        """
+        status, folder = record.run["status"], spec.save_in and spec.save_in / record.run["run_id"]
+        if status == "ok" and folder and not is_saved(folder, spec.dataset_folder):
+            return False
         if not record.adopted and record.run["finished_at"] >= self.started_at:
             return True  # another command has just done it
         if self.force:
             return False
-        status = record.run["status"]
         if status == "timeout":
             return _no_more(self.limits.timeout_s, record.limits.timeout_s)
         if status == "oom":

@@ -10,7 +10,7 @@ from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
 from bench.runs.adoption import adopt_rows
 from bench.runs.files import as_cells, make_folder, write_atomically, write_csv
 from bench.runs.records import Records
-from bench.runs.spec import SERIES_COLUMNS, Record, Row, RunSpec
+from bench.runs.spec import SERIES_COLUMNS, Record, Row, RunSpec, split_code
 
 _ROW_ORDER = ("dataset", "task", "order", "method", "params", "seed", "run_id")
 
@@ -75,13 +75,16 @@ class Store:
 
 
 def _stamps(run: Row) -> dict[str, str]:
-    """What all rows of a dataset must agree on. `code` ends with the method's own hash."""
-    harness, _, source = str(run["code"]).rpartition("-")
-    return {
+    """What all rows of a dataset must agree on."""
+    harness, source, model = split_code(str(run["code"]))
+    stamps = {
         f"graph {run['dataset']}": run["fingerprint"],
         f"harness {run['dataset']}": harness,
         f"source {run['method']} {run['dataset']}": source,
     }
+    if model:
+        stamps[f"model {json.loads(run['params'])['model']} {run['dataset']}"] = model
+    return stamps
 
 
 def _without_stale(records: list[Record], current: dict[str, str]) -> list[Record]:
@@ -91,7 +94,9 @@ def _without_stale(records: list[Record], current: dict[str, str]) -> list[Recor
         return all(current.get(key, stamp) == stamp for key, stamp in _stamps(record.run).items())
 
     def subject(record: Record) -> tuple[str, ...]:
-        return tuple(record.run[key] for key in ("dataset", "task", "method", "hardware"))
+        return tuple(
+            record.run[key] for key in ("dataset", "task", "protocol", "method", "hardware")
+        )
 
     replaced = {subject(record) for record in records if is_current(record) and not record.adopted}
     return [r for r in records if is_current(r) or (r.adopted and subject(r) not in replaced)]

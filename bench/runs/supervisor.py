@@ -34,6 +34,8 @@ def supervise(
     stop: threading.Event | None = None,
 ) -> Record:
     """Setting `stop` ends the run and raises KeyboardInterrupt, which threads do not receive."""
+    hardware = describe_hardware(placement.device)
+    spec = spec.with_columns(run_id=spec.run_id(placement, hardware))
     process, pipe, lifeline = _start(spec, placement)
     started = time.monotonic()
     epochs: list[Row] = []
@@ -53,12 +55,10 @@ def supervise(
         pipe.close()
         lifeline.close()
 
-    hardware = describe_hardware(placement.device)
     row = (
         spec.columns
         | outcome
         | {
-            "run_id": spec.run_id(placement, hardware),
             "device": placement.device,
             "threads": placement.threads,
             "concurrent_runs": placement.concurrent_runs,

@@ -15,12 +15,18 @@ import numba
 import psutil
 import torch
 
+from bench.contract.method import Method
+from bench.contract.validate import Validator
 from bench.data.problem import open_problem
-from bench.errors import describe
-from bench.runs.spec import Placement, Row, RunSpec
-from bench.sampling.registry import Found, methods_in, why_unavailable
+from bench.errors import ContractError, describe
+from bench.loading.device import Device
+from bench.models.model import Model
+from bench.plugins.origins import Found, load_class, why_unavailable
+from bench.runs.save import save_run
+from bench.runs.spec import Placement, Row, RunSpec, split_code
 from bench.tasks.create import create_task
-from bench.training.device import Device
+from bench.tasks.task import Task
+from bench.training.agreement import check_own_forward
 from bench.training.gpu_meter import GpuMeter
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
@@ -48,16 +54,35 @@ def use_threads(count: int) -> None:
     torch.set_num_threads(count)
 
 
+def load_classes(spec: RunSpec) -> tuple[Found, Found | None]:
+    """The method and a plug-in's model, as they were when the run was planned."""
+    _, method_hash, model_hash = split_code(spec.columns["code"])
+
+    def load(origin: str, base: type, name: str, planned: str) -> Found:
+        entry = load_class(origin, base, name)
+        if entry.source_hash() != planned:
+            raise ImportError(f"the source of {name} changed after the command started")
+        if reason := why_unavailable(entry.kind):
+            raise ImportError(reason)
+        return entry
+
+    method = load(spec.origin, Method, spec.method, method_hash)
+    if spec.model_origin is None:
+        return method, None
+    return method, load(spec.model_origin, Model, spec.settings.model, model_hash)
+
+
+def open_task(spec: RunSpec, model: Found | None) -> Task:
+    problem = open_problem(spec.dataset_folder, spec.settings)
+    return create_task(problem, spec.settings, model.kind if model else None)
+
+
 def _train(spec: RunSpec, placement: Placement, pipe: Connection) -> Row:
     if placement.cores is not None and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, placement.cores)
-    method = methods_in(spec.origin)[spec.method]
-    if not spec.columns["code"].endswith(Found(method, spec.origin).source_hash()):
-        raise ImportError(f"the source of {spec.method} changed after the command started")
-    if reason := why_unavailable(method):
-        raise ImportError(reason)
+    method, model = load_classes(spec)
     use_threads(placement.threads)
-    task = create_task(open_problem(spec.dataset_folder, spec.settings), spec.settings)
+    task = open_task(spec, model)
     touch_pages(task.graph)
 
     device, uuid = Device(placement.device), None
@@ -68,9 +93,15 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection) -> Row:
     meter.start()
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():
-        params = method.Params.model_validate(spec.params)
-        trainer = Trainer(method, params, task, spec.seed, device, timer)
-        outcome = trainer.fit(meter, lambda row: pipe.send(("epoch", row)))
+        params = method.kind.Params.model_validate(spec.params)
+        validator = None if method.is_tested and model is None else Validator(timer.paused)
+        trainer = Trainer(method.kind, params, task, spec.seed, device, timer, validator)
+        keep_best = spec.save_in is not None
+        outcome = trainer.fit(meter, lambda row: pipe.send(("epoch", row)), keep_best)
+    if validator:
+        check_own_forward(trainer)
+    if keep_best:
+        save_run(spec, trainer, outcome)
     details = outcome["details"]
     return outcome | {"details": json.dumps(details, default=_plain) if details else None}
 
@@ -108,6 +139,8 @@ def _status_of(error: Exception) -> str:
 
 def _locate(error: Exception) -> str:
     """The error, and for a fault the last line outside any installed library that led to it."""
+    if isinstance(error, ContractError):
+        return f"broke the contract: {error}"
     if _status_of(error) != "failed":
         return describe(error)
     frames = traceback.extract_tb(error.__traceback__)

@@ -1,1 +1,1 @@
-"""What a method is, what it yields, and how it is found."""
+"""A name that cached kernels refer to. Nothing else belongs here."""

@@ -2,15 +2,25 @@
 
 from bench.config.settings import Settings
 from bench.data.dataset import Dataset
-from bench.sampling.graph import Graph
+from bench.data.inductive import training_part
+from bench.graph.graph import Graph
+from bench.models.model import Model
+from bench.models.spec import model_spec
 from bench.tasks.link import LinkTask
 from bench.tasks.node import NodeTask
 from bench.tasks.task import Task
 
 
-def create_task(problem: Dataset, settings: Settings) -> Task:
-    assert problem.features is not None
-    graph = Graph(problem.indptr, problem.indices, problem.features, settings.model)
-    if settings.task == "link":
-        return LinkTask(problem, graph, settings)
-    return NodeTask(problem, graph, settings)
+def create_task(problem: Dataset, settings: Settings, plugin: type[Model] | None = None) -> Task:
+    """`plugin` is the class that `settings.model` names, unless that is a built-in model."""
+    model = model_spec(settings, plugin)
+
+    def graph_of(dataset: Dataset) -> Graph:
+        assert dataset.features is not None
+        return Graph(dataset.indptr, dataset.indices, dataset.features, model.aggregation)
+
+    graph = whole_graph = graph_of(problem)
+    if settings.protocol == "inductive":
+        graph = graph_of(problem.training or training_part(problem, str(settings.split)))
+    kind = LinkTask if settings.task == "link" else NodeTask
+    return kind(problem, graph, whole_graph, settings, model)

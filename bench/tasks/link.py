@@ -7,13 +7,15 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
+from bench.contract.epoch import Seeds
 from bench.data.dataset import EdgeSplit
 from bench.errors import BadInput
+from bench.graph.batch import Batch
+from bench.graph.graph import read_only
 from bench.kernels.edges import find_edges
-from bench.sampling.batch import Batch
-from bench.sampling.graph import read_only
+from bench.loading.loader import Targets
 from bench.tasks.link_metrics import link_score, make_evaluator
-from bench.tasks.task import Predict, Request, Targets, Task, finite
+from bench.tasks.task import Predict, Task, finite
 
 COSINE_MARGIN = 0.5
 _REDRAWS = 4
@@ -47,19 +49,19 @@ class LinkTask(Task):
         if self.num_examples == 0:
             raise BadInput("task=link needs training edges, and the graph has none")
         for negatives in (self._split.valid_negatives, self._split.test_negatives):
-            make_evaluator(self.dataset.metric, negatives)
+            make_evaluator(self.metric, negatives)
 
     def load(self) -> None:
         super().load()
         _ = self._edges
 
-    def request(self, examples: np.ndarray, rng: np.random.Generator) -> Request:
+    def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
         targets = self._with_negatives(self._edges[examples].T, None, None, rng)
         nodes, ends = np.unique(targets["ends"], return_inverse=True)
-        return Request(nodes, targets | {"ends": ends.reshape(3, -1)})
+        return Seeds(nodes, targets | {"ends": ends.reshape(3, -1)})
 
-    def whole_graph_request(self, rng: np.random.Generator) -> Request:
-        return self.request(self._capped(self.num_examples, rng), rng)
+    def whole_graph_seeds(self, rng: np.random.Generator) -> Seeds:
+        return self.seeds(self._capped(self.num_examples, rng), rng)
 
     def targets_inside(self, batch: Batch, rng: np.random.Generator) -> Targets | None:
         block = batch.blocks[-1]
@@ -120,9 +122,11 @@ class LinkTask(Task):
 
     def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
         outputs = finite(predict(np.arange(self.graph.num_nodes)))
-        if trained:  # without a loss there is no reason to leave the plain dot product
-            outputs = self._embed(outputs)
-        embeddings, split = outputs.contiguous().numpy(), self._split._asdict()
+        embeddings, split = self.predictions(outputs, trained), self._split._asdict()
         return lambda part: link_score(
-            self.dataset.metric, embeddings, split[part], split[f"{part}_negatives"]
+            self.metric, embeddings, split[part], split[f"{part}_negatives"]
         )
+
+    def predictions(self, outputs: Tensor, trained: bool = True) -> np.ndarray:
+        # Without a loss there is no reason to leave the plain dot product.
+        return (self._embed(outputs) if trained else outputs).contiguous().numpy()

@@ -7,19 +7,14 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from bench.contract.epoch import Seeds
 from bench.data.dataset import NodeSplit
 from bench.errors import BadInput
-from bench.sampling.batch import Batch
-from bench.sampling.graph import read_only
-from bench.tasks.task import Predict, Request, Targets, Task, finite
-
-
-def classification_score(outputs: np.ndarray, labels: np.ndarray) -> float:
-    """Micro-F1 pooled over all labels. With one label a node that is the accuracy."""
-    if labels.ndim == 1:
-        return float(np.mean(outputs.argmax(axis=1) == labels))
-    predicted, true = outputs > 0, labels > 0
-    return float(2 * np.sum(predicted & true) / max(predicted.sum() + true.sum(), 1))
+from bench.graph.batch import Batch
+from bench.graph.graph import read_only
+from bench.loading.loader import Targets
+from bench.tasks.node_metrics import RANKING_METRICS, node_score, rankable_classes
+from bench.tasks.task import Predict, Task, finite
 
 
 class NodeTask(Task):
@@ -28,17 +23,22 @@ class NodeTask(Task):
         return self.dataset.node_splits[str(self.settings.split)]
 
     @cached_property
-    def _labels(self) -> np.ndarray:
+    def _all_labels(self) -> np.ndarray:
         assert self.dataset.labels is not None
         return self.dataset.labels
 
     @cached_property
-    def train_nodes(self) -> np.ndarray:
-        return read_only(self._split.train, np.int64)
+    def _labels(self) -> np.ndarray:
+        """By the ids of the graph that methods see."""
+        inductive = self.graph is not self.whole_graph
+        return self._all_labels[self._split.train] if inductive else self._all_labels
 
-    @property
-    def num_examples(self) -> int:
-        return len(self.train_nodes)
+    @cached_property
+    def train_nodes(self) -> np.ndarray:
+        inductive = self.graph is not self.whole_graph
+        return read_only(
+            np.arange(self.graph.num_nodes) if inductive else self._split.train, np.int64
+        )
 
     @property
     def output_width(self) -> int:
@@ -48,16 +48,30 @@ class NodeTask(Task):
         for part, nodes in self._split._asdict().items():
             if len(nodes) == 0:
                 raise BadInput(f"the {part} part of the split {self.settings.split!r} is empty")
+            if part != "train" and self.metric in RANKING_METRICS:
+                self._check_rankable(part, nodes)
 
-    def request(self, examples: np.ndarray, rng: np.random.Generator) -> Request:
+    def _check_rankable(self, part: str, nodes: np.ndarray) -> None:
+        if len(rankable_classes(self._all_labels[nodes], self.output_width)) == 0:
+            raise BadInput(
+                f"{self.metric} ranks a class against the rest, and all nodes of the {part} part "
+                f"of the split {self.settings.split!r} have the same label"
+            )
+
+    def load(self) -> None:
+        super().load()
+        # Imports the metric's library, which would otherwise count in the first evaluation.
+        node_score(self.metric, np.eye(2), np.arange(2))
+
+    def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
         nodes = self.train_nodes[examples]
-        return Request(nodes, {"labels": self._labels[nodes]})
+        return Seeds(nodes, {"labels": self._labels[nodes]})
 
     @cached_property
-    def _all_training_nodes(self) -> Request:
-        return Request(self.train_nodes, {"labels": self._labels[self.train_nodes]})
+    def _all_training_nodes(self) -> Seeds:
+        return Seeds(self.train_nodes, {"labels": self._labels[self.train_nodes]})
 
-    def whole_graph_request(self, rng: np.random.Generator) -> Request:
+    def whole_graph_seeds(self, rng: np.random.Generator) -> Seeds:
         return self._all_training_nodes
 
     def targets_inside(self, batch: Batch, rng: np.random.Generator) -> Targets | None:
@@ -85,4 +99,9 @@ class NodeTask(Task):
         valid, test = self._split.valid, self._split.test
         outputs = finite(predict(np.concatenate([valid, test]))).numpy()
         parts = {"valid": (outputs[: len(valid)], valid), "test": (outputs[len(valid) :], test)}
-        return lambda part: classification_score(parts[part][0], self._labels[parts[part][1]])
+        return lambda part: node_score(
+            self.metric, parts[part][0], self._all_labels[parts[part][1]]
+        )
+
+    def predictions(self, outputs: Tensor, trained: bool = True) -> np.ndarray:
+        return (outputs.softmax(dim=1) if self._all_labels.ndim == 1 else outputs.sigmoid()).numpy()

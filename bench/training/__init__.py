@@ -1,1 +1,1 @@
-"""The device, the shared model, the one timer and the training loop."""
+"""The one timer and the training loop."""

@@ -49,6 +49,16 @@ class Timer:
         return previous
 
     @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Off the clock, inside any phase. What the device was given still counts in that phase."""
+        self._synchronize()
+        interrupted = self._switch("idle")
+        try:
+            yield
+        finally:
+            self._switch(interrupted)
+
+    @contextmanager
     def ignoring_compilation(self) -> Iterator[None]:
         """numba holds one lock to compile or load any kernel, a user's included."""
         with event.install_listener("numba:compiler_lock", _Pause(self._switch)):

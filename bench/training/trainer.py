@@ -2,53 +2,75 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from bench.sampling.batch import Batch, Block
-from bench.sampling.method import Method, Setup, WholeGraphMethod
-from bench.tasks.task import Targets, Task
-from bench.training.aggregate import build_transpose
-from bench.training.device import Device
+from bench.contract.epoch import make_loader
+from bench.contract.method import Method
+from bench.contract.validate import Validator
+from bench.errors import ContractError
+from bench.graph.batch import Batch, Block
+from bench.loading.device import Device
+from bench.loading.loader import Targets, epoch_rng
+from bench.models.aggregate import build_transpose
+from bench.tasks.task import Task
 from bench.training.gpu_meter import GpuMeter
-from bench.training.model import GNN
 from bench.training.timer import Timer
 
 Row = dict[str, Any]
+
+
+class NoStep(ContractError):
+    """A run whose weights were never trained has no score."""
+
+
+class Snapshot(NamedTuple):
+    """The model's state after an epoch, and its predictions for every node."""
+
+    weights: dict[str, torch.Tensor]
+    predictions: np.ndarray
 
 
 class Trainer:
     """Constructing it prepares the method; `fit` then trains until the stopping rule is met."""
 
     def __init__(
-        self, kind: type[Method], params: Any, task: Task, seed: int, device: Device, timer: Timer
+        self,
+        kind: type[Method],
+        params: Any,
+        task: Task,
+        seed: int,
+        device: Device,
+        timer: Timer,
+        validator: Validator | None = None,
     ) -> None:
         self.task, self.seed, self.device, self.timer = task, seed, device, timer
         self.counts = dict.fromkeys(("epochs", "steps", "sampled_nodes", "sampled_edges"), 0)
         self._rows = self._empty_rows = 0
         self._last_outputs: np.ndarray | None = None
-        settings, graph = task.settings, task.graph
+        self.best: Snapshot | None = None
+        settings = task.settings
 
         with timer("idle"):
             task.load()
             torch.manual_seed(seed)
         with timer("prepare"):
-            setup = Setup(settings, task.train_nodes, task.output_width, device.torch, graph)
-            self.method = method = kind(graph, params, setup)
+            setup = task.setup(task.output_width, device.torch)
+            self.method = method = kind(task.graph, params, setup)
+            if validator:
+                validator.watch(method)
             method.prepare(self.rng(0))
             method.model = method.build_model()
-            lasting = method.keep_on_device()
-            for item in lasting.values():
+            resident = method.keep_on_device()
+            for item in resident.values():
                 if isinstance(item, Block):
                     build_transpose(item)
-            self._inputs: Any = setup.inputs
-            if settings.features == "device" and not isinstance(method, WholeGraphMethod):
-                self._inputs = device.copy(setup.inputs, lasting=True)
+            self.loader = make_loader(method, task, device, seed)
         with timer("mem2gpu"):
             method.model.to(device.torch)
-            method.kept = device.keep(lasting)
+            method.kept = device.keep(resident)
         with timer("compute"):
             weights = list(method.model.parameters())
             self._optimiser = weights and torch.optim.Adam(
@@ -56,11 +78,13 @@ class Trainer:
             )
 
     def rng(self, epoch: int) -> np.random.Generator:
-        """Each epoch has its own stream, and preparation has epoch 0's."""
-        return np.random.default_rng([self.seed, epoch])
+        return epoch_rng(self.seed, epoch)
 
-    def fit(self, meter: GpuMeter, report: Callable[[Row], None]) -> Row:
-        """Train, pass each epoch's running totals to `report`, and return the last of them."""
+    def fit(self, meter: GpuMeter, report: Callable[[Row], None], keep_best: bool = False) -> Row:
+        """Train, pass each epoch's running totals to `report`, and return the last of them.
+
+        With `keep_best`, `self.best` is the best epoch's snapshot.
+        """
         settings = self.task.settings
         best: Row = {"valid_score": -math.inf}
         stop_reason = "epochs" if self._optimiser else "untrained"
@@ -70,22 +94,42 @@ class Trainer:
                 meter.stop()
                 if loss is not None and not math.isfinite(loss):
                     raise FloatingPointError(f"the loss was {loss} in epoch {epoch}")
-                self.method.model.eval()
-                score = self.task.scorer(self.method.predict, bool(self._optimiser))
-                valid = score("valid")
-                if valid > best["valid_score"]:
-                    best = {"valid_score": valid, "test_score": score("test"), "best_epoch": epoch}
+                valid, test = self._evaluate(best["valid_score"], keep_best)
+                if test is not None:
+                    best = {"valid_score": valid, "test_score": test, "best_epoch": epoch}
                     best["time_to_best_s"] = self.timer.columns()["total_s"]
-                del score
             with self.timer("idle"):
                 report(self._totals(meter) | {"epoch": epoch, "loss": loss, "valid_score": valid})
                 meter.start()
             if epoch - best["best_epoch"] >= settings.patience:
                 stop_reason = "patience"
                 break
+        if self._optimiser and self.counts["steps"] == 0:
+            raise NoStep(
+                "the run took no step: an epoch should have a batch that holds a training "
+                + ("node" if settings.task == "node" else "edge")
+            )
         with self.timer("eval"), torch.no_grad():
             details = dict(self.method.details())
         return self._totals(meter) | best | {"stop_reason": stop_reason, "details": details}
+
+    def _evaluate(self, to_beat: float, keep_best: bool) -> tuple[float, float | None]:
+        """The validation score, and the test score if that beats the best so far."""
+        task, model, trained = self.task, self.method.model, bool(self._optimiser)
+        model.eval()
+        predict = task.predictor(self.method)
+        if keep_best:  # what is kept is then what was scored
+            outputs = predict(np.arange(task.whole_graph.num_nodes))
+            score = task.scorer(lambda nodes: outputs[torch.from_numpy(nodes)], trained)
+        else:
+            score = task.scorer(predict, trained)
+        valid = score("valid")
+        if valid <= to_beat:
+            return valid, None
+        if keep_best:
+            weights = {name: part.to("cpu", copy=True) for name, part in model.state_dict().items()}
+            self.best = Snapshot(weights, task.predictions(outputs, trained).copy())
+        return valid, score("test")
 
     def train_epoch(self) -> float | None:
         """The mean task loss, or None if no batch held anything to learn from."""
@@ -95,25 +139,20 @@ class Trainer:
             total, count = torch.zeros((), device=device.torch), 0
         with timer("sampling"):
             self.counts["epochs"] += 1
-            steps = self.task.epoch(method, self.rng(self.counts["epochs"]))
+            steps = self.loader.sample(self.counts["epochs"])
         while True:
             with timer("sampling"):
                 step = next(steps, None)
                 if step is None:
                     break
-                self.finish_batch(step[0])
+                self.count(step[0])
             total, count = self._train_step(*step, total), count + 1
         self.counts["steps"] += count
         return float(total) / count if count else None
 
-    def finish_batch(self, batch: Batch) -> None:
-        """Build the transposes that the backward pass will need, and count the batch."""
-        model, blocks = self.method.model, batch.blocks
-        reads_features = isinstance(model, GNN) and len(blocks) == len(model.layers)
-        for index, block in enumerate(blocks):
-            shape = len(block.targets), len(block.sources), len(block.indices)
-            if index or not reads_features or model.layers[0].transforms_first(*shape, deep=False):
-                build_transpose(block)
+    def count(self, batch: Batch) -> None:
+        blocks = batch.blocks
+        for block in blocks:
             self.counts["sampled_edges"] += len(block.indices)
             self._rows += len(block.targets)
             self._empty_rows += int(np.count_nonzero(block.indptr[1:] == block.indptr[:-1]))
@@ -125,7 +164,7 @@ class Trainer:
         timer, device, method = self.timer, self.device, self.method
         assert self._optimiser
         with timer("mem2gpu"):
-            loaded = device.load(batch, self._inputs)
+            loaded = self.loader.load(batch)
             loaded.repeated = batch.outputs is self._last_outputs is self.task.train_nodes
             self._last_outputs = batch.outputs
             expected = {name: device.copy(array) for name, array in targets.items()}

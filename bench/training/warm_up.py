@@ -5,8 +5,8 @@ import mmap
 
 import torch
 
-from bench.sampling.graph import Graph
-from bench.training.device import Device
+from bench.graph.graph import Graph
+from bench.loading.device import Device
 
 
 def touch_pages(graph: Graph) -> None:

@@ -4,10 +4,9 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from bench.data.problem import open_problem
+from bench.contract.method import SeedMethod, sizes_around
 from bench.runs.spec import RunSpec
-from bench.sampling.method import Method, SeedMethod, sizes_around
-from bench.tasks.create import create_task
+from bench.runs.worker import load_classes, open_task
 
 Point = dict[str, Any]
 Space = dict[str, list[Any]]
@@ -16,10 +15,10 @@ LEARNING_RATES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 WEIGHT_DECAYS = (0.0, 1e-5, 1e-4, 5e-4)
 
 
-def space_of(method: type[Method], spec: RunSpec, fixed: Collection[str]) -> tuple[Space, Point]:
+def space_of(spec: RunSpec, fixed: Collection[str]) -> tuple[Space, Point]:
     """The choices for each key that is not `fixed`, and the defaults, which are among them."""
-    settings = spec.settings
-    task = create_task(open_problem(spec.dataset_folder, settings), settings)
+    entry, model = load_classes(spec)
+    method, settings, task = entry.kind, spec.settings, open_task(spec, model)
     declared: dict[str, Any] = {"lr": LEARNING_RATES, "weight_decay": WEIGHT_DECAYS}
     if issubclass(method, SeedMethod) and settings.batch_size:
         sizes = sizes_around(settings.batch_size)

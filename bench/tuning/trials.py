@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from bench.config.resolve import Layer
+from bench.config.resolve import SettingsLayer
 from bench.errors import BadInput
 from bench.runs.machine import describe_hardware
 from bench.runs.plan import plan_runs
 from bench.runs.records import Records
 from bench.runs.request import Request
-from bench.runs.spec import Placement, Record, RunSpec, Terms
+from bench.runs.spec import Placement, Record, RunPolicy, RunSpec
 from bench.runs.supervisor import supervise
 from bench.tuning.search import Search
 from bench.tuning.space import Point, space_of
@@ -57,13 +57,13 @@ class Tuner:
     budget: Budget
     records: Records
     placement: Placement
-    terms: Terms
+    policy: RunPolicy
 
     def trials(self, defaults: RunSpec) -> Iterator[Trial]:
         """The defaults first. A point that cannot be planned costs nothing."""
         name = defaults.method
         fixed = {key for layer in self.request.layers for key in layer.values}
-        search = Search(*space_of(self.request.registry.found[name].method, defaults, fixed))
+        search = Search(*space_of(defaults, fixed))
         count, seconds = 0, 0.0
         while not self.budget.is_spent(count, seconds) and (point := search.propose()) is not None:
             try:
@@ -79,7 +79,7 @@ class Tuner:
             yield trial
 
     def _plan(self, name: str, point: Point) -> list[RunSpec]:
-        tried = Layer("tuned", {f"{name}.{key}": value for key, value in point.items()})
+        tried = SettingsLayer("tuned", {f"{name}.{key}": value for key, value in point.items()})
         request = self.request
         layers = [*request.layers, tried]
         return plan_runs(request.dataset, request.registry, [name], self.seeds, layers).specs
@@ -101,7 +101,7 @@ class Tuner:
         run_id = spec.run_id(self.placement, describe_hardware(self.placement.device))
         with self.records.lock(run_id):
             record = self.records.get(run_id)
-            if record is None or not self.terms.accept(record):
-                record = supervise(replace(spec, blind=True), self.placement, self.terms.limits)
+            if record is None or not self.policy.accept(record, spec):
+                record = supervise(replace(spec, blind=True), self.placement, self.policy.limits)
                 self.records.put(record)
         return record

@@ -14,7 +14,7 @@ from bench.runs.plan import plan_runs
 from bench.runs.progress import say
 from bench.runs.records import Records
 from bench.runs.request import TUNED_ON, Request
-from bench.runs.spec import Limits, Placement, Terms
+from bench.runs.spec import Limits, Placement, RunPolicy
 from bench.tuning.trials import Budget, Trial, Tuner
 
 _ROUNDING = 1e-9
@@ -34,7 +34,7 @@ def tune(
     plan = plan_runs(request.dataset, request.registry, methods, 1, request.layers)
     task = plan.specs[0].settings.task
     folder = out or Path("results", request.dataset.name, f"tuning-{task}")
-    tuner = Tuner(request, seeds, budget, Records(folder / "trials"), placement, Terms(limits))
+    tuner = Tuner(request, seeds, budget, Records(folder / "trials"), placement, RunPolicy(limits))
     for notice in plan.notices:
         say(f"note: {notice}")
 

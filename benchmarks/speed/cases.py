@@ -14,13 +14,13 @@ import numpy as np
 import torch
 
 import bench
+from bench.contract.support import fit_method
 from bench.data.cache import open_dataset
 from bench.data.problem import fit_to_dataset, open_problem
-from bench.runs.plan import fit_method
-from bench.sampling.registry import discover
+from bench.loading.device import Device
+from bench.models.aggregate import build_transpose
+from bench.plugins.registry import discover
 from bench.tasks.create import create_task
-from bench.training.aggregate import build_transpose
-from bench.training.device import Device
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 from bench.training.warm_up import touch_pages
@@ -44,7 +44,7 @@ class Arena:
         touch_pages(self.graph)
 
     def trainer(self, name: str, params: dict[str, Any], **changes: Any) -> Trainer:
-        kind, device = discover().found[name].method, Device("cpu")
+        kind, device = discover().methods[name].kind, Device("cpu")
         task = create_task(self.problem, self.settings.model_copy(update=changes))
         settings, fitted = fit_method(kind, kind.Params(**params), task)
         task = create_task(self.problem, settings)
@@ -67,10 +67,15 @@ class Arena:
     def seed_driven(self, trainer: Any, loops: bool = True) -> Callable[[int], tuple[int, int]]:
         def ours(index: int) -> tuple[int, int]:
             batch = trainer.method.sample(self.seeds[index], self.rng)
-            trainer.finish_batch(batch)
+            _finish(trainer, batch)
             return _size(batch.blocks, loops)
 
         return ours
+
+
+def _finish(trainer: Trainer, batch: bench.Batch) -> None:
+    trainer.loader.add_transposes(batch)
+    trainer.count(batch)
 
 
 def _size(blocks: Sequence[bench.Block], loops: bool) -> tuple[int, int]:
@@ -83,7 +88,7 @@ def _subgraph_driven(
 ) -> Callable[[int], tuple[int, int]]:
     def ours(_: int) -> tuple[int, int]:
         batch = next(batches)
-        trainer.finish_batch(batch)
+        _finish(trainer, batch)
         return _size(batch.blocks[:1], loops=False)
 
     return ours
@@ -212,7 +217,7 @@ def aggregate(arena: Arena) -> Case:
 
 def gather(arena: Arena) -> Case:
     """Against a plain copy of as many bytes, so the ratio is the share of that speed."""
-    table, device = arena.graph.features, Device("cpu")
+    table, loader = arena.graph.features, arena.trainer("graphsage", {}).loader
     batches = [bench.Batch(arena.seeds[i], [_input_block(arena, i)]) for i in range(11)]
     rows = [len(batch.blocks[0].sources) for batch in batches]
     source, target = np.array(table), np.ones((max(rows), table.shape[1]), np.float32)
@@ -222,7 +227,7 @@ def gather(arena: Arena) -> Case:
         return rows[index], table.shape[1]
 
     def ours(index: int) -> tuple[int, int]:
-        count, width = device.load(batches[index], table).features.shape
+        count, width = loader.load(batches[index]).features.shape
         return count, width
 
     return Case(ours, {"memory copy": copy}, 9)

@@ -11,14 +11,23 @@ _SPARE_COLUMNS = 16
 _CHUNK_ROWS = 1 << 13
 
 
+def feature_basis(
+    smoothed: np.ndarray, rank: int, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Up to `rank` orthonormal columns U, and the float64 map A with U = `smoothed` A."""
+    span = torch.from_numpy(smoothed)
+    if span.shape[1] <= 2 * rank:
+        return _singular_vectors(span, rank)
+    directions = _leading_directions(span, rank + _SPARE_COLUMNS, rng)
+    basis, transform = _singular_vectors(span @ directions, rank)
+    return basis, directions.double() @ transform
+
+
 def initial_basis(
     graph: bench.Graph, smoothed: np.ndarray, rank: int, rng: np.random.Generator
 ) -> np.ndarray:
     """An orthonormal N × `rank` matrix from `smoothed`, which is P²X."""
-    span = torch.from_numpy(smoothed)
-    if span.shape[1] > 2 * rank:
-        span = _leading_range(span, rank + _SPARE_COLUMNS, rng)
-    latest = _singular_vectors(span, rank)
+    latest, _ = feature_basis(smoothed, rank, rng)
     if latest.shape[1] == rank:
         return latest.numpy()
 
@@ -38,11 +47,11 @@ def initial_basis(
         latest = _new_directions(torch.from_numpy(more), basis[:, :filled])
 
 
-def _leading_range(matrix: Tensor, width: int, rng: np.random.Generator) -> Tensor:
-    """A randomised range finder with one power step."""
+def _leading_directions(matrix: Tensor, width: int, rng: np.random.Generator) -> Tensor:
+    """Of the rows, by a randomised range finder with one power step."""
     probe = torch.from_numpy(rng.standard_normal((matrix.shape[1], width), dtype=np.float32))
     sharpened = sum((rows.T @ (rows @ probe)).double() for rows in matrix.split(_CHUNK_ROWS))
-    return matrix @ torch.linalg.qr(sharpened).Q.float()
+    return torch.linalg.qr(sharpened).Q.float()
 
 
 def _new_directions(columns: Tensor, basis: Tensor) -> Tensor:
@@ -51,12 +60,14 @@ def _new_directions(columns: Tensor, basis: Tensor) -> Tensor:
         if columns.shape[1]:
             scale = float(torch.linalg.vector_norm(columns, dim=0).max()) ** 2
             columns.addmm_(basis, basis.T @ columns, alpha=-1)
-            columns = _singular_vectors(columns, columns.shape[1], scale)
+            columns, _ = _singular_vectors(columns, columns.shape[1], scale)
     return columns
 
 
-def _singular_vectors(matrix: Tensor, most: int, scale: float | None = None) -> Tensor:
-    """Through the Gram matrix in float64, without those that are noise beside `scale`."""
+def _singular_vectors(
+    matrix: Tensor, most: int, scale: float | None = None
+) -> tuple[Tensor, Tensor]:
+    """The left ones that are not noise beside `scale`, and the map from `matrix` to them."""
     gram = torch.zeros(matrix.shape[1], matrix.shape[1], dtype=torch.float64)
     for rows in matrix.split(_CHUNK_ROWS):
         rows = rows.double()
@@ -65,5 +76,10 @@ def _singular_vectors(matrix: Tensor, most: int, scale: float | None = None) -> 
     count = min(most, int((values > _EIGENVALUE_FLOOR * (scale or values[0])).sum()))
     transform = vectors[:, :count] / values[:count].sqrt()
     if count and values[count - 1] > 1e-4 * values[0]:
-        return matrix @ transform.float()
+        return matrix @ transform.float(), transform
+    return apply_map(matrix, transform), transform
+
+
+def apply_map(matrix: Tensor, transform: Tensor) -> Tensor:
+    """In float64, as a map that magnifies faint directions would magnify float32's rounding."""
     return torch.cat([(rows.double() @ transform).float() for rows in matrix.split(_CHUNK_ROWS)])

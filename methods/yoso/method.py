@@ -6,6 +6,9 @@
     Ĥ = R Z        H = √N U Ĥ
 
 It has no batch size: every step uses all training labels. U and w move on an epoch's last step.
+
+In an inductive run U starts as P²X A and nothing fills it, so that the map A carries over to nodes
+that training never saw.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,7 +22,7 @@ from torch import Tensor
 
 import bench
 
-from .basis import initial_basis
+from .basis import apply_map, feature_basis, initial_basis
 from .measurement import as_block, draw_phi, times_p
 from .products import times
 from .recovery import reconstruction_loss, recovery_operator, reweight
@@ -87,28 +90,35 @@ class Yoso(bench.WholeGraphMethod):
         self.phi = phi = draw_phi(graph, self.params.measurements, rng)
         phi_p = times_p(graph, phi)
         px = bench.propagate(graph, graph.features)
-        self.lasting: dict[str, Any]
+        self.resident: dict[str, Any]
         if self.params.forward == "exact":
             field = np.unique(phi_p.indices).astype(np.int64)
             sensors = phi
-            self.lasting = {
+            self.resident = {
                 "inputs": px[field],
                 "phi_p": as_block(phi_p[:, field], field),
                 "phi_sums": phi.sum(axis=1)[:, None],
             }
         else:
             sensors = vstack([phi, phi_p], format="csr")
-            self.lasting = {"inputs": phi @ graph.features}
+            self.resident = {"inputs": phi @ graph.features}
         smoothed = bench.propagate(graph, px)
         del px
-        self.lasting["start"] = initial_basis(graph, smoothed, self.params.rank, rng)
-        self.lasting["sensors"] = as_block(sensors, np.arange(graph.num_nodes))
+        if self.setup.settings.protocol == "inductive":
+            self.start, self.feature_map = feature_basis(smoothed, self.params.rank, rng)
+            if self.start.shape[1] == 0:
+                raise ValueError("the training nodes' features are all zero, so they give no basis")
+            self.resident["start"] = self.start.numpy().copy()
+            self.unseen: np.ndarray | None = None
+        else:
+            self.resident["start"] = initial_basis(graph, smoothed, self.params.rank, rng)
+        self.resident["sensors"] = as_block(sensors, np.arange(graph.num_nodes))
         self.basis: Any = None
         self.h_hat: Tensor | None = None
 
     def keep_on_device(self) -> Mapping[str, Any]:
-        lasting, self.lasting = self.lasting, {}
-        return lasting
+        resident, self.resident = self.resident, {}
+        return resident
 
     def start_epoch(self, rng: np.random.Generator) -> None:
         self.steps_left = self.setup.whole_graph_steps
@@ -144,6 +154,14 @@ class Yoso(bench.WholeGraphMethod):
         ids = torch.tensor(nodes, device=self.setup.device)
         return self.basis.rows_on_host(ids, self.graph.num_nodes**0.5 * h_hat)
 
+    def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
+        """H's projection on the first U, which is linear in P²X. The rest fits seen nodes alone."""
+        if self.unseen is None:
+            self.unseen = bench.propagate(graph, bench.propagate(graph, graph.features))
+        coefficients = self.start.T @ self.predict(np.arange(self.graph.num_nodes))
+        weights = self.feature_map @ coefficients.double()
+        return apply_map(torch.from_numpy(self.unseen[nodes]), weights)
+
     def details(self) -> Mapping[str, Any]:
         """How far the reconstruction is from the full-graph output of the same weights."""
         everyone = np.arange(self.graph.num_nodes)
@@ -164,7 +182,7 @@ class Yoso(bench.WholeGraphMethod):
         """ΦU, and under it ΦPU if the forward pass needs it."""
         if self.basis is None:
             self.basis = OrthonormalBasis(self.kept["start"], self.kept["sensors"])
-            self.row_weights = torch.ones(self.params.rank, device=self.setup.device)
+            self.row_weights = self.kept["start"].new_ones(self.kept["start"].shape[1])
         return self.basis.sensed()
 
     def _operators(self, sensed: Tensor) -> Operators:

@@ -3,15 +3,17 @@ import pytest
 import bench
 from bench.config.overrides import parse_assignments, parse_sweeps, read_config, sweep_points
 from bench.config.presets import preset_layer
-from bench.config.resolve import Layer, check_keys, resolve_method
-from bench.sampling.registry import discover
+from bench.config.resolve import SettingsLayer, check_keys, resolve_method
+from bench.plugins.registry import discover
 
-PARAMS = {name: found.method.Params for name, found in discover().found.items()}
-CARD = Layer("tuned", {"lr": "0.5", "hidden": "64", "graphsage.lr": "0.3"})
+PARAMS = {name: found.kind.Params for name, found in discover().methods.items()}
+CARD = SettingsLayer("tuned", {"lr": "0.5", "hidden": "64", "graphsage.lr": "0.3"})
 
 
 def resolve(name, *user):
-    return resolve_method(name, PARAMS[name], [CARD, Layer("user", parse_assignments(user))])
+    return resolve_method(
+        name, PARAMS[name], [CARD, SettingsLayer("user", parse_assignments(user))]
+    )
 
 
 def test_later_layers_win_and_within_one_the_methods_own_key():
@@ -44,7 +46,7 @@ def test_values_as_people_type_them(tmp_path):
         "precompute: on\r\nweight_decay: 5e-4\r\ngraphsage:\r\n  fanouts: [4, 2]\r\n", "utf-8-sig"
     )
     settings, params, _ = resolve_method(
-        "graphsage", PARAMS["graphsage"], [Layer("user", read_config(path))]
+        "graphsage", PARAMS["graphsage"], [SettingsLayer("user", read_config(path))]
     )
     assert (settings.precompute, settings.weight_decay, params.fanouts) == ("on", 5e-4, (4, 2))
 

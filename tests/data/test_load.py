@@ -10,7 +10,7 @@ from bench.data import digests, formats, load
 from bench.data.cards import all_cards, read_card
 from bench.data.load import load_dataset
 from bench.errors import BadInput
-from bench.sampling.registry import discover
+from bench.plugins.registry import discover
 from support.data import EDGES_CSV, write_card, write_ogb, write_reddit, write_tables
 
 
@@ -93,14 +93,14 @@ def test_a_users_card_sets_the_metric_and_refuses_what_is_wrong(tmp_path):
     write_tables(tmp_path / "small")
     path = tmp_path / "small.yaml"
     stored = load_dataset(write_card(path, format="tables", metric="micro-f1"), tmp_path)
-    assert load.open_dataset(stored.folder).metric == "micro-f1"
+    assert stored.metric == "micro-f1"
     for fields, message in (({"metric": "mrr"}, "cannot be scored"), ({"conts": {}}, "conts")):
         with pytest.raises(BadInput, match=message):
             load_dataset(write_card(path, format="tables", **fields), tmp_path)
 
 
 def test_every_recipe_holds_valid_settings():
-    params = {name: entry.method.Params for name, entry in discover([]).found.items()}
+    params = {name: entry.kind.Params for name, entry in discover([]).methods.items()}
     recipes = [recipe for card in all_cards().values() for recipe in card.recipes.values()]
     assert recipes
     for recipe in recipes:

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import bench
+from bench.contract.support import fit_method
 from bench.diagnosis.measure import measure
 from bench.diagnosis.reference import Reference
-from bench.runs.plan import fit_method
-from bench.sampling.registry import discover
+from bench.plugins.registry import discover
 from bench.tasks.create import create_task
 from support.graphs import communities, dense_p
 
@@ -131,10 +131,10 @@ def test_empty_rows_are_counted(reference):
 
 def test_methods_with_a_model_of_their_own():
     reference = Reference(task_with(), epochs=3, seed=0, device="cpu")
-    found = discover().found
+    found = discover().methods
 
     def row(name, **params):
-        return measured(found[name].method, reference, 3, depth=2, **params)
+        return measured(found[name].kind, reference, 3, depth=2, **params)
 
     assert row("sgc") is None
     # An empty history would give the plain sampler's variance, and a fresh one none at all.

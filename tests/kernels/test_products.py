@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import bench
 from bench.kernels import dense
 from bench.kernels.dense import relu_dropout
-from bench.training.aggregate import build_transpose
-from bench.training.device import Device
+from bench.loading.device import Device
+from bench.models.aggregate import build_transpose
 from support.graphs import dense_block, dense_p
 from support.strategies import graphs, subsets
 

@@ -24,9 +24,10 @@ def test_fastgcn_squares_the_column_norm():
     )
 
 
+@pytest.mark.parametrize("model", ["gcn", "sage", "gin"])
 @pytest.mark.parametrize("samples", [2, 5])  # fewer and more than the batch's 4 entries
-def test_fastgcn_is_unbiased_and_draws_from_q_whatever_the_batch(samples):
-    method = trainer_for(FastGcn, dataset_of(KITE, 6), {"samples": samples}).method
+def test_fastgcn_is_unbiased_and_draws_from_q_whatever_the_batch(samples, model):
+    method = trainer_for(FastGcn, dataset_of(KITE, 6), {"samples": samples}, model=model).method
     p = dense_p(method.graph)
     q = (p**2).sum(axis=0) / (p**2).sum()
 
@@ -49,16 +50,18 @@ def route(request, monkeypatch):
         monkeypatch.setattr(f"bench.methods.ladies.{name}", value)
 
 
-def test_ladies_matches_the_enumeration_of_its_draws(route):
-    method = trainer_for(Ladies, dataset_of(KITE, 6), {"samples": 2}, precompute="on").method
+@pytest.mark.parametrize("model", ["gcn", "sage", "gin"])
+def test_ladies_matches_the_enumeration_of_its_draws(route, model):
+    settings = {"precompute": "on", "model": model}
+    method = trainer_for(Ladies, dataset_of(KITE, 6), {"samples": 2}, **settings).method
     rows = dense_p(method.graph)[SEEDS]
     q = (rows**2).sum(axis=0) / (rows**2).sum()
     expected = np.zeros_like(rows)
     for first, second in permutations(np.flatnonzero(q), 2):
-        kept = list({first, second, *SEEDS})
+        kept = [u for u in {first, second, *SEEDS} if q[u]]
         block = np.zeros_like(rows)
         block[:, kept] = rows[:, kept] / q[kept]
-        block *= (rows.sum(axis=1) / block.sum(axis=1))[:, None]
+        block *= (rows.sum(axis=1) / np.maximum(block.sum(axis=1), 1e-30))[:, None]
         expected += q[first] * q[second] / (1 - q[first]) * block
     assert np.abs(expected - rows).max() > 0.05  # biased by design
     assert_mean(lambda rng: dense_block(method.sample(SEEDS, rng).blocks[0], 6), expected, 5000)

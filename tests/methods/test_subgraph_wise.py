@@ -40,7 +40,7 @@ def test_metis_finds_planted_parts():
 def test_a_cluster_epoch_holds_each_training_node_once_in_renormalised_induced_subgraphs():
     trainer = trainer_for(ClusterGcn, communities(), {"parts": 7, "parts_per_batch": 2})
     graph, trained = trainer.task.graph, []
-    for batch, targets in trainer.task.epoch(trainer.method, np.random.default_rng(0)):
+    for batch, targets in trainer.loader.sample(1):
         expected = normalised(dense_adjacency(graph)[np.ix_(batch.outputs, batch.outputs)])
         np.testing.assert_allclose(
             dense_block(batch.blocks[0], 240)[:, batch.outputs], expected, 1e-6

@@ -4,6 +4,7 @@ The files in v1/ came from that release, and stay as they are.
 """
 
 import json
+import pickle
 import runpy
 import shutil
 from pathlib import Path
@@ -89,3 +90,8 @@ def test_a_run_into_a_stored_folder_keeps_its_rows(tmp_path):
     bench.run(methods=["sgc"], seeds=1, settings={"epochs": 1}, threads=1, out=out)
     after = [row for row in read_rows(out / "runs.csv") if row["dataset"] == "pinned"]
     assert [{key: row[key] for key in before[0]} for row in after] == before
+
+
+def test_the_type_that_cached_kernels_name_can_be_unpickled():
+    graph = bench.Graph([0, 1, 2], [1, 0], [[1.0], [2.0]])
+    assert pickle.loads(b"cbench.sampling.graph\nPropagation\n.") is type(graph.P)

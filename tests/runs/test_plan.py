@@ -1,17 +1,17 @@
 import pytest
 
-from bench.config.resolve import Layer
+from bench.config.resolve import SettingsLayer
 from bench.data.cards import all_cards
 from bench.data.load import load_dataset
 from bench.errors import BadInput
+from bench.plugins.registry import discover
 from bench.runs.plan import plan_runs
-from bench.sampling.registry import discover
 
 TUNED = ("cora", "citeseer", "pubmed", "amazon-computers")
 
 
 def plan(dataset, methods, values=(), **more):
-    return plan_runs(dataset, discover(), methods, 1, [Layer("user", dict(values))], **more)
+    return plan_runs(dataset, discover(), methods, 1, [SettingsLayer("user", dict(values))], **more)
 
 
 @pytest.fixture(scope="module")
@@ -46,3 +46,72 @@ def test_a_tuned_card_covers_every_method_and_takes_the_papers_preset(real_data,
     assert sources == {"tuned"}
     (yoso,) = plan(dataset, ["yoso"], preset="paper").specs
     assert (yoso.params["measurements"], yoso.params["rank"]) == (128, 64)
+
+
+@pytest.fixture(scope="module")
+def demo():
+    return load_dataset("demo")
+
+
+SAMPLERS = ["graphsage", "fastgcn", "ladies", "cluster-gcn", "graphsaint-edge", "graphsaint-rw"]
+OWN_FORWARD = ["vr-gcn", "as-gcn", "yoso", "sgc"]
+
+
+@pytest.mark.parametrize(
+    "values", [{"model": "gat"}, {"model": "gin"}, {"norm": "batch"}, {"residual": True}]
+)
+def test_a_pair_that_cannot_work_is_skipped_by_default_and_refused_by_name(demo, values):
+    planned, ((key, value),) = plan(demo, None, values), values.items()
+    assert [spec.method for spec in planned.specs] == [*SAMPLERS, "full-batch"]
+    cause = f"does not support {key}={str(value).lower()}"
+    assert planned.notices == [f"{name} is left out: it {cause}" for name in OWN_FORWARD]
+    for name in OWN_FORWARD:
+        with pytest.raises(BadInput, match=f"{name} {cause}"):
+            plan(demo, ["graphsage", name], values)
+
+
+@pytest.mark.parametrize(
+    ("values", "precompute"),
+    [
+        ({"model": "gin"}, "on"),
+        ({"model": "gat"}, "off"),
+        ({"residual": True}, "off"),
+        ({"depth": 1}, "off"),
+    ],
+)
+def test_px_is_precomputed_where_the_model_allows_it(demo, values, precompute):
+    assert plan(demo, ["fastgcn"], values).specs[0].settings.precompute == precompute
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"model": "gat", "precompute": "on"}, "cannot have precompute=on with model=gat"),
+        ({"model": "gat", "heads": 3}, "a multiple of heads=3"),
+        ({"protocol": "inductive", "task": "link"}, "needs task=node"),
+        ({"metric": "auc"}, "the nearest is 'roc-auc'"),
+        ({"metric": "mrr"}, "cannot be scored by mrr"),
+        ({"metric": "macro-f1", "task": "link"}, "it suits hits@100"),
+        ({"split": "all"}, "has none; use split=random"),
+        ({"yoso.measurements": 10**7}, "the most is"),
+    ],
+)
+def test_what_no_method_can_do_is_refused_for_the_default_list_too(demo, values, message):
+    with pytest.raises(BadInput, match=message):
+        plan(demo, None, values)
+
+
+@pytest.mark.parametrize(
+    ("name", "protocol", "metric", "count"),
+    [
+        ("wordnet", "transductive", "accuracy", 11),
+        ("arxiv-tape", "transductive", "accuracy", 11),
+        ("gnn-re", "inductive", "macro-f1", 11),
+        ("minesweeper", "transductive", "roc-auc", 7),
+    ],
+)
+def test_the_cards_of_the_large_graphs(real_data, name, protocol, metric, count):
+    dataset = load_dataset(name, real_data, offline=True)
+    assert load_dataset(real_data / name.replace("-", "_")).name == name
+    columns = [(s.columns["protocol"], s.columns["metric"]) for s in plan(dataset, None).specs]
+    assert columns == [(protocol, metric)] * count

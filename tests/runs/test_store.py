@@ -56,7 +56,7 @@ def test_rows_of_earlier_source_leave_the_tables_and_can_return(campaign, capsys
 
 def test_a_new_version_makes_every_method_stale(campaign, monkeypatch):
     campaign.run(methods=["graphsage", "probe"])
-    monkeypatch.setattr("bench.runs.plan.VERSION", "99.0")
+    monkeypatch.setattr("bench.runs.spec.VERSION", "99.0")
     campaign.run()
     assert [code.split("-")[0] for code in campaign.column("code")] == ["99.0"]
     assert len(list((campaign.out / "runs").glob("r*.json"))) == 3
@@ -82,7 +82,7 @@ def test_rows_without_records_are_kept_until_they_are_replaced(campaign, monkeyp
         for row, kept in zip(rows, after, strict=False):
             assert numbers(kept) == numbers(row)
 
-    monkeypatch.setattr("bench.runs.plan.VERSION", "99.0")
+    monkeypatch.setattr("bench.runs.spec.VERSION", "99.0")
     (new,) = campaign.run()["run_id"]
     assert campaign.column("run_id") == [before["runs.csv"][0]["run_id"], new]
 

@@ -1,15 +1,17 @@
 """Small graphs, dense references and trainers that run in the test's own process."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.sparse
 
 import bench
+from bench.contract.support import fit_method
 from bench.data.dataset import Dataset, NodeSplit
 from bench.data.holdout import hold_out_edges
 from bench.kernels.edges import undirected_csr
-from bench.runs.plan import fit_method
+from bench.loading.device import Device
 from bench.tasks.create import create_task
-from bench.training.device import Device
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 
@@ -53,6 +55,8 @@ def dense_adjacency(graph):
 
 def normalised(adjacency, model="gcn"):
     degree = adjacency.sum(axis=1)
+    if model == "gin":
+        return adjacency
     if model == "sage":
         return adjacency / np.maximum(degree, 1)[:, None]
     return (adjacency + np.eye(len(degree))) / np.sqrt(np.outer(degree + 1, degree + 1))
@@ -70,19 +74,23 @@ def dense_block(block, num_nodes):
     return matrix
 
 
-def trainer_for(kind, dataset, params=None, *, seed=0, device="cpu", timer=None, **settings):
+def trainer_for(
+    kind, dataset, params=None, *, seed=0, device="cpu", timer=None, plugin=None, **settings
+):
     """A prepared trainer; its method is `.method`."""
     settings = bench.Settings(**{"split": "all", "hidden": 16} | settings)
     if settings.task == "link":
         held = hold_out_edges(dataset)
         dataset = Dataset(**vars(held) | {"features": dataset.features})
-    settings, params = fit_method(kind, kind.Params(**params or {}), create_task(dataset, settings))
+    task = create_task(dataset, settings, plugin)
+    task.check()
+    settings, params = fit_method(kind, kind.Params(**params or {}), task)
     device = Device(device) if isinstance(device, str) else device
     timer = timer or Timer(device.synchronize)
-    return Trainer(kind, params, create_task(dataset, settings), seed, device, timer)
+    return Trainer(kind, params, replace(task, settings=settings), seed, device, timer)
 
 
 def forward(trainer, batch):
     """The method's Output for a batch, without a step."""
-    trainer.finish_batch(batch)
-    return trainer.method.forward(trainer.device.load(batch, trainer.method.setup.inputs))
+    trainer.loader.add_transposes(batch)
+    return trainer.method.forward(trainer.loader.load(batch))

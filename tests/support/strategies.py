@@ -14,7 +14,7 @@ def edge_lists(draw):
 
 
 def graphs():
-    models = st.sampled_from(["gcn", "sage"])
+    models = st.sampled_from(["gcn", "sage", "gin"])
     return st.builds(lambda case, model: graph_of(*case, model), edge_lists(), models)
 
 

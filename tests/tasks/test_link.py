@@ -5,27 +5,25 @@ import pytest
 import torch
 
 import bench
+from bench.contract.support import fit_method
 from bench.data.cache import write_dataset
 from bench.data.dataset import EdgeSplit
 from bench.data.holdout import hold_out_edges
 from bench.data.problem import fit_to_dataset, open_problem
-from bench.kernels.edges import edge_list
+from bench.graph.graph import edge_list
+from bench.loading.device import Device
 from bench.methods.cluster_gcn import ClusterGcn
 from bench.methods.full_batch import FullBatch
 from bench.methods.graphsage import GraphSage
-from bench.runs.plan import fit_method
-from bench.sampling.registry import discover
+from bench.plugins.registry import discover
 from bench.tasks.create import create_task
 from bench.tasks.link_metrics import link_score
-from bench.training.device import Device
 from bench.training.gpu_meter import GpuMeter
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 from support.graphs import communities, dataset_of, dense_adjacency, trainer_for
 
-METHODS = {
-    name: found.method for name, found in discover().found.items() if found.method.by_default
-}
+METHODS = {name: found.kind for name, found in discover().methods.items() if found.kind.by_default}
 
 
 def pairs(edges):
@@ -79,7 +77,7 @@ def test_held_out_edges_reach_nothing_that_a_method_computes(name, tmp_path):
 def test_each_kind_trains_on_training_edges_against_non_edges(kind):
     trainer = trainer_for(kind, communities(), task="link", link_edges=100)
     adjacency, seen = dense_adjacency(trainer.task.graph), []
-    for batch, targets in trainer.task.epoch(trainer.method, trainer.rng(1)):
+    for batch, targets in trainer.loader.sample(1):
         source, target, other = batch.outputs[targets["ends"]]
         counted = targets["shares"][1] > 0
         assert adjacency[source, target].all() and counted.mean() > 0.9

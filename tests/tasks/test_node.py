@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench.data.scaling import default_scaling, scale_features
+import bench
+from bench.data.scaling import default_scaling, moments, scale_features
 from bench.methods.graphsage import GraphSage
 from bench.methods.graphsaint import GraphSaintWalk
 from bench.methods.yoso import Yoso
-from bench.tasks.node import classification_score
+from bench.tasks.node_metrics import node_score
 from bench.training.gpu_meter import GpuMeter
 from support.graphs import communities, trainer_for
 
@@ -15,13 +16,13 @@ LABELS = np.array([[1, 0, 0], [0, 1, 1], [0, 0, 0], [1, 0, 0]])
 
 
 def test_micro_f1_pools_all_labels():
-    assert classification_score(-np.ones((4, 3)), LABELS) == 0
+    assert node_score("micro-f1", -np.ones((4, 3)), LABELS) == 0
     predicted = np.array([[1, 1, -1], [-1, 1, -1], [-1, -1, -1], [-1, -1, -1]])
-    assert classification_score(predicted, LABELS) == pytest.approx(2 * 2 / (3 + 4))
+    assert node_score("micro-f1", predicted, LABELS) == pytest.approx(2 * 2 / (3 + 4))
 
 
 def test_accuracy():
-    assert classification_score(np.eye(3)[[0, 1, 1, 2]], np.array([0, 1, 2, 2])) == 0.75
+    assert node_score("accuracy", np.eye(3)[[0, 1, 1, 2]], np.array([0, 1, 2, 2])) == 0.75
 
 
 @pytest.mark.parametrize("kind", [GraphSage, GraphSaintWalk, Yoso])
@@ -53,6 +54,41 @@ def test_held_out_labels_do_not_change_training():
 )
 def test_scaling(scaling, expected):
     features, out = np.array([[3, 4, 0], [0, 0, 0], [9, 0, 0]], np.float32), np.empty((3, 3))
-    scale_features(features, scaling, np.arange(2), out)
+    scale_features(features, scaling, moments(features, np.arange(2)), out)
     np.testing.assert_allclose(out, expected)
     assert (default_scaling(features), default_scaling(features - 1)) == ("l2", "standard")
+
+
+CLASSES = np.array([0, 0, 0, 1, 1, 2])
+
+
+def test_macro_f1_weighs_each_class_alike():
+    predicted = np.eye(3)[[0, 0, 1, 1, 1, 0]]
+    assert node_score("macro-f1", predicted, CLASSES) == pytest.approx((2 / 3 + 4 / 5 + 0) / 3)
+    several = np.array([[1, 1, -1], [-1, 1, -1], [-1, -1, -1], [-1, -1, -1]])
+    assert node_score("macro-f1", several, LABELS) == pytest.approx((2 / 3 + 2 / 3 + 0) / 3)
+
+
+@pytest.mark.parametrize("confidence", [1, 1000])  # probabilities would round to a tie
+def test_two_classes_are_ranked_by_the_odds_of_the_second(confidence):
+    labels, odds = np.array([0, 1, 0, 1]), confidence * np.array([1.0, 2, 3, 4])
+    shift = np.array([50.0, -7, 0, -900])[:, None]  # no part of a softmax
+    outputs = (np.stack([0 * odds, odds], axis=1) + shift).astype(np.float32)
+    assert node_score("roc-auc", outputs, labels) == 3 / 4
+    assert node_score("average-precision", outputs, labels) == pytest.approx((1 + 2 / 3) / 2)
+
+
+def test_ranking_metrics_average_the_classes_that_occur():
+    probabilities = np.array([[5, 3, 1, 1], [2, 6, 1, 1], [3, 5, 1, 1], [4, 1, 4, 1]]) / 10
+    score = node_score("roc-auc", np.log(probabilities), np.array([0, 0, 1, 2]))
+    assert score == pytest.approx((1 / 2 + 2 / 3 + 1) / 3)
+    labels = np.array([[1, 0, 1], [0, 0, 1], [1, 0, 0], [0, 0, 0]], np.uint8)
+    outputs = np.array([[4, 0, 4], [3, 0, 3], [2, 0, 2], [1, 0, 1.0]])
+    assert node_score("roc-auc", outputs, labels) == pytest.approx((3 / 4 + 1) / 2)
+
+
+def test_a_ranking_metric_on_one_class_is_refused_before_training():
+    dataset = communities()
+    dataset.labels[dataset.node_splits["all"].test] = 1
+    with pytest.raises(bench.BadInput, match="all nodes of the test part"):
+        trainer_for(GraphSage, dataset, metric="roc-auc")

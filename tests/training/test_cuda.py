@@ -4,19 +4,18 @@ import pytest
 import torch
 
 import bench
-from bench.sampling.registry import discover, why_unavailable
-from bench.training.device import Device
+from bench.loading.device import Device
+from bench.plugins.origins import why_unavailable
+from bench.plugins.registry import discover
 from bench.training.timer import Timer
 from support.graphs import communities, trainer_for
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 METHODS = {
-    name: found.method
-    for name, found in discover().found.items()
-    if found.method.by_default
-    and "node" in found.method.tasks
-    and not why_unavailable(found.method)
+    name: found.kind
+    for name, found in discover().methods.items()
+    if found.kind.by_default and "node" in found.kind.tasks and not why_unavailable(found.kind)
 }
 
 
@@ -37,6 +36,19 @@ def test_cpu_and_gpu_losses_agree(name, task, features):
     assert losses[1] == pytest.approx(losses[0], rel=0.1 if name == "as-gcn" else 5e-3)
 
 
+@pytest.mark.parametrize("model", ["gcn", "sage", "gat", "gin"])
+def test_each_model_gives_the_cpus_losses_and_outputs(model):
+    settings = {"model": model, "norm": "batch", "residual": True, "dropout": 0, "max_steps": 4}
+    cpu, gpu = (
+        trainer_for(METHODS["graphsage"], communities(), device=device, **settings)
+        for device in ("cpu", "cuda:0")
+    )
+    assert gpu.train_epoch() == pytest.approx(cpu.train_epoch(), rel=5e-3)
+    gpu.method.model.load_state_dict(cpu.method.model.state_dict())
+    outputs = (trainer.method.predict(trainer.task.train_nodes) for trainer in (gpu, cpu))
+    torch.testing.assert_close(*outputs, rtol=1e-2, atol=1e-3)
+
+
 @pytest.mark.parametrize("name", METHODS)
 def test_a_training_step_waits_for_the_gpu_only_at_the_timers_boundaries(name):
     device = Device("cuda:0")
@@ -50,8 +62,7 @@ def test_a_training_step_waits_for_the_gpu_only_at_the_timers_boundaries(name):
     trainer = trainer_for(METHODS[name], communities(), device=device, timer=Timer(allowed_wait))
     trainer.train_epoch()
     total = torch.zeros((), device="cuda:0")
-    for batch, targets in trainer.task.epoch(trainer.method, trainer.rng(2)):
-        trainer.finish_batch(batch)
+    for batch, targets in trainer.loader.sample(2):
         torch.cuda.set_sync_debug_mode("error")
         try:
             total = trainer._train_step(batch, targets, total)

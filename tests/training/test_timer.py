@@ -6,9 +6,11 @@ import pytest
 import torch
 
 import bench
-from bench.training.device import Device
+from bench.contract.validate import Validator
+from bench.loading.device import Device
 from bench.training.gpu_meter import GpuMeter
 from bench.training.timer import Timer
+from bench.training.trainer import Trainer
 from support.graphs import communities, trainer_for
 
 EPOCHS, STEPS = 3, 2
@@ -31,13 +33,17 @@ class LaggingDevice(Device):
         self.now, self.queued = self.now + self.queued, 0.0
 
     def keep(self, items):
-        self.enqueue("lasting copy")
+        self.enqueue("resident copy")
         return super().keep(items)
 
-    def load(self, batch, inputs):
+    def gather(self, rows, resident=False):
         self.spend("gather")
-        self.enqueue("copy")
-        return super().load(batch, inputs)
+        return super().gather(rows, resident)
+
+    def move(self, item, resident=False):
+        if isinstance(item, bench.Block):
+            self.enqueue("copy")
+        return super().move(item, resident)
 
     def write_back(self, rows, values):
         self.enqueue("write back")
@@ -97,7 +103,7 @@ CHARGES = {
     "make iterator": ("sampling_s", EPOCHS),
     "draw": ("sampling_s", EPOCHS * STEPS),
     "exhaust iterator": ("sampling_s", EPOCHS),
-    "lasting copy": ("mem2gpu_s", 1),
+    "resident copy": ("mem2gpu_s", 1),
     "gather": ("mem2gpu_s", EPOCHS * STEPS),
     "copy": ("mem2gpu_s", EPOCHS * STEPS),
     "write back": ("mem2gpu_s", EPOCHS * STEPS),
@@ -136,6 +142,25 @@ def test_unclaimed_time_is_other_and_phases_do_not_nest():
     with timer("compute"), pytest.raises(RuntimeError, match="inside 'compute'"):
         timer("sampling")
     assert (timer.columns()["other_s"], timer.columns()["total_s"]) == (5, 0)
+
+
+def test_validation_is_off_the_clock():
+    device = LaggingDevice({"check": 100, "draw": 1})
+    timer = Timer(device.synchronize, lambda: device.now)
+
+    class Slow(Validator):
+        def _check_batch(self, batch, seeds):
+            device.spend("check")
+
+    class Sampler(bench.SeedMethod):
+        def sample_layer(self, nodes, layer, rng):
+            device.spend("draw")
+            return bench.full_block(self.graph, nodes)
+
+    task = trainer_for(Sampler, communities(), max_steps=STEPS).task
+    Trainer(Sampler, None, task, 0, device, timer, Slow(timer.paused)).train_epoch()
+    assert device.now == 102 * STEPS
+    assert (timer.columns()["total_s"], timer.columns()["other_s"]) == (2 * STEPS, 0)
 
 
 def test_compilation_is_off_the_clock():

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 import bench
+from bench.errors import ContractError
 from bench.methods.fastgcn import FastGcn
 from bench.methods.full_batch import FullBatch
 from bench.methods.graphsage import GraphSage
 from bench.methods.vr_gcn import VrGcn
-from bench.training.device import Device
 from bench.training.gpu_meter import GpuMeter
 from support.graphs import communities, dense_p, trainer_for
 
@@ -28,7 +28,7 @@ def test_the_test_score_is_that_of_the_best_validation_epoch():
 
 def test_a_seed_driven_epoch_is_one_pass_over_the_training_nodes():
     trainer = trainer_for(GraphSage, communities(), batch_size=50)
-    seeds = [batch.outputs for batch, _ in trainer.task.epoch(trainer.method, trainer.rng(1))]
+    seeds = [batch.outputs for batch, _ in trainer.loader.sample(1)]
     assert list(map(len, seeds)) == [50, 50, 20]
     assert sorted(np.concatenate(seeds)) == sorted(trainer.task.train_nodes)
 
@@ -41,15 +41,16 @@ def test_steps_in_an_epoch(kind, cap, steps):
     assert (row["steps"], row["stop_reason"]) == (2 * steps, "epochs")
 
 
-def test_an_epoch_of_subgraphs_without_a_labelled_node_ends_without_a_step():
+def test_an_epoch_of_subgraphs_without_a_labelled_node_ends_and_a_run_of_them_fails():
     class Unlucky(bench.SubgraphMethod):
         def subgraphs(self, rng):
             others = np.setdiff1d(np.arange(240), self.setup.train_nodes)
             while True:
                 yield self.batch_of(bench.induced_subgraph(self.graph, others[:5]))
 
-    row, epochs = fit(trainer_for(Unlucky, communities(), epochs=1))
-    assert row["steps"] == 0 and epochs[0]["loss"] is None
+    assert trainer_for(Unlucky, communities()).train_epoch() is None
+    with pytest.raises(ContractError, match="took no step"):
+        fit(trainer_for(Unlucky, communities(), epochs=1))
 
 
 def test_a_loss_that_is_not_finite_is_divergence():
@@ -75,11 +76,12 @@ def test_a_method_cannot_write_to_the_graph():
 
 
 def test_gathers_reuse_their_buffer_and_count_their_bytes():
-    graph, device = trainer_for(GraphSage, communities()).task.graph, Device("cpu")
+    trainer = trainer_for(GraphSage, communities())
+    graph, device = trainer.task.graph, trainer.device
     addresses = set()
     for nodes in (np.arange(40), np.arange(100, 110)):
         block, before = bench.induced_subgraph(graph, nodes), device.bytes_moved
-        loaded = device.load(bench.Batch(nodes, [block, block]), graph.features)
+        loaded = trainer.loader.load(bench.Batch(nodes, [block, block]))
         np.testing.assert_array_equal(loaded.features, graph.features[nodes])
         parts = graph.features[nodes], nodes, block.indptr, block.indices, block.weights
         assert device.bytes_moved - before == sum(part.nbytes for part in parts)

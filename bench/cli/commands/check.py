@@ -10,8 +10,10 @@ from typer import Argument, Exit
 from bench.errors import BadInput
 
 
-def command(file: Annotated[Path, Argument(metavar="FILE", help="A method's .py file.")]) -> None:
-    """Test the methods in FILE against the contract, and say what to mend."""
+def command(
+    file: Annotated[Path, Argument(metavar="FILE", help="The .py file of a plug-in.")],
+) -> None:
+    """Test the methods and models in FILE against the contract, and say what to mend."""
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import get_context
 
@@ -30,16 +32,17 @@ def command(file: Annotated[Path, Argument(metavar="FILE", help="A method's .py 
 
 
 def _report(file: Path) -> bool:
-    from bench.adapters.contract import check_method
-    from bench.sampling.registry import discover, why_unavailable
+    from bench.checking.rules import check_plugin
+    from bench.plugins.origins import why_unavailable
+    from bench.plugins.registry import discover
 
     entries = discover([file]).defined_in(file)
     passed = True
     for entry in entries:
-        if reason := why_unavailable(entry.method):
-            raise BadInput(f"{entry.method.name} is unavailable: {reason}")
-        print(entry.method.name, flush=True)
-        for rule, status, text in check_method(entry.method):
+        if reason := why_unavailable(entry.kind):
+            raise BadInput(f"{entry.kind.name} is unavailable: {reason}")
+        print(entry.kind.name, flush=True)
+        for rule, status, text in check_plugin(entry.kind):
             passed &= status != "fail"
             mark = "FAIL" if status == "fail" else status
             print(f"  {mark:<6}{rule:<13}{text}".rstrip(), flush=True)

@@ -33,15 +33,15 @@ def command(
     from bench.figures.diagnosis import publish_diagnosis
     from bench.runs.machine import place_runs
     from bench.runs.plan import plan_runs
-    from bench.runs.request import Choices, require_positive, split_names
+    from bench.runs.request import UserSettings, require_positive, split_names
 
     require_positive(seeds=seeds, warm_epochs=warm_epochs)
     if repeats < 2:
         raise BadInput(f"--repeats {repeats} cannot tell bias from variance; the least is 2")
     (placement,) = place_runs([device], threads)
     names, swept = split_names(methods, "--methods"), parse_sweeps(sweep or [])
-    choices = Choices.read(parse_assignments(assignments or []), config)
-    request = choices.open(dataset, names, plugins or [], data_root, offline, swept)
+    user = UserSettings.read(parse_assignments(assignments or []), config)
+    request = user.open(dataset, names, plugins or [], data_root, offline, swept)
     stored = request.dataset
     plan = plan_runs(stored, request.registry, names, seeds, request.layers, swept, preset)
 

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-import bench
 from bench.cli import options
 from bench.errors import BadInput
 
@@ -31,14 +30,18 @@ def command(
     timeout: options.Timeout = None,
     memory_gb: options.MemoryGb = None,
     force: Annotated[bool, Option("--force", help="Repeat runs that are stored.")] = False,
+    save: Annotated[
+        bool, Option("--save", help="Keep each run's best weights and its predictions.")
+    ] = False,
 ) -> None:
     """Train the methods, write runs.csv and epochs.csv, and draw the figures."""
     if devices is not None and device != "auto":
         raise BadInput("--device and --devices say the same thing; give one of them")
-    from bench.api import results_folder
+    from bench.api import results_folder, run
     from bench.config.overrides import parse_assignments, parse_sweeps
+    from bench.results.saved_files import SAVED
 
-    runs = bench.run(
+    runs = run(
         dataset,
         methods=methods,
         seeds=seeds,
@@ -56,9 +59,12 @@ def command(
         timeout=timeout,
         memory_gb=memory_gb,
         force=force,
+        save=save,
     )
     name = runs["dataset"].iloc[0]
     _conclude(runs, results_folder(name, out), out or Path("plots", name))
+    if save and (runs["status"] == "ok").any():
+        print(f"Saved:   {results_folder(name, out) / SAVED}, in a folder for each run_id")
     raise Exit(int((runs["status"] != "ok").any()))
 
 

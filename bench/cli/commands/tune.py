@@ -47,7 +47,7 @@ def command(
         raise BadInput("tune needs Optuna: pip install 'yoso-bench[tune]'")
     from bench.config.overrides import parse_assignments
     from bench.runs.machine import resolve_device, resolve_threads
-    from bench.runs.request import Choices, require_positive, split_names
+    from bench.runs.request import UserSettings, require_positive, split_names
     from bench.runs.spec import Limits, Placement
     from bench.tuning.trials import Budget
     from bench.tuning.tune import tune
@@ -58,8 +58,8 @@ def command(
     budget = Budget(trials, seconds) if trials or seconds else Budget(DEFAULT_TRIALS)
     placement = Placement(resolve_device(device), resolve_threads(threads))
     names = split_names(methods, "--methods")
-    choices = Choices.read(parse_assignments(assignments or []), config)
-    request = choices.open(dataset, names, plugins or [], data_root, offline)
+    user = UserSettings.read(parse_assignments(assignments or []), config)
+    request = user.open(dataset, names, plugins or [], data_root, offline)
     limits = Limits(timeout, memory_gb)
     complete = tune(request, names, seeds, budget, within, out, placement, limits)
     raise Exit(int(not complete))

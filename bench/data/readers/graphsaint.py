@@ -1,4 +1,4 @@
-"""GraphSAINT's folders (Zeng et al. 2020). All methods are transductive, so no `adj_train`."""
+"""GraphSAINT's folders (Zeng et al. 2020)."""
 
 import json
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.data.assemble import check_node_ids, with_features, with_labels, with_split
 from bench.data.dataset import Dataset
+from bench.data.inductive import with_train_edges
 from bench.data.readers.damage import reading
 from bench.data.readers.numpy_files import read_adjacency, read_matrix
 from bench.errors import BadInput
@@ -23,7 +24,16 @@ def read(paths: dict[str, Path]) -> Dataset:
     with reading(paths["role"]):
         roles = json.loads(paths["role"].read_bytes())
         parts = [np.array(roles[key]) for key in ("tr", "va", "te")]
-    return replace(with_split(dataset, paths["role"], "official", parts), metric="micro-f1")
+    dataset = replace(with_split(dataset, paths["role"], "official", parts), metric="micro-f1")
+    if path := paths.get("adj_train"):
+        given = read_adjacency(path, 0)
+        if given.num_nodes != dataset.num_nodes:
+            raise BadInput(
+                f"{path} has {given.num_nodes:,} nodes and should have all {dataset.num_nodes:,}; "
+                "without that file, the edges between training nodes are used"
+            )
+        dataset = with_train_edges(dataset, path.name, given)
+    return dataset
 
 
 def _read_labels(path: Path, num_nodes: int) -> np.ndarray:

@@ -36,8 +36,10 @@ def read_parts(table: Table, index: int) -> np.ndarray:
     return np.array([_PARTS[value.lower()] for value in values])[codes]
 
 
-def read_labels(table: Table, index: int, parts: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
-    """Classes numbered in sorted order, and notes on any text that could be read two ways."""
+def read_labels(
+    table: Table, index: int, parts: np.ndarray | None
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """Each row's class, the classes in sorted order, and notes on text with two readings."""
     values, codes = _distinct(table.text(index))
     doubtful = {value for value in values if value.lower() in _NOTHING} - {""}
     classes = set(values) - doubtful - {""}
@@ -63,7 +65,7 @@ def read_labels(table: Table, index: int, parts: np.ndarray | None) -> tuple[np.
     ]
     if len(ordered) > max(10, len(labels) // 2):
         notes.append(f"{counted(len(ordered), 'distinct label')} is a lot; are they classes?")
-    return labels, notes
+    return labels, ordered, notes
 
 
 def read_features(table: Table, indices: list[int]) -> np.ndarray:

@@ -28,13 +28,13 @@ _ALIASES = {
 
 def read_object(source: Any) -> tuple[str, Dataset]:
     """The name that the results will carry, and the dataset."""
-    given = {key: value for key, value in _as_mapping(source).items() if value is not None}
+    given = {key: value for key, value in as_mapping(source).items() if value is not None}
     for key in given.keys() - _KEYS:
         raise unknown("dataset key", str(key), _KEYS)
     name = str(given.pop("name", "in-memory"))
     if not re.fullmatch(r"\w[\w. -]*", name):
         raise BadInput(f"the dataset name {name!r} names a folder; use letters, digits, - and _")
-    arrays = {key: _array(key, value) for key, value in given.items()}
+    arrays = {key: as_array(key, value) for key, value in given.items()}
 
     dataset = _graph(arrays)
     if "features" in arrays:
@@ -49,11 +49,13 @@ def read_object(source: Any) -> tuple[str, Dataset]:
     dataset = assemble.with_labels(dataset, "`labels`", labels)
     if not given_parts:
         return name, assemble.with_random_split(dataset, "the dataset")
-    parts = [_node_ids(part, arrays.get(part), dataset.num_nodes) for part in NodeSplit._fields]
+    if masks := _several_masks(arrays, dataset.num_nodes):
+        return name, assemble.with_split_masks(dataset, "the dataset", masks)
+    parts = [node_ids(part, arrays.get(part), dataset.num_nodes) for part in NodeSplit._fields]
     return name, assemble.with_split(dataset, "the dataset", "given", parts)
 
 
-def _as_mapping(source: Any) -> Mapping[str, Any]:
+def as_mapping(source: Any) -> Mapping[str, Any]:
     if scipy.sparse.issparse(source):
         return {"adjacency": source}
     if hasattr(source, "ndata"):
@@ -77,11 +79,11 @@ def _as_mapping(source: Any) -> Mapping[str, Any]:
         key: next((value for value in map(find, names) if value is not None), None)
         for key, names in _ALIASES.items()
     }
-    edges = np.stack([_array("edges", end) for end in ends], axis=1)
+    edges = np.stack([as_array("edges", end) for end in ends], axis=1)
     return arrays | {"edges": edges, "num_nodes": num_nodes}
 
 
-def _array(key: str, value: Any) -> Any:
+def as_array(key: str, value: Any) -> Any:
     if hasattr(value, "detach"):  # a tensor: on any device, maybe sparse or in half precision
         tensor = value.detach().cpu().to_dense()
         return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
@@ -118,7 +120,17 @@ def _graph(arrays: dict[str, Any]) -> Dataset:
     return assemble.with_notes(graph, "ignored the edges' weights") if weighted else graph
 
 
-def _node_ids(part: str, nodes: np.ndarray | None, num_nodes: int) -> np.ndarray:
+def _several_masks(arrays: dict[str, Any], num_nodes: int) -> list[np.ndarray]:
+    """A row for each split, where PyG and DGL have a column. A single mask serves every split."""
+    masks = [arrays.get(part, np.empty(0)) for part in NodeSplit._fields]
+    if any(num_nodes not in mask.shape for mask in masks):
+        return []
+    masks = [np.atleast_2d(mask.T if len(mask) == num_nodes else mask) for mask in masks]
+    count = max(map(len, masks))
+    return [m.repeat(count, axis=0) if len(m) == 1 else m for m in masks] if count > 1 else []
+
+
+def node_ids(part: str, nodes: np.ndarray | None, num_nodes: int) -> np.ndarray:
     if nodes is None:
         raise BadInput(f"the split lacks its `{part}` nodes; give all three parts, or none")
     if nodes.ndim == 2 and nodes.shape[1] == 1:

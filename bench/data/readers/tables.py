@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bench.data import assemble
-from bench.data.dataset import Dataset
+from bench.data.dataset import Dataset, Names
 from bench.data.memory import require_memory
 from bench.data.readers.node_columns import read_features, read_labels, read_parts
 from bench.data.readers.numpy_files import read_matrix
@@ -126,6 +126,7 @@ def _read_graph(edges: Table, nodes: Table | None, ids: Column | None, width: in
     graph = assemble.from_edges(
         edges.path, to_numpy(positions[0]), to_numpy(positions[1]), len(ids)
     )
+    graph = replace(graph, names=Names(nodes=ids.to_pylist()))
     graph = assemble.with_notes(graph, *edges.notes, *(() if nodes is None else nodes.notes))
     return _note_ignored(graph, edges, [i for i in range(len(edges.columns)) if i not in columns])
 
@@ -160,12 +161,15 @@ def _ids_from_edges(edges: Table, ends: list[Column]) -> Column:
 def _with_labels_and_split(dataset: Dataset, nodes: Table) -> Dataset:
     label, split = _find(nodes, _LABEL), _find(nodes, _SPLIT)
     parts = None if split is None else read_parts(nodes, split)
-    labels, notes = (np.array([-1]), []) if label is None else read_labels(nodes, label, parts)
+    labels, classes, notes = (
+        (np.array([-1]), [], []) if label is None else read_labels(nodes, label, parts)
+    )
     if labels.max() < 0:
         if parts is not None and parts.max() >= 0:
             raise BadInput(f"{nodes.path} has a split but no labels; it needs a label column")
         return assemble.with_notes(dataset, f"{nodes.path.name} gives no labels")
-    dataset = assemble.with_notes(replace(dataset, labels=labels), *notes)
+    dataset = replace(dataset, labels=labels, names=dataset.names._replace(classes=classes))
+    dataset = assemble.with_notes(dataset, *notes)
     if parts is None:
         return assemble.with_random_split(dataset, nodes.path)
     members = [np.flatnonzero(parts == part) for part in range(3)]

@@ -1,1 +1,0 @@
-"""For the author of a method: a file to start from, the contract, and DGL's samplers."""

@@ -1,0 +1,1 @@
+"""`yoso-bench check`: the rules that every method and model passes."""

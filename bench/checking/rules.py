@@ -1,0 +1,286 @@
+"""The rules that every method and model passes, built-in or not, with its default parameters."""
+
+import json
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import chain, islice, product
+from pathlib import Path
+from textwrap import shorten
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+
+from bench.checking.bias import check_unbiased
+from bench.checking.trial import (
+    ModelCarrier,
+    Trial,
+    carrier_of,
+    digest,
+    isolate,
+    models_of,
+    one_torch_thread,
+    planted,
+    split_of,
+    with_one_label,
+)
+from bench.config.settings import parse_params
+from bench.contract.method import Method, SubgraphMethod, WholeGraphMethod, overrides
+from bench.contract.support import Unsupported, trains_any_model
+from bench.contract.validate import expect
+from bench.data.assemble import counted
+from bench.errors import BadInput, ContractError, describe
+from bench.graph.batch import Batch
+from bench.models.inference import is_layered, layerwise_outputs
+from bench.models.model import Model
+from bench.training.agreement import NotComparable, check_agreement
+from bench.training.trainer import NoStep
+
+_DRAWS = 200
+_EPOCHS = {"node": 20, "link": 4}
+# Guessing gets about a third of the four classes right, and a fifth of the Hits@100.
+_FLOORS = {"node": 0.75, "link": 0.4}
+
+
+class Verdict(NamedTuple):
+    rule: str
+    status: Literal["ok", "fail", "skip"]
+    text: str
+
+
+class _NotApplicable(Exception):
+    pass
+
+
+def check_plugin(
+    plugin: type[Method] | type[Model], rules: Sequence[str] = ()
+) -> Iterator[Verdict]:
+    """A verdict on each of `rules`, or on all. Without valid batches no other can be judged."""
+    kind, applicable = (
+        (carrier_of(plugin), _MODEL_RULES) if issubclass(plugin, Model) else (plugin, tuple(RULES))
+    )
+    for name in rules or applicable:
+        rule = RULES[name]
+        try:
+            with one_torch_thread():
+                text = rule(kind)
+            yield Verdict(name, "ok", text)
+        except _NotApplicable as reason:
+            yield Verdict(name, "skip", str(reason))
+        except (Exception, SystemExit) as error:
+            where = "".join(f" [{note}]" for note in getattr(error, "__notes__", ()))
+            yield Verdict(name, "fail", _explain(error, plugin) + where)
+            if rule is _valid_batches:
+                return
+
+
+def _explain(error: BaseException, kind: type) -> str:
+    if isinstance(error, ContractError):
+        return str(error)
+    harness = ("bench.contract.", "bench.interop.", "bench.models.", "torch.")
+    own = {base.__module__ for base in kind.__mro__ if not base.__module__.startswith(harness)}
+    places = [
+        f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") in own
+    ]
+    return shorten(describe(error), 250) + "".join(places[-1:])
+
+
+@contextmanager
+def _case(description: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(description)
+        raise
+
+
+def _trials(
+    kind: type[Method], cases: Iterable[dict[str, Any]], test: Callable, **shared: Any
+) -> int:
+    """Give `test` a trial of each case that the method supports, and return how many there were."""
+    count = 0
+    for case in cases:
+        with _case(" ".join(f"{key}={str(value).lower()}" for key, value in case.items())):
+            try:
+                trial = Trial(kind, planted(), **case, **shared)
+            except Unsupported:
+                continue
+            test(trial)
+            count += 1
+    expect(count, "it supports none of the settings that it declares")
+    return count
+
+
+def _model_cases(kind: type[Method]) -> list[dict[str, Any]]:
+    """Each model as it comes, and the first with all that a model can have."""
+    models = models_of(kind)
+    cases: list[dict[str, Any]] = [{"model": model} for model in models]
+    if trains_any_model(kind) or issubclass(kind, ModelCarrier):
+        cases.append({"model": models[0], "norm": "batch", "residual": True})
+    return cases
+
+
+def _valid_batches(kind: type[Method]) -> str:
+    def train(trial: Trial) -> None:
+        trial.fit()
+
+    # The other models' blocks differ from these two's only in their weights.
+    values = kind.tasks, models_of(kind)[:2], kind.depths or (2, 1, 3), kind.precompute
+    keys = ("task", "model", "depth", "precompute")
+    cases = [dict(zip(keys, case, strict=True)) for case in product(*values)]
+    cases += _model_cases(kind)[len(values[1]) :]
+    if "node" in kind.tasks:
+        cases.append({"task": "node", "protocol": "inductive"})
+    count = _trials(kind, cases, train, max_steps=2)
+    return f"valid blocks of real edges, under {count} of the settings that it supports"
+
+
+def _evaluation(kind: type[Method]) -> str:
+    def compare(trial: Trial) -> None:
+        if trial.fit()[0]["stop_reason"] == "untrained":
+            raise NotComparable("it trains nothing")
+        method, nodes = trial.method, np.arange(trial.task.graph.num_nodes)
+        if not overrides(kind, "forward") and is_layered(method.model):
+            layerwise_outputs(method.model, method.graph, nodes, chunk_rows=len(nodes) // 5)
+        check_agreement(trial.trainer, nodes)
+
+    try:
+        count = _trials(kind, _model_cases(kind), compare, epochs=2, max_steps=3)
+    except NotComparable as reason:
+        raise _NotApplicable(str(reason)) from None
+    return f"it equals a forward pass over the whole graph, with {counted(count, 'model')}"
+
+
+def _declarations(kind: type[Method]) -> str:
+    trial = Trial(kind, planted(), max_steps=1)
+    try:
+        json.dumps(trial.fit()[0]["details"])
+    except TypeError as error:
+        raise ContractError(f"details() should hold plain Python values: {error}") from None
+    params, space = trial.method.params, kind.search_space(trial.method.params, trial.task.graph)
+    for key, values in space.items():
+        with _case("in search_space"):
+            expect(key in kind.Params.model_fields, f"{key!r} is not a field of Params")
+            expect(len(values), f"{key!r} has no values")
+            for value in values:
+                parse_params(kind.Params, params.model_dump() | {key: value}, f"{kind.name}.")
+    return f"tuning may vary {', '.join(space) or 'none of its own'}"
+
+
+def _epoch(trial: Trial, epoch: int) -> Iterator[Batch]:
+    """Batches without training. A seed-driven method is always asked for the same nodes."""
+    method, rng = trial.method, trial.trainer.rng(epoch)
+    method.start_epoch(rng)
+    if isinstance(method, SubgraphMethod):
+        yield from method.subgraphs(rng)
+    else:
+        by_degree = np.argsort(-method.graph.degree, kind="stable")
+        yield method.sample(np.union1d(by_degree[:8], by_degree[::16]), rng)
+
+
+def _seeding(kind: type[Method]) -> str:
+    advice = "draw from `rng` alone, not from np.random, `random` or a generator of your own"
+
+    def short_run(task: str) -> tuple[list[bytes], list[float]]:
+        trial = Trial(kind, planted(), task=task, epochs=2, max_steps=3)
+        return trial.digests, trial.fit()[1]
+
+    for task in kind.tasks:
+        with _case(f"task={task}"):
+            (batches, losses), (batches_again, losses_again) = short_run(task), short_run(task)
+            expect(batches == batches_again, f"one seed gave different batches; {advice}")
+            expect(np.allclose(losses, losses_again), f"one seed gave different losses; {advice}")
+    if issubclass(kind, WholeGraphMethod):
+        return "the same losses for one seed"
+
+    def two_epochs(seed: int) -> list[list[bytes]]:
+        trial = Trial(kind, planted(), seed)
+        return [[digest(b) for b in islice(_epoch(trial, epoch), 4)] for epoch in (1, 2)]
+
+    one, other = two_epochs(0), two_epochs(1)
+    if one != other:
+        return "the same batches for one seed, and others for another"
+    expect(one[0] == one[1], f"its batches vary, but not with the run's seed; {advice}")
+    return "the same batches for every seed and epoch: it draws nothing at random"
+
+
+def _degenerate_graphs(kind: type[Method]) -> str:
+    whole = planted()
+    train, everyone = split_of(whole).train, np.arange(whole.num_nodes)
+    cases = [
+        (task, "half the nodes isolated", isolate(whole, everyone[::2])) for task in kind.tasks
+    ]
+    if "node" in kind.tasks:
+        cases += [
+            ("node", "every training node isolated", isolate(whole, train)),
+            ("node", "one labelled node", with_one_label(whole)),
+            ("node", "a dozen nodes", planted(12, 9)),
+            ("node", "no edges", isolate(whole, everyone)),
+        ]
+    refusal = ""
+    for (task, name, dataset), model in product(cases, models_of(kind)):
+        with _case(f"{name}, task={task} model={model}"):
+            try:
+                Trial(kind, dataset, task=task, model=model, epochs=2, max_steps=3).fit()
+            except (Unsupported, NoStep):  # a sampler may well miss the one labelled node
+                continue
+            except BadInput:
+                if dataset.num_edges:
+                    raise
+                refusal = "; it refuses a graph without edges"
+    return f"finite losses and outputs on {len(cases)} awkward graphs{refusal}"
+
+
+def _unbiasedness(kind: type[Method]) -> str:
+    if not kind.unbiased:
+        raise _NotApplicable("not claimed")
+    if issubclass(kind, WholeGraphMethod):
+        raise _NotApplicable("a whole-graph method has no blocks to test")
+
+    def draw(trial: Trial) -> None:
+        batches = chain.from_iterable(_epoch(trial, epoch) for epoch in range(1, _DRAWS + 1))
+        # A method may reuse a batch's arrays for the next.
+        draws = [deepcopy(batch.blocks) for batch in islice(batches, _DRAWS)]
+        for index, layer in enumerate(zip(*draws, strict=True)):
+            check_unbiased(layer, trial.task.graph, f"blocks[{index}]")
+
+    # gat has gin's blocks.
+    _trials(kind, [{"model": m} for m in models_of(kind) if m != "gat"] or [{}], draw)
+    return f"the mean of {_DRAWS} draws is P, within noise"
+
+
+def _learning(kind: type[Method]) -> str:
+    scores = []
+    for task in kind.tasks:
+        with _case(f"task={task}"):
+            trial = Trial(kind, planted(), task=task, epochs=_EPOCHS[task], max_steps=5)
+            weights = list(trial.method.model.parameters())
+            initial = deepcopy(weights)
+            row, _ = trial.fit()
+            score = f"{trial.task.metric} {row['valid_score']:.2f}"
+            advice = "do `forward` and `predict` give each node's own row, from the same weights?"
+            if weights:  # untrained embeddings rank links well too, so the score cannot show this
+                moved = not all(map(torch.equal, weights, initial))
+                expect(moved, "training changed no weight; does a gradient reach the model?")
+            expect(
+                row["valid_score"] >= _FLOORS[task],
+                f"it reached {score} on an easy graph, and should pass {_FLOORS[task]}; {advice}",
+            )
+            scores.append(score)
+    return f"{' and '.join(scores)} on an easy synthetic graph"
+
+
+RULES = {
+    "batches": _valid_batches,
+    "parameters": _declarations,
+    "seeding": _seeding,
+    "degenerate": _degenerate_graphs,
+    "unbiased": _unbiasedness,
+    "learning": _learning,
+    "evaluation": _evaluation,
+}
+_MODEL_RULES = ("batches", "degenerate", "learning", "evaluation")

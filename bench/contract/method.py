@@ -1,0 +1,206 @@
+"""The hooks of a method. The harness calls and times them; a method holds no clock and no loop."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.config.settings import Params, Settings
+from bench.graph.batch import Batch, Block, Movable, Rows
+from bench.graph.graph import Graph, read_only
+from bench.kernels.neighbours import with_targets_first
+from bench.kernels.products import propagate
+from bench.loading.loader import DeviceBatch
+from bench.models.gnn import BUILT_IN_MODELS, GNN
+from bench.models.inference import evaluate
+from bench.models.spec import ModelSpec
+
+WHOLE_GRAPH_STEPS = 10
+
+
+def sizes_around(size: int) -> list[int]:
+    """A search space for a size: from a quarter of it to four times it, in doublings."""
+    return [max(1, round(size * factor)) for factor in (0.25, 0.5, 1, 2, 4)]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a method may know of its run.
+
+    For links, `train_nodes` are the nodes that have a training edge. Under protocol=inductive they
+    are all the nodes of the method's graph.
+    """
+
+    settings: Settings
+    train_nodes: np.ndarray
+    output_width: int
+    device: torch.device
+    _graph: Graph
+    _model: ModelSpec = ModelSpec()  # noqa: RUF009
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        """The table that features are gathered from: X, or PX where it is precomputed.
+
+        It is made on first use, so that it adds nothing to the peak of a partitioner's memory.
+        """
+        return self._inputs_of(self._graph)
+
+    def _inputs_of(self, graph: Graph) -> np.ndarray:
+        if self.settings.precompute != "on":
+            return graph.features
+        table = propagate(graph, graph.features)
+        if not graph.P.loops:  # the layer adds a node's own term
+            table = np.hstack([table, graph.features])
+        return read_only(table, np.float32)
+
+    @property
+    def hops(self) -> int:
+        """Blocks in a batch: one a layer, less the first layer's if it is precomputed."""
+        return self.settings.depth - (self.settings.precompute == "on")
+
+    @property
+    def whole_graph_steps(self) -> int:
+        """Steps in an epoch of a whole-graph method."""
+        return min(WHOLE_GRAPH_STEPS, self.settings.max_steps or WHOLE_GRAPH_STEPS)
+
+
+class Output(NamedTuple):
+    """A forward pass. The loss is `task_weight * task(rows) + penalty`.
+
+    After the step, each tensor in `write_back` is stored in its rows of a host table.
+    """
+
+    rows: Tensor
+    penalty: Tensor | None = None
+    task_weight: float = 1.0
+    write_back: Sequence[tuple[Rows, Tensor]] = ()
+
+
+class Method:
+    """Subclass one of the three kinds below. A class that sets `name` is a method."""
+
+    name: ClassVar[str]
+    label: ClassVar[str] = ""  # in figures; the name if empty
+    role: ClassVar[str] = "baseline"  # or "proposed", "control", or "variant" of a baseline
+    order: ClassVar[int] = 50  # its place in lists and figures
+    by_default: ClassVar[bool] = True  # whether it runs without being named in --methods
+    requires: ClassVar[Sequence[str]] = ()  # modules without which it is unavailable
+    unbiased: ClassVar[bool] = False  # whether each block's expectation is its rows of P
+
+    tasks: ClassVar[Sequence[str]] = ("node", "link")
+    # All four stand for any model. With a `build_model`, `forward` or `predict` of its own, a
+    # method has plain `gcn` and `sage` alone unless it sets this.
+    models: ClassVar[Sequence[str]] = BUILT_IN_MODELS
+    depths: ClassVar[Sequence[int] | None] = None  # any
+    precompute: ClassVar[Sequence[str]] = ("off", "on")  # `auto`: the first that the model allows
+    # Its own defaults for lr, weight_decay or batch_size. Cards and users override them.
+    default_settings: ClassVar[Mapping[str, Any]] = {}
+
+    Params: ClassVar[Any] = Params
+
+    model: Any  # from `build_model`, on the device
+    kept: dict[str, Any]  # from `keep_on_device`
+
+    def __init__(self, graph: Graph, params: Any, setup: Setup) -> None:
+        self.graph, self.params, self.setup = graph, params, setup
+
+    @classmethod
+    def fit_params(cls, params: Any, graph: Graph, settings: Settings) -> Any:
+        """Fill in the sizes that follow the graph; raise BadInput for one that cannot work."""
+        return params
+
+    @classmethod
+    def search_space(cls, params: Any, graph: Graph) -> Mapping[str, Sequence[Any]]:
+        """The values that tuning may try for each own parameter, given the fitted defaults."""
+        return {}
+
+    def prepare(self, rng: np.random.Generator) -> None:
+        """One-time work, charged to `prepare_s` with the constructor and `build_model`."""
+
+    def build_model(self) -> torch.nn.Module:
+        setup = self.setup
+        return setup._model.kind(self.graph.features.shape[1], setup.output_width, setup.settings)
+
+    def keep_on_device(self) -> Mapping[str, Movable]:
+        """What to move once, charged to `mem2gpu_s`. It arrives as `self.kept`."""
+        return {}
+
+    def start_epoch(self, rng: np.random.Generator) -> None:
+        """Charged to `sampling_s`."""
+
+    def forward(self, batch: DeviceBatch) -> Output:
+        """A row for each of the batch's outputs, charged to `compute_s`."""
+        return Output(self.model(batch.features, batch.blocks))
+
+    def after_step(self) -> None:
+        """Follows the optimiser's step, charged to `compute_s`."""
+
+    def predict(self, nodes: np.ndarray) -> Tensor:
+        """Output rows on the host, charged to `eval_s`. It must leave training as it was."""
+        return self._evaluate(self.graph, nodes)
+
+    def predict_unseen(self, graph: Graph, nodes: np.ndarray) -> Tensor:
+        """`predict` under protocol=inductive, where `graph` is the whole one, with its own ids."""
+        return self._evaluate(graph, nodes)
+
+    def details(self) -> Mapping[str, Any]:
+        """JSON values for the `details` column, taken off the clock when training has ended."""
+        return {}
+
+    def _evaluate(self, graph: Graph, nodes: np.ndarray) -> Tensor:
+        def inputs() -> np.ndarray:
+            return self.setup.inputs if graph is self.graph else self.setup._inputs_of(graph)
+
+        return evaluate(self.model, graph, nodes, inputs, self._num_blocks())
+
+    def _num_blocks(self) -> int:
+        """`setup.hops`, unless `build_model` chose a depth of its own."""
+        setup, model = self.setup, getattr(self, "model", None)
+        extra_layers = len(model.layers) - setup.settings.depth if isinstance(model, GNN) else 0
+        return setup.hops + extra_layers
+
+
+def overrides(method: type[Method], hook: str) -> bool:
+    return getattr(method, hook) is not getattr(Method, hook)
+
+
+class SeedMethod(Method):
+    """Is given distinct output nodes. Override `sample_layer`, or `sample` for more control."""
+
+    def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> Block:
+        """The block whose targets are `nodes`. Layer 0 reads the features."""
+        raise NotImplementedError(f"{type(self).__name__} needs `sample_layer` or `sample`")
+
+    def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> Batch:
+        blocks: list[Block] = []
+        for hop in range(self.setup.hops):
+            nodes = blocks[0].sources if blocks else seeds
+            block = self.sample_layer(nodes, self.setup.settings.depth - 1 - hop, rng)
+            if self.setup._model.reads_targets:  # which a layer-wise sampler need not have drawn
+                block = with_targets_first(self.graph, block)
+            blocks.insert(0, block)
+        return Batch(seeds, blocks)
+
+
+class SubgraphMethod(Method):
+    """Chooses the nodes itself; the task takes the labels or the edges among them."""
+
+    def subgraphs(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """One epoch's batches. It may be endless: the harness stops when it has had enough."""
+        raise NotImplementedError(f"{type(self).__name__} needs `subgraphs`")
+
+    def batch_of(self, subgraph: Block) -> Batch:
+        """The batch that uses one subgraph in every layer."""
+        return Batch(subgraph.targets, [subgraph] * self.setup.hops)
+
+
+class WholeGraphMethod(Method):
+    """Keeps what it needs on the device, and gives the rows `batch.outputs` in `forward`."""
+
+    def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> Batch:
+        return Batch(seeds)

@@ -1,0 +1,94 @@
+"""Which settings a method can run under, and the sizes that it takes from the graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bench.config.settings import Params, Settings
+from bench.contract.epoch import Examples
+from bench.contract.method import Method, SeedMethod, overrides
+from bench.errors import BadInput
+from bench.models.gnn import BUILT_IN_MODELS
+from bench.models.spec import ModelSpec
+
+# A method with one of these hooks knows something of its model.
+_MODEL_HOOKS = ("build_model", "forward", "predict")
+
+
+class Unsupported(BadInput):
+    """A method and settings that cannot work together, on any graph."""
+
+    def __init__(self, method: type[Method], cause: str, advice: str) -> None:
+        super().__init__(f"{method.name} {cause}; {advice}, or leave it out of --methods")
+        self.notice = f"{method.name} is left out: it {cause}"
+
+
+def _owner(method: type[Method], attribute: str) -> int:
+    """How far up its base classes the attribute is set."""
+    return next(place for place, kind in enumerate(method.__mro__) if attribute in vars(kind))
+
+
+def _declares_models(method: type[Method]) -> bool:
+    """Whether `models` speaks for its hooks: a base class cannot, for hooks written later."""
+    own = [hook for hook in _MODEL_HOOKS if overrides(method, hook)]
+    return all(_owner(method, "models") <= _owner(method, hook) for hook in own)
+
+
+def supported_models(method: type[Method]) -> Sequence[str]:
+    if _declares_models(method):
+        return method.models
+    return [name for name in method.models if name not in ("gat", "gin")] or method.models
+
+
+def trains_any_model(method: type[Method]) -> bool:
+    return set(BUILT_IN_MODELS) <= set(supported_models(method))
+
+
+def supported_values(method: type[Method], settings: Settings) -> dict[str, Sequence[Any]]:
+    """For each setting that the method restricts, the values that it takes."""
+    values: dict[str, Sequence[Any]] = {"task": method.tasks}
+    if not trains_any_model(method):
+        values["model"] = supported_models(method)
+        if any(overrides(method, hook) for hook in _MODEL_HOOKS):
+            values |= {"norm": ["none"], "residual": [False]}
+    if method.depths:
+        values["depth"] = method.depths
+    if _owner(method, "predict") < _owner(method, "predict_unseen"):
+        values["protocol"] = ["transductive"]
+    if settings.precompute != "auto":
+        values["precompute"] = method.precompute
+    return values
+
+
+def check_support(method: type[Method], settings: Settings, model: ModelSpec) -> Settings:
+    """The settings with `precompute` decided. Raises Unsupported."""
+
+    def spell(key: str, value: Any) -> str:
+        return f"{key}={str(value).lower()}"
+
+    for key, choices in supported_values(method, settings).items():
+        if getattr(settings, key) not in choices:
+            advice = f"use {' or '.join(spell(key, choice) for choice in choices)}"
+            cause = f"does not support {spell(key, getattr(settings, key))}"
+            raise Unsupported(method, cause, advice)
+    choices = method.precompute if settings.precompute == "auto" else [settings.precompute]
+    for choice in choices:
+        if choice == "off" or (model.can_precompute and settings.depth > 1):
+            return settings.model_copy(update={"precompute": choice})
+    if settings.depth == 1:
+        cause = "has nothing to sample with depth=1 and precompute=on"
+        raise Unsupported(method, cause, "use more layers")
+    key = "residual" if settings.residual else "model"
+    cause = f"cannot have precompute=on with {spell(key, getattr(settings, key))}"
+    advice = "use precompute=off" if "off" in method.precompute else f"change {key}"
+    raise Unsupported(method, cause, advice)
+
+
+def fit_method(method: type[Method], params: Params, examples: Examples) -> tuple[Settings, Any]:
+    """Refuse what the method does not support, and fill in every size that follows the graph."""
+    settings = check_support(method, examples.settings, examples.model)
+    if issubclass(method, SeedMethod):
+        about_an_eighth = 1 << (examples.num_examples // 8).bit_length()
+        settings = settings.with_defaults(batch_size=min(1024, max(16, about_an_eighth)))
+    else:
+        settings = settings.model_copy(update={"batch_size": None})
+    return settings, method.fit_params(params, examples.graph, settings)

@@ -1,0 +1,42 @@
+"""The graph of the training nodes alone, which is all that inductive training may see."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bench.data.assemble import counted, with_notes
+from bench.data.dataset import Adjacency, Dataset
+
+
+def _among(indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray) -> Adjacency:
+    """The edges between `nodes`, in which `nodes[i]` is node i."""
+    count = len(indptr) - 1
+    matrix = csr_array((np.ones(len(indices), bool), indices, indptr), (count, count))
+    inner = matrix[nodes][:, nodes].sorted_indices()
+    return Adjacency(inner.indptr.astype(np.int64), inner.indices.astype(np.int32))
+
+
+def training_part(dataset: Dataset, split: str) -> Dataset:
+    """Its node i is the split's training node i."""
+    nodes = dataset.node_splits[split].train
+    edges = dataset.train_edges or _among(dataset.indptr, dataset.indices, nodes)
+    return Dataset(*edges, features=None if dataset.features is None else dataset.features[nodes])
+
+
+def with_train_edges(dataset: Dataset, origin: str, given: Dataset) -> Dataset:
+    """Take a publisher's training graph, whose nodes are numbered as the dataset's are.
+
+    It is kept only if it is not the subgraph that the training nodes induce.
+    """
+    (split,) = dataset.node_splits.values()
+    edges = _among(given.indptr, given.indices, split.train)
+    if leaked := given.num_edges - len(edges.indices) // 2:
+        note = (
+            f"left out {counted(leaked, 'edge')} of {origin} with an end that is no training node"
+        )
+        dataset = with_notes(dataset, note)
+    if all(map(np.array_equal, edges, _among(dataset.indptr, dataset.indices, split.train))):
+        return dataset
+    note = f"{origin} is not the training nodes' subgraph; protocol=inductive trains on it"
+    return with_notes(replace(dataset, train_edges=edges), note)

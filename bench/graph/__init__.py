@@ -1,0 +1,1 @@
+"""The arrays that every layer shares: `Graph`, `Block` and `Batch`."""

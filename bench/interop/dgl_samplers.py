@@ -1,0 +1,141 @@
+"""Any DGL block or subgraph sampler as a method. DGL is imported only when one runs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, redirect_stdout
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from bench.contract.method import Method, SeedMethod, SubgraphMethod
+from bench.graph.batch import Batch, Block
+from bench.graph.graph import scales
+from bench.kernels.jit import serial
+
+_NODE_ID = _EDGE_ID = "_ID"  # dgl.NID and dgl.EID
+
+
+class _DglMethod(Method):
+    requires: ClassVar[Sequence[str]] = ("dgl",)
+
+    dgl_graph: Any
+    sampler: Any
+
+    def make_sampler(self, dgl: Any) -> Any:
+        """The sampler for `self.dgl_graph`. `dgl` is the module. Charged to `prepare_s`."""
+        raise NotImplementedError(f"{type(self).__name__} needs `make_sampler`")
+
+    def start_epoch(self, rng: np.random.Generator) -> None:
+        """DGL draws from a generator of its own, and from torch's, which the harness seeds."""
+        import dgl
+
+        dgl.seed(int(rng.integers(1 << 31)))
+
+    def _start_dgl(self, layout: str, rng: np.random.Generator) -> None:
+        import dgl
+
+        dgl.utils.set_num_threads(torch.get_num_threads())
+        # With int32 ids, DGL 1.1.3's fused sampler silently corrupts its blocks.
+        indptr, indices = (
+            torch.from_numpy(part.astype(np.int64))
+            for part in (self.graph.indptr, self.graph.indices)
+        )
+        rows = (indptr, indices, torch.arange(len(indices)))
+        self.dgl_graph = dgl.graph((layout, rows), num_nodes=self.graph.num_nodes)
+        _DglMethod.start_epoch(self, rng)
+        # ClusterGCNSampler prints, and would reuse a partition that it finds in the current folder.
+        with TemporaryDirectory() as empty, chdir(empty), redirect_stdout(None):
+            self.sampler = self.make_sampler(dgl)
+
+    def block_of(self, sampled: Any, *, renormalise: bool = False, edge_ids: bool = False) -> Block:
+        """A subgraph of `self.dgl_graph`, weighted as by `induced_subgraph`."""
+        graph, nodes = self.graph, sampled.ndata[_NODE_ID].numpy()
+        indptr, columns, order = (part.numpy() for part in sampled.adj_tensors("csr"))
+        if renormalise:
+            row, column = scales(np.diff(indptr), graph.model)
+        else:
+            row, column = graph.P.row[nodes], graph.P.column[nodes]
+        entries = _weigh(indptr, columns, row, column, np.ones_like(row), graph.P.loops)
+        block = Block(nodes, nodes, *entries)
+        if edge_ids:
+            ids = sampled.edata[_EDGE_ID].numpy()
+            block.edge_ids = _by_entry(ids[order] if len(order) else ids, indptr, graph.P.loops, -1)
+        return block
+
+
+class DglBlockMethod(_DglMethod, SeedMethod):
+    """Override `make_sampler` to return a DGL sampler of seeds, for `self.setup.hops` layers.
+
+    A node that drew k of its d neighbours weighs each P_vu · d / k, times the block's
+    `edge_weights` if the sampler sets them.
+    """
+
+    def prepare(self, rng: np.random.Generator) -> None:
+        self._start_dgl("csc", rng)
+
+    def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> Batch:
+        sampled = self.sampler.sample(self.dgl_graph, torch.tensor(seeds))[-1]
+        if isinstance(sampled, list):
+            return Batch(seeds, [self._layer_of(block) for block in sampled])
+        # ShaDow's subgraph, whose first nodes are the seeds, serves every layer.
+        inner = self.block_of(sampled, renormalise=True)
+        indptr = inner.indptr[: len(seeds) + 1]
+        entries = inner.indices[: indptr[-1]], inner.weights[: indptr[-1]]
+        last = Block(seeds, inner.sources, indptr, *entries)
+        return Batch(seeds, [*[inner] * (self.setup.hops - 1), last])
+
+    def _layer_of(self, sampled: Any) -> Block:
+        graph, sources = self.graph, sampled.srcdata[_NODE_ID].numpy()
+        targets = sources[: sampled.num_dst_nodes()]
+        indptr, indices, order = (part.numpy() for part in sampled.adj_tensors("csc"))
+        boost = (graph.degree[targets] / np.maximum(np.diff(indptr), 1)).astype(np.float32)
+        row, column = graph.P.row[targets], graph.P.column[sources]
+        block = Block(targets, sources, *_weigh(indptr, indices, row, column, boost, graph.P.loops))
+        if "edge_weights" in sampled.edata:
+            own = sampled.edata["edge_weights"].numpy()
+            block.weights *= _by_entry(own[order] if len(order) else own, indptr, graph.P.loops, 1)
+        return block
+
+
+class DglSubgraphMethod(_DglMethod, SubgraphMethod):
+    """Override `make_sampler` to return a DGL sampler of induced subgraphs.
+
+    Each is renormalised by its own degrees. For other weights, or a sampler that must be told
+    what to take, override `subgraphs` too.
+    """
+
+    def prepare(self, rng: np.random.Generator) -> None:
+        self._start_dgl("csr", rng)
+
+    def subgraphs(self, rng: np.random.Generator) -> Iterator[Batch]:
+        while True:
+            sampled = self.sampler.sample(self.dgl_graph, None)
+            yield self.batch_of(self.block_of(sampled, renormalise=True))
+
+
+def _by_entry(values: np.ndarray, indptr: np.ndarray, loops: bool, own: int) -> np.ndarray:
+    """A value for each of DGL's edges, with `own` in the places of the self loops."""
+    return np.insert(values, indptr[:-1], own) if loops else values
+
+
+@serial
+def _weigh(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    row: np.ndarray,
+    column: np.ndarray,
+    boost: np.ndarray,
+    loops: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Keeps DGL's numbering, in which target i is source i, so that it is not paid for twice."""
+    offsets = indptr + np.arange(len(indptr)) * loops
+    columns, weights = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+    for i in range(len(row)):
+        if loops:
+            columns[offsets[i]], weights[offsets[i]] = i, row[i] * column[i]
+        shift, scale = (i + 1) * loops, row[i] * boost[i]
+        for e in range(indptr[i], indptr[i + 1]):
+            columns[np.uint64(e + shift)] = indices[e]
+            weights[np.uint64(e + shift)] = scale * column[np.uint64(indices[e])]
+    return offsets, columns, weights

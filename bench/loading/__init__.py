@@ -1,0 +1,1 @@
+"""From a sampler to a model: sample, fetch, copy."""

@@ -1,0 +1,96 @@
+"""Moving arrays to the device through reused buffers, pinned on CUDA."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.graph.batch import Block, Movable, Rows
+from bench.graph.graph import read_only
+from bench.kernels.dense import gather_rows
+from bench.models.aggregate import Csr, DeviceBlock, as_tensor
+
+
+class Device:
+    """A copy may still be in flight when a call returns: `synchronize` before the next batch.
+
+    What is `resident` stays for the whole run, and takes no buffer that a batch would reuse.
+    """
+
+    def __init__(self, name: str, reuse_buffers: bool = True) -> None:
+        self.torch = torch.device(name)
+        self.is_cuda = self.torch.type == "cuda"
+        self.bytes_moved = 0
+        self._reuse_buffers = reuse_buffers
+        self._buffers: dict[int, Tensor] = {}
+        self._used = 0
+
+    def synchronize(self) -> None:
+        if self.is_cuda:
+            torch.cuda.synchronize(self.torch)
+
+    def start_batch(self) -> None:
+        """The previous batch's buffers may be written again."""
+        self._used = 0
+        if not self._reuse_buffers:
+            self._buffers = {}
+
+    def keep(self, items: Mapping[str, Movable]) -> dict[str, Any]:
+        return {
+            name: self.move(self.gather(item, True) if isinstance(item, Rows) else item, True)
+            for name, item in items.items()
+        }
+
+    def gather(self, rows: Rows, resident: bool = False) -> Tensor:
+        """The rows, in a buffer on the host."""
+        shape = (len(rows.ids), rows.table.shape[1])
+        staged = torch.empty(shape) if resident else self._buffer(shape, torch.float32)
+        if len(rows.ids):
+            table, ids = read_only(rows.table, np.float32), read_only(rows.ids, np.int64)
+            if not 0 <= ids.min() <= ids.max() < len(table):
+                raise IndexError(f"a batch names a row outside 0 to {len(table) - 1}")
+            gather_rows(table, ids, staged.numpy())
+        return staged
+
+    def move(self, item: np.ndarray | Block | Tensor, resident: bool = False) -> Any:
+        """An array, a block, or what `gather` gave."""
+        if isinstance(item, Tensor):
+            self.bytes_moved += item.nbytes
+            return item.to(self.torch, non_blocking=not resident)
+        if not isinstance(item, Block):
+            return self.copy(item, resident)
+        indptr, indices, weights = (
+            self.copy(part, resident) for part in (item.indptr, item.indices, item.weights)
+        )
+        transposed = Csr(indptr, indices, weights) if item.symmetric else None
+        if item._transpose is not None:
+            transposed = Csr(*(self.copy(part, resident) for part in item._transpose))
+        return DeviceBlock(indptr, indices, weights, len(item.sources), transposed, item.learned)
+
+    def copy(self, array: np.ndarray, resident: bool = False) -> Tensor:
+        tensor = as_tensor(array)
+        if (self.is_cuda or not self._reuse_buffers) and not resident:
+            tensor = self._buffer(array.shape, tensor.dtype).copy_(tensor)
+        return self.move(tensor, resident)
+
+    def write_back(self, rows: Rows, values: Tensor) -> None:
+        values = values.detach()
+        self.bytes_moved += values.nbytes
+        if self.is_cuda:
+            values = self._buffer(tuple(values.shape), values.dtype).copy_(values)
+        torch.from_numpy(rows.table).index_copy_(0, as_tensor(rows.ids), values)
+
+    def _buffer(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        """The batch's next buffer. Fresh pages would cost more than the gather that fills them."""
+        size, slot = prod(shape) * dtype.itemsize, self._used
+        self._used += 1
+        if slot not in self._buffers or len(self._buffers[slot]) < size:
+            room = size + size // 4 + 64
+            if self.is_cuda:
+                self._buffers[slot] = torch.empty(room, dtype=torch.uint8, pin_memory=True)
+            else:  # NumPy asks for huge pages, and torch does not
+                self._buffers[slot] = torch.from_numpy(np.empty(room, np.uint8))
+        return self._buffers[slot][:size].view(dtype).view(shape)

@@ -1,0 +1,139 @@
+"""Aggregation with a stored transpose: stock routes sort the indices on every backward pass."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from bench.graph.batch import Block
+from bench.kernels.edges import transpose
+from bench.kernels.products import pair_dots, sparse_product
+
+
+class Csr(NamedTuple):
+    indptr: Tensor
+    indices: Tensor
+    weights: Tensor
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    """Share an array's memory, even if it is read-only; the tensor is then only read."""
+    if array.flags.writeable:
+        return torch.from_numpy(array)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(array)
+
+
+def build_transpose(block: Block) -> None:
+    """Give the block its transpose; for learned weights, with their order in place of values."""
+    if block._transpose is None and (block.learned or not block.symmetric):
+        values = torch.arange(len(block.indices)).numpy() if block.learned else block.weights
+        block._transpose = transpose(block.indptr, block.indices, values, len(block.sources))
+
+
+def runs_numba(values: Tensor) -> bool:
+    return values.is_cpu and values.dtype == torch.float32
+
+
+def _multiply(matrix: Csr, values: Tensor) -> Tensor:
+    values = values.detach().contiguous()
+    if runs_numba(values):
+        arrays = (part.detach().numpy() for part in (*matrix, values))
+        return torch.from_numpy(sparse_product(*arrays))
+    return embedding_bag(
+        matrix.indices,
+        values,
+        matrix.indptr.to(matrix.indices.dtype),
+        mode="sum",
+        per_sample_weights=matrix.weights.detach().to(values.dtype),
+        include_last_offset=True,
+    )
+
+
+@dataclass
+class DeviceBlock:
+    """A Block on the device. `block @ h` aggregates, and is differentiable in h."""
+
+    indptr: Tensor
+    indices: Tensor
+    weights: Tensor
+    num_sources: int
+    _transpose: Csr | None = None
+    _learned: bool = False
+
+    @property
+    def num_targets(self) -> int:
+        return len(self.indptr) - 1
+
+    def entry_rows(self) -> Tensor:
+        """The row of each entry, as `indices` holds its column."""
+        return torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
+
+    @cached_property
+    def edge_index(self) -> Tensor:
+        """For PyG's layers: each entry's source in the first row, and its target in the second."""
+        return torch.stack([self.indices.long(), self.entry_rows()])
+
+    @cached_property
+    def dgl_block(self) -> Any:
+        """For DGL's layers: a block whose edges are the entries, in their order."""
+        import dgl
+
+        ids = torch.arange(len(self.indices), device=self.indices.device)
+        csc = self.indptr.long(), self.indices.long(), ids
+        return dgl.create_block(("csc", csc), self.num_sources, self.num_targets)
+
+    def with_weights(self, weights: Tensor) -> "DeviceBlock":
+        """The same entries with other weights, which may need a gradient."""
+        if not self._learned:
+            raise ValueError("set `learned = True` on a block whose weights the model replaces")
+        if weights.shape != self.indices.shape:
+            raise ValueError(f"the block has {len(self.indices)} entries, not {weights.shape}")
+        return DeviceBlock(
+            self.indptr, self.indices, weights, self.num_sources, self._transpose, True
+        )
+
+    def transposed_product(self, values: Tensor) -> Tensor:
+        """`block.T @ values`, outside autograd."""
+        if self._transpose is None:
+            raise RuntimeError("the first block has no transpose, as features need no gradient")
+        if len(values) != self.num_targets:
+            raise ValueError(f"the block has {self.num_targets} targets but got {len(values)} rows")
+        indptr, indices, weights = self._transpose
+        if self._learned:
+            weights = self.weights.detach()[weights]
+        return _multiply(Csr(indptr, indices, weights), values)
+
+    def __matmul__(self, values: Tensor) -> Tensor:
+        self._check_rows(values)
+        return _Aggregate.apply(values, self.weights, self)
+
+    def _check_rows(self, values: Tensor) -> None:
+        if len(values) != self.num_sources:
+            raise ValueError(f"the block has {self.num_sources} sources but got {len(values)} rows")
+
+
+class _Aggregate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, weights: Tensor, block: DeviceBlock) -> Tensor:
+        ctx.block = block
+        if ctx.needs_input_grad[1]:
+            ctx.save_for_backward(values)
+        return _multiply(Csr(block.indptr, block.indices, weights), values)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        block = ctx.block
+        to_values = block.transposed_product(gradient) if ctx.needs_input_grad[0] else None
+        if not ctx.needs_input_grad[1]:
+            return to_values, None, None
+        values, rows = ctx.saved_tensors[0].detach(), block.entry_rows()
+        if runs_numba(values):
+            arrays = (part.contiguous().numpy() for part in (gradient, values, rows, block.indices))
+            return to_values, torch.from_numpy(pair_dots(*arrays)), None
+        return to_values, (gradient[rows] * values[block.indices]).sum(dim=1), None

@@ -1,0 +1,208 @@
+"""The one evaluation: the trained model's own layers, on whole neighbourhoods."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bench.errors import ContractError
+from bench.graph.graph import Graph
+from bench.kernels.neighbours import full_block
+from bench.kernels.products import propagate
+from bench.models.aggregate import DeviceBlock, as_tensor
+from bench.models.gnn import GNN
+from bench.models.linear import Aggregated, LinearLayer
+from bench.models.model import Model
+
+Aggregate = Callable[[Graph, np.ndarray, np.ndarray], np.ndarray]
+_CHUNK_ROWS = 1 << 15
+_ENTRIES_PER_ROW = 64  # a chunk of hubs has fewer rows
+
+
+class NotLocal(ContractError):
+    """A node's row depends on which other nodes are in its block."""
+
+
+def exact_outputs(
+    model: Model,
+    graph: Graph,
+    nodes: np.ndarray,
+    aggregate: Aggregate = propagate,
+    chunk_rows: int = _CHUNK_ROWS,
+) -> Tensor:
+    """The model's outputs on the whole graph, without sampling and in evaluation mode.
+
+    It goes layer by layer. Activations stay on the host and visit the device a chunk at a time, so
+    that a small GPU can evaluate any graph. A model that overrides `forward`, or whose layers mix
+    unrelated nodes, cannot be cut up like that, and gets one pass over the whole graph.
+
+    Args:
+        model: On any device.
+        graph: Its `model` should be the aggregation that the model was trained with.
+        nodes: The ids whose rows are wanted.
+        aggregate: `aggregate(graph, values, rows)` stands for those rows of P @ values, in a `GNN`
+            without attention.
+        chunk_rows: The most targets that are on the device at once.
+
+    Returns:
+        A row for each of `nodes`, on the host.
+    """
+    if aggregate is not propagate:
+        return layerwise_outputs(model, graph, nodes, aggregate, chunk_rows)
+    return evaluate(model, graph, nodes, lambda: graph.features, len(model.layers), chunk_rows)
+
+
+def evaluate(
+    model: Any,
+    graph: Graph,
+    nodes: np.ndarray,
+    inputs: Callable[[], np.ndarray],
+    hops: int,
+    chunk_rows: int = _CHUNK_ROWS,
+) -> Tensor:
+    """As `exact_outputs`, for any module that is trained as `model(inputs(), hops blocks)`."""
+    if is_layered(model):
+        with suppress(NotLocal):
+            return layerwise_outputs(model, graph, nodes, chunk_rows=chunk_rows)
+    with evaluating(model) as device:
+        block, _ = _exact_block(graph, np.arange(graph.num_nodes), device)
+        rows = model(torch.tensor(inputs(), device=device), [block] * hops)
+        return rows.cpu()[torch.tensor(graph._ids(nodes))]
+
+
+def is_layered(model: nn.Module) -> bool:
+    """Whether calling it does no more than call `forward_layer` for each layer."""
+    plain = getattr(model.forward, "__func__", None) in (Model.forward, GNN.forward)
+    return plain and not model._forward_hooks and not model._forward_pre_hooks
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[torch.device]:
+    """Without dropout, gradients or updates of statistics. Gives the model's device."""
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        with torch.no_grad():
+            yield next((weight.device for weight in model.parameters()), torch.device("cpu"))
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+
+
+def _exact_block(
+    graph: Graph, nodes: np.ndarray, device: torch.device
+) -> tuple[DeviceBlock, np.ndarray]:
+    """The rows of P for `nodes`, without a transpose, and the ids of their sources."""
+    block = full_block(graph, nodes)
+    indptr, indices, weights = (
+        as_tensor(part).to(device) for part in (block.indptr, block.indices, block.weights)
+    )
+    return DeviceBlock(indptr, indices, weights, len(block.sources), _learned=True), block.sources
+
+
+def layerwise_outputs(
+    model: Model,
+    graph: Graph,
+    nodes: np.ndarray,
+    aggregate: Aggregate = propagate,
+    chunk_rows: int = _CHUNK_ROWS,
+) -> Tensor:
+    wanted, order = np.unique(graph._ids(nodes), return_inverse=True)
+    h = graph.features
+    with evaluating(model) as device:
+        for index in range(len(model.layers)):
+            rows = wanted if index == len(model.layers) - 1 else np.arange(graph.num_nodes)
+            if is_linear(model, index):
+                layer = _on_host_aggregates(model, index, graph, h, aggregate, chunk_rows)
+                chunks = np.split(rows, range(chunk_rows, len(rows), chunk_rows))
+            elif aggregate is propagate:
+                layer = _on_blocks(model, index, graph, h, device)
+                chunks = _split_by_entries(graph, rows, chunk_rows)
+            else:
+                raise ValueError("`aggregate` serves the built-in gcn, sage and gin layers alone")
+            h = _stacked(layer, chunks)
+            if aggregate is propagate and not _is_local(layer, rows, h):
+                raise NotLocal(
+                    f"in evaluation, layer {index} gives a node another row in another block; "
+                    "is it random, or does it count degrees or take statistics inside the block?"
+                )
+    return torch.from_numpy(h if np.array_equal(wanted, nodes) else h[order])
+
+
+def is_linear(model: Model, index: int) -> bool:
+    """Whether the layer's input is aggregated as it is, so that the host can do that part."""
+    layer = model.layers[index]
+    return (
+        type(model).forward_layer is GNN.forward_layer
+        and getattr(layer.forward, "__func__", None) is LinearLayer.forward
+        and not layer._forward_pre_hooks
+    )
+
+
+def _on_blocks(
+    model: Model, index: int, graph: Graph, h: np.ndarray, device: torch.device
+) -> Callable[[np.ndarray], Tensor]:
+    def layer(chunk: np.ndarray) -> Tensor:
+        block, sources = _exact_block(graph, chunk, device)
+        return model.forward_layer(index, torch.from_numpy(h[sources]).to(device), block)
+
+    return layer
+
+
+def _on_host_aggregates(
+    model: Model, index: int, graph: Graph, h: np.ndarray, aggregate: Aggregate, chunk_rows: int
+) -> Callable[[np.ndarray], Tensor]:
+    """Builds no block, and transforms a row once, however many chunks it is a source of."""
+    weight = model.layers[index].weight
+    narrows = weight.shape[1] < weight.shape[0]
+
+    def transform(rows: np.ndarray) -> Tensor:
+        return as_tensor(rows).to(weight.device) @ weight
+
+    values = (
+        _stacked(transform, np.split(h, range(chunk_rows, len(h), chunk_rows))) if narrows else h
+    )
+
+    def layer(chunk: np.ndarray) -> Tensor:
+        sums = aggregate(graph, values, chunk)
+        messages = as_tensor(sums).to(weight.device) if narrows else transform(sums)
+        is_run = len(chunk) and chunk[-1] - chunk[0] == len(chunk) - 1  # a slice needs no copy
+        own = as_tensor(h[chunk[0] : chunk[-1] + 1] if is_run else h[chunk]).to(weight.device)
+        return model.forward_layer(index, own, Aggregated(messages))  # type: ignore[arg-type]
+
+    return layer
+
+
+def _split_by_entries(graph: Graph, rows: np.ndarray, chunk_rows: int) -> list[np.ndarray]:
+    costs = np.maximum(graph.degree[rows], _ENTRIES_PER_ROW)
+    places = (np.cumsum(costs) - costs) // (chunk_rows * _ENTRIES_PER_ROW)
+    return np.split(rows, np.flatnonzero(np.diff(places)) + 1)
+
+
+def _stacked(function: Callable[[np.ndarray], Tensor], chunks: list[np.ndarray]) -> np.ndarray:
+    out, start = np.empty(0), 0
+    for chunk in chunks:
+        rows = function(chunk).cpu().numpy()
+        if start == 0:
+            out = np.empty((sum(map(len, chunks)), *rows.shape[1:]), np.float32)
+        if len(rows) != len(chunk):
+            raise ValueError(f"a layer gave {len(rows)} rows for a block of {len(chunk)} targets")
+        out[start : start + len(chunk)] = rows
+        start += len(chunk)
+    return out
+
+
+def _is_local(layer: Callable[[np.ndarray], Tensor], rows: np.ndarray, out: np.ndarray) -> bool:
+    """Whether a few rows come out the same in other company."""
+    few = slice(0, None, max(2, len(rows) // 32))
+    return agree(layer(rows[few]).cpu().numpy(), out[few])
+
+
+def agree(rows: np.ndarray, expected: np.ndarray) -> bool:
+    """Equal but for float32's rounding."""
+    return rows.shape == expected.shape and np.allclose(
+        rows, expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max(initial=0), equal_nan=True
+    )

@@ -1,0 +1,85 @@
+"""The layers whose aggregation is linear: GCN's, GraphSAGE's and GIN's."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from bench.models.aggregate import DeviceBlock
+
+# A sparse multiply-add waits on memory, and costs about this many dense ones.
+_SPARSE_COST = 8
+_NARROW = 64
+
+
+class Aggregated(NamedTuple):
+    """In place of a block: the targets' rows of P h W, which evaluation takes on the host."""
+
+    messages: Tensor
+
+    @property
+    def num_targets(self) -> int:
+        return len(self.messages)
+
+
+def _laid_out(weight: Tensor) -> Tensor:
+    """Column-major if narrow: its gradient is then taken as (gᵀh)ᵀ, up to ten times as fast."""
+    return weight.T.contiguous().T if weight.shape[1] < _NARROW else weight
+
+
+class LinearLayer(nn.Module):
+    """`P h W + b`; for `sage`, plus `h W_own`."""
+
+    def __init__(self, width_in: int, width_out: int, model: str) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width_in, width_out)))
+        self.bias = nn.Parameter(torch.zeros(width_out))
+        self.own_weight = None
+        if model == "sage":
+            self.own_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.weight)))
+
+    def transforms_first(self, targets: int, sources: int, entries: int, deep: bool) -> bool:
+        """Whether P(hW) is cheaper than (Ph)W. In a `deep` layer h needs a gradient too."""
+        width_in, width_out = self.weight.shape
+        dense = width_in * width_out * (2 + deep)
+        aggregating = _SPARSE_COST * entries * width_in * (1 + deep) + targets * dense
+        return _SPARSE_COST * entries * width_out * 2 + sources * dense < aggregating
+
+    def forward(
+        self, h: Tensor, block: DeviceBlock | Aggregated | None, deep: bool = True
+    ) -> Tensor:
+        """Without a block, h is already aggregated: PX, or [PX, X] if there is an own term."""
+        weight, own = _laid_out(self.weight), self._own_matrix()
+        if block is None:
+            both = weight if own is None else torch.cat([weight, own])
+            return self._update(torch.addmm(self.bias, h, both))
+        if isinstance(block, Aggregated):
+            out = block.messages + self.bias
+        elif self.transforms_first(block.num_targets, block.num_sources, len(block.indices), deep):
+            out = block @ (h @ weight) + self.bias
+        else:
+            out = torch.addmm(self.bias, block @ h, weight)
+        if own is not None:
+            out = torch.addmm(out, h[: block.num_targets], own)
+        return self._update(out)
+
+    def _own_matrix(self) -> Tensor | None:
+        return None if self.own_weight is None else _laid_out(self.own_weight)
+
+    def _update(self, out: Tensor) -> Tensor:
+        return out
+
+
+class GinLayer(LinearLayer):
+    """A two-layer MLP of the neighbours' sum plus (1 + ε) times the node (Xu et al. 2019)."""
+
+    def __init__(self, width_in: int, width_out: int, hidden: int) -> None:
+        super().__init__(width_in, hidden, "gin")
+        self.epsilon = nn.Parameter(torch.zeros(()))
+        self.second = nn.Linear(hidden, width_out)
+
+    def _own_matrix(self) -> Tensor:
+        return (1 + self.epsilon) * _laid_out(self.weight)
+
+    def _update(self, out: Tensor) -> Tensor:
+        return self.second(out.relu())

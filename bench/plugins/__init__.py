@@ -1,0 +1,1 @@
+"""Finding methods and models, built-in or not, and checking what they declare."""

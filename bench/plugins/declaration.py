@@ -1,0 +1,80 @@
+"""What a method or a model must declare, checked on loading so that a slip disables only it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, StrictBool, StrictInt, ValidationError
+
+from bench.config.settings import PER_METHOD, Params, Settings, parse_params
+from bench.contract.method import Method, SeedMethod, SubgraphMethod, WholeGraphMethod
+from bench.errors import BadInput
+from bench.models.gnn import BUILT_IN_MODELS
+from bench.models.model import Model
+
+# A name stands in `--methods a,b`, in `--set NAME.key=value` and in the names of files.
+NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
+NAME_RULE = "lower-case letters, digits and hyphens, starting with a letter"
+
+
+class _Attributes(BaseModel):
+    label: str
+    role: Literal["baseline", "proposed", "control", "variant"]
+    order: StrictInt
+    by_default: StrictBool
+    unbiased: StrictBool
+    requires: Sequence[str]
+    tasks: Sequence[Literal["node", "link"]] = Field(min_length=1)
+    models: Sequence[str] = Field(min_length=1)
+    depths: Sequence[StrictInt] | None
+    precompute: Sequence[Literal["off", "on"]] = Field(min_length=1)
+    default_settings: Mapping[Literal["lr", "weight_decay", "batch_size"], Any]
+
+
+class _ModelAttributes(BaseModel):
+    aggregation: Literal["gcn", "sage", "gin"]
+    requires: Sequence[str]
+
+
+def check_declaration(kind: type[Method] | type[Model]) -> None:
+    if not isinstance(kind.name, str) or not NAME.fullmatch(kind.name):
+        raise BadInput(f"{kind.__name__}.name is {kind.name!r}; use {NAME_RULE}")
+    if issubclass(kind, Method):
+        _check_method(kind)
+    elif kind.name in BUILT_IN_MODELS:
+        raise BadInput(f"the name {kind.name!r} is taken by a built-in model")
+    else:
+        _check_attributes(kind, _ModelAttributes)
+
+
+def _check_attributes(kind: type, attributes: type[BaseModel]) -> None:
+    with _blaming(kind.__name__):
+        attributes(**{key: getattr(kind, key) for key in attributes.model_fields})
+
+
+def _check_method(method: type[Method]) -> None:
+    title, params = method.__name__, method.Params
+    if not issubclass(method, SeedMethod | SubgraphMethod | WholeGraphMethod):
+        raise BadInput(f"{title} should derive from SeedMethod, SubgraphMethod or WholeGraphMethod")
+    if not (isinstance(params, type) and issubclass(params, Params)):
+        raise BadInput(f"{title}.Params should be a class that derives from bench.Params")
+    for key, field in params.model_fields.items():
+        if key in PER_METHOD:
+            raise BadInput(f"{title}.Params.{key} is a shared setting: read setup.settings.{key}")
+        if field.is_required():
+            raise BadInput(f"{title}.Params.{key} needs a default; None lets fit_params fill it in")
+    _check_attributes(method, _Attributes)
+    parse_params(Settings, method.default_settings, f"{title}.default_settings: ")
+    with _blaming(f"{title}.Params"):  # as a worker receives them
+        params.model_validate(params().model_dump(mode="json", warnings=False))
+
+
+@contextmanager
+def _blaming(title: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join([title, *map(str, fault["loc"][:1])])
+        raise BadInput(f"{where} cannot be {fault['input']!r}: {fault['msg']}") from None

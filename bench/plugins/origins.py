@@ -1,0 +1,153 @@
+"""Loading what a module or a file defines. An origin is a module's name, or a file's path."""
+
+import filecmp
+import hashlib
+import importlib
+import os
+import pkgutil
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from bench.contract.method import Method
+from bench.errors import BadInput, describe
+from bench.models.model import Model
+from bench.plugins.declaration import check_declaration
+
+ENTRY_POINT_GROUP = "yoso_bench.methods"
+_BUILT_IN = "bench.methods"
+_IMPORTS_BENCH = re.compile(rb"^\W*(import|from) bench\b", re.MULTILINE)
+_NAMES_A_KIND = re.compile(
+    rb"(Seed|Subgraph|WholeGraph|DglBlock)Method\b|bench\.methods\.|\((bench\.)?(Model|GNN)\)"
+)
+
+
+@dataclass(frozen=True)
+class Found:
+    """A method's or a model's class, and the origin from which a worker loads it."""
+
+    kind: Any
+    origin: str
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether it ships with the harness, whose tests hold it to the contract."""
+        tested = importlib.import_module(_BUILT_IN).TESTED
+        return self.origin in (f"{_BUILT_IN}.{name}" for name in tested)
+
+    def source_hash(self) -> str:
+        """Covers its module, or all of its package, and its base classes' modules."""
+        modules = [sys.modules[kind.__module__] for kind in self.kind.__mro__[:-1]]
+        files = {Path(module.__file__) for module in modules if getattr(module, "__file__", None)}  # type: ignore[arg-type]
+        for folder in getattr(import_origin(self.origin), "__path__", ()):
+            files.update(Path(folder).rglob("*.py"))
+        return hash_files(files)
+
+
+def hash_files(files: Iterable[Path]) -> str:
+    digests = sorted({hashlib.sha256(path.read_bytes()).digest() for path in files})
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:12]
+
+
+def why_unavailable(kind: type[Method] | type[Model]) -> str | None:
+    return why_not_importable(kind.requires)
+
+
+def why_not_importable(modules: Iterable[str]) -> str | None:
+    os.environ.setdefault("DGLBACKEND", "pytorch")  # or importing DGL writes to the home folder
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except (Exception, SystemExit) as error:  # a binary for another torch raises OSError
+            return f"it needs {module}, which cannot be imported ({describe(error)})"
+    return None
+
+
+def import_origin(origin: str) -> ModuleType:
+    if not origin.endswith(".py"):
+        return importlib.import_module(origin)
+    source = Path(origin).read_bytes()
+    # Named by content, so that a file edited in a notebook's lifetime is loaded again.
+    name = f"yoso_bench_plugin_{hashlib.sha256(os.fsencode(origin) + source).hexdigest()[:12]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = origin
+        try:
+            exec(compile(source, origin, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def defined_in(origin: str) -> list[Found]:
+    """The named methods and models that a module or package defines, not those that it imports."""
+    module = import_origin(origin)
+    found: dict[tuple[bool, str], type] = {}
+    for kind in vars(module).values():
+        if (
+            isinstance(kind, type)
+            and issubclass(kind, Method | Model)
+            and "name" in vars(kind)
+            and f"{kind.__module__}.".startswith(f"{module.__name__}.")
+        ):
+            check_declaration(kind)
+            if found.setdefault((issubclass(kind, Model), kind.name), kind) is not kind:
+                raise BadInput(f"two of its classes have the name {kind.name!r}")
+    # Only the built-in folder holds modules of helpers.
+    if not found and not origin.startswith(f"{_BUILT_IN}."):
+        raise BadInput(
+            "it defines no class that sets `name` and derives from bench.SeedMethod, "
+            "bench.SubgraphMethod, bench.WholeGraphMethod or bench.Model"
+        )
+    return [Found(kind, origin) for kind in found.values()]
+
+
+def load_class(origin: str, base: type, name: str) -> Found:
+    """A method or a model that the registry found earlier, perhaps in another process."""
+    for entry in defined_in(origin):
+        if issubclass(entry.kind, base) and entry.kind.name == name:
+            return entry
+    raise ImportError(f"{origin} no longer defines {name}")
+
+
+def search_order(plugins: Iterable[str | Path]) -> list[list[str]]:
+    """The built-in origins, the installed ones, and then the files."""
+    modules = pkgutil.iter_modules(_built_in_folders(), f"{_BUILT_IN}.")
+    return [
+        [module.name for module in modules],
+        [point.module for point in entry_points(group=ENTRY_POINT_GROUP)],
+        [origin_of(path) for path in (*plugins, *_files_here())],
+    ]
+
+
+def origin_of(plugin: str | Path) -> str:
+    """A file's origin: its path, or its module if it is a built-in one or an exact copy."""
+    path = Path(plugin).expanduser()
+    if path.suffix != ".py" or not path.is_file():
+        raise BadInput(f"the plug-in {path} is not a .py file that exists")
+    folder = Path(_built_in_folders()[0])
+    for twin in (folder / path.name, folder / path.resolve().parent.name / "__init__.py"):
+        if twin.is_file() and filecmp.cmp(twin, path, shallow=False):
+            return f"{_BUILT_IN}.{Path(twin.relative_to(folder).parts[0]).stem}"
+    return str(path.resolve())
+
+
+def _built_in_folders() -> Sequence[str]:
+    return importlib.import_module(_BUILT_IN).__path__
+
+
+def _files_here() -> list[Path]:
+    """Plug-ins in ./methods. Another project may own that folder, so they are read first."""
+    paths = [path for path in Path("methods").glob("[!.]*.py") if os.access(path, os.R_OK)]
+    sources = {path: path.read_bytes() for path in sorted(paths) if path.is_file()}
+    return [
+        path
+        for path, source in sources.items()
+        if _IMPORTS_BENCH.search(source) and _NAMES_A_KIND.search(source)
+    ]

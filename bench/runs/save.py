@@ -1,0 +1,71 @@
+"""Writing a run's best weights and its predictions."""
+
+import json
+import shutil
+
+import numpy as np
+import torch
+
+from bench.contract.method import overrides
+from bench.data.cache import open_dataset, read_names
+from bench.data.problem import standard_moments
+from bench.results.saved_files import FACTS, PREDICTIONS, WEIGHTS
+from bench.results.schema import FORMAT_VERSION
+from bench.runs.spec import Row, RunSpec
+from bench.training.trainer import Trainer
+
+
+def save_run(spec: RunSpec, trainer: Trainer, outcome: Row) -> None:
+    """The folder appears whole or not at all."""
+    assert spec.save_in is not None and trainer.best is not None
+    folder = spec.save_in / spec.columns["run_id"]
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    torch.save(trainer.best.weights, partial / WEIGHTS)
+
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    parquet.write_table(pa.table(_columns(spec, trainer)), partial / PREDICTIONS)
+    (partial / FACTS).write_text(json.dumps(_facts(spec, trainer, outcome), indent=1))
+    shutil.rmtree(folder, ignore_errors=True)
+    partial.rename(folder)
+
+
+def _columns(spec: RunSpec, trainer: Trainer) -> dict[str, object]:
+    assert trainer.best is not None
+    values, dataset = trainer.best.predictions, trainer.task.dataset
+    nodes, classes = read_names(spec.dataset_folder)
+    columns: dict[str, object] = {"id": nodes or np.arange(dataset.num_nodes)}
+    if spec.settings.task == "link":
+        return columns | {f"embedding_{j}": column for j, column in enumerate(values.T)}
+
+    parts = np.full(dataset.num_nodes, "", object)
+    for part, members in dataset.node_splits[str(spec.settings.split)]._asdict().items():
+        parts[members] = part
+    columns["split"] = parts
+    classes = classes or list(range(values.shape[1]))
+    if dataset.labels is not None and dataset.labels.ndim == 1:
+        columns["prediction"] = [classes[number] for number in values.argmax(axis=1)]
+    return columns | {f"p_{name}": column for name, column in zip(classes, values.T, strict=True)}
+
+
+def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
+    kind, task = type(trainer.method), trainer.task
+    standard = standard_moments(open_dataset(spec.dataset_folder), spec.settings)
+    return {
+        "format_version": FORMAT_VERSION,
+        **{
+            key: spec.columns[key] for key in ("run_id", "dataset", "fingerprint", "method", "seed")
+        },
+        **{key: outcome[key] for key in ("best_epoch", "valid_score", "test_score")},
+        "settings": spec.settings.model_dump(),
+        "params": spec.params,
+        "width_in": task.graph.features.shape[1],
+        "width_out": task.output_width,
+        "random_features": spec.columns["random_features"],
+        "own_model": any(overrides(kind, h) for h in ("build_model", "predict", "predict_unseen")),
+        "moments": None if standard is None else standard.tolist(),
+        "source": spec.dataset_folder.name,
+    }

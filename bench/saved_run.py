@@ -1,0 +1,99 @@
+"""`bench.SavedRun`: what `run --save` kept, loaded again."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from bench.config.settings import Settings
+from bench.data.cache import open_dataset
+from bench.data.load import load_dataset
+from bench.data.problem import raw_features
+from bench.data.scaling import scale_features
+from bench.errors import BadInput
+from bench.graph.graph import Graph
+from bench.models.inference import evaluate
+from bench.models.model import Model
+from bench.models.spec import ModelSpec, model_spec
+from bench.plugins.registry import discover
+from bench.results.saved_files import FACTS, PREDICTIONS, WEIGHTS
+from bench.results.schema import FORMAT_VERSION
+
+
+class SavedRun:
+    """The best validation epoch of a run that had `--save`.
+
+    Args:
+        folder: `OUT/saved/RUN_ID`, where `run_id` is the column of runs.csv.
+        plugins: The file that defines its model, if that is a plug-in.
+
+    Attributes:
+        settings: The run's shared settings.
+    """
+
+    def __init__(self, folder: str | Path, plugins: Sequence[str | Path] = ()) -> None:
+        self._folder, self._plugins = Path(folder), plugins
+        try:
+            self._facts = json.loads((self._folder / FACTS).read_bytes())
+        except (OSError, ValueError) as error:
+            raise BadInput(
+                f"{folder} is not a saved run ({error}); `run --save` writes OUT/saved/RUN_ID"
+            ) from None
+        if self._facts["format_version"] > FORMAT_VERSION:
+            raise BadInput(f"{folder} is from a newer yoso-bench; upgrade to read it")
+        self.settings = Settings.model_validate(self._facts["settings"])
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each node, under the dataset's own ids and names of classes."""
+        return pd.read_parquet(self._folder / PREDICTIONS)
+
+    @cached_property
+    def weights(self) -> dict[str, Tensor]:
+        """The model's `state_dict`, on the host."""
+        return torch.load(self._folder / WEIGHTS, weights_only=True)
+
+    @cached_property
+    def model(self) -> Model:
+        """With those weights, in evaluation mode. Not for a method with a model of its own."""
+        facts = self._facts
+        if facts["own_model"]:
+            raise BadInput(
+                f"{facts['method']} builds a model or predicts in its own way; use `predictions`, "
+                "or load `weights` into the module that it builds"
+            )
+        model = self._spec.kind(facts["width_in"], facts["width_out"], self.settings)
+        model.load_state_dict(self.weights)
+        return model.eval()
+
+    def predict(self, graph: Any, data_root: str | Path | None = None) -> Tensor:
+        """The model's output rows for every node: logits, or embeddings for links.
+
+        Args:
+            graph: Anything that `bench.run` takes, with features like those of the training graph.
+                They are scaled here as they were in training.
+            data_root: The folder that holds named datasets.
+        """
+        model, facts = self.model, self._facts
+        dataset = open_dataset(load_dataset(graph, Path(data_root) if data_root else None).folder)
+        width = 0 if dataset.features is None else dataset.features.shape[1]
+        due = 0 if facts["random_features"] else facts["width_in"]
+        if width != due:
+            raise BadInput(f"the graph has {width} features, and the model was trained on {due}")
+        raw = raw_features(dataset, self.settings)
+        features = np.empty(raw.shape, np.float32)
+        scale_features(raw, self.settings.scaling, np.array(facts["moments"]), features)
+        whole = Graph(dataset.indptr, dataset.indices, features, self._spec.aggregation)
+        nodes = np.arange(whole.num_nodes)
+        return evaluate(model, whole, nodes, lambda: features, self.settings.depth)
+
+    @cached_property
+    def _spec(self) -> ModelSpec:
+        plugin = discover(self._plugins).model(self.settings.model)
+        return model_spec(self.settings, plugin.kind if plugin else None)

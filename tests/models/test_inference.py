@@ -1,0 +1,93 @@
+"""Evaluation equals a forward pass over the whole graph, whatever the model."""
+
+import numpy as np
+import pytest
+import torch
+
+import bench
+from bench.methods.graphsage import GraphSage
+from support.graphs import communities, forward, trainer_for
+from support.models import Jumping, WithDgl, WithNorm, WithPyg
+from support.plugins import needs
+
+NODES = np.array([239, 3, 17, 4, 3, 100])
+
+
+def assert_evaluation_is_exact(trainer, chunk_rows=7):
+    method = trainer.method
+    for _ in range(2):
+        trainer.train_epoch()
+    predicted = method.predict(NODES)
+    assert method.model.training
+    method.model.eval()
+    everyone = np.arange(method.graph.num_nodes)
+    whole = bench.Batch(everyone, [bench.full_block(method.graph, everyone)] * method.setup.hops)
+    expected = forward(trainer, whole).rows[NODES]
+    tolerance = {"atol": 1e-5 * float(expected.abs().max().detach()), "rtol": 1e-4}
+    torch.testing.assert_close(predicted, expected, **tolerance)
+    if chunk_rows:
+        chunked = bench.exact_outputs(method.model, method.graph, NODES, chunk_rows=chunk_rows)
+        torch.testing.assert_close(chunked, expected, **tolerance)
+
+
+@pytest.mark.parametrize("residual", [False, True])
+@pytest.mark.parametrize("norm", ["none", "batch", "layer"])
+@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize("model", ["gcn", "sage", "gat", "gin"])
+def test_the_built_in_models(model, depth, norm, residual):
+    settings = {"model": model, "depth": depth, "norm": norm, "residual": residual}
+    assert_evaluation_is_exact(trainer_for(GraphSage, communities(width=40), **settings))
+
+
+@pytest.mark.parametrize("plugin", [WithPyg, WithDgl, Jumping])
+def test_a_users_model(plugin):
+    for module in plugin.requires:
+        needs(module)
+    trainer = trainer_for(GraphSage, communities(), plugin=plugin, model=plugin.name, depth=3)
+    assert_evaluation_is_exact(trainer, chunk_rows=0 if plugin is Jumping else 7)
+
+
+@pytest.mark.parametrize("precompute", ["on", "off"])
+def test_a_module_from_build_model(precompute):
+    assert_evaluation_is_exact(trainer_for(WithNorm, communities(), precompute=precompute))
+
+
+class Scaled(bench.GNN):
+    def forward(self, h, blocks):
+        return super().forward(2 * h, blocks).tanh()
+
+
+class Centred(bench.GNN):
+    def activate(self, h):
+        return super().activate(h - h.mean(dim=0))
+
+
+def hooked(*arguments):
+    model = bench.GNN(*arguments)
+    model.register_forward_hook(lambda module, inputs, out: out.tanh())
+    return model
+
+
+def with_a_hooked_layer(*arguments):
+    model = bench.GNN(*arguments)
+    model.layers[1].register_forward_pre_hook(lambda module, inputs: (inputs[0] ** 2, inputs[1]))
+    return model
+
+
+@pytest.mark.parametrize("precompute", ["on", "off"])
+@pytest.mark.parametrize("build", [Scaled, Centred, hooked, with_a_hooked_layer])
+def test_a_module_that_is_more_than_its_layers(build, precompute):
+    class Own(GraphSage):
+        def build_model(self):
+            return build(12, 3, self.setup.settings)
+
+    assert_evaluation_is_exact(trainer_for(Own, communities(), precompute=precompute))
+
+
+@pytest.mark.parametrize("model", ["sage", "gat"])
+def test_a_layer_is_given_one_chunk_at_a_time(model):
+    method, targets = trainer_for(GraphSage, communities(), model=model).method, []
+    for layer in method.model.layers:
+        layer.register_forward_hook(lambda module, inputs, out: targets.append(len(out)))
+    bench.exact_outputs(method.model, method.graph, np.arange(240), chunk_rows=50)
+    assert max(targets) <= 50 and sum(targets) >= 2 * 240
