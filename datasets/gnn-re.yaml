@@ -19,3 +19,4 @@ recipes:
   node:
     settings:
       protocol: inductive
+      scaling: standard  # it validated better than unit rows for GraphSAGE, YOSO and SGC

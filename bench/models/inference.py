@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -63,14 +64,28 @@ def evaluate(
     hops: int,
     chunk_rows: int = _CHUNK_ROWS,
 ) -> Tensor:
-    """As `exact_outputs`, for any module that is trained as `model(inputs(), hops blocks)`."""
-    if is_layered(model):
+    """As `exact_outputs`, for any module that is trained as `model(inputs(), hops blocks)`.
+
+    A `forward` that takes or returns more than that is a part of some method's own forward pass,
+    as a history is, and what it estimates is the output of the layers.
+    """
+    if is_layered(model) or not _takes_rows_and_blocks(model):
         with suppress(NotLocal):
             return layerwise_outputs(model, graph, nodes, chunk_rows=chunk_rows)
     with evaluating(model) as device:
         block, _ = _exact_block(graph, np.arange(graph.num_nodes), device)
         rows = model(torch.tensor(inputs(), device=device), [block] * hops)
+    if isinstance(rows, Tensor):
         return rows.cpu()[torch.tensor(graph._ids(nodes))]
+    return layerwise_outputs(model, graph, nodes, chunk_rows=chunk_rows)
+
+
+def _takes_rows_and_blocks(model: nn.Module) -> bool:
+    try:
+        signature(model.forward).bind("rows", "blocks")
+    except TypeError:
+        return False
+    return True
 
 
 def is_layered(model: nn.Module) -> bool:
@@ -203,6 +218,7 @@ def _is_local(layer: Callable[[np.ndarray], Tensor], rows: np.ndarray, out: np.n
 
 def agree(rows: np.ndarray, expected: np.ndarray) -> bool:
     """Equal but for float32's rounding."""
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     return rows.shape == expected.shape and np.allclose(
-        rows, expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max(initial=0), equal_nan=True
+        rows, expected, rtol=1e-3, atol=1e-4 * scale, equal_nan=True
     )

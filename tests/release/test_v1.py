@@ -19,6 +19,7 @@ V1 = HERE / "v1"
 RELEASED = json.loads((V1 / "surface.json").read_bytes())
 TODAY = json.loads(json.dumps(runpy.run_path(HERE / "surface.py")["surface"]()))
 PLUG_INS = ["coin", "columns", "walks", "unrolled", "own-aggregation", "linear"]
+PLUG_INS += ["more-arguments", "more-results"]
 
 
 @pytest.mark.parametrize("name", RELEASED["calls"])

@@ -103,3 +103,36 @@ class Linear(bench.WholeGraphMethod):
 
     def details(self):
         return {"width": self.model.in_features}
+
+
+class _Shifted(bench.GNN):
+    def forward(self, h, blocks, shift):
+        return super().forward(h + shift, blocks)
+
+
+class MoreArguments(Coin):
+    """Its module takes more than rows and blocks, and is evaluated by its layers."""
+
+    name = "more-arguments"
+    module = _Shifted
+
+    def build_model(self):
+        setup = self.setup
+        return self.module(self.graph.features.shape[1], setup.output_width, setup.settings)
+
+    def forward(self, batch):
+        return bench.Output(self.model(batch.features, batch.blocks, 0.0))
+
+
+class _Penalised(bench.GNN):
+    def forward(self, h, blocks):
+        rows = super().forward(h, blocks)
+        return rows, 1e-4 * rows.square().mean()
+
+
+class MoreResults(MoreArguments):
+    name = "more-results"
+    module = _Penalised
+
+    def forward(self, batch):
+        return bench.Output(*self.model(batch.features, batch.blocks))
