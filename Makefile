@@ -37,7 +37,7 @@ speed: $(READY)
 test: $(READY)
 	$(WITH_DATA) OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-# numba's cache does not record the flag, so these builds have a cache of their own.
+# numba's cache does not record the flag, so the methods' kernels get a cache of their own.
 test-bounds: $(READY)
 	$(WITH_DATA) NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache OMP_WAIT_POLICY=passive \
 		$(BIN)/pytest --numprocesses 2 --dist loadfile tests/kernels tests/methods $(ARGS)

@@ -127,7 +127,7 @@ def variance(block: bench.DeviceBlock, messages: Tensor, repeats: Tensor, log_q:
     return (spread + through_q - through_q.detach()) / s
 
 
-@numba.njit(cache=True, parallel=True)
+@numba.njit(cache=True, parallel=not numba.config.BOUNDSCHECK)
 def _attend(
     indptr: Any, indices: Any, scale: Any, to: Any, own: Any, values: Any, rows: Any
 ) -> np.ndarray:

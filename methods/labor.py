@@ -58,7 +58,7 @@ def _shared_number(key: np.uint64, node: int) -> np.uint64:
     return ((bits ^ (bits >> half)) * odd) >> half
 
 
-@numba.njit(cache=True, parallel=True, error_model="numpy")
+@numba.njit(cache=True, parallel=not numba.config.BOUNDSCHECK, error_model="numpy")
 def _keep(
     indptr: np.ndarray,
     indices: np.ndarray,

@@ -77,7 +77,7 @@ class Ladies(bench.SeedMethod):
         return np.concatenate([drawn, candidates[rest]])
 
 
-@numba.njit(cache=True, parallel=True)
+@numba.njit(cache=True, parallel=not numba.config.BOUNDSCHECK)
 def _tabulate(
     indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, column: np.ndarray, loops: bool
 ) -> tuple[np.ndarray, np.ndarray]:

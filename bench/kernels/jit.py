@@ -12,7 +12,10 @@ from numba.extending import intrinsic
 F = TypeVar("F", bound=Callable[..., Any])
 
 prange = numba.prange
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+# With NUMBA_BOUNDSCHECK=1, loops are serial, as a parallel one drops its errors. Such a build is
+# not cached either, or later runs would be timed on it.
+_CHECKED = bool(numba.config.BOUNDSCHECK)
+_OPTIONS = {"cache": not _CHECKED, "nogil": True, "error_model": "numpy"}
 # Reordered sums vectorise. NaN and infinity keep their meaning, so divergence still shows.
 _FAST_SUMS = {"reassoc", "contract"}
 
@@ -22,7 +25,7 @@ def serial(function: F) -> F:
 
 
 def parallel(function: F) -> F:
-    return numba.njit(**_OPTIONS, fastmath=_FAST_SUMS, parallel=True)(function)
+    return numba.njit(**_OPTIONS, fastmath=_FAST_SUMS, parallel=not _CHECKED)(function)
 
 
 def inline(function: F) -> F:

@@ -17,5 +17,5 @@ def test_a_serial_kernel_notices_a_bad_index():
 
 def test_a_parallel_kernel_notices_a_bad_index():
     table, ids = np.ones((4, 3), np.float32), np.array([0, 1, 0, 2])
-    with pytest.raises((IndexError, SystemError)):
+    with pytest.raises(IndexError):
         pair_dots(table[:2], table, ids, ids)

@@ -25,7 +25,7 @@ def command(
             passed = False
             print(
                 "FAIL  the method ended its process. If a numba kernel crashed it, find the bad "
-                "index with NUMBA_BOUNDSCHECK=1 and without cache=True.",
+                "index with NUMBA_BOUNDSCHECK=1 and without cache=True or parallel=True.",
                 file=sys.stderr,
             )
     raise Exit(int(not passed))
