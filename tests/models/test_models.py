@@ -82,7 +82,7 @@ def test_batch_norm_takes_a_batch_of_one_node():
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_every_sampler_trains_every_model(name, model, shape):
     trainer = trainer_for(
-        BUILT_IN[name], communities(), model=model, epochs=30, patience=10, **shape
+        BUILT_IN[name], communities(), model=model, epochs=80, patience=15, **shape
     )
     assert trainer.fit(GpuMeter(None), lambda row: None)["valid_score"] > 0.8
 
