@@ -14,6 +14,7 @@ from bench.contract.epoch import Examples, Seeds, make_loader
 from bench.contract.method import SeedMethod, WholeGraphMethod, overrides
 from bench.contract.support import fit_method
 from bench.contract.validate import Validator
+from bench.data.problem import raw_features
 from bench.errors import BadInput, unknown
 from bench.graph.batch import Batch
 from bench.graph.graph import Graph, read_only
@@ -120,7 +121,7 @@ class Loader:
         spec = model_spec(settings, plugin.kind if plugin else None)._replace(reads_targets=True)
 
         self._graph = user = UserGraph(graph, Path(data_root) if data_root else None, offline)
-        features = user.features(settings.random_features)
+        features = raw_features(user.dataset, settings)
         sampled = Graph(user.dataset.indptr, user.dataset.indices, features, spec.aggregation)
         examples = _Nodes(sampled, settings, spec, user.select(nodes), shuffle)
         settings, own = fit_method(kind, own, examples)

@@ -1,14 +1,14 @@
 """The graph as a method sees it: read-only, with no label and no held-out edge."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from bench.errors import unknown
 from bench.graph.validate import validate_arrays
 
-AGGREGATIONS = ("gcn", "sage", "gin")
+Aggregation = Literal["gcn", "sage", "gin"]
 
 
 class Propagation(NamedTuple):
@@ -76,8 +76,8 @@ class Graph:
     def __init__(
         self, indptr: np.ndarray, indices: np.ndarray, features: np.ndarray, model: str = "gcn"
     ) -> None:
-        if model not in AGGREGATIONS:
-            raise unknown("aggregation", model, AGGREGATIONS)
+        if model not in get_args(Aggregation):
+            raise unknown("aggregation", model, get_args(Aggregation))
         validate_arrays(*map(np.asarray, (indptr, indices, features)))
         self.indptr = read_only(indptr, np.int64)
         self.indices = read_only(indices, np.int32)

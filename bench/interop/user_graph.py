@@ -14,7 +14,6 @@ from bench.data.cache import open_dataset
 from bench.data.dataset import Dataset, NodeSplit
 from bench.data.load import load_dataset
 from bench.data.readers.objects import as_array, as_mapping, node_ids, read_object
-from bench.data.scaling import random_features
 from bench.errors import BadInput, unknown
 from bench.models.aggregate import as_tensor
 
@@ -40,10 +39,6 @@ class UserGraph:
         split = next(iter(self.dataset.node_splits.values()), None)
         self._parts = split._asdict() if split else {}
         self._columns = _columns_of(self.dataset)
-
-    def features(self, random_width: int) -> np.ndarray:
-        given = self.dataset.features
-        return random_features(self.dataset.num_nodes, random_width) if given is None else given
 
     def node_data(self, format: str) -> Mapping[str, Tensor]:
         """The tensors with a row for each node, looked up anew, as a user may add or delete one."""

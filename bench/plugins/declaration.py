@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt, ValidationError
 from bench.config.settings import PER_METHOD, Params, Settings, parse_params
 from bench.contract.method import Method, SeedMethod, SubgraphMethod, WholeGraphMethod
 from bench.errors import BadInput
+from bench.graph.graph import Aggregation
 from bench.models.gnn import BUILT_IN_MODELS
 from bench.models.model import Model
 
@@ -33,7 +34,7 @@ class _Attributes(BaseModel):
 
 
 class _ModelAttributes(BaseModel):
-    aggregation: Literal["gcn", "sage", "gin"]
+    aggregation: Aggregation
     requires: Sequence[str]
 
 

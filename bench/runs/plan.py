@@ -141,6 +141,7 @@ class _MethodPlanner:
         settings = fit_to_dataset(settings, dataset, stored.metric)
         model = self.registry.model(settings.model)
         plugin = model.kind if model else None
+        # Before any graph is scaled or validated for a method that cannot run.
         check_support(method, settings, model_spec(settings, plugin))
 
         splits = dict.fromkeys(
@@ -177,8 +178,10 @@ class _MethodPlanner:
             "sweep": self.sweep,
             "code": join_code(_harness_hash(), *hashes),
         }
-        spec = RunSpec(stored.folder, self.entry.origin, settings, own, columns)
-        return replace(spec, model_origin=model.origin) if model else spec
+        origin = model.origin if model else None
+        return RunSpec(
+            stored.folder, self.entry.origin, settings, own, columns, model_origin=origin
+        )
 
 
 def _fit_to_all(method: type[Method], params: Params, tasks: list[Task]) -> tuple[Settings, Any]:
