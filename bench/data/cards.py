@@ -20,6 +20,7 @@ from bench.errors import BadInput, unknown
 
 # These become names of files and folders.
 PlainName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -53,11 +54,16 @@ class Counts(_Section):
 
 
 class Download(_Section):
-    """One file to fetch. A `.zip` is unpacked."""
+    """One file to fetch. A `.zip` is unpacked.
+
+    A file that differs from `sha256` is refused. `reported_sha256` is others' word and not the
+    publisher's, so a difference only warns.
+    """
 
     url: str = Field(pattern=r"^https?://\S+$")
     file: PlainName
-    sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+    sha256: Sha256 | None = None
+    reported_sha256: Sha256 | None = None
 
 
 class Generator(_Section):
