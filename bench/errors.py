@@ -1,5 +1,6 @@
 """The errors that a user can mend."""
 
+import reprlib
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
@@ -12,16 +13,23 @@ class ContractError(Exception):
     """A fault in a method or a model, in words for its author."""
 
 
+def shorten(value: object, width: int = 40) -> str:
+    """A user's value as a message quotes it: on one line, and cut if it is long."""
+    text = value if isinstance(value, str) else reprlib.repr(value)
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[: width + 1])
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
 def nearest(name: str, choices: Iterable[str]) -> str:
     def likeness(choice: str) -> tuple[float, float]:
-        matcher = SequenceMatcher(None, choice, name.lower())
+        matcher = SequenceMatcher(None, choice, shorten(name).lower())
         return matcher.ratio(), matcher.quick_ratio()  # of two as near, one with swapped letters
 
     return max(choices, key=likeness)
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> BadInput:
-    return BadInput(f"unknown {kind} {name!r}; the nearest is {nearest(name, choices)!r}")
+    return BadInput(f"unknown {kind} '{shorten(name)}'; the nearest is {nearest(name, choices)!r}")
 
 
 def describe(error: BaseException) -> str:

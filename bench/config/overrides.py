@@ -1,13 +1,13 @@
 """Reading `--set`, `--sweep` and `--config` into flat `{"yoso.rank": value}` mappings."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from bench.errors import BadInput
+from bench.config.yaml_text import parse_yaml, read_yaml
+from bench.errors import BadInput, shorten
 
 Overrides = dict[str, Any]
 
@@ -23,39 +23,36 @@ def flatten(values: Mapping[str, Any]) -> Overrides:
     return flat
 
 
-def parse_yaml(source: str | bytes, origin: object) -> Any:
-    """Scalars stay text for the settings to type: YAML itself reads `precompute: on` as True."""
-    try:
-        return yaml.load(source, Loader=yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise BadInput(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
-
-
 def read_config(path: Path) -> Overrides:
     if not path.is_file():
         raise BadInput(f"the configuration file {path} does not exist")
-    values = parse_yaml(path.read_bytes(), path) or {}
+    values = read_yaml(path) or {}
     if not isinstance(values, dict):
         raise BadInput(f"{path} should hold `key: value` lines, such as `epochs: 5`")
     return flatten(values)
 
 
-def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> Overrides:
-    values = {}
-    for assignment in assignments:
-        key, _, value = (part.strip() for part in assignment.partition("="))
-        if not key or not value:
-            raise BadInput(f"{flag} {assignment} should have the form KEY=VALUE")
-        values[key] = value
-    return values
+def parse_assignments(assignments: Iterable[str]) -> Overrides:
+    """Of a key that is given twice the last value counts, so a script's can be overridden."""
+    return dict(_split(assignment, "--set") for assignment in assignments)
 
 
 def parse_sweeps(assignments: Iterable[str]) -> dict[str, list[Any]]:
     """`KEY=a,b,c`; a value that is itself a list goes in brackets: `KEY=[25,10],[10,5]`."""
-    return {
-        key: parse_yaml(f"[{values}]", f"--sweep {key}")
-        for key, values in parse_assignments(assignments, "--sweep").items()
-    }
+    sweep = {}
+    for key, values in (_split(assignment, "--sweep") for assignment in assignments):
+        origin = f"--sweep {shorten(key)}"
+        if key in sweep:
+            print(f"note: {origin} is given again, and only its last list counts", file=sys.stderr)
+        sweep[key] = parse_yaml(f"[{values}]", origin)
+    return sweep
+
+
+def _split(assignment: str, flag: str) -> tuple[str, str]:
+    key, _, value = (part.strip() for part in assignment.partition("="))
+    if not key or not value:
+        raise BadInput(f"{flag} {shorten(assignment)} should have the form KEY=VALUE")
+    return key, value
 
 
 def sweep_points(sweep: Mapping[str, Sequence[Any]]) -> list[Overrides]:

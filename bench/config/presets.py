@@ -2,15 +2,15 @@
 
 from importlib.resources import files
 
-from bench.config.overrides import flatten, parse_yaml
+from bench.config.overrides import flatten
 from bench.config.resolve import SettingsLayer
+from bench.config.yaml_text import read_yaml
 from bench.errors import unknown
 
 
 def preset_layer(name: str, dataset: str, task: str) -> tuple[SettingsLayer, str]:
     """The preset's column for this dataset, and a notice that says which one was taken."""
-    path = files("bench.config") / "presets.yaml"
-    presets = parse_yaml(path.read_bytes(), path)
+    presets = read_yaml(files("bench.config") / "presets.yaml")
     if name not in presets:
         raise unknown("preset", name, presets)
     preset = presets[name][task]

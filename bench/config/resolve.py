@@ -25,7 +25,7 @@ def check_keys(values: Overrides, params: Mapping[str, type[Params]]) -> None:
     own = [f"{name}.{key}" for name in params for key in (*params[name].model_fields, *PER_METHOD)]
     valid = [*Settings.model_fields, *own]
     for key in values:
-        if key in valid:
+        if key in valid or (key in params and values[key] is None):
             continue
         method, _, field = key.rpartition(".")
         if method in params and field in Settings.model_fields:
@@ -36,8 +36,21 @@ def check_keys(values: Overrides, params: Mapping[str, type[Params]]) -> None:
         resolve_method(name, kind, [SettingsLayer("user", values)])
 
 
+def without_empty_sections(values: Overrides) -> Overrides:
+    """`yoso:` with nothing under it sets nothing, while `batch_size:` sets None."""
+    return {
+        key: value
+        for key, value in values.items()
+        if value is not None or "." in key or key in Settings.model_fields
+    }
+
+
+def _general(layer: SettingsLayer) -> Overrides:
+    return {key: v for key, v in without_empty_sections(layer.values).items() if "." not in key}
+
+
 def shared_settings(layers: Sequence[SettingsLayer]) -> Settings:
-    values = {key: v for layer in layers for key, v in layer.values.items() if "." not in key}
+    values = {key: value for layer in layers for key, value in _general(layer).items()}
     return parse_params(Settings, values)
 
 
@@ -49,7 +62,7 @@ def resolve_method(
     shared: Overrides = {}
     own: Overrides = {}
     for layer in layers:
-        general = {key: value for key, value in layer.values.items() if "." not in key}
+        general = _general(layer)
         special = {
             k.removeprefix(prefix): v for k, v in layer.values.items() if k.startswith(prefix)
         }

@@ -7,10 +7,11 @@ from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from bench.errors import BadInput, nearest, unknown
+from bench.errors import BadInput, nearest, shorten, unknown
 
 NODE_METRICS = ("accuracy", "micro-f1", "macro-f1", "roc-auc", "average-precision")
 METRIC_PATTERN = rf"^({'|'.join(NODE_METRICS)}|hits@[1-9]\d*|mrr)$"
+_SWITCH = {"true": "on", "yes": "on", "on": "on", "false": "off", "no": "off", "off": "off"}
 
 
 class Params(BaseModel):
@@ -26,7 +27,7 @@ class Params(BaseModel):
             return value
         annotation = cls.model_fields[info.field_name].annotation
         options = (annotation, *get_args(annotation))
-        if type(None) in options and value.lower() in ("none", "null"):
+        if type(None) in options and value.lower() in ("none", "null", "~"):
             return None
         if any(get_origin(option) is tuple for option in options):
             return value.strip("[]()").split(",")
@@ -74,6 +75,12 @@ class Settings(Params):
     def _name_numbered_split(cls, value: Any) -> Any:
         return str(value) if isinstance(value, Integral) else value
 
+    @field_validator("precompute", mode="before")
+    @classmethod
+    def _read_switch(cls, value: Any) -> Any:
+        """To YAML, `false`, `no` and `off` are one value."""
+        return _SWITCH.get(str(value).lower(), value) if isinstance(value, str | bool) else value
+
     @field_validator("metric")
     @classmethod
     def _check_metric(cls, value: str | None) -> str | None:
@@ -99,7 +106,9 @@ def parse_params(kind: type[Params], values: Mapping[str, Any], prefix: str = ""
     if fault["type"] == "extra_forbidden":
         raise unknown("setting", prefix + field, (prefix + name for name in kind.model_fields))
     reason = fault["msg"].replace("Input should", "it should").removeprefix("Value error, ")
+    if field in values and values[field] is None:
+        raise BadInput(f"{prefix}{field} has no value; give one, or leave it out for the default")
     if fault["type"] == "literal_error":
         choices = map(str, get_args(kind.model_fields[field].annotation))
-        reason += f"; the nearest is {nearest(str(fault['input']), choices)!r}"
-    raise BadInput(f"{prefix}{field}={values.get(field, '')} is not valid: {reason}")
+        reason += f"; the nearest is {nearest(shorten(fault['input']), choices)!r}"
+    raise BadInput(f"{prefix}{field}={shorten(values.get(field, ''))} is not valid: {reason}")

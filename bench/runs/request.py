@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.overrides import Overrides, flatten, read_config
-from bench.config.resolve import PROBLEM_KEYS, SettingsLayer
+from bench.config.resolve import PROBLEM_KEYS, SettingsLayer, without_empty_sections
 from bench.config.settings import parse_params
 from bench.data.load import StoredDataset, load_dataset
 from bench.errors import BadInput
@@ -40,6 +40,9 @@ class UserSettings:
     @classmethod
     def read(cls, settings: Mapping[str, Any], config: str | Path | None) -> "UserSettings":
         from_file, given = read_config(Path(config)) if config else {}, flatten(settings)
+        for values in (from_file, given):
+            if values.get("slurm") is None:  # an empty section
+                values.pop("slurm", None)
         slurm = {
             key.removeprefix(_SLURM): values.pop(key)
             for values in (from_file, given)
@@ -65,6 +68,7 @@ class UserSettings:
         layers = [SettingsLayer("user", self.from_file), SettingsLayer("user", self.given)]
         registry = discover(plugins)
         check_request(registry, methods, layers, sweep or {})
+        layers = [SettingsLayer("user", without_empty_sections(layer.values)) for layer in layers]
         stored = load_dataset(dataset, Path(data_root) if data_root else None, offline)
         notices = []
         if self.tuned_on == stored.fingerprint and self._same_problem():

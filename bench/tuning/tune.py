@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from bench.config.overrides import parse_yaml
+from bench.config.yaml_text import TextLoader, parse_yaml
 from bench.runs.files import as_cells, write_atomically, write_csv
 from bench.runs.plan import plan_runs
 from bench.runs.progress import say
@@ -103,4 +103,4 @@ def _line(key: str, value: Any) -> str:
 
 
 class _Untyped(yaml.SafeDumper):
-    yaml_implicit_resolvers: dict = {}  # noqa: RUF012
+    yaml_implicit_resolvers = TextLoader.yaml_implicit_resolvers
