@@ -14,8 +14,8 @@ from pydantic import (
     model_validator,
 )
 
-from bench.config.overrides import parse_yaml
 from bench.config.settings import METRIC_PATTERN
+from bench.config.yaml_text import read_yaml, without_nulls
 from bench.errors import BadInput, unknown
 
 # These become names of files and folders.
@@ -26,6 +26,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+    _empty = model_validator(mode="before")(without_nulls)
 
 
 class Recipe(_Section):
@@ -134,7 +135,7 @@ def read_card(path: Traversable) -> Card:
 
 def _parse_card(path: Traversable) -> Card:
     try:
-        return Card.model_validate(parse_yaml(path.read_bytes(), path))
+        return Card.model_validate(read_yaml(path))
     except ValidationError as error:
         fault = error.errors()[0]
     place = ".".join(map(str, fault["loc"])) or "the card"

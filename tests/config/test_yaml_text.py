@@ -127,3 +127,10 @@ def test_the_last_of_a_repeated_option_counts(capsys):
 
 def test_tune_writes_a_null_that_is_read_back():
     assert _line("yoso", {"rank": None, "lr": 0.1}) == "yoso: {lr: 0.1, rank: null}"
+
+
+def test_a_card_may_have_empty_sections(tmp_path):
+    text = "name: a\ndescription: b\nformat: tables\nmetric: ~\ncounts:\nrecipes:\n  node:\n"
+    (tmp_path / "c.yaml").write_text(text)
+    card = read_card(tmp_path / "c.yaml")
+    assert (card.metric, card.counts.nodes, card.recipes["node"].settings) == (None, None, {})
