@@ -6,6 +6,8 @@ metric: micro-f1
 downloads:
   - file: reddit.zip
     url: https://data.dgl.ai/dataset/reddit.zip
+    # Several projects pin this, at 1,397,962,821 bytes. DGL publishes none.
+    reported_sha256: 9a16353c28f8ddd07148fc5ac9b57b818d7911ea0fbe9052d66d49fc32b372bf
 counts:
   nodes: 232965
   listed_edges: 114615892

@@ -39,6 +39,8 @@ def parse_yaml(source: str | bytes, origin: object) -> Any:
             for text, mark in faults
             if text
         )
+        if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+            reason += "; it holds no-break spaces, which YAML does not take for spaces"
     except ReaderError as error:
         reason = f"{error.reason} at position {error.position}; save it as plain UTF-8 text"
     except (ValueError, OverflowError) as error:  # from an escape such as "\UFFFFFFFF"

@@ -1,12 +1,18 @@
 """Unpacking a zip archive that may be cut, corrupt or hostile."""
 
+import errno
 import shutil
 import stat
 import zlib
+from lzma import LZMAError
 from pathlib import Path, PureWindowsPath
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
-from bench.errors import BadInput, describe
+from bench.errors import BadInput, describe, shorten
+
+
+class CorruptFile(BadInput):
+    """Only another copy of the file can help."""
 
 
 def _escapes(member: ZipInfo) -> bool:
@@ -19,12 +25,17 @@ def unpack(archive: Path, folder: Path, origin: object) -> None:
     try:
         with ZipFile(archive) as members:
             for member in filter(_escapes, members.infolist()):
-                raise BadInput(
-                    f"{origin} is refused: {member.filename!r} points outside its folder"
-                )
+                name = shorten(member.filename)
+                raise CorruptFile(f"{origin} is refused: '{name}' points outside its folder")
             size = sum(member.file_size for member in members.infolist())
             if size > shutil.disk_usage(folder).free:
                 raise BadInput(f"{origin} unpacks to {size / 1e9:,.1f} GB, more than the disk has")
             members.extractall(folder)
-    except (BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
-        raise BadInput(f"{origin} is cut or corrupt ({describe(error)})") from None
+    except BadInput:
+        raise
+    except OSError as error:
+        if error.errno not in (None, errno.EINVAL):  # a bad stream, or an offset before the start
+            raise BadInput(f"{origin} cannot be unpacked ({describe(error)})") from None
+        raise CorruptFile(f"{origin} is cut or corrupt ({describe(error)})") from None
+    except (BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError, ValueError) as error:
+        raise CorruptFile(f"{origin} is cut or corrupt ({describe(error)})") from None

@@ -1,53 +1,240 @@
-"""Fetching one file, with a progress bar."""
+"""Fetching one file over HTTP, going on from whatever an earlier attempt left."""
 
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-import pooch
+import requests
+from pydantic import BaseModel, ValidationError
+from requests.adapters import HTTPAdapter
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TransferSpeedColumn
+from urllib3 import Retry
+from urllib3.exceptions import HTTPError, MaxRetryError, ProtocolError
 
-from bench.data.cards import Download
-from bench.errors import BadInput, describe
+from bench.data.web_pages import explain, is_page, may_be_page
+from bench.errors import BadInput, describe, shorten
 
+
+class _Retry(Retry):
+    def sleep(self, response: Any = None) -> None:
+        last = self.history[-1]
+        cause = f"HTTP {last.status}" if last.status else type(last.error).__name__
+        print(f"the download met {cause}; trying again", file=sys.stderr)
+        super().sleep(response)
+
+
+_RETRY = _Retry(
+    total=5,
+    connect=3,  # a machine without a network should hear so soon
+    backoff_factor=1,
+    status_forcelist={408, 429, *range(500, 600)},
+    raise_on_status=False,
+    retry_after_max=120,
+)
+_TIMEOUT_S = 30
 _CHUNK_BYTES = 1 << 20
-_TIMEOUT_S = 60
+_PAGE_BYTES = 1 << 16
+_OVERLAP_BYTES = 1 << 10
 
 
-class _Bar:
-    """What pooch asks of a progress bar. A log gets a line for each tenth of a large file."""
+class _Stamp(BaseModel):
+    """Which file the bytes on disk are from."""
 
-    def __init__(self, progress: Progress, name: str) -> None:
-        self.total = 0
-        self._progress, self._name, self._done = progress, name, 0
-        self._task = progress.add_task(name, total=None)
+    url: str
+    version: str | None
+    size: int | None
+    encoded: bool  # compressed on its way, so the server's offsets are not ours
 
-    def update(self, size: int) -> None:
-        before, self._done = self._done, self._done + size
-        self._progress.update(self._task, completed=self._done, total=self.total or None)
-        if self._progress.console.is_terminal or not 10 * _CHUNK_BYTES < self.total > before:
-            return
-        tenths = min(10, 10 * self._done // self.total)
-        if tenths > 10 * before // self.total:
-            self._progress.console.print(f"{self._name}: {tenths}0% of {self.total / 1e6:,.0f} MB")
+    @classmethod
+    def of(cls, url: str, response: requests.Response) -> "_Stamp":
+        headers = response.headers
+        tag = headers.get("ETag", "")
+        version = tag if tag and not tag.startswith("W/") else headers.get("Last-Modified")
+        length = headers.get("Content-Range" if response.status_code == 206 else "Content-Length")
+        total = re.search(r"(?:^|/)(\d{1,18})$", length or "")
+        encoded = headers.get("Content-Encoding", "identity") != "identity"
+        size = int(total[1]) if total and not encoded else None
+        return cls(url=url, version=version, size=size, encoded=encoded)
 
-    def reset(self) -> None:
-        """pooch resets and refills the bar at the end, when there is nothing more to show."""
+    def agrees(self, other: "_Stamp") -> bool:
+        same_size = self.size is None or other.size is None or self.size == other.size
+        return same_size and (self.version, self.encoded) == (other.version, other.encoded)
 
-    close = reset
 
+class Transfer:
+    """The bytes gather in `PATH.part`, which becomes `path` when it is whole."""
 
-def download(source: Download, target: Path) -> None:
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    console.print(f"downloading {source.url}")
-    columns = TextColumn("{task.description}"), BarColumn(), DownloadColumn(), TransferSpeedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as progress:
-        bar = _Bar(progress, source.file)
-        fetch = pooch.HTTPDownloader(bar, chunk_size=_CHUNK_BYTES, timeout=_TIMEOUT_S)
+    def __init__(self, url: str, path: Path) -> None:
+        self.url, self.path = url, path
+        self._part = path.with_name(f"{path.name}.part")
+        self._stamp_file = path.with_name(f".{path.name}.json")
+
+    def is_whole(self) -> bool:
+        return self.path.is_file() and self._stamp() is not None
+
+    def set_aside(self) -> Path:
+        """Keep the file under another name, so that it is fetched anew."""
+        return self.path.replace(self.path.with_name(f"{self.path.name}.rejected"))
+
+    def is_outdated(self) -> bool:
+        """Whether the server now has another file than the one that it sent."""
+        with suppress(OSError, HTTPError), _session() as session, self._get(session) as response:
+            if response.ok and not is_page(_first_bytes(response)):
+                stamp = self._stamp()
+                return not (stamp and stamp.agrees(_Stamp.of(self.url, response)))
+        return False
+
+    def fetch(self) -> None:
+        if self.path.exists():  # from another address
+            self.set_aside()
+        held = self._held()
+        start = f", going on after {held:,} bytes" if held else ""
+        print(f"downloading {self.url}{start}", file=sys.stderr)
         try:
-            fetch(source.url, str(target), None)
-        except OSError as error:  # which requests' errors are
-            raise BadInput(f"the download of {source.file} failed ({describe(error)})") from None
-    if source.sha256 and source.sha256 != pooch.file_hash(str(target)):
-        raise BadInput(f"the download of {source.file} is corrupt: its SHA-256 is not the card's")
+            with _session() as session, _progress_bar(self.path.name) as show:
+                self._fetch_with_retries(session, show)
+        except (OSError, HTTPError) as error:  # requests' errors are OSErrors
+            cause = error.args[0] if isinstance(error, requests.ConnectionError) else error
+            if isinstance(cause, MaxRetryError):
+                cause = cause.reason or cause
+            raise self._failure(describe(cause)) from None
+        self._part.replace(self.path)
+
+    def _fetch_with_retries(self, session: requests.Session, show: "_Show") -> None:
+        """The session retries a request by itself, but not a body that breaks off."""
+        retry, most = _RETRY, self._held()
+        while True:
+            try:
+                return self._attempt(session, show)
+            except HTTPError as error:
+                if self._held() > most:  # only failures without progress add up
+                    retry, most = _RETRY, self._held()
+                retry = retry.increment("GET", self.url, error=error)
+                retry.sleep()
+
+    def _attempt(self, session: requests.Session, show: "_Show") -> None:
+        stamp, held = self._stamp(), self._held()
+        if not (stamp and held and (held == stamp.size or self._resume(session, stamp, show))):
+            with self._get(session) as response:
+                self._begin(response, show)
+
+    def _resume(self, session: requests.Session, stamp: _Stamp, show: "_Show") -> bool:
+        """False if what is held turns out to be of no use."""
+        held = self._held()
+        # Where the server names no version, bytes that are sent twice show a change.
+        start = held if stamp.version else held - min(held // 2, _OVERLAP_BYTES)
+        headers = {"Range": f"bytes={start}-"}
+        if stamp.version:
+            headers["If-Range"] = stamp.version
+        with self._get(session, headers) as response:
+            if response.status_code == 416:
+                return False
+            if response.status_code != 206:
+                self._begin(response, show)
+                return True
+            now = _Stamp.of(self.url, response)
+            in_place = response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
+            if not (in_place and stamp.agrees(now)):
+                return False
+            with self._part.open("rb") as stream:
+                stream.seek(start)
+                if stream.read() != response.raw.read(held - start, decode_content=True):
+                    return False
+            self._append(response, now.size or stamp.size, show)
+        return True
+
+    def _begin(self, response: requests.Response, show: "_Show") -> None:
+        """What is held is overwritten only once the answer is known to be the file."""
+        start = _first_bytes(response)
+        if not response.ok:
+            status = f"HTTP {response.status_code} {shorten(response.reason)}"
+            raise self._failure(f"{status}: {explain(start)}" if is_page(start) else status)
+        if is_page(start):
+            raise self._failure(f"a web page came in its place: {explain(start)}")
+        stamp = _Stamp.of(self.url, response)
+        self._stamp_file.unlink(missing_ok=True)  # a kill must not leave it beside other bytes
+        self._part.write_bytes(start)
+        self._stamp_file.write_text(stamp.model_dump_json(), "utf-8")
+        self._append(response, stamp.size, show)
+
+    def _append(self, response: requests.Response, size: int | None, show: "_Show") -> None:
+        with self._part.open("ab") as stream:
+            if size and size - stream.tell() > shutil.disk_usage(self._part).free:
+                raise self._failure(f"it has {size / 1e9:,.1f} GB, more than the disk has free")
+            for piece in _pieces(response):
+                stream.write(piece)
+                stream.flush()
+                show(stream.tell(), size)
+            if size is not None and stream.tell() != size:
+                raise ProtocolError(f"{stream.tell():,} bytes came of {size:,}")
+
+    def _get(
+        self, session: requests.Session, headers: dict[str, str] | None = None
+    ) -> requests.Response:
+        return session.get(self.url, headers=headers, stream=True, timeout=_TIMEOUT_S)
+
+    def _stamp(self) -> _Stamp | None:
+        with suppress(OSError, ValidationError):
+            stamp = _Stamp.model_validate_json(self._stamp_file.read_bytes())
+            return stamp if stamp.url == self.url else None
+        return None
+
+    def _held(self) -> int:
+        """The bytes that a further request can go on from."""
+        stamp = self._stamp()
+        usable = stamp and not stamp.encoded and self._part.is_file()
+        return self._part.stat().st_size if usable else 0
+
+    def _failure(self, cause: str) -> BadInput:
+        return BadInput(f"the download of {self.path.name} failed ({cause})")
+
+
+def _session() -> requests.Session:
+    session = requests.Session()
+    session.headers["Accept-Encoding"] = "identity"
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
+    return session
+
+
+def _pieces(response: requests.Response) -> Iterator[bytes]:
+    """As they arrive: `iter_content` would drop an unfinished chunk when the connection breaks."""
+    return iter(lambda: response.raw.read1(_CHUNK_BYTES, decode_content=True), b"")
+
+
+def _first_bytes(response: requests.Response) -> bytes:
+    """Enough to tell a web page from a file."""
+    start = b""
+    for piece in _pieces(response):
+        start += piece
+        if len(start) > _PAGE_BYTES or not may_be_page(start):
+            break
+    return start
+
+
+_Show = Callable[[int, int | None], None]
+
+
+@contextmanager
+def _progress_bar(name: str) -> Iterator[_Show]:
+    """A log gets a line for each tenth of a large file instead."""
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    columns = TextColumn("{task.description}"), BarColumn(), DownloadColumn(), TransferSpeedColumn()
+    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task, logged = progress.add_task(name, total=None), 0
+
+    def show(done: int, size: int | None) -> None:
+        nonlocal logged
+        progress.update(task, completed=done, total=size)
+        if size and size > 10 * _CHUNK_BYTES and not console.is_terminal:
+            before, logged = logged, 10 * done // size
+            if logged > before:
+                console.print(f"{name}: {logged}0% of {size / 1e6:,.0f} MB")
+
+    with progress:
+        yield show

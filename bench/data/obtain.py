@@ -1,18 +1,24 @@
 """Finding a card's files under the data root, and fetching them if they are not there."""
 
 import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from bench.data.archives import unpack
 from bench.data.cache import cache_root
-from bench.data.cards import Card
+from bench.data.cards import Card, Download
 from bench.data.formats import Files, find_files
 from bench.data.memory import TooLarge, require_memory
 from bench.errors import BadInput
+
+if TYPE_CHECKING:
+    from bench.data.staging import Staging
+
+
+class _Unusable(BadInput):
+    """Every file came, but they cannot be read or are not the card's dataset."""
 
 
 def home_of(name: str, data_root: Path | None) -> Path:
@@ -30,13 +36,17 @@ def obtain(
     spare = cache_root() / "downloads" / home.name  # for a data root that is read-only
     if files := _whole(card, home) or _whole(card, spare):
         return files
-    absent = [source for source in card.downloads if not (home / source.file).is_file()]
     if not card.downloads:
         raise BadInput(f"{_lack(card, home)}, and its card has no address; put the files in {home}")
+    from bench.data.staging import Staging  # late, as requests takes a while to import
+
+    target = home if _can_write(home.parent) and _can_write(home) else spare
+    staging = Staging(card, home, target)
+    absent = staging.absent()
     if offline and absent:
         raise BadInput(
             f"{_lack(card, home)}, and --offline forbids a download; run `yoso-bench fetch "
-            f"{card.name}` where there is a network, or {_by_hand(card, home)}"
+            f"{card.name}` where there is a network, or {_by_hand(card, home, absent)}"
         )
 
     counts = card.counts
@@ -44,14 +54,23 @@ def obtain(
         edges = counts.listed_edges or counts.edges or 0
         require_memory(card.name, counts.nodes or 0, edges, counts.features or 0)
 
-    target = home if _can_write(home.parent) and _can_write(home) else spare
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(f".{target.name}.lock")):
-        if not _whole(card, target):  # another job may have fetched it meanwhile
-            _install(card, home, target, verify)
+        try:
+            if not _whole(card, target):  # another job may have fetched it meanwhile
+                _install(card, staging, target, offline, verify)
+        except TooLarge:
+            raise
+        except BadInput as error:
+            advice = _advice(card, home, staging, error)
+            raise BadInput(f"{card.name}: {error}; {advice}") from None
+        finally:
+            staging.clear_unpacked()
+            if _whole(card, target) or not staging.holds_files():
+                staging.remove()
     if files := _whole(card, target):
         return files
-    raise BadInput(f"{_lack(card, target)}; move that folder away, and it is fetched anew")
+    raise BadInput(f"{_lack(card, target)}; move that folder away, and try again")
 
 
 def _find(card: Card, folder: Path) -> Files | None:
@@ -70,8 +89,7 @@ def _lack(card: Card, folder: Path) -> str:
     return f"{card.name} in {files.folder} lacks {', '.join(files.missing)}"
 
 
-def _by_hand(card: Card, home: Path) -> str:
-    absent = [source for source in card.downloads if not (home / source.file).is_file()]
+def _by_hand(card: Card, home: Path, absent: list[Download]) -> str:
     steps = [
         source.url if source.url.endswith(f"/{source.file}") else f"{source.url} as {source.file}"
         for source in absent or card.downloads
@@ -84,46 +102,36 @@ def _can_write(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
-def _install(card: Card, home: Path, target: Path, verify: Callable[[Files], object]) -> None:
-    staging = target.with_name(f".{target.name}.partial")
-    shutil.rmtree(staging, ignore_errors=True)  # a killed job's
+def _install(
+    card: Card, staging: "Staging", target: Path, offline: bool, verify: Callable[[Files], object]
+) -> None:
+    staging.gather()
+    files = _find(card, staging.unpacked)
     try:
-        files = _gather(card, home, staging)
+        if files is None or files.missing:
+            wanted = ", ".join(files.missing) if files else f"the files of the {card.format} format"
+            raise BadInput(f"the download lacks {wanted}")
         verify(files)
     except TooLarge:
+        assert files is not None
         _move_in(files.folder, target)  # a login node may fetch what only a compute node can hold
         raise
     except BadInput as error:
-        reason = str(error).replace(str(staging / "files"), "the download")
-        raise BadInput(f"{card.name}: {reason}; try again, or {_by_hand(card, home)}") from None
+        if offline or not staging.set_aside_suspects(str(error)):
+            reason = str(error).replace(str(staging.unpacked), "the download")
+            raise _Unusable(reason) from None
+        _install(card, staging, target, offline, verify)
     else:
         _move_in(files.folder, target)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
 
 
-def _gather(card: Card, home: Path, staging: Path) -> Files:
-    """Fill the staging folder from the files that the user put in `home`, and from the network."""
-    from bench.data.download import download
-
-    folder = staging / "files"
-    folder.mkdir(parents=True)
-    for source in card.downloads:
-        path = origin = home / source.file
-        if not path.is_file():
-            path, origin = staging / source.file, Path(source.file)
-            download(source, path)
-        if path.suffix == ".zip":
-            unpack(path, folder, origin)
-        elif path.parent == staging:
-            path.rename(folder / source.file)
-        else:
-            shutil.copyfile(path, folder / source.file)
-    files = _find(card, folder)
-    if files is None or files.missing:
-        wanted = ", ".join(files.missing) if files else f"the files of the {card.format} format"
-        raise BadInput(f"the download lacks {wanted}")
-    return files
+def _advice(card: Card, home: Path, staging: "Staging", error: BadInput) -> str:
+    kept = f"what was fetched is kept in {staging.folder}; " if staging.holds_files() else ""
+    if not isinstance(error, _Unusable):
+        again = "run the command again to go on from there" if kept else "try again"
+        return f"{kept}{again}, or {_by_hand(card, home, staging.absent())}"
+    again = "delete that folder to fetch it all anew, or " if kept else ""
+    return f"{kept}correct the card if it is at fault, or {again}{_by_hand(card, home, [])}"
 
 
 def _move_in(source: Path, target: Path) -> None:

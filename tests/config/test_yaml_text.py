@@ -30,6 +30,7 @@ def resolve(tmp_path):
         ("a: {<<: 3}", "takes a section"),
         ("[a]: 1", "a key should be a name"),
         ("a:\n\tb: 1", r"not valid YAML.*\(line 2\)"),
+        ("a:\xa01\nb: 2", "no-break spaces"),
         (r'a: "\UFFFFFFFF"', "not valid YAML"),
         ("a: caf\xe9".encode("latin-1"), "UTF-8"),
     ],

@@ -2,11 +2,12 @@ import hashlib
 import io
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from bench.cli.commands import fetch
-from bench.data import memory, obtain
+from bench.data import download, memory, obtain
 from bench.data.load import load_dataset
 from bench.errors import BadInput
 from support.data import (
@@ -24,6 +25,7 @@ from support.data import (
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("YOSO_BENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(download, "_RETRY", download._RETRY.new(backoff_factor=0))
     with file_server() as server:
         server.files["small.zip"] = zipped(write_ogb(tmp_path / "upstream" / "inner").parent)
         yield server
@@ -73,10 +75,10 @@ def test_offline_names_the_address_and_the_folder_and_both_work(server, root, ma
         (lambda server, body: server.files.clear(), "404"),
         (lambda server, body: setattr(server, "promise_extra", 9), "small.zip failed"),
         (lambda server, body: server.files.update({"small.zip": body[:-40]}), "cut or corrupt"),
-        (lambda server, body: server.files.update({"small.zip": b"<html>"}), "cut or corrupt"),
+        (lambda server, body: server.files.update({"small.zip": b"<html>"}), "a web page"),
     ],
 )
-def test_a_failed_download_leaves_nothing_and_can_be_repeated(
+def test_a_failed_download_is_not_installed_and_can_be_repeated(
     server, root, make_card, spoil, cause
 ):
     body = server.files["small.zip"]
@@ -84,18 +86,62 @@ def test_a_failed_download_leaves_nothing_and_can_be_repeated(
     with pytest.raises(BadInput, match=cause) as refusal:
         load(make_card(), root, offline=False)
     assert f"{server.url}/small.zip in the folder {root / 'small'}" in str(refusal.value)
-    assert kept(root) == []
+    assert not (root / "small").exists()
     server.files["small.zip"], server.promise_extra = body, 0
+    assert_is_the_graph(load(make_card(), root, offline=False))
+    assert kept(root) == ["small"]
+
+
+def test_a_file_with_the_wrong_hash_is_set_aside_and_fetched_anew(server, root, make_card):
+    body = server.files["small.zip"]
+    card = make_card(sha256=hashlib.sha256(body).hexdigest())
+    server.files["small.zip"] = body + b"x"
+    for _ in range(2):
+        with pytest.raises(BadInput, match=r"SHA-256.*small\.zip\.rejected"):
+            load(card, root, offline=False)
+    assert (root / ".small.partial" / "small.zip.rejected").read_bytes() == body + b"x"
+    server.files["small.zip"] = body
+    assert_is_the_graph(load(card, root, offline=False))
+
+
+@pytest.mark.parametrize("differs", [False, True])
+def test_a_reported_hash_only_warns(server, root, make_card, capsys, differs):
+    reported = hashlib.sha256(server.files["small.zip"] + b"x" * differs).hexdigest()
+    assert_is_the_graph(load(make_card(reported_sha256=reported), root, offline=False))
+    assert ("others report" in capsys.readouterr().err) == differs
+
+
+def test_a_download_that_fails_its_counts_is_kept_for_a_corrected_card(server, root, make_card):
+    archive, stamps = root / ".small.partial" / "small.zip", set()
+    for _ in range(2):
+        with pytest.raises(BadInput, match=r"nodes 7 instead of 8.*correct the card") as refusal:
+            load(make_card(nodes=8), root, offline=False)
+        stamps.add(archive.stat().st_mtime_ns)
+    assert f"kept in {archive.parent}" in str(refusal.value)
+    assert (len(stamps), kept(root)) == (1, [".small.partial"])
+    assert_is_the_graph(load(make_card(), root, offline=True))
+
+
+def test_a_kept_download_gives_way_when_the_server_has_another(server, root, make_card, tmp_path):
+    body = server.files["small.zip"]
+    server.files["small.zip"] = zipped(write_graphsaint(tmp_path / "other"))
+    with pytest.raises(BadInput, match="the download lacks"):
+        load(make_card(), root, offline=False)
+    server.files["small.zip"] = body
     assert_is_the_graph(load(make_card(), root, offline=False))
 
 
-@pytest.mark.parametrize(
-    ("fields", "cause"), [({"sha256": "0" * 64}, "SHA-256"), ({"nodes": 8}, "nodes 7 instead of 8")]
-)
-def test_a_download_that_is_not_the_cards_is_not_kept(root, make_card, fields, cause):
-    with pytest.raises(BadInput, match=cause):
-        load(make_card(**fields), root, offline=False)
-    assert kept(root) == []
+def test_an_archive_that_the_disk_cannot_hold_is_refused_and_kept(
+    server, root, make_card, monkeypatch
+):
+    archive = io.BytesIO(server.files["small.zip"])
+    with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as members:
+        members.writestr("zeros", bytes(10**6))
+    server.files["small.zip"] = archive.getvalue()
+    with monkeypatch.context() as patch, pytest.raises(BadInput, match="more than the disk has"):
+        patch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10**5))
+        load(make_card(), root, offline=False)
+    assert_is_the_graph(load(make_card(), root, offline=True))
 
 
 @pytest.mark.parametrize("member", ["../../escaped", "..\\escaped", "{tmp}/escaped"])
@@ -117,15 +163,40 @@ def test_a_corrupt_archive_of_the_users_is_named_and_kept(root, make_card):
     assert kept(root / "small") == ["small.zip"]
 
 
-def test_loose_files_and_a_web_page_in_place_of_one(server, root, tmp_path):
-    files = {path.name: path.read_bytes() for path in write_graphsaint(tmp_path / "up").iterdir()}
-    sources = [{"file": name, "url": f"{server.url}/{name}"} for name in files]
-    card = write_card(tmp_path / "small.yaml", format="graphsaint", downloads=sources)
-    server.files = files | {"feats.npy": b"<html>Quota exceeded</html>"}
-    with pytest.raises(BadInput, match=r"cannot read .*feats\.npy"):
-        load(card, root, offline=False)
-    server.files = files
-    assert_is_the_graph(load(card, root, offline=False))
+@pytest.fixture
+def loose_card(server, tmp_path):
+    paths = sorted(write_graphsaint(tmp_path / "up").iterdir())
+    server.files = {path.name: path.read_bytes() for path in paths}
+    sources = [{"file": name, "url": f"{server.url}/{name}"} for name in server.files]
+    return write_card(tmp_path / "small.yaml", format="graphsaint", downloads=sources)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda body: b"<html>Quota exceeded</html>", r"feats\.npy failed.*quota"),
+        (lambda body: bytes(len(body)), r"feats\.npy"),
+    ],
+)
+def test_of_several_files_only_the_bad_one_is_fetched_again(server, root, loose_card, spoil, cause):
+    files = server.files
+    server.files = files | {"feats.npy": spoil(files["feats.npy"])}
+    with pytest.raises(BadInput, match=cause):
+        load(loose_card, root, offline=False)
+    # The same size, so it would be read if it were fetched again.
+    server.files = files | {"adj_full.npz": bytes(len(files["adj_full.npz"]))}
+    assert_is_the_graph(load(loose_card, root, offline=False))
+
+
+def test_a_file_saved_by_hand_joins_those_that_were_fetched(server, root, loose_card):
+    body, server.files["role.json"] = server.files["role.json"], b"<html>Quota exceeded</html>"
+    with pytest.raises(BadInput) as refusal:
+        load(loose_card, root, offline=False)
+    assert f"save {server.url}/role.json in the folder {root / 'small'}" in str(refusal.value)
+    assert list(root.rglob("role.json*")) == []
+    (root / "small").mkdir()
+    (root / "small" / "role.json").write_bytes(body)
+    assert_is_the_graph(load(loose_card, root, offline=True))
 
 
 def test_files_put_in_place_by_hand_are_not_used_until_all_are_there(server, root, tmp_path):

@@ -1,0 +1,87 @@
+"""The folder in which a card's downloads wait until all are there and have been read."""
+
+import hashlib
+import shutil
+import sys
+from pathlib import Path
+
+from bench.data.archives import CorruptFile, unpack
+from bench.data.cards import Card, Download
+from bench.data.download import Transfer
+
+
+class Staging:
+    """It outlives a failed command. A file that the user put in `home` is never fetched."""
+
+    def __init__(self, card: Card, home: Path, target: Path) -> None:
+        self.folder = target.with_name(f".{target.name}.partial")
+        self.unpacked = self.folder / ".unpacked"
+        self._sources, self._home = card.downloads, home
+        self._transfers = {
+            source: Transfer(source.url, self.folder / source.file)
+            for source in card.downloads
+            if not (home / source.file).is_file()
+        }
+        self._fetched_now: set[Download] = set()
+
+    def absent(self) -> list[Download]:
+        return [source for source, transfer in self._transfers.items() if not transfer.is_whole()]
+
+    def holds_files(self) -> bool:
+        return any(self.folder.glob("[!.]*"))
+
+    def gather(self) -> None:
+        """Fetch what is absent, and fill `unpacked`."""
+        self.clear_unpacked()  # a killed job's
+        self.unpacked.mkdir(parents=True)
+        for source in self._sources:
+            transfer = self._transfers.get(source)
+            if transfer and not transfer.is_whole():
+                transfer.fetch()
+                self._fetched_now.add(source)
+            path = transfer.path if transfer else self._home / source.file
+            origin = source.file if transfer else path
+            try:
+                _check_hashes(source, path, origin)
+                if path.suffix == ".zip":
+                    unpack(path, self.unpacked, origin)
+                else:
+                    shutil.copyfile(path, self.unpacked / source.file)
+            except CorruptFile as error:
+                if transfer is None:
+                    raise
+                aside = transfer.set_aside().name
+                raise CorruptFile(f"{error}, so it is set aside as {aside}") from None
+
+    def set_aside_suspects(self, complaint: str) -> bool:
+        """Of an earlier command's files, those that the complaint names or the server replaced."""
+        suspects = [
+            transfer
+            for source, transfer in self._transfers.items()
+            if not source.sha256 and source not in self._fetched_now
+            if str(self.unpacked / source.file) in complaint or transfer.is_outdated()
+        ]
+        for transfer in suspects:
+            transfer.set_aside()
+        return bool(suspects)
+
+    def clear_unpacked(self) -> None:
+        shutil.rmtree(self.unpacked, ignore_errors=True)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _check_hashes(source: Download, path: Path, origin: object) -> None:
+    if not (source.sha256 or source.reported_sha256):
+        return
+    with path.open("rb") as stream:
+        found = hashlib.file_digest(stream, "sha256").hexdigest()
+    if source.sha256 not in (None, found):
+        raise CorruptFile(f"{origin} is corrupt: its SHA-256 is not the card's")
+    if source.reported_sha256 not in (None, found):
+        print(
+            f"warning: {origin} has the SHA-256 {found}, and others report "
+            f"{source.reported_sha256}; it is used if it passes the card's counts",
+            file=sys.stderr,
+        )
