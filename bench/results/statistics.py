@@ -38,16 +38,18 @@ def median_interval(times: Sequence[float]) -> Interval | None:
 
 def cannot_tell_apart(first: ArrayLike, second: ArrayLike) -> bool:
     """Whether Welch's two-sided test finds no difference. False if a side has one value."""
-    samples = [np.asarray(values, dtype=float) for values in (first, second)]
-    sizes = np.array([len(sample) for sample in samples])
-    if sizes.min() < 2:
+    a, b = (np.asarray(values, dtype=float) for values in (first, second))
+    if min(len(a), len(b)) < 2:
         return False
-    gap = abs(samples[0].mean() - samples[1].mean())
-    variances = np.array([sample.var(ddof=1) for sample in samples]) / sizes
-    if variances.sum() < 1e-24:
-        return bool(gap < 1e-12)
-    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    return bool(gap <= stdtrit(freedom, 0.975) * math.sqrt(variances.sum()))
+    if max(a.std(), b.std()) < 1e-12:  # the test is undefined without any spread
+        return bool(abs(a.mean() - b.mean()) < 1e-12)
+    from scipy.stats import ttest_ind_from_stats  # slow to import, and one seed needs no test
+
+    # Unlike ttest_ind, it does not warn of a side whose seeds all agree.
+    test = ttest_ind_from_stats(
+        a.mean(), a.std(ddof=1), len(a), b.mean(), b.std(ddof=1), len(b), equal_var=False
+    )
+    return bool(test.pvalue >= 0.05)
 
 
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
