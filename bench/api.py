@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bench.errors import BadInput, unknown
+from bench.results.cells import encodable
 from bench.results.saved_files import SAVED
 from bench.results.schema import RUN_COLUMNS
 from bench.runs.campaign import execute
@@ -102,4 +103,4 @@ def run(
 
 
 def results_folder(dataset_name: str, out: str | Path | None) -> Path:
-    return Path(out) if out else Path("results", dataset_name)
+    return Path(out) if out else Path("results", encodable(dataset_name))

@@ -52,7 +52,8 @@ class SavedRun:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """A row for each node, under the dataset's own ids and names of classes."""
-        return pd.read_parquet(self._folder / PREDICTIONS)
+        with (self._folder / PREDICTIONS).open("rb") as stream:  # pyarrow takes only UTF-8 paths
+            return pd.read_parquet(stream)
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:

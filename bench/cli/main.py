@@ -1,5 +1,6 @@
 """The `yoso-bench` program: its commands, and how errors become exit statuses."""
 
+import io
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -25,6 +26,8 @@ for module in iter_modules(commands.__path__):
 
 def main() -> None:
     """Exit with 0 if all runs finished, 1 if not, 2 on bad input or missing data, 130 on Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a path may be in another encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="yoso-bench", standalone_mode=False)
     except typer.TyperException as error:

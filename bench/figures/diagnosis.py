@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from bench.figures import style
 from bench.results.cells import restore
+from bench.results.groups import short_line
 
 # Relative squared errors under this are float32's rounding.
 _ROUNDING = 1e-10
@@ -30,7 +31,7 @@ def publish_diagnosis(path: Path, out: Path) -> list[Path]:
 
 def diagnosis_figure(path: Path) -> Figure:
     """A point for each row. The points of a sweep are joined."""
-    text = dict.fromkeys(("dataset", "label", "hardware", "sweep"), restore)
+    text = dict.fromkeys(("dataset", "label", "hardware"), lambda cell: short_line(restore(cell)))
     table = pd.read_csv(path, converters=text).sort_values("order", kind="stable")
     rows = table[table["status"] == "ok"].assign(batch_ms=lambda ok: 1000 * ok["batch_s"])
     looks = style.looks(zip(table["label"], table["role"], strict=True))

@@ -16,7 +16,7 @@ from bench.figures.reconstruction import figure5
 from bench.figures.style import save
 from bench.figures.sweep import figure4
 from bench.figures.tradeoff import figure1
-from bench.results.cells import protect
+from bench.results.cells import encodable, protect, with_unix_rows
 from bench.results.read import Results, read_results
 from bench.results.scores import table1, table1_records
 from bench.results.table import Table
@@ -55,13 +55,14 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 def _write_tables(stem: Path, tables: list[Table], records: list[dict[str, Any]]) -> list[Path]:
+    cells = pd.DataFrame(records).map(protect)
     texts = {
         ".md": "\n".join(table.markdown() for table in tables),
         ".tex": "\n".join(table.latex() for table in tables),
-        ".csv": pd.DataFrame(records)
-        .map(protect)
-        .to_csv(index=False, float_format="%.6g", lineterminator="\n"),
+        ".csv": with_unix_rows(
+            cells.to_csv(index=False, float_format="%.6g", lineterminator="\r\n")
+        ),
     }
     for suffix, text in texts.items():
-        stem.with_suffix(suffix).write_text(text, encoding="utf-8")
+        stem.with_suffix(suffix).write_bytes(encodable(text).encode())
     return [stem.with_suffix(suffix) for suffix in texts]

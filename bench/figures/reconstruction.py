@@ -22,7 +22,7 @@ Tile = tuple[str, Series]
 def figure5(results: Source) -> Figure:
     """Heatmaps, on one colour scale, of the `difference` that a method reports in `details`."""
     rows = _rows(as_results(results))
-    maps = [detail(series, "difference") for _, _, tiles in rows for _, series in tiles]
+    maps = [detail(series, "difference", 2) for _, _, tiles in rows for _, series in tiles]
     if not rows:
         raise NothingToDraw("Figure 5 needs a run of a method that reports its reconstruction")
     values = np.concatenate([seeds[0].ravel() for seeds in maps if len(seeds)])
@@ -59,7 +59,7 @@ def figure5(results: Source) -> Figure:
 
 def _rows(results: Results) -> list[tuple[Comparison, str, list[Tile]]]:
     def reports(series: Series) -> bool:
-        return detail(series, "difference").ndim == 3
+        return len(detail(series, "difference", 2)) > 0
 
     def tiles(line: Line) -> list[Tile]:
         key = line.key.rpartition(".")[2]
@@ -82,7 +82,7 @@ def _draw_tile(axes: Axes, title: str, series: Series, scale: LogNorm) -> None:
     axes.set(xticks=[], yticks=[], aspect="equal")
     axes.spines[:].set_visible(False)
     axes.set_title(style.plain(title, 20), loc="center", size=style.FONT_SIZE - 0.5, pad=3)
-    maps, lines = detail(series, "difference"), []
+    maps, lines = detail(series, "difference", 2), []
     if len(maps):
         floored = np.maximum(maps[0], scale.vmin or 0)
         axes.pcolormesh(floored[::-1], norm=scale, cmap=_COLOURS)

@@ -10,6 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from bench.figures.publish import draw_all, writing_to
 from bench.figures.style import as_png
 from bench.results.answers import answers
+from bench.results.cells import encodable
 from bench.results.claims_tables import claims_tables
 from bench.results.groups import Comparison, compare
 from bench.results.read import read_results
@@ -53,7 +54,7 @@ def write_report(results_dir: Path, target: float | None = None) -> Path:
     )
     path = (results_dir.parent if results_dir.is_file() else results_dir) / "report.html"
     with writing_to(path):
-        path.write_text(page, encoding="utf-8")
+        path.write_text(encodable(page), encoding="utf-8")
     return path
 
 
@@ -69,14 +70,11 @@ def _failures(comparisons: list[Comparison]) -> Table:
 
 
 def _machines(comparisons: list[Comparison]) -> Table:
-    found = dict.fromkeys(
-        (comparison.machine, versions)
-        for comparison in comparisons
-        for series in comparison.series
-        for versions in series.runs["versions"]
-    )
-    rows = [
-        [Cell(machine), Cell(", ".join(f"{k} {v}" for k, v in json.loads(text or "{}").items()))]
-        for machine, text in found
-    ]
+    """A run names only the libraries that it used, so a comparison's are listed together."""
+    found = []
+    for comparison in comparisons:
+        texts = dict.fromkeys(text for s in comparison.series for text in s.runs["versions"])
+        names = (f"{k} {v}" for text in texts for k, v in json.loads(text or "{}").items())
+        found.append((comparison.machine, ", ".join(dict.fromkeys(names))))
+    rows = [list(map(Cell, row)) for row in dict.fromkeys(found)]
     return Table("", ["Machine", "Software"], rows)

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from bench.code_hash import hash_code
 from bench.contract.method import Method
 from bench.errors import BadInput, describe
 from bench.models.model import Model
@@ -40,18 +41,16 @@ class Found:
         tested = importlib.import_module(_BUILT_IN).TESTED
         return self.origin in (f"{_BUILT_IN}.{name}" for name in tested)
 
-    def source_hash(self) -> str:
-        """Covers its module, or all of its package, and its base classes' modules."""
+    def source_files(self) -> set[Path]:
+        """Its module, or all of its package, and its base classes' modules."""
         modules = [sys.modules[kind.__module__] for kind in self.kind.__mro__[:-1]]
         files = {Path(module.__file__) for module in modules if getattr(module, "__file__", None)}  # type: ignore[arg-type]
         for folder in getattr(import_origin(self.origin), "__path__", ()):
             files.update(Path(folder).rglob("*.py"))
-        return hash_files(files)
+        return files
 
-
-def hash_files(files: Iterable[Path]) -> str:
-    digests = sorted({hashlib.sha256(path.read_bytes()).digest() for path in files})
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:12]
+    def source_hash(self) -> str:
+        return hash_code(self.source_files())
 
 
 def why_unavailable(kind: type[Method] | type[Model]) -> str | None:

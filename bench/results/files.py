@@ -13,10 +13,15 @@ from bench.errors import BadInput
 from bench.results.cells import restore
 from bench.results.schema import (
     ADDED_COLUMNS,
+    EPOCH_COLUMNS,
     FLAG_COLUMNS,
     FORMAT_VERSION,
     JSON_COLUMNS,
+    MEASURED_COLUMNS,
+    NEEDED_IN_EPOCHS,
+    NEEDED_IN_RUNS,
     NUMBER_COLUMNS,
+    RUN_COLUMNS,
     SCORE_COLUMNS,
     STATUSES,
 )
@@ -24,9 +29,56 @@ from bench.results.schema import (
 _FLAGS = {"true": True, "false": False, "1": True, "0": False}
 
 
-def read_table(path: Path, columns: Sequence[str], needed: Sequence[str]) -> pd.DataFrame:
-    """Those of `columns` that are not `needed` may be absent. The index is the row's number."""
-    table = _read_cells(path)
+def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
+    """The text of a file, or of that `content`. The index is the row's number."""
+    csv.field_size_limit(2**31 - 1)  # a method's `details` may be of any length
+    try:
+        text = (path.read_bytes() if content is None else content).decode("utf-8-sig").lstrip()
+        if not text:
+            raise BadInput(f"{path} is empty")
+        # Only this engine finds the delimiter, keeps a NUL, and tells a short row from empty cells.
+        table = pd.read_csv(
+            io.StringIO(text, newline=""),
+            engine="python",
+            sep=None,
+            header=None,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+        )
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from None
+    except (OSError, csv.Error, pd.errors.ParserError) as error:
+        raise BadInput(f"cannot read {path}: {error}") from None
+    table.index += 1
+    table = table[["".join(filter(None, row)).strip() != "" for row in table.to_numpy()]]
+    header = [_column_name(name or "") for row in table.to_numpy()[:1] for name in row]
+    if "valid_score" not in header:
+        raise BadInput(f"{path} should start with its column names, valid_score among them")
+    counts = table.count(axis=1)
+    if (counts < len(header)).any():
+        row = counts.lt(len(header)).idxmax()
+        raise BadInput(f"{path}, row {row}: {counts[row]} cells under {len(header)} columns")
+    table = table.iloc[1:].set_axis(header, axis=1).astype(str)
+    return table.loc[:, ~table.columns.duplicated()]
+
+
+def parse_runs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
+    runs = _parse(path, cells, RUN_COLUMNS, NEEDED_IN_RUNS)
+    for column in MEASURED_COLUMNS:
+        empty = (runs["status"] == "ok") & runs[column].isna()
+        refuse(path, runs["status"], empty, f"needs a value in {column}")
+    return runs
+
+
+def parse_epochs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
+    return _parse(path, cells, EPOCH_COLUMNS, NEEDED_IN_EPOCHS)
+
+
+def _parse(
+    path: Path, table: pd.DataFrame, columns: Sequence[str], needed: Sequence[str]
+) -> pd.DataFrame:
+    """Those of `columns` that are not `needed` may be absent."""
     if "format_version" in table:
         version = pd.to_numeric(table["format_version"], errors="coerce")
         fault = "is from a newer yoso-bench; upgrade to read it"
@@ -45,7 +97,7 @@ def read_table(path: Path, columns: Sequence[str], needed: Sequence[str]) -> pd.
             refuse(path, cells, flags.isna(), "should be True or False")
             table[column] = flags.astype(bool)
         elif column in JSON_COLUMNS:
-            refuse(path, cells, ~cells.map(_is_object).astype(bool), "is not a JSON object")
+            refuse(path, cells, ~cells.map(is_json_object).astype(bool), "is not a JSON object")
         elif column == "status":
             refuse(path, cells, ~cells.isin(STATUSES), f"should be one of {', '.join(STATUSES)}")
         else:
@@ -59,26 +111,10 @@ def refuse(path: Path, cells: pd.Series, wrong: pd.Series, fault: str) -> None:
         raise BadInput(f"{path}, row {row}: {cells.name} {str(cells[row])[:40]!r} {fault}")
 
 
-def _read_cells(path: Path) -> pd.DataFrame:
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-        delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
-        rows = {number: row for number, row in enumerate(lines, 1) if "".join(row).strip()}
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from None
-    except (OSError, csv.Error) as error:
-        raise BadInput(f"cannot read {path}: {error}") from None
-    if not rows:
-        raise BadInput(f"{path} is empty")
-    header = [name.strip().lower() for name in rows.pop(min(rows))]
-    if "valid_score" not in header:
-        raise BadInput(f"{path} should start with its column names, valid_score among them")
-    for number, row in rows.items():
-        if len(row) != len(header):
-            raise BadInput(f"{path}, row {number}: {len(row)} cells under {len(header)} columns")
-    table = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=str)
-    return table.loc[:, ~table.columns.duplicated()]
+def _column_name(name: str) -> str:
+    """Ours are found in any case, and a user's own stay as they were typed."""
+    plain = name.strip().lower()
+    return plain if plain in (*RUN_COLUMNS, *EPOCH_COLUMNS) else name
 
 
 def _numbers(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Series:
@@ -94,8 +130,8 @@ def _numbers(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Series:
     return numbers
 
 
-def _is_object(text: str) -> bool:
+def is_json_object(text: str | None) -> bool:
     try:
         return isinstance(json.loads(text or "{}"), dict)
-    except ValueError:
+    except (ValueError, RecursionError):
         return False

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from bench.config.settings import PER_METHOD
+from bench.results.libraries import core_versions, libraries_of, other_versions, version_table
 from bench.results.schema import ADDED_SETTINGS, MACHINE_COLUMNS, PROBLEM_COLUMNS, VARIANT_COLUMNS
 
 _METRIC_NAMES = {
@@ -20,6 +22,9 @@ _METRIC_NAMES = {
     "roc-auc": "ROC-AUC",
     "average-precision": "average precision",
 }
+_LONGEST_NAME = 100
+# What `identity` makes of `versions`: the first sets comparisons apart, the second series.
+_CORE, _OTHERS = "core_libraries", "other_libraries"
 
 
 @dataclass(eq=False)
@@ -27,6 +32,7 @@ class Series:
     """The seeds of one method with one set of settings. Statistics cover those that ended well."""
 
     runs: pd.DataFrame
+    libraries: dict[str, str] = field(default_factory=dict)  # where the method's runs differ
     variant: str = ""  # what tells it from the others of its comparison
     first: dict[str, Any] = field(init=False)
 
@@ -43,7 +49,7 @@ class Series:
 
     @property
     def name(self) -> str:
-        return one_line(self.first["label"] or self.method)
+        return short_line(self.first["label"]) or short_line(self.method)
 
     @property
     def label(self) -> str:
@@ -51,17 +57,16 @@ class Series:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        """Every setting as it would be typed, and the version of the code."""
+        """Every setting as it would be typed, and the versions of the code and `libraries`."""
         problem = {key: self.first[key] for key in ("protocol", "metric")}
         params = ADDED_SETTINGS | problem | json.loads(self.first["params"] or "{}")
-        return {key: _typed_as(value) for key, value in params.items()} | {
-            "code": self.first["code"]
-        }
+        typed = {key: _typed_as(value) for key, value in (params | self.libraries).items()}
+        return typed | {"code": self.first["code"]}
 
     @property
     def shared_settings(self) -> dict[str, str]:
         """The model, the task and the stopping rule, which a fair comparison holds equal."""
-        own = (*PER_METHOD, "code")
+        own = (*PER_METHOD, "code", *self.libraries)
         return {k: v for k, v in self.settings.items() if "." not in k and k not in own}
 
     @property
@@ -103,11 +108,12 @@ class Series:
 
 @dataclass(eq=False)
 class Comparison:
-    """Series on the same graph, split, task, protocol and machine."""
+    """Series on the same graph, split, task, protocol, machine and core libraries."""
 
     series: list[Series]
     show_fingerprint: bool
     show_machine: bool
+    shown_libraries: Sequence[str] = ()
 
     @property
     def first(self) -> dict[str, Any]:
@@ -123,7 +129,8 @@ class Comparison:
 
     @property
     def key(self) -> tuple[str, ...]:
-        return tuple(map(str, identity(self.series[0].runs).iloc[0].drop(list(VARIANT_COLUMNS))))
+        shared = identity(self.series[0].runs).iloc[0].drop([*VARIANT_COLUMNS, _OTHERS])
+        return tuple(map(str, shared))
 
     @property
     def memory(self) -> tuple[str, str]:
@@ -149,7 +156,7 @@ class Comparison:
 
     @property
     def title(self) -> str:
-        row = self.first
+        row, versions = self.first, libraries_of(self.first["versions"])
         notes = {
             "synthetic": row["synthetic"],
             "random features": row["random_features"],
@@ -157,15 +164,21 @@ class Comparison:
             "inductive": all(series.first["protocol"] == "inductive" for series in self.series),
             _name_split(row["split"]): len({series.first["split"] for series in self.series}) == 1,
             f"graph {row['fingerprint']}": self.show_fingerprint,
+            **{f"{name} {versions.get(name, 'unknown')}": True for name in self.shown_libraries},
         }
-        title = f"{row['dataset']} ({', '.join(note for note, holds in notes.items() if holds)})"
+        remarks = ", ".join(short_line(note) for note, holds in notes.items() if holds)
+        title = f"{short_line(row['dataset'])} ({remarks})"
         return one_line(title.removesuffix(" ()") + f" on {self.machine}" * self.show_machine)
 
 
 def identity(runs: pd.DataFrame) -> pd.DataFrame:
     """The columns in which the seeds of a series agree."""
     columns = runs[[*PROBLEM_COLUMNS, *MACHINE_COLUMNS, *VARIANT_COLUMNS]]
-    return columns.assign(device=runs["device"].str.replace(r":\d+$", "", regex=True))
+    versions = version_table(runs)
+    return columns.assign(
+        device=runs["device"].str.replace(r":\d+$", "", regex=True),
+        **{_CORE: core_versions(versions), _OTHERS: other_versions(versions, runs["method"])},
+    )
 
 
 def compare(
@@ -176,11 +189,12 @@ def compare(
     Series that differ only in the columns `across` share a comparison.
     """
     keys = identity(runs)
-    setting = [column for column in (*PROBLEM_COLUMNS, *MACHINE_COLUMNS) if column not in across]
+    setting = [c for c in (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, _CORE) if c not in across]
     groups: dict[tuple[str, ...], list[Series]] = {}
     for _, rows in keys.groupby(list(keys), dropna=False, sort=False):
         key = tuple(map(str, rows.iloc[0][setting]))
-        groups.setdefault(key, []).append(Series(runs.loc[rows.index].sort_values("seed")))
+        series = Series(runs.loc[rows.index].sort_values("seed"), json.loads(rows[_OTHERS].iloc[0]))
+        groups.setdefault(key, []).append(series)
     everything = keys if among is None else identity(among)
     graphs = everything.groupby("dataset")["fingerprint"].nunique()
     several_machines = len(everything[list(MACHINE_COLUMNS)].drop_duplicates()) > 1
@@ -188,8 +202,11 @@ def compare(
     for _, members in sorted(groups.items()):
         members.sort(key=in_order)
         _name_variants(members)
-        several_graphs = bool(graphs[members[0].first["dataset"]] > 1)
-        comparisons.append(Comparison(members, several_graphs, several_machines))
+        dataset = members[0].first["dataset"]
+        cores = everything.loc[everything["dataset"] == dataset, _CORE].unique()
+        libraries = sorted(differing([json.loads(core) for core in cores]))
+        several_graphs = bool(graphs[dataset] > 1)
+        comparisons.append(Comparison(members, several_graphs, several_machines, libraries))
     return sorted(comparisons, key=lambda comparison: comparison.first["task"] == "link")
 
 
@@ -225,6 +242,14 @@ def spell(series: Series, keys: Iterable[str]) -> str:
 
 def one_line(text: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def short_line(text: str) -> str:
+    """A name that fits in a figure. A checksum stands for what is cut, so names stay distinct."""
+    line = one_line(text)
+    if len(line) <= _LONGEST_NAME:
+        return line
+    return f"{line[: _LONGEST_NAME - 9]}…{zlib.crc32(line.encode()):08x}"
 
 
 def _name_split(split: str) -> str:
@@ -265,5 +290,6 @@ def _telling_keys(siblings: list[Series]) -> list[str]:
 
 def _typed_as(value: Any) -> str:
     if isinstance(value, list):
-        return ",".join(map(_typed_as, value))
-    return str(value).lower() if value is None or isinstance(value, bool) else one_line(str(value))
+        return short_line(",".join(map(_typed_as, value)))
+    is_word = value is None or isinstance(value, bool)
+    return str(value).lower() if is_word else short_line(str(value))

@@ -10,28 +10,17 @@ from typing import TypeAlias
 import pandas as pd
 
 from bench.errors import BadInput
-from bench.results.files import read_table, refuse
+from bench.results.files import parse_epochs, parse_runs, read_cells
 from bench.results.groups import Comparison, compare, identity
 from bench.results.schema import (
     ADDED_COLUMNS,
     EPOCH_COLUMNS,
     FLAG_COLUMNS,
-    MACHINE_COLUMNS,
-    MEASURED_COLUMNS,
+    NEEDED_IN_RUNS,
     NUMBER_COLUMNS,
-    PROBLEM_COLUMNS,
     RUN_COLUMNS,
-    VARIANT_COLUMNS,
+    SUPERSEDED,
 )
-
-_NEEDED_IN_RUNS = (
-    *(column for column in PROBLEM_COLUMNS if column not in ADDED_COLUMNS),
-    *MACHINE_COLUMNS,
-    *VARIANT_COLUMNS,
-    *MEASURED_COLUMNS,
-    *("seed", "status", "role", "settings_source", "run_id"),
-)
-_NEEDED_IN_EPOCHS = ("run_id", "epoch", "loss", "valid_score", "total_s")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +50,17 @@ Source: TypeAlias = Results | pd.DataFrame | Folder | Sequence[Folder]
 def read_results(*folders: Folder) -> Results:
     """Read and merge result folders, or folders that hold result folders.
 
-    A run found twice counts once: the one that ended well, or else the later one.
+    A run found twice counts once: the one that ended well, or else the later one. The
+    `superseded` folder of a result folder is read only if it is named.
     """
     all_runs: list[pd.DataFrame] = []
     all_epochs = [_no_epochs()]
     for path in dict.fromkeys(path for folder in folders for path in _find(Path(folder))):
-        runs, start = _read_runs(path), sum(map(len, all_runs))
+        runs, start = parse_runs(path, read_cells(path)), sum(map(len, all_runs))
         runs.index = pd.RangeIndex(start, start + len(runs))
         all_runs.append(runs)
         if (epochs_path := path.with_name("epochs.csv")).exists():
-            epochs = read_table(epochs_path, EPOCH_COLUMNS, _NEEDED_IN_EPOCHS)
+            epochs = parse_epochs(epochs_path, read_cells(epochs_path))
             owners = runs["run_id"].rename_axis("run").reset_index()
             all_epochs.append(epochs.merge(owners, on="run_id").set_index("run"))
     if not any(map(len, all_runs)):
@@ -87,7 +77,7 @@ def as_results(source: Source) -> Results:
     if isinstance(source, Results):
         return source
     if isinstance(source, pd.DataFrame):
-        if missing := [column for column in _NEEDED_IN_RUNS if column not in source]:
+        if missing := [column for column in NEEDED_IN_RUNS if column not in source]:
             raise BadInput(f"the frame lacks the columns {', '.join(missing)}")
         return Results(_typed(source), _no_epochs())
     return read_results(source) if isinstance(source, str | os.PathLike) else read_results(*source)
@@ -98,18 +88,17 @@ def _find(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise BadInput(f"there is no folder {path}")
-    own = path / "runs.csv"
-    if found := [own] if own.exists() else sorted(path.rglob("runs.csv")):
+    if (own := path / "runs.csv").exists():
+        return [own]
+    if found := sorted(file for file in path.rglob("runs.csv") if not _is_superseded(file.parent)):
         return found
     raise BadInput(f"{path} holds no runs.csv; `yoso-bench run --out {path}` writes one")
 
 
-def _read_runs(path: Path) -> pd.DataFrame:
-    runs = read_table(path, RUN_COLUMNS, _NEEDED_IN_RUNS)
-    for column in MEASURED_COLUMNS:
-        empty = (runs["status"] == "ok") & runs[column].isna()
-        refuse(path, runs["status"], empty, f"needs a value in {column}")
-    return runs
+def _is_superseded(folder: Path) -> bool:
+    """Whether it holds what left a result folder, and is not a dataset's of that name."""
+    owner = folder.parent
+    return folder.name == SUPERSEDED and any((owner / n).exists() for n in ("runs.csv", "runs"))
 
 
 def _typed(frame: pd.DataFrame) -> pd.DataFrame:

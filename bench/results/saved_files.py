@@ -11,7 +11,7 @@ def is_saved(folder: Path, dataset_folder: Path) -> bool:
     """Whether all are there, and from these very files: a run's id does not cover node ids."""
     try:
         source = json.loads((folder / FACTS).read_bytes())["source"]
-    except (OSError, ValueError, KeyError):
+    except (OSError, ValueError, KeyError, TypeError):
         return False
     return source == dataset_folder.name and all(
         (folder / name).is_file() for name in (WEIGHTS, PREDICTIONS)

@@ -1,6 +1,8 @@
 """The columns of the result files. What was not measured is empty, never 0."""
 
 FORMAT_VERSION = 1
+# The folder, inside a result folder, for the rows of an earlier graph, code or library.
+SUPERSEDED = "superseded"
 
 PHASE_COLUMNS = ("prepare_s", "sampling_s", "mem2gpu_s", "compute_s")
 STATUSES = ("ok", "diverged", "oom", "timeout", "failed")
@@ -104,7 +106,18 @@ NUMBER_COLUMNS = (
     "order",
 )
 
-# Rows are averaged together only if they agree in all of these. Of a device, only its kind counts.
+# Rows are averaged together only if they agree in all of these, and in their libraries.
+# Of a device, only its kind counts.
 PROBLEM_COLUMNS = ("dataset", "fingerprint", "task", "split", "protocol", "metric", *FLAG_COLUMNS)
 MACHINE_COLUMNS = ("hardware", "device", "threads", "concurrent_runs")
 VARIANT_COLUMNS = ("method", "params", "code", "sweep")
+
+# A file may lack any other column.
+NEEDED_IN_RUNS = (
+    *(column for column in PROBLEM_COLUMNS if column not in ADDED_COLUMNS),
+    *MACHINE_COLUMNS,
+    *VARIANT_COLUMNS,
+    *MEASURED_COLUMNS,
+    *("seed", "status", "role", "settings_source", "run_id"),
+)
+NEEDED_IN_EPOCHS = ("run_id", "epoch", "loss", "valid_score", "total_s")

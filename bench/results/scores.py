@@ -65,9 +65,10 @@ def table1(comparisons: list[Comparison]) -> Table:
     return Table("Test score at the best validation epoch", header, rows, note)
 
 
-def describe(series: Series) -> dict[str, Any]:
+def describe(series: Series, comparison: Comparison) -> dict[str, Any]:
     """What a row of a derived CSV is about."""
-    columns = (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, "method", "role")
+    columns: tuple[str, ...] = (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, "method", "role")
+    columns += ("versions",) * bool(comparison.shown_libraries)
     return {column: series.first[column] for column in columns} | {
         "label": series.label,
         "settings_source": series.source,
@@ -86,7 +87,7 @@ def table1_records(comparisons: list[Comparison]) -> list[dict[str, Any]]:
             spread = {"test_std": series.std("test_score"), "test_low": low, "test_high": high}
             marks = {"best": best, "close_to_best": close}
             mean = {"test_mean": series.mean("test_score")}
-            records.append(describe(series) | mean | spread | marks)
+            records.append(describe(series, comparison) | mean | spread | marks)
     return records
 
 

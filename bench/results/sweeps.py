@@ -42,20 +42,26 @@ def sweep_lines(results: Results, along: str | None = None) -> list[Line]:
     return lines
 
 
-def detail(series: Series, name: str) -> np.ndarray:
-    """What the method reported under `name`, with a row for each seed that did."""
+def detail(series: Series, name: str, axes: int = 0) -> np.ndarray:
+    """The number, or array of so many `axes`, that each seed reported under `name`, if any did.
+
+    A user's method may mean something else by the name, which counts as not reported.
+    """
     details = (json.loads(text or "{}") for text in series.ok["details"])
     reported = [each[name] for each in details if each.get(name) is not None]
     try:
-        return np.array(reported, dtype=float)
-    except (TypeError, ValueError):  # a user's method may mean something else by the name
+        values = np.array(reported, dtype=float)
+    except (TypeError, ValueError, OverflowError):
         return np.empty(0)
+    return values if values.ndim == axes + 1 and values.size else np.empty(0)
 
 
 def _lines(comparison: Comparison, members: list[Series], along: str | None) -> list[Line]:
     swept = members[0].swept
     key = along or max(swept, key=lambda name: len({s.settings.get(name) for s in members}))
-    shared = differing([s.shared_settings | {"code": s.settings["code"]} for s in members])
+    shared = differing(
+        [s.shared_settings | s.libraries | {"code": s.settings["code"]} for s in members]
+    )
     fixed = [name for name in dict.fromkeys([*swept, *shared]) if name != key]
     # What still differs at one point of the sweep does not follow it, but was set by the user.
     for twins in _grouped(members, [key, *fixed]):

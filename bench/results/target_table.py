@@ -48,7 +48,7 @@ def target_records(races: list[Race]) -> list[dict[str, Any]]:
             marks = {"best": race.is_fastest(arrival)}
             marks["close_to_best"] = race.close_to_fastest(arrival)
             reached = {"target": race.target, "seeds_reached": arrival.reached}
-            records.append(describe(arrival.series) | reached | times | marks)
+            records.append(describe(arrival.series, race.comparison) | reached | times | marks)
     return records
 
 

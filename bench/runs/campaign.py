@@ -7,9 +7,11 @@ from threading import Event
 
 from bench.runs.machine import describe_hardware
 from bench.runs.progress import Reporter
+from bench.runs.save import settle_saved
 from bench.runs.spec import Placement, Row, RunPolicy, RunSpec
 from bench.runs.store import Store
 from bench.runs.supervisor import supervise
+from bench.runs.versions import require_versions
 
 _RETRY_S = 0.2
 
@@ -64,11 +66,15 @@ def _attempt(
     with store.records.claim(run_id) as claimed:
         if not claimed:
             return None
-        record = store.records.get(run_id)
-        stored = record is not None and policy.accept(record, spec)
-        if record is None or not stored:
+        record = store.records.accepted(run_id, spec, policy)
+        stored = record is not None
+        if record is None:
+            require_versions(spec.columns["versions"])
             with reporter.running(spec) as on_epoch:
                 record = supervise(spec, placement, policy.limits, on_epoch, stop)
-            store.put(record)
-    reporter.finished(record.run, stored)
+            if spec.save_in is not None:
+                settle_saved(spec.save_in / run_id, record.finished)
+            for notice in store.put(record):
+                reporter.say(f"note: {notice}")
+    reporter.finished(record.run, stored, store.records.is_failed_repeat(record.run))
     return record.run

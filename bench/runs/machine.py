@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import psutil
@@ -14,7 +13,6 @@ import torch
 
 from bench.errors import BadInput, unknown
 from bench.runs.spec import Placement
-from bench.version import VERSION
 
 
 def resolve_device(name: str) -> str:
@@ -87,22 +85,3 @@ def describe_hardware(device: str) -> str:
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             cpu = " ".join(found[1].split())
     return cpu if device == "cpu" else f"{torch.cuda.get_device_name(device)} + {cpu}"
-
-
-@cache
-def package_versions() -> dict[str, str]:
-    versions = {"yoso-bench": VERSION, "python": platform.python_version()}
-    for package in (
-        "torch",
-        "numba",
-        "numpy",
-        "scipy",
-        "pymetis",
-        "ogb",
-        "scikit-learn",
-        "dgl",
-        "torch_geometric",
-    ):
-        with suppress(PackageNotFoundError):
-            versions[package] = version(package)
-    return versions

@@ -4,13 +4,18 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
 from typing import Any
 
+from bench.code_hash import hash_modules
 from bench.config.overrides import Overrides, flatten, sweep_points
 from bench.config.presets import preset_layer
-from bench.config.resolve import SettingsLayer, check_keys, resolve_method, shared_settings
+from bench.config.resolve import (
+    PROBLEM_KEYS,
+    SettingsLayer,
+    check_keys,
+    resolve_method,
+    shared_settings,
+)
 from bench.config.settings import Params, Settings
 from bench.contract.method import Method
 from bench.contract.support import Unsupported, check_support, fit_method
@@ -19,13 +24,20 @@ from bench.data.cards import Recipe
 from bench.data.load import StoredDataset
 from bench.data.problem import ALL_SPLITS, fit_to_dataset, for_seed, open_problem
 from bench.errors import BadInput
+from bench.models.model import Model
 from bench.models.spec import model_spec
-from bench.plugins.origins import Found, hash_files
+from bench.plugins.origins import Found
 from bench.plugins.registry import Registry
 from bench.results.schema import FORMAT_VERSION
 from bench.runs.spec import RunSpec, join_code
+from bench.runs.versions import describe_versions
 from bench.tasks.create import create_task
 from bench.tasks.task import Task
+
+# The code that a run's times and scores depend on. What the readers do shows in the fingerprint.
+_STAGES = ("graph", "kernels", "models", "loading", "contract", "tasks", "training")
+_DERIVING = ("dataset", "problem", "holdout", "inductive", "scaling")
+_HARNESS = (*(f"{stage}/**/*.py" for stage in _STAGES), *(f"data/{name}.py" for name in _DERIVING))
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,7 @@ def plan_runs(
         notices.append(f"{stored.name} has no features, so seeded random ones stand in")
     specs: dict[tuple[str, str], RunSpec] = {}
     refusals: list[Unsupported] = []
+    tasks: dict[tuple[Any, ...], Task] = {}
     for point in sweep_points(sweep or {}):
         user = [*layers, SettingsLayer("user", point)]
         default_task = SettingsLayer(
@@ -81,7 +94,7 @@ def plan_runs(
         notices += skipped
         for entry in chosen:
             swept = [key for key in point if key.rpartition(".")[0] in ("", entry.kind.name)]
-            planner = _MethodPlanner(stored, registry, entry, seeds, ",".join(swept))
+            planner = _MethodPlanner(stored, registry, entry, seeds, ",".join(swept), tasks)
             try:
                 spec, dropped = planner.plan_with_card([*below, *user])
             except Unsupported as error:
@@ -121,6 +134,7 @@ class _MethodPlanner:
     entry: Found
     seeds: int
     sweep: str
+    tasks: dict[tuple[Any, ...], Task]  # one for each distinct problem, shared among methods
 
     def plan_with_card(self, layers: list[SettingsLayer]) -> tuple[RunSpec, list[str]]:
         """A card's size may clash with the user's settings, as its rank does with a smaller M."""
@@ -147,11 +161,7 @@ class _MethodPlanner:
         splits = dict.fromkeys(
             for_seed(settings, dataset, seed).split for seed in range(self.seeds)
         )
-        tasks = []
-        for split in splits:
-            on_split = settings.model_copy(update={"split": split})
-            tasks.append(create_task(open_problem(stored.folder, on_split), on_split, plugin))
-            tasks[-1].check()
+        tasks = [self._task(settings.model_copy(update={"split": s}), plugin) for s in splits]
         fitted, params = _fit_to_all(method, params, tasks)
         settings = fitted.model_copy(update={"split": settings.split})
 
@@ -176,12 +186,24 @@ class _MethodPlanner:
             "synthetic": stored.synthetic,
             "random_features": dataset.features is None,
             "sweep": self.sweep,
-            "code": join_code(_harness_hash(), *hashes),
+            "code": join_code(hash_modules(*_HARNESS), *hashes),
+            "versions": describe_versions(settings, self.entry, model),
         }
         origin = model.origin if model else None
         return RunSpec(
             stored.folder, self.entry.origin, settings, own, columns, model_origin=origin
         )
+
+    def _task(self, settings: Settings, plugin: type[Model] | None) -> Task:
+        """Building a graph validates it, which reads every edge and feature."""
+        model = model_spec(settings, plugin)
+        names = (*PROBLEM_KEYS, "scaling", "random_features")
+        key = (*(getattr(settings, name) for name in names), model.aggregation)
+        if key not in self.tasks:
+            task = create_task(open_problem(self.stored.folder, settings), settings, plugin)
+            task.check()
+            self.tasks[key] = task
+        return replace(self.tasks[key], settings=settings, model=model)
 
 
 def _fit_to_all(method: type[Method], params: Params, tasks: list[Task]) -> tuple[Settings, Any]:
@@ -197,11 +219,3 @@ def _fit_to_all(method: type[Method], params: Params, tasks: list[Task]) -> tupl
         else:
             break
     return settings, fitted
-
-
-@cache
-def _harness_hash() -> str:
-    """The code that a run's times and scores depend on, so an edited checkout runs again."""
-    root = Path(__file__).parents[1]
-    stages = ("graph", "kernels", "models", "loading", "contract", "tasks", "training")
-    return hash_files(path for stage in stages for path in (root / stage).glob("*.py"))

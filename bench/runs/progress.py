@@ -7,16 +7,24 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from bench.results.cells import encodable
 from bench.runs.spec import Row, RunSpec
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(_shown(text), file=sys.stderr, flush=True)
+
+
+def _shown(text: str) -> str:
+    """An error or a name may hold characters that a terminal would obey."""
+    return "".join(c if c.isprintable() else " " for c in encodable(text))
 
 
 class Reporter:
     def __init__(self, total: int, quiet: bool = False) -> None:
-        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+        self._console = Console(
+            stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False
+        )
         columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
         # Redrawing takes a core from the run that is being timed, so it is rare.
         self.live = Progress(
@@ -30,7 +38,7 @@ class Reporter:
         self._overall = self.live.add_task("runs", total=total)
 
     def say(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True)
+        self._console.print(_shown(text), soft_wrap=True)
 
     @contextmanager
     def running(self, spec: RunSpec) -> Iterator[Callable[[Row], None]]:
@@ -46,7 +54,7 @@ class Reporter:
         finally:
             self.live.remove_task(bar)
 
-    def finished(self, run: Row, stored: bool = False) -> None:
+    def finished(self, run: Row, stored: bool = False, failed_repeat: bool = False) -> None:
         self._finished += 1
         self.live.advance(self._overall)
         outcome = f"{run['status']}: {run['error']}"
@@ -55,4 +63,5 @@ class Reporter:
                 f"valid {run['valid_score']:.3f}, {run['epochs']} epochs, {run['total_s']:.2f} s"
             )
         place = f"[{self._finished}/{self._total}] {run['method']} seed {run['seed']}"
-        self.say(f"{place}: {outcome}{' (stored)' if stored else ''}")
+        remark = " (the finished run is kept)" if failed_repeat else " (stored)" * stored
+        self.say(f"{place}: {outcome}{remark}")

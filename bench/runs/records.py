@@ -1,38 +1,68 @@
-"""A folder with one file for each finished run, which several processes may fill at once."""
+"""A folder with one file for each run that ended, which several processes may fill at once."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, create_model
 
-from bench.results.schema import ADDED_COLUMNS
-from bench.runs.files import make_folder, write_atomically
-from bench.runs.spec import Limits, Record
+from bench.errors import BadInput
+from bench.results import schema
+from bench.results.files import is_json_object
+from bench.runs.files import backup_path, make_folder, write_atomically
+from bench.runs.spec import Limits, Record, Row, RunPolicy, RunSpec
+
+_STRICT = ConfigDict(strict=True)
 
 
 class Records:
-    def __init__(self, folder: Path) -> None:
+    """The runs of a `blind` folder have no test score."""
+
+    def __init__(self, folder: Path, blind: bool = False) -> None:
         self.folder = folder
+        self._measured = [c for c in schema.MEASURED_COLUMNS if not (blind and c == "test_score")]
         make_folder(folder / ".locks")
 
     def get(self, run_id: str) -> Record | None:
-        """A record that was damaged outside the program counts as missing, and runs again."""
-        try:
-            fields = json.loads((self.folder / f"{run_id}.json").read_bytes())
-        except (FileNotFoundError, ValueError):
-            return None
-        fields["run"] = ADDED_COLUMNS | fields["run"]
-        return Record(**fields | {"limits": Limits(**fields.get("limits", {}))})
+        """A file that is damaged, or is not the record of that run, counts as missing."""
+        return self._read(self.folder / f"{run_id}.json")
+
+    def accepted(self, run_id: str, spec: RunSpec, policy: RunPolicy) -> Record | None:
+        """What spares this command the run: its record, or a repeat that has just failed."""
+        record = self.get(run_id)
+        if record is not None and policy.accept(record, spec):
+            return record
+        repeat = self._read(self._failed_repeat(run_id))
+        return repeat if repeat is not None and policy.is_recent(repeat) else None
 
     def put(self, record: Record) -> None:
-        write_atomically(self.folder / f"{record.run['run_id']}.json", json.dumps(asdict(record)))
+        """A finished run gives way only to another. A repeat that failed is stored beside it."""
+        run_id = record.run["run_id"]
+        path, earlier = self.folder / f"{run_id}.json", self.get(run_id)
+        if earlier is None and path.exists():
+            path.rename(backup_path(self.folder.parent, path))
+        if earlier is not None and earlier.finished and not record.finished:
+            path = self._failed_repeat(run_id)
+        write_atomically(path, json.dumps(asdict(record)))
+        if record.finished:
+            self._failed_repeat(run_id).unlink(missing_ok=True)
+
+    def is_failed_repeat(self, run: Row) -> bool:
+        """Whether it did not finish, and left a finished run in place."""
+        kept = self.get(run["run_id"]) if run["status"] != "ok" else None
+        return kept is not None and kept.finished
 
     def all(self) -> list[Record]:
-        found = (self.get(path.stem) for path in self.folder.glob("*.json"))
-        return [record for record in found if record is not None]
+        return list(filter(None, map(self._read, self.folder.glob("*.json"))))
+
+    def ignored(self, records: Sequence[Record]) -> list[Path]:
+        """The files that gave none of `records`."""
+        ids = {record.run["run_id"] for record in records}
+        return sorted(path for path in self.folder.glob("*.json") if path.stem not in ids)
 
     def lock(self, name: str) -> FileLock:
         """The system releases it when its holder dies, so a killed command blocks nobody."""
@@ -48,3 +78,60 @@ class Records:
             yield lock.is_locked
         finally:
             lock.release()
+
+    def _failed_repeat(self, run_id: str) -> Path:
+        return self.folder / f"{run_id}.failed"
+
+    def _read(self, path: Path) -> Record | None:
+        """Only what makes rows that `read_results` takes."""
+        try:
+            fields = json.loads(path.read_bytes())
+            record = Record(**fields | {"limits": Limits(**fields.get("limits", {}))})
+            if record.run["run_id"] != path.stem:
+                return None
+            is_newer = (record.run.get("format_version") or 0) > schema.FORMAT_VERSION
+            if not is_newer:
+                _Stored.model_validate(vars(record))
+        except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
+            return None
+        if is_newer:
+            raise BadInput(f"{path} is from a newer yoso-bench; upgrade, or choose another --out")
+        run = record.run
+        for column in schema.RUN_COLUMNS:
+            run.setdefault(column, schema.ADDED_COLUMNS.get(column))
+        if record.finished and any(run[column] is None for column in self._measured):
+            return None
+        return record if all(is_json_object(run[c]) for c in schema.JSON_COLUMNS) else None
+
+
+def _cell_type(column: str) -> Any:
+    if column == "status":
+        return Literal[schema.STATUSES]
+    if column in schema.FLAG_COLUMNS:
+        return bool
+    if column == "format_version":
+        return Literal[schema.FORMAT_VERSION] | None
+    if column in schema.SCORE_COLUMNS:
+        return Annotated[float, Field(ge=0, le=1)] | None
+    return (FiniteFloat if column in schema.NUMBER_COLUMNS else str) | None
+
+
+def _row_type(columns: Sequence[str], needed: Collection[str]) -> Any:
+    fields: Any = {
+        column: (_cell_type(column), ... if column in needed else None) for column in columns
+    }
+    return create_model("Row", __config__=_STRICT, **fields)
+
+
+_Run: Any = _row_type(schema.RUN_COLUMNS, set(schema.NEEDED_IN_RUNS) - set(schema.MEASURED_COLUMNS))
+_Epoch: Any = _row_type(schema.EPOCH_COLUMNS, schema.NEEDED_IN_EPOCHS)
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(revalidate_instances="always")
+
+    run: _Run
+    epochs: list[_Epoch]
+    limits: Limits
+    wall_s: float
+    adopted: bool

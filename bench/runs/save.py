@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,21 +17,35 @@ from bench.training.trainer import Trainer
 
 
 def save_run(spec: RunSpec, trainer: Trainer, outcome: Row) -> None:
-    """The folder appears whole or not at all."""
+    """Beside its folder, as the run may yet fail: `settle_saved` puts it in place."""
     assert spec.save_in is not None and trainer.best is not None
-    folder = spec.save_in / spec.columns["run_id"]
-    partial = folder.with_name(f".{folder.name}.partial")
+    partial = _beside(spec.save_in / spec.columns["run_id"], "partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    torch.save(trainer.best.weights, partial / WEIGHTS)
 
     import pyarrow as pa
     from pyarrow import parquet
 
-    parquet.write_table(pa.table(_columns(spec, trainer)), partial / PREDICTIONS)
+    # Neither library can open a path that is not UTF-8.
+    with (partial / WEIGHTS).open("wb") as weights, (partial / PREDICTIONS).open("wb") as table:
+        torch.save(trainer.best.weights, weights)
+        parquet.write_table(pa.table(_columns(spec, trainer)), table)
     (partial / FACTS).write_text(json.dumps(_facts(spec, trainer, outcome), indent=1))
-    shutil.rmtree(folder, ignore_errors=True)
-    partial.rename(folder)
+
+
+def settle_saved(folder: Path, finished: bool) -> None:
+    """The folder appears whole or not at all, and only a finished run replaces it."""
+    partial, earlier = _beside(folder, "partial"), _beside(folder, "earlier")
+    if finished:
+        if folder.exists():
+            shutil.rmtree(earlier, ignore_errors=True)
+            folder.rename(earlier)
+        partial.rename(folder)
+    shutil.rmtree(earlier if finished else partial, ignore_errors=True)
+
+
+def _beside(folder: Path, suffix: str) -> Path:
+    return folder.with_name(f".{folder.name}.{suffix}")
 
 
 def _columns(spec: RunSpec, trainer: Trainer) -> dict[str, object]:

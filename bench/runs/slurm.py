@@ -92,7 +92,8 @@ class Cluster:
                     record = orders[index].result(store)
                     if record or (queued is not None and job.job_id not in queued):
                         rows[index] = record.run if record else _unfinished(specs[index], job)
-                        reporter.finished(rows[index])
+                        kept = store.records.is_failed_repeat(rows[index])
+                        reporter.finished(rows[index], failed_repeat=kept)
                         del jobs[index]
         finally:
             if jobs:
@@ -143,8 +144,8 @@ class _Order:
         return self.folder / "slurm" / "receipts" / self.spec.run_id(self.placement, self.site)
 
     def result(self, store: Store) -> Record | None:
-        record = store.records.get(self._receipt.read_text()) if self._receipt.exists() else None
-        return record if record is not None and self.policy.accept(record, self.spec) else None
+        run_id = self._receipt.read_text(errors="replace") if self._receipt.exists() else ""
+        return store.records.accepted(run_id, self.spec, self.policy)
 
     def __call__(self) -> None:
         # submitit would outlive scancel, and give up at its warning well before the time limit.

@@ -2,18 +2,28 @@
 
 import hashlib
 import json
+import math
+import re
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from bench.config.settings import Settings
+from bench.results.cells import encodable
+from bench.results.libraries import libraries_of
 from bench.results.saved_files import is_saved
 from bench.version import VERSION
 
 Row = dict[str, Any]
-# What the seeds of one method and its settings have in common, on any machine.
-SERIES_COLUMNS = ("dataset", "fingerprint", "method", "params", "code", "sweep")
+# The prefix keeps a spreadsheet from reading the id as a number.
+RUN_ID = re.compile(r"r[0-9a-f]{15}")
+
+
+def series_of(run: Row) -> tuple[Any, ...]:
+    """What the seeds of one method and its settings have in common, on any machine."""
+    columns = ("dataset", "fingerprint", "method", "params", "code", "sweep")
+    return *(run[key] for key in columns), *sorted(libraries_of(run["versions"]).items())
 
 
 def join_code(harness: str, method: str, model: str | None) -> str:
@@ -77,20 +87,19 @@ class RunSpec:
         return self.columns["seed"]
 
     def with_columns(self, **columns: Any) -> "RunSpec":
-        return replace(self, columns=self.columns | columns)
+        return replace(self, columns=_storable(self.columns | columns))
 
     def run_id(self, placement: Placement, hardware: str) -> str:
         """Covers all that could change the result, so a stored run with this id need not repeat."""
-        identity = [self.columns[key] for key in (*SERIES_COLUMNS, "seed")]
+        identity = [*series_of(self.columns), self.seed]
         identity += [placement.device.partition(":")[0], placement.threads, hardware]
         identity += [placement.concurrent_runs]
-        # The prefix keeps a spreadsheet from reading the id as a number.
         return "r" + hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:15]
 
 
 @dataclass(frozen=True)
 class Record:
-    """A finished run: its row of runs.csv and its rows of epochs.csv.
+    """A run that has ended: its row of runs.csv and its rows of epochs.csv.
 
     An `adopted` one was found in the CSVs, and made elsewhere.
     """
@@ -100,6 +109,14 @@ class Record:
     limits: Limits = Limits()
     wall_s: float = 0.0
     adopted: bool = False
+
+    def __post_init__(self) -> None:
+        for row in (self.run, *self.epochs):
+            row.update(_storable(row))
+
+    @property
+    def finished(self) -> bool:
+        return self.run["status"] == "ok"
 
 
 @dataclass(frozen=True)
@@ -118,8 +135,8 @@ class RunPolicy:
         status, folder = record.run["status"], spec.save_in and spec.save_in / record.run["run_id"]
         if status == "ok" and folder and not is_saved(folder, spec.dataset_folder):
             return False
-        if not record.adopted and record.run["finished_at"] >= self.started_at:
-            return True  # another command has just done it
+        if self.is_recent(record):
+            return True
         if self.force:
             return False
         if status == "timeout":
@@ -127,6 +144,20 @@ class RunPolicy:
         if status == "oom":
             return _no_more(self.limits.memory_gb, record.limits.memory_gb)
         return status != "failed"
+
+    def is_recent(self, record: Record) -> bool:
+        """Whether a job of this command, or another command, has just done the run."""
+        return not record.adopted and (record.run["finished_at"] or "") >= self.started_at
+
+
+def _storable(row: Row) -> Row:
+    """With text that a file and a frame can hold. A number that is not finite was not measured."""
+    texts = {k: encodable(v) for k, v in row.items() if isinstance(v, str) and not v.isascii()}
+    return (
+        row
+        | texts
+        | {k: None for k, v in row.items() if isinstance(v, float) and not math.isfinite(v)}
+    )
 
 
 def _no_more(limit: float | None, earlier: float | None) -> bool:

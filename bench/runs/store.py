@@ -1,22 +1,26 @@
-"""An output folder: one file per finished run, and the two CSVs that are rebuilt from them."""
+"""An output folder: one file per run, which decide what its CSVs hold."""
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from operator import itemgetter
 from pathlib import Path
 
-from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
-from bench.runs.adoption import adopt_rows
-from bench.runs.files import as_cells, make_folder, write_atomically, write_csv
-from bench.runs.records import Records
-from bench.runs.spec import SERIES_COLUMNS, Record, Row, RunSpec, split_code
+from pydantic import TypeAdapter, ValidationError
 
-_ROW_ORDER = ("dataset", "task", "order", "method", "params", "seed", "run_id")
+from bench.results.libraries import libraries_of
+from bench.results.schema import SUPERSEDED
+from bench.runs.adoption import rows_without_records
+from bench.runs.files import make_folder, write_atomically
+from bench.runs.records import Records
+from bench.runs.spec import RUN_ID, Record, Row, RunSpec, series_of, split_code
+from bench.runs.tables import added_cells, write_tables
+
+Stamps = dict[str, str]
 
 
 class Store:
-    """The CSVs hold current runs. A stale one keeps its record, and returns if its code does."""
+    """The CSVs hold current runs. Others are in superseded/, and return if their code does."""
 
     def __init__(self, folder: Path) -> None:
         make_folder(folder)
@@ -24,71 +28,99 @@ class Store:
         self._current_path = folder / "runs" / ".current"
 
     def begin(self, specs: Sequence[RunSpec]) -> list[str]:
-        """Declare these runs' graph and code the current ones. Returns notices."""
-        notices = []
+        """Declare these runs' graph, code and libraries the current ones. Returns notices."""
         with self.records.lock("tables"):
-            if adopted := adopt_rows(self.folder, self.records):
-                notices.append(f"keeping the {adopted} runs that runs.csv held already")
-            current = self._read_current()
+            notices = self._adopt()
+            stored = self.records.all()
+            if ignored := self.records.ignored(stored):
+                names = ", ".join(path.name for path in ignored)
+                notices.append(
+                    f"ignoring what is not a run's record in {self.records.folder}: {names}"
+                )
+            current = self._read_current(stored)
             for spec in specs:
                 current |= _stamps(spec.columns)
             write_atomically(self._current_path, json.dumps(current))
-            self._relabel(specs)
-            if stale := self._write_tables():
+            replaced = self._relabel(specs, stored)
+            if stored:
+                kept, superseded = _divide(self.records.all() if replaced else stored, current)
+                notices += write_tables(self.folder, kept, superseded, replaced)
+                if superseded:
+                    notices.append(
+                        f"{len(superseded)} stored runs are of an earlier graph, code or library, "
+                        f"so their rows are in {self.folder / SUPERSEDED / 'runs.csv'}"
+                    )
+        return notices
+
+    def put(self, record: Record) -> list[str]:
+        """Returns notices."""
+        with self.records.lock("tables"):
+            earlier = self.records.get(record.run["run_id"])
+            self.records.put(record)
+            stored = self.records.all()
+            kept, superseded = _divide(stored, self._read_current(stored))
+            return write_tables(self.folder, kept, superseded, [earlier] if earlier else [])
+
+    def _adopt(self) -> list[str]:
+        """Give a record to each row without one, so that rebuilding the CSVs keeps it."""
+        # In a folder without a trace of our runs, a file that we cannot read is somebody else's.
+        strict = not any(RUN_ID.fullmatch(path.stem) for path in self.records.folder.glob("*.json"))
+        notices = []
+        for folder in (self.folder, self.folder / SUPERSEDED):
+            if not (folder / "runs.csv").exists():
+                continue
+            found = rows_without_records(folder, self.records.all(), strict)
+            for record in found:
+                # Only a run that is marked as adopted stays in the CSVs when it is not current.
+                self.records.put(replace(record, adopted=folder == self.folder))
+            if found:
                 notices.append(
-                    f"{stale} stored runs are of an earlier graph or earlier code, "
-                    f"so they are left out of the CSVs; they stay in {self.records.folder}"
+                    f"keeping the {len(found)} runs that {folder / 'runs.csv'} held already"
                 )
         return notices
 
-    def put(self, record: Record) -> None:
-        self.records.put(record)
-        with self.records.lock("tables"):
-            self._write_tables()
+    def _relabel(self, specs: Sequence[RunSpec], stored: Sequence[Record]) -> list[Record]:
+        """The same values may have come from elsewhere last time, and all seeds should agree.
 
-    def _relabel(self, specs: Sequence[RunSpec]) -> None:
-        """The same values may have come from elsewhere last time, and all seeds should agree."""
-        series = itemgetter(*SERIES_COLUMNS)
-        sources = {series(spec.columns): spec.columns["settings_source"] for spec in specs}
-        for record in self.records.all():
-            source = sources.get(series(record.run))
+        Returns the records that it replaced.
+        """
+        sources = {series_of(spec.columns): spec.columns["settings_source"] for spec in specs}
+        replaced = []
+        for record in stored:
+            source = sources.get(series_of(record.run))
             if source not in (None, record.run["settings_source"]) and not record.adopted:
-                with self.records.claim(record.run["run_id"]) as claimed:
-                    if claimed and (latest := self.records.get(record.run["run_id"])):
-                        self.records.put(
-                            replace(latest, run=latest.run | {"settings_source": source})
-                        )
+                self.records.put(replace(record, run=record.run | {"settings_source": source}))
+                replaced.append(record)
+        return replaced
 
-    def _read_current(self) -> dict[str, str]:
-        return json.loads(self._current_path.read_bytes()) if self._current_path.exists() else {}
-
-    def _write_tables(self) -> int:
-        """Returns the number of stale runs."""
-        stored = self.records.all()
-        records = _without_stale(stored, self._read_current())
-        records.sort(key=lambda record: [_sortable(record.run[key]) for key in _ROW_ORDER])
-        if stored:
-            epochs = (as_cells(epoch) for record in records for epoch in record.epochs)
-            write_csv(self.folder / "epochs.csv", EPOCH_COLUMNS, epochs)
-            write_csv(self.folder / "runs.csv", RUN_COLUMNS, (as_cells(r.run) for r in records))
-        return len(stored) - len(records)
+    def _read_current(self, stored: Sequence[Record]) -> Stamps:
+        """If the file is lost or damaged, the latest runs decide, and those in runs.csv first."""
+        with suppress(FileNotFoundError, ValidationError):
+            return TypeAdapter(Stamps).validate_json(self._current_path.read_bytes())
+        listed = added_cells(self.folder)
+        runs = [record.run for record in stored]
+        runs.sort(key=lambda run: (run["run_id"] in listed, run["finished_at"] or ""))
+        return {key: stamp for run in runs for key, stamp in _stamps(run).items()}
 
 
-def _stamps(run: Row) -> dict[str, str]:
+def _stamps(run: Row) -> Stamps:
     """What all rows of a dataset must agree on."""
     harness, source, model = split_code(str(run["code"]))
-    stamps = {
-        f"graph {run['dataset']}": run["fingerprint"],
-        f"harness {run['dataset']}": harness,
-        f"source {run['method']} {run['dataset']}": source,
-    }
+    stamps = {"graph": str(run["fingerprint"]), "harness": harness}
+    stamps[f"source {run['method']}"] = source
     if model:
-        stamps[f"model {json.loads(run['params'])['model']} {run['dataset']}"] = model
-    return stamps
+        stamps[f"model {json.loads(run['params'] or '{}').get('model')}"] = model
+    stamps |= {
+        f"library {name}": version for name, version in libraries_of(run["versions"]).items()
+    }
+    return {f"{name} {run['dataset']}": stamp for name, stamp in stamps.items()}
 
 
-def _without_stale(records: list[Record], current: dict[str, str]) -> list[Record]:
-    """A run made elsewhere cannot be repeated here, so it stays until it is replaced."""
+def _divide(records: Sequence[Record], current: Stamps) -> tuple[list[Record], list[Record]]:
+    """The current runs, and the superseded ones.
+
+    A run made elsewhere cannot be repeated here, so it stays until it is replaced.
+    """
 
     def is_current(record: Record) -> bool:
         return all(current.get(key, stamp) == stamp for key, stamp in _stamps(record.run).items())
@@ -98,9 +130,10 @@ def _without_stale(records: list[Record], current: dict[str, str]) -> list[Recor
             record.run[key] for key in ("dataset", "task", "protocol", "method", "hardware")
         )
 
-    replaced = {subject(record) for record in records if is_current(record) and not record.adopted}
-    return [r for r in records if is_current(r) or (r.adopted and subject(r) not in replaced)]
-
-
-def _sortable(value: object) -> tuple[bool, object]:
-    return value is None, value
+    repeated = {subject(r) for r in records if r.finished and not r.adopted and is_current(r)}
+    kept: list[Record] = []
+    superseded: list[Record] = []
+    for record in records:
+        stays = is_current(record) or (record.adopted and subject(record) not in repeated)
+        (kept if stays else superseded).append(record)
+    return kept, superseded

@@ -1,6 +1,5 @@
 """Running one spec in a process of its own, and turning however it ends into a record."""
 
-import json
 import multiprocessing
 import os
 import signal
@@ -17,7 +16,7 @@ from typing import Any
 import psutil
 
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
-from bench.runs.machine import describe_hardware, package_versions
+from bench.runs.machine import describe_hardware
 from bench.runs.spec import Limits, Placement, Record, Row, RunSpec, now
 from bench.runs.worker import work
 
@@ -63,7 +62,6 @@ def supervise(
             "threads": placement.threads,
             "concurrent_runs": placement.concurrent_runs,
             "hardware": hardware,
-            "versions": json.dumps(package_versions()),
             "details": outcome.get("details"),
             "finished_at": now(),
         }

@@ -100,8 +100,8 @@ class Tuner:
     def _run(self, spec: RunSpec) -> Record:
         run_id = spec.run_id(self.placement, describe_hardware(self.placement.device))
         with self.records.lock(run_id):
-            record = self.records.get(run_id)
-            if record is None or not self.policy.accept(record, spec):
+            record = self.records.accepted(run_id, spec, self.policy)
+            if record is None:
                 record = supervise(replace(spec, blind=True), self.placement, self.policy.limits)
                 self.records.put(record)
         return record

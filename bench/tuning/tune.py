@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from bench.config.yaml_text import TextLoader, parse_yaml
+from bench.results.cells import encodable
 from bench.runs.files import as_cells, write_atomically, write_csv
 from bench.runs.plan import plan_runs
 from bench.runs.progress import say
@@ -33,8 +34,9 @@ def tune(
     """Whether every method had a trial that finished."""
     plan = plan_runs(request.dataset, request.registry, methods, 1, request.layers)
     task = plan.specs[0].settings.task
-    folder = out or Path("results", request.dataset.name, f"tuning-{task}")
-    tuner = Tuner(request, seeds, budget, Records(folder / "trials"), placement, RunPolicy(limits))
+    folder = out or Path("results", encodable(request.dataset.name), f"tuning-{task}")
+    records = Records(folder / "trials", blind=True)
+    tuner = Tuner(request, seeds, budget, records, placement, RunPolicy(limits))
     for notice in plan.notices:
         say(f"note: {notice}")
 

@@ -70,7 +70,7 @@ def test_every_sampler_trains_it_and_an_edit_repeats_its_runs_alone(tmp_path):
 
     runs, built_in = run("jumping"), run("sage", methods=["graphsage"])
     assert len(runs) == 7 and runs["test_score"].min() > 0.6
-    plugin.write_text(plugin.read_text() + "# edited\n")
+    plugin.write_text(plugin.read_text() + "EDITED = True\n")
     again = run("jumping", methods=["graphsage"])
     assert again["run_id"][0] not in set(runs["run_id"])
     kept = {row["run_id"] for row in read_rows(tmp_path / "runs.csv")}

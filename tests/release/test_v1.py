@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from pandas.testing import assert_frame_equal
 
 import bench
 from support.campaigns import read_rows, yoso_bench
@@ -79,8 +80,8 @@ def test_new_rows_stand_beside_stored_ones(tmp_path):
     both = old.merge(new[["dataset", "fingerprint", "split", "metric"]])
     assert len(both) == len(old)
 
-    text = (tmp_path / "runs.csv").read_text().replace(new["hardware"][0], old["hardware"][0])
-    (tmp_path / "runs.csv").write_text(text)
+    then = {column: old[column][0] for column in ("hardware", "versions")}
+    new.assign(**then).to_csv(tmp_path / "runs.csv", index=False)
     (comparison,) = bench.read_results(V1 / "results", tmp_path).comparisons
     assert [series.label for series in comparison.series] == ["GraphSAGE", "YOSO", "Full batch"]
 
@@ -96,3 +97,19 @@ def test_a_run_into_a_stored_folder_keeps_its_rows(tmp_path):
 def test_the_type_that_cached_kernels_name_can_be_unpickled():
     graph = bench.Graph([0, 1, 2], [1, 0], [[1.0], [2.0]])
     assert pickle.loads(b"cbench.sampling.graph\nPropagation\n.") is type(graph.P)
+
+
+@pytest.mark.parametrize("with_records", [True, False])
+def test_the_same_dataset_run_into_a_stored_folder_loses_no_row(tmp_path, with_records):
+    ignore = shutil.ignore_patterns(*["runs"] * (not with_records))
+    out = shutil.copytree(V1 / "results", tmp_path / "out", ignore=ignore)
+    options = {"methods": ["graphsage"], "seeds": 1, "threads": 1, "device": "cpu"}
+    new = bench.run(V1 / "card.yaml", config=V1 / "config.yaml", out=out, **options)
+    old = bench.read_results(V1 / "results")
+    both = bench.read_results(out, *out.glob("superseded"))
+    for before, after in ((old.runs, both.runs), (old.epochs, both.epochs)):
+        kept = after[after["run_id"] != new["run_id"][0]].sort_values("run_id", kind="stable")
+        expected = before.sort_values("run_id", kind="stable")
+        assert_frame_equal(kept.reset_index(drop=True), expected.reset_index(drop=True))
+    if with_records:
+        assert list(bench.read_results(out).runs["run_id"]) == list(new["run_id"])

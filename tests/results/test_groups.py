@@ -1,7 +1,9 @@
+import json
 import math
 
 import pytest
 
+from bench.results.scores import table1_records
 from bench.results.sweeps import sweep_lines
 from support.results import GPU, as_read, made_up_run, size_sweep
 
@@ -103,3 +105,32 @@ def test_two_sweeps_with_other_settings_make_two_lines():
         ("GraphSAGE, lr=0.1", ["8", "16"]),
         ("GraphSAGE, lr=0.2", ["8", "16"]),
     ]
+
+
+def with_versions(method="graphsage", seed=0, score=0.5, **versions):
+    return made_up_run(method, seed, score, versions=json.dumps({"torch": "2.0"} | versions))
+
+
+def test_another_torch_is_another_comparison_and_its_title_says_so():
+    runs = [with_versions(), with_versions(score=0.7, torch="2.1"), with_versions("yoso")]
+    found = as_read(runs).comparisons
+    assert {each.title: [s.mean("test_score") for s in each.series] for each in found} == {
+        "toy (full split, torch 2.0)": [0.5, 0.5],
+        "toy (full split, torch 2.1)": [0.7],
+    }
+    assert ["2.1" in row["versions"] for row in table1_records(found)] == [False, False, True]
+
+
+def test_a_methods_own_library_sets_its_series_apart():
+    runs = [with_versions("cluster-gcn", seed, pymetis=str(seed)) for seed in (1, 2)]
+    assert labels([*runs, with_versions()]) == [
+        "GraphSAGE",
+        "Cluster-GCN (pymetis=1)",
+        "Cluster-GCN (pymetis=2)",
+    ]
+
+
+def test_one_more_installed_library_or_a_patch_of_python_is_no_difference():
+    runs = [with_versions(python="3.11.7"), with_versions(seed=1, python="3.11.9", dgl="1.1.3")]
+    [comparison] = as_read(runs).comparisons
+    assert [len(series.ok) for series in comparison.series] == [2]

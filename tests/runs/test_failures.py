@@ -53,7 +53,7 @@ def test_a_run_that_met_a_limit_repeats_only_under_a_higher_one(
 
 def test_a_plugin_edited_during_a_campaign_gives_no_row_under_its_old_hash(tmp_path):
     campaign = Campaign(tmp_path)
-    edit = "\nif os.getpid() != PLANNER:\n    open(__file__, 'a').write('\\n')\n"
+    edit = "\nif os.getpid() != PLANNER:\n    open(__file__, 'a').write('pass\\n')\n"
     campaign.plugin.write_text(
         campaign.plugin.read_text() + edit.replace("PLANNER", str(os.getpid()))
     )

@@ -115,3 +115,11 @@ def test_the_cards_of_the_large_graphs(real_data, name, protocol, metric, count)
     assert load_dataset(real_data / name.replace("-", "_")).name == name
     columns = [(s.columns["protocol"], s.columns["metric"]) for s in plan(dataset, None).specs]
     assert columns == [(protocol, metric)] * count
+
+
+def test_a_graph_is_built_once_for_each_problem(demo, monkeypatch):
+    built = []
+    monkeypatch.setattr("bench.graph.graph.validate_arrays", lambda *arrays: built.append(1))
+    specs = plan(demo, SAMPLERS, sweep={"hidden": [8, 16], "model": ["gcn", "sage"]}).specs
+    assert len({(s.method, s.settings.hidden, s.settings.model) for s in specs}) == 24
+    assert len(built) == 2

@@ -1,11 +1,13 @@
 """What runs again, and which rows the CSVs hold."""
 
+import json
+import os
 import shutil
 
 import pytest
 
 import bench
-from support.campaigns import Campaign, read_rows
+from support.campaigns import Campaign, read_rows, yoso_bench
 
 
 @pytest.fixture
@@ -23,7 +25,7 @@ def write_ring(folder, size):
 
 
 def edit(plugin):
-    plugin.write_text(plugin.read_text() + "# edited\n")
+    plugin.write_text(plugin.read_text() + "EDITED = True\n")
 
 
 def test_only_what_is_missing_runs_unless_forced(campaign):
@@ -104,3 +106,44 @@ def test_somebody_elses_runs_csv_is_not_overwritten(campaign):
         campaign.run()
     assert (campaign.out / "runs.csv").read_text() == "day,km\nMonday,5\n"
     assert campaign.trained == []
+
+
+def test_a_repeat_that_fails_is_reported_and_leaves_the_finished_run(campaign, capsys, monkeypatch):
+    def files():
+        paths = [*campaign.out.glob("*.csv"), *campaign.out.glob("saved/**/*")]
+        return {path: path.is_file() and path.read_bytes() for path in paths}
+
+    # It fails after the run has written its weights.
+    late = "        return {'bad': object()} if Path(self.params.folder, 'fail').exists() else {}\n"
+    source = campaign.plugin.read_text()
+    campaign.plugin.write_text(source[: source.index('        return {"cores"')] + late)
+    monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_: None)
+    (run_id,) = campaign.run(save=True)["run_id"]
+    (campaign.out / "saved" / run_id / "mine.txt").touch()
+    before = files()
+    (campaign.folder / "fail").touch()
+    for more in (["--timeout", 0.01], ["--save"]):
+        assert yoso_bench(*campaign.words("run", "--seeds", 1, "--force", *more)) == 1
+        assert "(the finished run is kept)" in capsys.readouterr().err
+        assert files() == before
+    assert list(campaign.run(save=True)["status"]) == ["ok"]
+
+
+def test_names_that_are_not_utf8_and_long_details_are_stored_and_drawn(tmp_path, monkeypatch):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    campaign = Campaign(tmp_path)
+    campaign.out = folder / "out"
+    campaign.plugin = campaign.plugin.rename(folder / "probe.py")
+    source = campaign.plugin.read_text().replace(
+        "sorted(os.sched_getaffinity(0))", "[0.125] * 30000"
+    )
+    campaign.plugin.write_text(source.replace("by_default", 'label = "a\\rb\\0"\n    by_default'))
+    for _ in range(2):
+        assert yoso_bench(*campaign.words("run", "--seeds", 1, "--save")) == 0
+        monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_: None)
+    (run,) = bench.read_results(campaign.out).runs.to_dict("records")
+    assert (run["label"], len(json.loads(run["details"])["cores"])) == ("a\rb\0", 30000)
+    assert r"caf\xe9" in run["command"] and campaign.trained == [0]
+    assert len(bench.SavedRun(campaign.out / "saved" / run["run_id"]).predictions) > 0

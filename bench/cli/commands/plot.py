@@ -25,8 +25,11 @@ def command(
 ) -> None:
     """Draw the figures and tables from stored results, merging several folders."""
     from bench.figures.publish import publish
+    from bench.results.schema import SUPERSEDED
 
     single = len(folders) == 1 and (folders[0] / "runs.csv").exists()
-    default = Path("plots", folders[0].resolve().name if single else "")
+    place = folders[0].resolve()
+    name = Path(place.parent.name, SUPERSEDED) if place.name == SUPERSEDED else place.name
+    default = Path("plots", name if single else "")
     for path in publish(folders, out or default, target):
         print(path)
