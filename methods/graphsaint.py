@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 import bench
 
@@ -80,7 +80,7 @@ class GraphSaintEdge(GraphSaint):
 
     class Params(bench.Params):
         edges: PositiveInt | None = None
-        coverage: PositiveInt = 50
+        coverage: int = Field(default=50, ge=1, le=10_000)
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
@@ -112,7 +112,7 @@ class GraphSaintWalk(GraphSaint):
     class Params(bench.Params):
         roots: PositiveInt | None = None
         walk_length: PositiveInt = 4
-        coverage: PositiveInt = 50
+        coverage: int = Field(default=50, ge=1, le=10_000)
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
