@@ -66,7 +66,7 @@ def run(
     else:
         cluster = Cluster.configure(user.slurm, devices[0], threads)
 
-    request = user.open(dataset, methods, plugins, data_root, offline, sweep)
+    request = user.open(dataset, methods, plugins, data_root, offline, sweep, seeds)
     plan = plan_runs(
         request.dataset, request.registry, methods, seeds, request.layers, sweep, preset
     )

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 from bench.errors import BadInput, nearest, shorten, unknown
 
 NODE_METRICS = ("accuracy", "micro-f1", "macro-f1", "roc-auc", "average-precision")
-METRIC_PATTERN = rf"^({'|'.join(NODE_METRICS)}|hits@[1-9]\d*|mrr)$"
+METRIC_PATTERN = rf"^({'|'.join(NODE_METRICS)}|hits@[1-9]\d{{0,8}}|mrr)$"
 _SWITCH = {"true": "on", "yes": "on", "on": "on", "false": "off", "no": "off", "off": "off"}
 
 
@@ -47,27 +47,27 @@ class Settings(Params):
     protocol: Literal["transductive", "inductive"] = "transductive"
     metric: str | None = None
     scaling: Literal["auto", "l2", "l1", "standard", "none"] = "auto"
-    random_features: int = Field(default=128, ge=1)
+    random_features: int = Field(default=128, ge=1, le=16_384)
 
     model: str = "gcn"
-    depth: int = Field(default=2, ge=1)
-    hidden: int = Field(default=128, ge=1)
+    depth: int = Field(default=2, ge=1, le=256)
+    hidden: int = Field(default=128, ge=1, le=16_384)
     dropout: float = Field(default=0.2, ge=0, lt=1)
     norm: Literal["none", "batch", "layer"] = "none"
     residual: bool = False
-    heads: int = Field(default=4, ge=1)
+    heads: int = Field(default=4, ge=1, le=1_024)
 
     epochs: int = Field(default=50, ge=1)
     patience: int = Field(default=5, ge=1)
-    max_steps: int | None = Field(default=None, ge=1)
+    max_steps: int | None = Field(default=None, ge=1, le=10**12)
     features: Literal["host", "device"] = "host"
 
     link_loss: Literal["bce", "cosine"] = "bce"
-    link_edges: int = Field(default=8192, ge=1)
+    link_edges: int = Field(default=8192, ge=1, le=100_000_000)
 
     lr: float = Field(default=0.01, gt=0)
     weight_decay: float = Field(default=0.0, ge=0)
-    batch_size: int | None = Field(default=None, ge=1)
+    batch_size: int | None = Field(default=None, ge=1, le=10**12)
     precompute: Literal["auto", "on", "off"] = "auto"
 
     @field_validator("split", mode="before")
@@ -108,6 +108,8 @@ def parse_params(kind: type[Params], values: Mapping[str, Any], prefix: str = ""
     reason = fault["msg"].replace("Input should", "it should").removeprefix("Value error, ")
     if field in values and values[field] is None:
         raise BadInput(f"{prefix}{field} has no value; give one, or leave it out for the default")
+    if fault["type"] == "less_than_equal":
+        reason = f"the limit is {fault['ctx']['le']:,}"
     if fault["type"] == "literal_error":
         choices = map(str, get_args(kind.model_fields[field].annotation))
         reason += f"; the nearest is {nearest(shorten(fault['input']), choices)!r}"

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bench.config.limits import check_counts, check_runs, check_sweep
 from bench.config.overrides import Overrides, flatten, read_config
 from bench.config.resolve import PROBLEM_KEYS, SettingsLayer, without_empty_sections
 from bench.config.settings import parse_params
 from bench.data.load import StoredDataset, load_dataset
-from bench.errors import BadInput
+from bench.errors import BadInput, shorten
 from bench.plugins.registry import Registry, discover
 from bench.runs.plan import check_request
 from bench.runs.slurm import SlurmOptions
@@ -60,14 +61,18 @@ class UserSettings:
         data_root: str | Path | None = None,
         offline: bool = False,
         sweep: Mapping[str, Sequence[Any]] | None = None,
+        seeds: int = 1,
+        trials: int = 1,
     ) -> Request:
-        """Check the names and values, and only then load the dataset."""
-        for key, values in (sweep or {}).items():
-            if len(values) == 0:
-                raise BadInput(f"--sweep {key} has no values")
+        """Check the names, values and counts, and only then load the dataset."""
+        sweep = sweep or {}
+        check_counts(seeds=seeds, trials=trials)
+        check_sweep(sweep)
         layers = [SettingsLayer("user", self.from_file), SettingsLayer("user", self.given)]
         registry = discover(plugins)
-        check_request(registry, methods, layers, sweep or {})
+        defaults = (name for name, entry in registry.methods.items() if entry.kind.by_default)
+        check_runs(set(methods or defaults), sweep, seeds, trials)
+        check_request(registry, methods, layers, sweep)
         layers = [SettingsLayer("user", without_empty_sections(layer.values)) for layer in layers]
         stored = load_dataset(dataset, Path(data_root) if data_root else None, offline)
         notices = []
@@ -99,4 +104,5 @@ def require_positive(**values: float | None) -> None:
     for name, value in values.items():
         if value is not None and not 0 < value < math.inf:
             flag = f"--{name.replace('_', '-')}"
-            raise BadInput(f"{flag} {value:g} is out of range; it should be greater than 0")
+            shown = f"{value:g}" if isinstance(value, float) else shorten(value)
+            raise BadInput(f"{flag} {shown} is out of range; it should be greater than 0")

@@ -28,6 +28,7 @@ def command(
 ) -> None:
     """Measure each method's bias and variance at fixed weights, against the cost of a batch."""
     from bench.api import results_folder
+    from bench.config.limits import check_counts
     from bench.config.overrides import parse_assignments, parse_sweeps
     from bench.diagnosis.diagnose import diagnose
     from bench.figures.diagnosis import publish_diagnosis
@@ -36,12 +37,13 @@ def command(
     from bench.runs.request import UserSettings, require_positive, split_names
 
     require_positive(seeds=seeds, warm_epochs=warm_epochs)
+    check_counts(repeats=repeats, warm_epochs=warm_epochs)
     if repeats < 2:
         raise BadInput(f"--repeats {repeats} cannot tell bias from variance; the least is 2")
     (placement,) = place_runs([device], threads)
     names, swept = split_names(methods, "--methods"), parse_sweeps(sweep or [])
     user = UserSettings.read(parse_assignments(assignments or []), config)
-    request = user.open(dataset, names, plugins or [], data_root, offline, swept)
+    request = user.open(dataset, names, plugins or [], data_root, offline, swept, seeds)
     stored = request.dataset
     plan = plan_runs(stored, request.registry, names, seeds, request.layers, swept, preset)
 

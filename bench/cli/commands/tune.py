@@ -59,7 +59,9 @@ def command(
     placement = Placement(resolve_device(device), resolve_threads(threads))
     names = split_names(methods, "--methods")
     user = UserSettings.read(parse_assignments(assignments or []), config)
-    request = user.open(dataset, names, plugins or [], data_root, offline)
+    request = user.open(
+        dataset, names, plugins or [], data_root, offline, seeds=seeds, trials=budget.trials or 1
+    )
     limits = Limits(timeout, memory_gb)
     complete = tune(request, names, seeds, budget, within, out, placement, limits)
     raise Exit(int(not complete))
