@@ -27,6 +27,7 @@ def figure5(results: Source) -> Figure:
         raise NothingToDraw("Figure 5 needs a run of a method that reports its reconstruction")
     values = np.concatenate([seeds[0].ravel() for seeds in maps if len(seeds)])
     top = float(values[np.isfinite(values)].max(initial=0)) or 1.0
+    top = min(max(top, 1e-30), 1e30)  # a colour bar fails near the limits of a float
     scale = LogNorm(top / 10**_DECADES, top, clip=True)
 
     columns = max(len(tiles) for _, _, tiles in rows)

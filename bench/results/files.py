@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from bench.results.schema import (
 )
 
 _FLAGS = {"true": True, "false": False, "1": True, "0": False}
+_HEADER = re.compile(r"[\s,;]*+.*valid_score", re.IGNORECASE)  # after any empty rows
 
 
 def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
@@ -36,6 +38,8 @@ def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
         text = (path.read_bytes() if content is None else content).decode("utf-8-sig").lstrip()
         if not text:
             raise BadInput(f"{path} is empty")
+        if not _HEADER.match(text):
+            raise BadInput(f"{path} should start with its column names, valid_score among them")
         # Only this engine finds the delimiter, keeps a NUL, and tells a short row from empty cells.
         table = pd.read_csv(
             io.StringIO(text, newline=""),
@@ -52,9 +56,7 @@ def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
         raise BadInput(f"cannot read {path}: {error}") from None
     table.index += 1
     table = table[["".join(filter(None, row)).strip() != "" for row in table.to_numpy()]]
-    header = [_column_name(name or "") for row in table.to_numpy()[:1] for name in row]
-    if "valid_score" not in header:
-        raise BadInput(f"{path} should start with its column names, valid_score among them")
+    header = [_column_name(name or "") for name in table.iloc[0]]
     counts = table.count(axis=1)
     if (counts < len(header)).any():
         row = counts.lt(len(header)).idxmax()

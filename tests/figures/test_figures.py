@@ -1,3 +1,4 @@
+import json
 from itertools import combinations
 
 import numpy as np
@@ -146,3 +147,13 @@ def test_a_figure_without_its_data_says_what_it_needs(draw):
 def test_no_two_methods_look_alike():
     found = looks([*METHODS.values(), *((f"mine {n}", "baseline") for n in range(20))])
     assert len({(look.colour, look.marker) for look in found.values()}) == len(found)
+
+
+@pytest.mark.parametrize(
+    ("difference", "panels"), [([[float("nan"), 5e-324]], 2), ([[]], 1), ([[10**400]], 1)]
+)
+def test_figure_5_draws_or_passes_over_whatever_a_method_reports(difference, panels):
+    odd = json.dumps({"difference": difference, "relative_error": [1, 2]})
+    usual = json.dumps({"difference": [[0.0]]})
+    runs = [made_up_run("mine", details=odd, label="x " * 9999), made_up_run("yoso", details=usual)]
+    assert len(figure5(as_read(runs)).subfigs[0].subfigs) == panels

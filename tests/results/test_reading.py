@@ -98,6 +98,7 @@ def test_unreadable_files_and_folders_are_named(folder):
         (whole + b"1,toy,abc", "row 4: 3 cells"),
         (whole.splitlines()[0], "there are no runs"),
         (b"", "is empty"),
+        (b"sep=,\n" + whole, "should start with its column names"),
     ]:
         runs.write_bytes(content)
         with pytest.raises(BadInput, match=cause):
