@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from bench.config.overrides import check_config
+
 Dataset = Annotated[str, Option(metavar="NAME_OR_PATH", help="A name from `list`, or a folder.")]
 Methods = Annotated[str | None, Option(metavar="A,B", help="Default: all but the opt-in ones.")]
 Seeds = Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")]
@@ -13,8 +15,13 @@ DataRoot = Annotated[
 ]
 Offline = Annotated[bool, Option("--offline", help="Never download.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda:N")]
-Threads = Annotated[int | None, Option(metavar="N", help="Default: one per physical core.")]
-Config = Annotated[Path | None, Option(metavar="FILE.yaml", help="Settings, with --set's keys.")]
+Threads = Annotated[
+    int | None, Option(metavar="N", help="Default: one per physical core, within a CPU quota.")
+]
+Config = Annotated[
+    Path | None,
+    Option(metavar="FILE.yaml", callback=check_config, help="Settings, with --set's keys."),
+]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Such as epochs=5 or yoso.measurements=256."),

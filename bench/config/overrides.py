@@ -32,6 +32,13 @@ def read_config(path: Path) -> Overrides:
     return flatten(values)
 
 
+def check_config(path: Path | None) -> Path | None:
+    """For the command line, which can then refuse a file without the seconds that torch takes."""
+    if path is not None:
+        read_config(path)
+    return path
+
+
 def parse_assignments(assignments: Iterable[str]) -> Overrides:
     """Of a key that is given twice the last value counts, so a script's can be overridden."""
     return dict(_split(assignment, "--set") for assignment in assignments)
