@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from bench.figures.fonts import add_fallback_fonts
 from bench.figures.style import FONT_SIZE
 
 _ANGLES = np.radians(np.arange(0, 360, 15))
@@ -33,6 +34,7 @@ def label_points(
         text.set(size=FONT_SIZE - 1, ha="center", va="center", in_layout=False)
         text.set_fontweight("bold" if bold[index] else "normal")
         text.set_bbox({"facecolor": "white", "linewidth": 0, "alpha": 0.8, "pad": 0.3})
+        add_fallback_fonts([text])
         half = np.array(text.get_window_extent().size) / per_point / 2 + (1.5, 0.8)
         anchors = centres[index] + directions * distances[:, None]
         middles = anchors + np.clip(2 * directions, -1, 1) * half

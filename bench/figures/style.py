@@ -15,7 +15,10 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from bench.figures.fonts import add_fallback_fonts, without_font_warnings
 
 WIDTH = 7.2  # inches: the text block of a two-column page
 FONT_SIZE = 7
@@ -106,7 +109,8 @@ def plain(text: str, width: int | None = None) -> str:
 class _Figure(Figure):
     def draw(self, renderer: RendererBase) -> None:
         """Ticks are chosen when drawn, and must be those that the layout made room for."""
-        with matplotlib.rc_context(_RC):
+        with matplotlib.rc_context(_RC), without_font_warnings():
+            add_fallback_fonts(self.findobj(Text))
             super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
@@ -117,7 +121,7 @@ class _Figure(Figure):
 @contextmanager
 def new_figure(height: float, width: float = WIDTH) -> Iterator[Figure]:
     """A figure in this style. Draw inside the block."""
-    with matplotlib.rc_context(_RC):
+    with matplotlib.rc_context(_RC), without_font_warnings():
         figure = _Figure(figsize=(width, height), layout="constrained")
         FigureCanvasAgg(figure)
         yield figure
