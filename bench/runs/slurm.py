@@ -1,5 +1,6 @@
 """Executing a plan as a Slurm job array. Each job stores its run as a local command would."""
 
+import re
 import signal
 import subprocess
 import time
@@ -10,10 +11,10 @@ from pathlib import Path
 from shutil import which
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from bench.config.settings import Params
-from bench.errors import BadInput, unknown
+from bench.errors import BadInput, shorten, unknown
 from bench.results.schema import RUN_COLUMNS
 from bench.runs.campaign import execute
 from bench.runs.files import make_folder, write_atomically
@@ -23,6 +24,9 @@ from bench.runs.store import Store
 
 _POLL_S = 5
 _MAX_ARRAY = 1000  # what Slurm allows unless it is told otherwise
+# After a line break in a `#SBATCH` line, the rest of the text would be a command.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_CONTROL_FAULT = "a job script cannot hold a line break or another control character"
 
 
 class SlurmOptions(Params):
@@ -39,6 +43,13 @@ class SlurmOptions(Params):
     memory_gb: int | None = Field(default=None, ge=1)
     parallel: int = Field(default=64, ge=1)
     exclusive: bool = False
+
+    @field_validator("*")
+    @classmethod
+    def _refuse_control_characters(cls, value: Any) -> Any:
+        if isinstance(value, str) and _CONTROL.search(value):
+            raise ValueError(_CONTROL_FAULT)
+        return value
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,8 @@ class Cluster:
         self, specs: Sequence[RunSpec], store: Store, policy: RunPolicy, reporter: Reporter
     ) -> list[Row]:
         folder = store.folder.resolve()
+        for name in filter(_CONTROL.search, folder.parts):
+            raise BadInput(f"the path of --out has '{shorten(name)}', and {_CONTROL_FAULT}")
         make_folder(folder / "slurm" / "receipts")
         site = f"{self.options.partition} {self.options.constraint}"
         orders = [_Order(spec, folder, self.placement, policy, site) for spec in specs]
@@ -159,9 +172,9 @@ class _Order:
 
 def _queued_jobs() -> set[str] | None:
     """None if the controller does not answer. squeue, as not every cluster keeps accounts."""
-    answer = subprocess.run(
-        ["squeue", "--me", "--array", "--noheader", "--format=%i"], capture_output=True, text=True
-    )
+    # Without --all, jobs in a hidden partition are left out.
+    command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
+    answer = subprocess.run(command, capture_output=True, text=True)
     return set(answer.stdout.split()) if answer.returncode == 0 else None
 
 

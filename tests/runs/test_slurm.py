@@ -10,7 +10,7 @@ import pytest
 
 import bench
 from bench.runs.machine import describe_hardware
-from bench.runs.slurm import Cluster, SlurmOptions
+from bench.runs.slurm import Cluster, SlurmOptions, _queued_jobs
 from support.campaigns import Campaign, wait_until
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "local-slurm.sh"
@@ -56,3 +56,25 @@ def test_a_login_node_needs_neither_the_gpu_nor_the_cores(monkeypatch):
     monkeypatch.setattr("bench.runs.slurm.which", lambda name: name)
     placement = Cluster.configure(SlurmOptions(gpus=1, cpus=512), "auto", None).placement
     assert (placement.device, placement.threads) == ("cuda:0", 512)
+
+
+@pytest.mark.parametrize("key", ["partition", "account", "constraint", "time"])
+@pytest.mark.parametrize("text", ["1\ntouch x", "1\n", "1\r", "1\0", "1\x1b[2J", "1\x85"])
+def test_a_control_character_in_an_option_is_refused(key, text):
+    with pytest.raises(bench.BadInput, match=f"slurm.{key}=1.* is not valid") as refusal:
+        bench.run(executor="slurm", settings={"slurm": {key: text}})
+    assert str(refusal.value).isprintable()
+
+
+def test_a_line_break_in_the_output_path_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setattr("bench.runs.slurm.which", lambda name: name)
+    monkeypatch.setattr(Cluster, "_submit", lambda *_: pytest.fail("submitted"))
+    with pytest.raises(bench.BadInput, match=r"--out has 'a\\ntouch x'"):
+        Campaign(tmp_path).run(executor="slurm", out=tmp_path / "a\ntouch x" / "out")
+
+
+def test_jobs_in_a_hidden_partition_are_seen(monkeypatch, tmp_path):
+    (tmp_path / "squeue").write_text('#!/bin/sh\ncase " $* " in *" --all "*) echo 7_0;; esac\n')
+    (tmp_path / "squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert _queued_jobs() == {"7_0"}
