@@ -12,6 +12,7 @@ import psutil
 import torch
 
 from bench.errors import BadInput, unknown
+from bench.runs.cgroups import cpu_quota
 from bench.runs.spec import Placement
 
 
@@ -37,7 +38,9 @@ def usable_cores() -> list[int]:
 def resolve_threads(threads: int | None) -> int:
     cores = len(usable_cores())
     if threads is None:
-        return min(cores, psutil.cpu_count(logical=False) or cores)
+        # Rounded down, as a process that passes its quota is paused, and the pause is timed.
+        quota = max(1, int(cpu_quota() or cores))
+        return min(cores, psutil.cpu_count(logical=False) or cores, quota)
     if not 1 <= threads <= cores:
         raise BadInput(f"--threads {threads} is out of range; this machine allows 1 to {cores}")
     return threads

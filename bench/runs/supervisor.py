@@ -15,8 +15,11 @@ from typing import Any
 
 import psutil
 
+from bench.data.memory import machine_bytes
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
+from bench.runs.cgroups import oom_kills
 from bench.runs.machine import describe_hardware
+from bench.runs.memory_watch import MemoryWatch
 from bench.runs.spec import Limits, Placement, Record, Row, RunSpec, now
 from bench.runs.worker import work
 
@@ -36,7 +39,7 @@ def supervise(
     hardware = describe_hardware(placement.device)
     spec = spec.with_columns(run_id=spec.run_id(placement, hardware))
     process, pipe, lifeline = _start(spec, placement)
-    started = time.monotonic()
+    started, memory = time.monotonic(), MemoryWatch(process.pid)
     epochs: list[Row] = []
 
     def receive(row: Row) -> None:
@@ -44,11 +47,14 @@ def supervise(
         on_epoch(row)
 
     try:
-        outcome = _watch(process, pipe, limits, receive, stop or threading.Event())
+        outcome = _watch(process, pipe, memory, limits, receive, stop or threading.Event())
     finally:
         if sys.platform != "win32":
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
+        for child in memory.children:  # which may have left the group
+            with suppress(psutil.Error):
+                child.kill()
         process.kill()
         process.join()
         pipe.close()
@@ -108,21 +114,34 @@ def _start_fork_server() -> None:
 def _watch(
     process: Any,
     pipe: Connection,
+    memory: MemoryWatch,
     limits: Limits,
     on_epoch: Callable[[Row], None],
     stop: threading.Event,
 ) -> Row:
-    started, peak_mb = time.monotonic(), 0.0
+    started, kills_before = time.monotonic(), oom_kills()
     limit_mb = (
         1024 * limits.memory_gb if limits.memory_gb else psutil.virtual_memory().total / 2**20
     )
 
     def ended(status: str, error: str) -> Row:
-        return {"status": status, "error": error, "peak_rss_mb": peak_mb or None}
+        return {"status": status, "error": error, "peak_rss_mb": memory.peak_mb or None}
 
     def died() -> Row:
         process.join()
-        return ended(*_cause_of_death(process.exitcode, peak_mb > 0.7 * limit_mb))
+        if process.exitcode >= 0:
+            return unless_oom(ended("failed", f"the process exited with status {process.exitcode}"))
+        name = signal.Signals(-process.exitcode).name
+        near_limit = memory.peak_mb > 0.7 * min(limit_mb, machine_bytes() / 2**20)
+        if name == "SIGKILL" and (near_limit or oom_kills() > kills_before):
+            return ended("oom", _killed("it"))
+        return unless_oom(ended("failed", f"the process was ended by {name}"))
+
+    def unless_oom(row: Row) -> Row:
+        """A run that loses a child to the kernel fails with an error of its own."""
+        if row["status"] == "failed" and memory.children and oom_kills() > kills_before:
+            return row | {"status": "oom", "error": f"{_killed('a process')}; {row['error']}"}
+        return row
 
     while True:
         if stop.is_set():
@@ -133,12 +152,12 @@ def _watch(
             except EOFError:
                 return died()
             if kind == "done":
-                return row | {"peak_rss_mb": max(peak_mb, row["peak_rss_mb"])}
+                return unless_oom(row | {"peak_rss_mb": max(memory.peak_mb, row["peak_rss_mb"])})
             on_epoch(row)
         elif not process.is_alive() and not pipe.poll():  # a child of its own holds the pipe
             return died()
-        with suppress(psutil.Error):
-            peak_mb = max(peak_mb, psutil.Process(process.pid).memory_info().rss / 2**20)
+        memory.update()
+        peak_mb = memory.peak_mb
         if peak_mb > limit_mb:
             return ended("oom", f"passed the memory limit of {limit_mb / 1024:g} GB")
         if peak_mb > 4 * _RESERVE_MB and psutil.virtual_memory().available < _RESERVE_MB * 2**20:
@@ -147,10 +166,6 @@ def _watch(
             return ended("timeout", f"passed the time limit of {limits.timeout_s:g} s")
 
 
-def _cause_of_death(exit_code: int, near_limit: bool) -> tuple[str, str]:
-    if exit_code >= 0:
-        return "failed", f"the process exited with status {exit_code}"
-    name = signal.Signals(-exit_code).name
-    if name == "SIGKILL" and near_limit:
-        return "oom", "killed by the system near the limit of its memory"
-    return "failed", f"the process was ended by {name}"
+def _killed(victim: str) -> str:
+    allowed = machine_bytes() / 2**30
+    return f"the system killed {victim} for want of memory; this machine allows {allowed:.1f} GB"

@@ -1,0 +1,114 @@
+"""Containers, with folders standing in for their control groups, and a run's child processes."""
+
+import psutil
+import pytest
+
+import bench
+from bench.runs import cgroups, machine, supervisor
+from support.campaigns import QUICK, wait_until
+from support.plugins import write_method
+
+
+@pytest.fixture
+def container(tmp_path, monkeypatch):
+    monkeypatch.setattr(cgroups, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
+
+    def write(membership, files):
+        for name, text in (files | {"membership": membership}).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{text}\n")
+
+    return write
+
+
+def v1(quota):
+    return {"cpu,cpuacct/cpu.cfs_quota_us": quota, "cpu,cpuacct/cpu.cfs_period_us": 100_000}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "threads"),
+    [
+        ("0::/", {"cpu.max": "400000 100000"}, 4),
+        ("0::/", {"cpu.max": "250000 100000"}, 2),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        ("0::/", {"cpu.max": "6400000 100000"}, 16),
+        ("0::/", {"cpu.max": "max 100000"}, 16),
+        ("0::/pod/app", {"pod/cpu.max": "150000 50000", "pod/app/cpu.max": "max 100000"}, 3),
+        ("3:cpuset:/\n2:cpu,cpuacct:/docker/1f", v1(300_000), 3),
+        ("2:cpu,cpuacct:/", v1(-1), 16),
+    ],
+)
+def test_a_cpu_quota_sets_the_default_threads(container, monkeypatch, membership, files, threads):
+    monkeypatch.setattr(machine, "usable_cores", lambda: list(range(32)))
+    monkeypatch.setattr("psutil.cpu_count", lambda logical: 16)
+    container(membership, files)
+    assert (machine.resolve_threads(None), machine.resolve_threads(20)) == (threads, 20)
+
+
+def test_the_kills_are_counted_in_both_versions(container):
+    assert cgroups.oom_kills() == 0
+    container("0::/job", {"job/memory.events": "oom 5\noom_kill 2\noom_group_kill 1"})
+    assert cgroups.oom_kills() == 2
+    container("4:memory:/job", {"memory/memory.oom_control": "oom_kill_disable 0\noom_kill 3"})
+    assert cgroups.oom_kills() == 3
+
+
+def run(folder, *lines, **options):
+    """The row of a method that prepares itself with these lines."""
+    lines = ("import os, pathlib, subprocess, sys, time", *lines)
+    plugin = write_method(folder, "def prepare(self, rng):\n    " + "\n    ".join(lines))
+    options |= {"methods": ["mine"], "seeds": 1, "threads": 1, "device": "cpu", "timeout": 60}
+    return bench.run(plugins=[plugin], settings=QUICK, out=folder / "out", **options).iloc[0]
+
+
+KILL = "os.kill(os.getpid(), 9)"
+COUNT = "pathlib.Path(__file__).with_name('memory.events').write_text('oom_kill 8')"
+
+
+@pytest.mark.parametrize(
+    ("lines", "status"),
+    [
+        ([KILL], "failed"),
+        ([COUNT, KILL], "oom"),
+        ([COUNT, "raise KeyError"], "failed"),  # the victim was another run
+        (["subprocess.run(['sleep', '1'])", COUNT, "raise KeyError"], "oom"),
+    ],
+)
+def test_a_kill_by_the_containers_limit_is_oom(container, tmp_path, lines, status):
+    container("0::/", {"memory.events": "oom_kill 7"})
+    assert run(tmp_path, *lines)["status"] == status
+
+
+def test_without_a_counter_a_kill_near_the_limit_is_oom(container, tmp_path, monkeypatch):
+    monkeypatch.setattr(supervisor, "machine_bytes", lambda: 100 << 20)
+    assert run(tmp_path, "time.sleep(0.2)", KILL)["status"] == "oom"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "subprocess.run([sys.executable, '-c', code], start_new_session=True)",
+        "subprocess.run(['sh', '-c', '\"$0\" -c \"$1\" &', sys.executable, code]); time.sleep(120)",
+    ],
+    ids=["in its own session", "orphaned"],
+)
+def test_a_child_counts_towards_the_limit_and_is_ended(tmp_path, start):
+    code = f"import os, time; print(os.getpid(), file=open('{tmp_path}/pid', 'w'), flush=True); "
+    code += "hoard = b'x' * (900 << 20); time.sleep(120)"
+    row = run(tmp_path, f"code = {code!r}", start, memory_gb=1)
+    assert (row["status"], row["error"]) == ("oom", "passed the memory limit of 1 GB")
+    wait_until(lambda: not is_running(int((tmp_path / "pid").read_text())), 20)
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_pages_that_forked_children_share_count_once(tmp_path):
+    fork = "if os.fork() == 0: time.sleep(120)"
+    lines = "self.hoard = np.ones(25 << 20)", fork, fork, fork, fork, "time.sleep(1)"
+    assert run(tmp_path, *lines, memory_gb=1)["status"] == "ok"
