@@ -28,7 +28,8 @@ from bench.results.schema import (
 )
 
 _FLAGS = {"true": True, "false": False, "1": True, "0": False}
-_HEADER = re.compile(r"[\s,;]*+.*valid_score", re.IGNORECASE)  # after any empty rows
+# The header as far as this name, so that a comma in a column added after it misleads nobody.
+_HEADER = re.compile(r'[\s,;]*+(.*valid_score[ "]*.?)', re.IGNORECASE)
 
 
 def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
@@ -38,13 +39,13 @@ def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
         text = (path.read_bytes() if content is None else content).decode("utf-8-sig").lstrip()
         if not text:
             raise BadInput(f"{path} is empty")
-        if not _HEADER.match(text):
+        if not (start := _HEADER.match(text)):
             raise BadInput(f"{path} should start with its column names, valid_score among them")
-        # Only this engine finds the delimiter, keeps a NUL, and tells a short row from empty cells.
+        # Only this engine keeps a NUL, and tells a short row from empty cells.
         table = pd.read_csv(
             io.StringIO(text, newline=""),
             engine="python",
-            sep=None,
+            sep=csv.Sniffer().sniff(start[1], ",;\t").delimiter,
             header=None,
             dtype=object,
             na_filter=False,

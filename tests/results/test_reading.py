@@ -67,6 +67,13 @@ def test_files_saved_again_by_a_spreadsheet_read_the_same(folder, how):
     pd.testing.assert_frame_equal(after.epochs, before.epochs)
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_the_name_of_an_added_column_does_not_hide_the_delimiter(folder, delimiter):
+    added = pd.read_csv(folder / "runs.csv").assign(**{"my 'best', or; not": "x"})
+    added.to_csv(folder / "runs.csv", sep=delimiter, index=False)
+    assert read_results(folder).runs["status"].tolist() == ["ok", "oom"]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
