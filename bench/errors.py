@@ -13,11 +13,21 @@ class ContractError(Exception):
     """A fault in a method or a model, in words for its author."""
 
 
+def printable(text: str) -> str:
+    """With escapes for what would break a line or steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def shorten(value: object, width: int = 40) -> str:
     """A user's value as a message quotes it: on one line, and cut if it is long."""
     text = value if isinstance(value, str) else reprlib.repr(value)
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[: width + 1])
+    text = printable(text[: width + 1])
     return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def quote(value: object) -> str:
+    """A user's cell or name in a message."""
+    return f"'{shorten(str(value))}'"
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:
@@ -29,7 +39,7 @@ def nearest(name: str, choices: Iterable[str]) -> str:
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> BadInput:
-    return BadInput(f"unknown {kind} '{shorten(name)}'; the nearest is {nearest(name, choices)!r}")
+    return BadInput(f"unknown {kind} {quote(name)}; the nearest is {nearest(name, choices)!r}")
 
 
 def describe(error: BaseException) -> str:

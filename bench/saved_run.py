@@ -15,7 +15,7 @@ from bench.config.settings import Settings
 from bench.data.cache import open_dataset
 from bench.data.load import load_dataset
 from bench.data.problem import raw_features
-from bench.data.scaling import scale_features
+from bench.data.scaling import scaled
 from bench.errors import BadInput
 from bench.graph.graph import Graph
 from bench.models.inference import evaluate
@@ -24,6 +24,7 @@ from bench.models.spec import ModelSpec, model_spec
 from bench.plugins.registry import discover
 from bench.results.saved_files import FACTS, PREDICTIONS, WEIGHTS
 from bench.results.schema import FORMAT_VERSION
+from bench.tasks.node import for_all_classes
 
 
 class SavedRun:
@@ -76,6 +77,8 @@ class SavedRun:
     def predict(self, graph: Any, data_root: str | Path | None = None) -> Tensor:
         """The model's output rows for every node: logits, or embeddings for links.
 
+        A class that no training node had has no output in `model`, and the logit -inf here.
+
         Args:
             graph: Anything that `bench.run` takes, with features like those of the training graph.
                 They are scaled here as they were in training.
@@ -88,11 +91,11 @@ class SavedRun:
         if width != due:
             raise BadInput(f"the graph has {width} features, and the model was trained on {due}")
         raw = raw_features(dataset, self.settings)
-        features = np.empty(raw.shape, np.float32)
-        scale_features(raw, self.settings.scaling, np.array(facts["moments"]), features)
+        features = scaled(raw, self.settings.scaling, np.array(facts["moments"]))
         whole = Graph(dataset.indptr, dataset.indices, features, self._spec.aggregation)
         nodes = np.arange(whole.num_nodes)
-        return evaluate(model, whole, nodes, lambda: features, self.settings.depth)
+        outputs = evaluate(model, whole, nodes, lambda: features, self.settings.depth)
+        return for_all_classes(outputs, facts["classes"]) if facts.get("classes") else outputs
 
     @cached_property
     def _spec(self) -> ModelSpec:

@@ -1,8 +1,11 @@
 # McAuley et al. 2015; Shchur et al. 2018. It has no official split: this one is a seeded 60/20/20.
 name: amazon-computers
-description: Amazon co-purchases, as plain tables (no download)
-format: tables
+description: Amazon co-purchases
+format: [tables, packed-npz]  # a copy as plain tables, or the authors' file
 metric: accuracy
+downloads:
+  - file: amazon_electronics_computers.npz
+    url: https://github.com/shchur/gnn-benchmark/raw/master/data/npz/amazon_electronics_computers.npz
 counts:
   nodes: 13752
   edges: 245861

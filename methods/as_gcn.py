@@ -37,6 +37,7 @@ class AsGcn(bench.SeedMethod):
     order = 13
     models = ("gcn",)
     precompute = ("off",)
+    takes_sparse = True
 
     class Params(bench.Params):
         samples: PositiveInt | None = None
@@ -51,7 +52,7 @@ class AsGcn(bench.SeedMethod):
         return {"samples": bench.sizes_around(params.samples)}
 
     def build_model(self) -> torch.nn.Module:
-        model, width = super().build_model(), self.graph.features.shape[1]
+        model, width = super().build_model(), self.graph.compact_features.shape[1]
         model.attention = torch.nn.Parameter(0.1 * torch.randn(2, width) / width**0.5)
         return model
 
@@ -78,7 +79,7 @@ class AsGcn(bench.SeedMethod):
             block.learned = True
             if not blocks:
                 extras["repeats"] = repeats[drawn.searchsorted(block.sources)].astype(np.float32)
-            extras[f"targets{depth}"] = bench.Rows(self.graph.features, nodes)
+            extras[f"targets{depth}"] = bench.Rows(self.setup.compact_inputs, nodes)
             blocks.insert(0, block)
             nodes = block.sources
         return bench.Batch(seeds, blocks, extras)

@@ -18,11 +18,12 @@ class FullBatch(bench.WholeGraphMethod):
     role = "control"
     order = 90
     models = ("gcn", "sage", "gat", "gin")  # any: its forward pass only calls the model
+    takes_sparse = True
 
     def keep_on_device(self) -> Mapping[str, Any]:
         block = bench.full_block(self.graph, np.arange(self.graph.num_nodes))
         block.symmetric = self.graph.model != "sage"
-        return {"features": self.setup.inputs, "P": block}
+        return {"features": self.setup.compact_inputs, "P": block}
 
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:
         rows = self.model(self.kept["features"], [self.kept["P"]] * self.setup.hops)

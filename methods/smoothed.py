@@ -53,7 +53,7 @@ class Sgc(Smoothed):
 
     def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
         if self.unseen is None:
-            self.unseen = graph.features
+            self.unseen = graph.compact_features
             for _ in range(self.setup.settings.depth):
                 self.unseen = bench.propagate(graph, self.unseen)
         chunks = np.split(nodes, range(_CHUNK_ROWS, len(nodes), _CHUNK_ROWS))

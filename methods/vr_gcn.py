@@ -29,6 +29,7 @@ class VrGcn(bench.SeedMethod):
     models = ("gcn",)
     depths = (2,)
     precompute = ("on",)
+    takes_sparse = True
 
     class Params(bench.Params):
         fanout: PositiveInt = 2

@@ -7,7 +7,8 @@ from typer import Option
 
 from bench.config.overrides import check_config
 
-Dataset = Annotated[str, Option(metavar="NAME_OR_PATH", help="A name from `list`, or a folder.")]
+DATASET_HELP = "A name from `list`, a folder, a file or a card."
+Dataset = Annotated[str, Option(metavar="NAME_OR_PATH", help=DATASET_HELP)]
 Methods = Annotated[str | None, Option(metavar="A,B", help="Default: all but the opt-in ones.")]
 Seeds = Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")]
 DataRoot = Annotated[

@@ -46,7 +46,7 @@ class Settings(Params):
     split: str | None = None
     protocol: Literal["transductive", "inductive"] = "transductive"
     metric: str | None = None
-    scaling: Literal["auto", "l2", "l1", "standard", "none"] = "auto"
+    scaling: Literal["auto", "l2", "l1", "standard", "mixed", "none"] = "auto"
     random_features: int = Field(default=128, ge=1, le=16_384)
 
     model: str = "gcn"
@@ -94,7 +94,7 @@ class Settings(Params):
 PER_METHOD = ("lr", "weight_decay", "batch_size", "precompute")
 
 
-def parse_params(kind: type[Params], values: Mapping[str, Any], prefix: str = "") -> Any:
+def parse_params(kind: type[BaseModel], values: Mapping[str, Any], prefix: str = "") -> Any:
     """Validate `values` as a `kind`, or name the first fault and the nearest valid choice."""
     try:
         return kind.model_validate(values)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.sparse import issparse
 
 from bench.config.settings import Settings
 from bench.contract.method import (
@@ -72,13 +73,16 @@ class Examples(ABC):
         mask[self.train_nodes] = True
         return mask
 
-    def setup(self, output_width: int, device: torch.device) -> Setup:
-        return Setup(self.settings, self.train_nodes, output_width, device, self.graph, self.model)
+    def setup(self, output_width: int, device: torch.device, sparse: bool = False) -> Setup:
+        """With `sparse`, sparse features reach the model as they are."""
+        return Setup(
+            self.settings, self.train_nodes, output_width, device, self.graph, self.model, sparse
+        )
 
 
 def make_loader(method: Method, examples: Examples, device: Device, seed: int) -> BatchLoader:
     """For a method that has prepared. PX is computed here, and features=device copied."""
-    inputs: np.ndarray | torch.Tensor = method.setup.inputs
+    inputs = method.setup.compact_inputs
     if examples.settings.features == "device" and not isinstance(method, WholeGraphMethod):
         inputs = device.copy(method.setup.inputs, resident=True)
     draw = partial(epoch_steps, method, examples)
@@ -131,6 +135,8 @@ def _needs_transpose(method: Method, batch: Batch, index: int) -> bool:
     if isinstance(layer, GatLayer):  # its backward pass scatters
         return overrides(type(method), "forward")
     if index or not is_linear(model, 0):
+        return True
+    if issparse(method.setup.compact_inputs):  # which are always transformed first
         return True
     # Features need no gradient, but their product with the weights does.
     shape = len(block.targets), len(block.sources), len(block.indices)

@@ -7,13 +7,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from scipy.sparse import hstack, issparse
 from torch import Tensor
 
 from bench.config.settings import Params, Settings
 from bench.graph.batch import Batch, Block, Movable, Rows
 from bench.graph.graph import Graph, read_only
+from bench.graph.sparse import Table, dense
 from bench.kernels.neighbours import with_targets_first
-from bench.kernels.products import propagate
+from bench.kernels.products import propagate, propagate_compact
 from bench.loading.loader import DeviceBatch
 from bench.models.gnn import BUILT_IN_MODELS, GNN
 from bench.models.inference import evaluate
@@ -41,6 +43,7 @@ class Setup:
     device: torch.device
     _graph: Graph
     _model: ModelSpec = ModelSpec()  # noqa: RUF009
+    _takes_sparse: bool = False
 
     @cached_property
     def inputs(self) -> np.ndarray:
@@ -48,15 +51,26 @@ class Setup:
 
         It is made on first use, so that it adds nothing to the peak of a partitioner's memory.
         """
-        return self._inputs_of(self._graph)
-
-    def _inputs_of(self, graph: Graph) -> np.ndarray:
         if self.settings.precompute != "on":
-            return graph.features
-        table = propagate(graph, graph.features)
-        if not graph.P.loops:  # the layer adds a node's own term
-            table = np.hstack([table, graph.features])
-        return read_only(table, np.float32)
+            return self._graph.features
+        table = self.compact_inputs if self._takes_sparse else self._inputs_of(self._graph)
+        return read_only(dense(table), np.float32)
+
+    @cached_property
+    def compact_inputs(self) -> Table:
+        """`inputs`, or a SciPy CSR array if they are sparse and the method `takes_sparse`."""
+        return self._inputs_of(self._graph) if self._takes_sparse else self.inputs
+
+    def _inputs_of(self, graph: Graph) -> Table:
+        features = graph.compact_features
+        if self.settings.precompute != "on":
+            return features
+        table = (propagate_compact if self._takes_sparse else propagate)(graph, features)
+        if issparse(table):  # where there are no loops, the layer adds a node's own term
+            return table if graph.P.loops else hstack([table, features], "csr")
+        return read_only(
+            table if graph.P.loops else np.hstack([table, dense(features)]), np.float32
+        )
 
     @property
     def hops(self) -> int:
@@ -98,6 +112,9 @@ class Method:
     models: ClassVar[Sequence[str]] = BUILT_IN_MODELS
     depths: ClassVar[Sequence[int] | None] = None  # any
     precompute: ClassVar[Sequence[str]] = ("off", "on")  # `auto`: the first that the model allows
+    # Whether its own `build_model` and `forward` only multiply rows of features, with `@` or in a
+    # built-in layer. Sparse features then reach it as they are, and else as a dense tensor.
+    takes_sparse: ClassVar[bool] = True
     # Its own defaults for lr, weight_decay or batch_size. Cards and users override them.
     default_settings: ClassVar[Mapping[str, Any]] = {}
 
@@ -124,7 +141,9 @@ class Method:
 
     def build_model(self) -> torch.nn.Module:
         setup = self.setup
-        return setup._model.kind(self.graph.features.shape[1], setup.output_width, setup.settings)
+        return setup._model.kind(
+            self.graph.compact_features.shape[1], setup.output_width, setup.settings
+        )
 
     def keep_on_device(self) -> Mapping[str, Movable]:
         """What to move once, charged to `mem2gpu_s`. It arrives as `self.kept`."""
@@ -153,8 +172,10 @@ class Method:
         return {}
 
     def _evaluate(self, graph: Graph, nodes: np.ndarray) -> Tensor:
-        def inputs() -> np.ndarray:
-            return self.setup.inputs if graph is self.graph else self.setup._inputs_of(graph)
+        def inputs() -> Table:
+            return (
+                self.setup.compact_inputs if graph is self.graph else self.setup._inputs_of(graph)
+            )
 
         return evaluate(self.model, graph, nodes, inputs, self._num_blocks())
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from bench.config.settings import Params, Settings
 from bench.contract.epoch import Examples
-from bench.contract.method import Method, SeedMethod, overrides
+from bench.contract.method import Method, SeedMethod, WholeGraphMethod, overrides
 from bench.errors import BadInput
-from bench.models.gnn import BUILT_IN_MODELS
+from bench.models.gnn import BUILT_IN_MODELS, GNN
 from bench.models.spec import ModelSpec
 
 # A method with one of these hooks knows something of its model.
@@ -31,6 +31,15 @@ def _declares_models(method: type[Method]) -> bool:
     """Whether `models` speaks for its hooks: a base class cannot, for hooks written later."""
     own = [hook for hook in _MODEL_HOOKS if overrides(method, hook)]
     return all(_owner(method, "models") <= _owner(method, hook) for hook in own)
+
+
+def takes_sparse(method: type[Method], examples: Examples) -> bool:
+    """Whether sparse features can stay so. A base class cannot say so for a later hook."""
+    hooks = ("build_model", "forward")
+    declared = all(_owner(method, "takes_sparse") <= _owner(method, hook) for hook in hooks)
+    # features=device gathers by one dense `index_select`.
+    gathers = examples.settings.features == "host" or issubclass(method, WholeGraphMethod)
+    return method.takes_sparse and declared and gathers and examples.model.kind is GNN
 
 
 def supported_models(method: type[Method]) -> Sequence[str]:

@@ -172,9 +172,9 @@ class Validator:
                     item.table.ndim == 2 and self._has_type(item.table, np.float32),
                     f"{where}.table should be a float32 matrix, or each batch copies it all",
                 )
-                self._check_ids(item.ids, len(item.table), f"{where}.ids", "rows of the table")
+                self._check_ids(item.ids, item.table.shape[0], f"{where}.ids", "rows of the table")
             else:
-                is_array = isinstance(item, np.ndarray)
+                is_array = isinstance(item, np.ndarray | csr_array)
                 expect(is_array, f"{where} should be a NumPy array, Rows or a Block")
 
     def _check_block(self, block: Any, what: str) -> None:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from bench.data.dataset import UNLABELLED, Dataset, NodeSplit
+from bench.data.dataset import UNLABELLED, Dataset, NodeSplit, Role
+from bench.data.memory import require_memory
 from bench.errors import BadInput
+from bench.graph.sparse import Table, compact, is_quicker_sparse, row_chunks
 from bench.kernels.edges import undirected_csr
 
-_CHUNK_VALUES = 1 << 22
 _RANDOM_SHARE = 0.2  # each for validation and test
 
 
@@ -23,7 +24,11 @@ def counted(count: int, noun: str) -> str:
 
 
 def with_notes(dataset: Dataset, *notes: str) -> Dataset:
-    return replace(dataset, notes=(*dataset.notes, *notes))
+    return replace(dataset, notes=tuple(dict.fromkeys((*dataset.notes, *notes))))
+
+
+def with_roles(dataset: Dataset, *roles: Role) -> Dataset:
+    return replace(dataset, roles=(*dataset.roles, *roles))
 
 
 def check_node_ids(origin: object, ids: np.ndarray, num_nodes: int) -> None:
@@ -56,46 +61,71 @@ def from_edges(origin: object, sources: np.ndarray, targets: np.ndarray, num_nod
     return graph
 
 
+def edges_of_matrix(origin: object, matrix: Any) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """The sources and targets of the entries that are not zero, and a note if they have weights."""
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise BadInput(f"{origin} should be a square matrix, not of shape {matrix.shape}")
+    require_memory(origin, matrix.shape[0], matrix.size if scipy.sparse.issparse(matrix) else 0)
+    entries = scipy.sparse.coo_array(matrix)
+    weighted = not np.isin(entries.data, (0, 1)).all()
+    sources, targets = entries.nonzero()
+    return sources, targets, ("ignored the edges' weights",) * weighted
+
+
+def from_adjacency(origin: object, matrix: Any) -> Dataset:
+    sources, targets, notes = edges_of_matrix(origin, matrix)
+    return with_notes(from_edges(origin, sources, targets, matrix.shape[0]), *notes)
+
+
 def with_features(dataset: Dataset, origin: object, features: Any) -> Dataset:
-    """`features` is a dense or sparse matrix with a row per node."""
+    return replace(dataset, features=as_features(origin, features, dataset.num_nodes))
+
+
+def as_features(origin: object, features: Any, num_nodes: int) -> Table:
+    """From a dense or sparse matrix with a row per node."""
     if features.ndim == 1:
         features = features.reshape(-1, 1)
     if features.ndim != 2 or features.dtype.kind not in "biuf" or features.shape[1] == 0:
         raise BadInput(
             f"{origin} should be a numeric matrix, not {features.dtype} of shape {features.shape}"
         )
-    if features.shape[0] != dataset.num_nodes:
+    if features.shape[0] != num_nodes:
         raise BadInput(
             f"{origin} has {counted(features.shape[0], 'row')} of features, "
-            f"and the graph has {counted(dataset.num_nodes, 'node')}"
+            f"and the graph has {counted(num_nodes, 'node')}"
         )
+    stays_sparse = scipy.sparse.issparse(features) and is_quicker_sparse(
+        features.nnz, features.shape
+    )
+    require_memory(origin, 0 if stays_sparse else num_nodes, features=features.shape[1])
     with np.errstate(over="ignore"):
-        if scipy.sparse.issparse(features):
-            features = features.astype(np.float32).toarray()
-        features = np.ascontiguousarray(features, np.float32)
-    step = max(1, _CHUNK_VALUES // features.shape[1])
-    for start in range(0, len(features), step):
-        finite = np.isfinite(features[start : start + step])
-        if not finite.all():
-            row, column = np.argwhere(~finite)[0]
+        features = compact(features)
+    # A sparse table is checked whole, and a dense one a chunk at a time.
+    for part in row_chunks(num_nodes, 1 if scipy.sparse.issparse(features) else features.shape[1]):
+        values = features[part]
+        if not np.isfinite(values.data if scipy.sparse.issparse(values) else values).all():
+            entries = scipy.sparse.coo_array(values)
+            first = np.isfinite(entries.data).argmin()
             raise BadInput(
-                f"{origin} holds {features[start + row, column]} in row {start + row}, column "
-                f"{column} (counted from 0); features must be finite float32 numbers"
+                f"{origin} holds {entries.data[first]} in row {part.start + entries.row[first]}, "
+                f"column {entries.col[first]} (counted from 0); "
+                "features must be finite float32 numbers"
             )
-    return replace(dataset, features=features)
+    return features
 
 
-def with_labels(dataset: Dataset, origin: object, labels: np.ndarray) -> Dataset:
+def with_labels(dataset: Dataset, origin: object, labels: Any) -> Dataset:
     """A class per node, negative or NaN for none; or a row of 0s and 1s per node."""
-    if labels.ndim not in (1, 2) or len(labels) != dataset.num_nodes:
+    if labels.ndim not in (1, 2) or labels.shape[0] != dataset.num_nodes:
         raise BadInput(
             f"{origin} has labels of shape {labels.shape}, "
             f"and the graph has {counted(dataset.num_nodes, 'node')}"
         )
+    if scipy.sparse.issparse(labels):
+        require_memory(origin, dataset.num_nodes, features=labels.shape[-1])
+        labels = labels.toarray()
     if labels.ndim == 2 and labels.shape[1] > 1:
-        if not np.isin(labels, (0, 1)).all():
-            raise BadInput(f"{origin} has several labels a node, so each should be 0 or 1")
-        return replace(dataset, labels=labels.astype(np.uint8), metric="micro-f1")
+        return _with_flags(dataset, origin, labels)
 
     labels = labels.ravel()
     numeric = labels.dtype.kind in "biuf"
@@ -121,16 +151,39 @@ def with_labels(dataset: Dataset, origin: object, labels: np.ndarray) -> Dataset
     return replace(dataset, labels=numbered)
 
 
-def _labelled(dataset: Dataset) -> np.ndarray:
+def _with_flags(dataset: Dataset, origin: object, flags: np.ndarray) -> Dataset:
+    """A column for each class. They are several labels only if some node has several."""
+    if not np.isin(flags, (0, 1)).all():
+        raise BadInput(f"{origin} has several labels a node, so each should be 0 or 1")
+    counts = np.count_nonzero(flags, axis=1)
+    if counts.max() > 1:
+        return replace(dataset, labels=flags.astype(np.uint8), metric="micro-f1")
+    if not counts.any():
+        raise BadInput(f"{origin} gives no node a label")
+    note = "no node has several labels, so each has one class"
+    if absent := np.count_nonzero(counts == 0):
+        note += f", and {counted(int(absent), 'node')} with all 0s none"
+    labels = np.where(counts > 0, flags.argmax(axis=1), UNLABELLED).astype(np.int64)
+    return with_notes(replace(dataset, labels=labels), note)
+
+
+def labelled(dataset: Dataset) -> np.ndarray:
     assert dataset.labels is not None
     if dataset.labels.ndim == 2:
         return np.ones(dataset.num_nodes, bool)
     return dataset.labels != UNLABELLED
 
 
-def with_split(dataset: Dataset, origin: object, name: str, parts: Sequence[np.ndarray]) -> Dataset:
-    """`parts` are the ids of the training, validation and test nodes."""
-    labelled, taken = _labelled(dataset), np.zeros(dataset.num_nodes, bool)
+def with_split(
+    dataset: Dataset,
+    origin: object,
+    name: str,
+    parts: Sequence[np.ndarray],
+    known: np.ndarray | None = None,
+) -> Dataset:
+    """`parts` are the ids of the training, validation and test nodes, of which `known` are kept."""
+    known = labelled(dataset) if known is None else known
+    taken = np.zeros(dataset.num_nodes, bool)
     split = []
     for part, listed in zip(NodeSplit._fields, parts, strict=True):
         check_node_ids(f"the {part} part of {origin}", listed, dataset.num_nodes)
@@ -138,10 +191,10 @@ def with_split(dataset: Dataset, origin: object, name: str, parts: Sequence[np.n
         if taken[nodes].any():
             raise BadInput(f"{origin} puts node {nodes[taken[nodes]][0]} in two parts of the split")
         taken[nodes] = True
-        split.append(nodes[labelled[nodes]])
+        split.append(nodes[known[nodes]])
         if len(split[-1]) == 0:
             raise BadInput(f"{origin}: the {part} split is empty; it needs a labelled node")
-    if unlabelled := int(np.count_nonzero(taken & ~labelled)):
+    if unlabelled := int(np.count_nonzero(taken & ~known)):
         note = f"left {counted(unlabelled, 'node')} without a label out of the split"
         dataset = with_notes(dataset, note)
     return replace(dataset, node_splits=dataset.node_splits | {name: NodeSplit(*split)})
@@ -160,12 +213,17 @@ def with_split_masks(dataset: Dataset, origin: object, masks: Sequence[np.ndarra
     for number, rows in enumerate(zip(*masks, strict=True)):
         parts = [np.flatnonzero(row) for row in rows]
         dataset = with_split(dataset, f"split {number} of {origin}", str(number), parts)
-    return replace(dataset, notes=tuple(dict.fromkeys(dataset.notes)))
+    return dataset
 
 
-def with_random_split(dataset: Dataset, origin: object) -> Dataset:
-    nodes = np.random.default_rng(0).permutation(np.flatnonzero(_labelled(dataset)))
+def with_random_split(
+    dataset: Dataset, origin: object, known: np.ndarray | None = None, train_first: bool = False
+) -> Dataset:
+    known = labelled(dataset) if known is None else known
+    nodes = np.random.default_rng(0).permutation(np.flatnonzero(known))
     held = max(1, round(_RANDOM_SHARE * len(nodes)))
     valid, test, train = np.split(nodes, [held, 2 * held])
+    if train_first:
+        train, valid, test = np.split(nodes, [len(nodes) * 3 // 5, len(nodes) * 4 // 5])
     dataset = with_split(dataset, origin, "random", (train, valid, test))
     return with_notes(dataset, "no split is given, so a seeded 60/20/20 one was made")

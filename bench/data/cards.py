@@ -16,11 +16,22 @@ from pydantic import (
 
 from bench.config.settings import METRIC_PATTERN
 from bench.config.yaml_text import read_yaml, without_nulls
-from bench.errors import BadInput, unknown
+from bench.data.read_keys import ReadKeys
+from bench.errors import BadInput, shorten, unknown
 
 # These become names of files and folders.
 PlainName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Format = Literal[
+    "planetoid",
+    "tables",
+    "ogb",
+    "graphsaint",
+    "dgl-reddit",
+    "heterophilous",
+    "packed-npz",
+    "generated",
+]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -101,9 +112,10 @@ class Generator(_Section):
 class Card(_Section):
     name: PlainName
     description: str
-    format: Literal[
-        "planetoid", "tables", "ogb", "graphsaint", "dgl-reddit", "heterophilous", "generated"
-    ]
+    # With several, the fingerprint is that of the first. With none, the files tell.
+    format: Format | tuple[Format, ...] = ()
+    folder: str | None = None
+    read: ReadKeys = ReadKeys()
     metric: str | None = Field(default=None, pattern=METRIC_PATTERN)
     synthetic: bool = False
     generator: Generator | None = None
@@ -113,9 +125,13 @@ class Card(_Section):
     recipes: dict[Literal["node", "link"], Recipe] = {}
     recipes_of: str | None = None
 
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return (self.format,) if isinstance(self.format, str) else self.format
+
     @model_validator(mode="after")
     def _check_generator(self) -> Self:
-        if (self.format == "generated") != (self.generator is not None):
+        if ("generated" in self.formats) != (self.generator is not None):
             raise ValueError("`format: generated` and `generator` go together")
         if self.generator and not self.synthetic:
             raise ValueError("a generated graph needs `synthetic: true`")
@@ -138,7 +154,7 @@ def _parse_card(path: Traversable) -> Card:
         return Card.model_validate(read_yaml(path))
     except ValidationError as error:
         fault = error.errors()[0]
-    place = ".".join(map(str, fault["loc"])) or "the card"
+    place = ".".join(shorten(part) for part in fault["loc"] if "[" not in str(part)) or "the card"
     raise BadInput(f"{path} is not a valid dataset card: {place}: {fault['msg']}")
 
 

@@ -32,6 +32,7 @@ def differences(card: Card, dataset: Dataset) -> list[str]:
 
 def matches(card: Card, dataset: Dataset, fingerprint: str, format: str | None) -> bool:
     """By the fingerprint where the card knows it, else by the format and every count."""
-    if card.fingerprint:
-        return card.fingerprint == fingerprint
-    return card.format == format and bool(card.counts.nodes) and not differences(card, dataset)
+    if card.fingerprint == fingerprint:
+        return True
+    by_counts = card.formats[1:] if card.fingerprint else card.formats
+    return format in by_counts and bool(card.counts.nodes) and not differences(card, dataset)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bench.config.settings import NODE_METRICS
+from bench.errors import BadInput
+from bench.graph.sparse import Table
 
 UNLABELLED = -1
 
@@ -20,6 +22,14 @@ class Names(NamedTuple):
 
     nodes: list[str] | None = None
     classes: list[Any] | None = None
+
+
+class Role(NamedTuple):
+    """What some columns or arrays of a file are used for."""
+
+    file: str
+    role: str
+    names: str
 
 
 class NodeSplit(NamedTuple):
@@ -49,8 +59,8 @@ class Dataset:
 
     `labels` is int64 of shape (N,) with UNLABELLED for none, or uint8 (N, classes) if a node may
     have several. The first of `node_splits` is the default, and `metric` is the default score.
-    `notes` say what the reader dropped or made up, and `listed_edges` how many entries it met,
-    repeats and self loops included.
+    `notes` say what the reader dropped or made up, `roles` what it took each column for, and
+    `listed_edges` how many entries it met, repeats and self loops included.
 
     `train_edges` is a publisher's graph of the training nodes, numbered from 0, where that is not
     the subgraph they induce. `training` is that graph with its features, in an inductive problem.
@@ -58,7 +68,7 @@ class Dataset:
 
     indptr: np.ndarray  # int64
     indices: np.ndarray  # int32
-    features: np.ndarray | None = None  # float32, unscaled
+    features: Table | None = None  # unscaled
     labels: np.ndarray | None = None
     node_splits: dict[str, NodeSplit] = field(default_factory=dict)
     edge_split: EdgeSplit | None = None
@@ -68,6 +78,9 @@ class Dataset:
     names: Names = Names()  # noqa: RUF009
     train_edges: Adjacency | None = None
     training: "Dataset | None" = None
+    roles: tuple[Role, ...] = ()
+    # The edges are dated, so one that joins a held-out pair is its past and no leak.
+    split_by_date: bool = False
 
     @property
     def numbered_splits(self) -> list[str]:
@@ -88,6 +101,23 @@ class Dataset:
         if self.labels is None:
             return 0
         return self.labels.shape[1] if self.labels.ndim == 2 else int(self.labels.max()) + 1
+
+    def check_labels(self, split: str) -> None:
+        """Raise BadInput if they make no task on this split."""
+        assert self.labels is not None
+        train, fault = self.labels[self.node_splits[split].train], None
+        if (train == train[0]).all():
+            fault = "all training nodes have the same label, and one class makes no task"
+        elif train.ndim == 1:
+            counts = np.bincount(self.labels[self.labels != UNLABELLED])
+            classes, nodes = np.count_nonzero(counts), int(counts.sum())
+            if classes == nodes or classes > max(10, nodes // 2):
+                fault = f"{nodes:,} nodes have {classes:,} distinct labels, which are no classes"
+        if fault:
+            raise BadInput(
+                f"{fault}; predict links with --set task=link, or name another column of a table "
+                "with --set read.label=NAME"
+            )
 
 
 def is_suitable(metric: str, dataset: Dataset) -> bool:

@@ -7,6 +7,7 @@ remembered under it. Small files are hashed every time.
 
 import hashlib
 import os
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -31,8 +32,8 @@ def file_digest(path: Path) -> str:
         return hash_content(path)
     stamp = _stamp(path)
     memo = cache_root() / "digests" / stamp
-    with suppress(OSError):
-        if digest := memo.read_text():
+    with suppress(OSError, ValueError):
+        if re.fullmatch(r"[0-9a-f]{24}", digest := memo.read_text()):
             return digest
     settled = time.time_ns() - status.st_ctime_ns > SETTLE_NS
     digest = hash_content(path)

@@ -1,20 +1,21 @@
 """Recognising a dataset's format by the files in its folder."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from glob import escape
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
 
 from bench.data.dataset import Dataset
-from bench.errors import BadInput
+from bench.data.read_keys import ReadKeys, flag
+from bench.data.table_layout import members, table_files
+from bench.errors import BadInput, shorten
 
-# Raise this with any change to what a reader returns, so that old conversions are not reused.
-READER_VERSION = 2
 _SEARCH_DEPTH = 2  # PyG's ROOT/Cora/raw
-_TABLE_ENDINGS = ("csv", "tsv", "txt", "csv.gz", "tsv.gz", "txt.gz", "parquet")
+_LISTED_IN_FOLDER = 20
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,35 @@ class Files:
     folder: Path
     paths: dict[str, Path]
     missing: list[str]
+    keys: ReadKeys = ReadKeys()  # noqa: RUF009
 
     def read(self) -> Dataset:
         # Imported late: a dataset that is converted already needs neither numba nor pyarrow.
         reader = import_module(f"bench.data.readers.{self.format.replace('-', '_')}")
-        return reader.read(self.paths)
+        return reader.read(self.paths, *[self.keys] * (self.format == "tables"))
+
+    def name(self, path: Path) -> str:
+        return (path.relative_to(self.folder) if self.folder in path.parents else path).as_posix()
+
+    def unread(self, place: Path) -> list[str]:
+        """What else lies in `place`. A folder that is not read at all may stand for its files."""
+        used = set(self.paths.values())
+        entered = {parent for path in used for parent in path.parents}
+
+        def walk(folder: Path) -> Iterator[str]:
+            for path in sorted(set(folder.iterdir()) - used):
+                name = path.relative_to(place).as_posix()
+                if path in entered or _is_small_folder(path):
+                    yield from walk(path)
+                else:
+                    yield name + "/" * path.is_dir()
+
+        return list(walk(place))
+
+
+def _is_small_folder(path: Path) -> bool:
+    inside = list(islice(path.glob("*"), _LISTED_IN_FOLDER + 1))
+    return 0 < len(inside) <= _LISTED_IN_FOLDER and not any(item.is_dir() for item in inside)
 
 
 # The files of each role, as patterns of which one may match, and the roles that are optional.
@@ -55,20 +80,6 @@ def _graphsaint(folder: Path) -> Layout:
     return {name.partition(".")[0]: (name,) for name in names}, {"feats", "adj_train"}
 
 
-def _heterophilous(folder: Path) -> Layout:
-    """The file may have any name, so it is known by an array that it holds."""
-
-    def has_masks(path: Path) -> bool:
-        try:
-            with ZipFile(path) as archive:
-                return "train_masks.npy" in archive.namelist()
-        except (BadZipFile, OSError):
-            return False
-
-    names = [escape(path.name) for path in _matches(folder, "*.npz") if has_masks(path)]
-    return {"graph": tuple(names) or ("an intact .npz with train_masks",)}, set()
-
-
 def _ogb(folder: Path) -> Layout:
     tables = ("edge", "num-node-list", "num-edge-list", "node-feat", "node-label")
     roles: dict[str, tuple[str, ...]] = {name: (f"raw/{name}.csv.gz",) for name in tables}
@@ -85,11 +96,20 @@ def _ogb(folder: Path) -> Layout:
     return roles | {part: (f"split/*/{part}.pt",) for part in ("valid", "test")}, optional
 
 
-def _tables(folder: Path) -> Layout:
-    roles = {
-        role: tuple(f"{role}.{ending}" for ending in _TABLE_ENDINGS) for role in ("edges", "nodes")
-    }
-    return roles | {"features": ("features.npy", "features.npz")}, {"nodes", "features"}
+def npz_format(path: Path) -> str | None:
+    """A whole graph in one file may have any name, so it is known by the arrays that it holds."""
+    arrays = members(path)
+    if {"adj_indptr", "adj_matrix.indptr"} & arrays:
+        return "packed-npz"
+    return "heterophilous" if {"train_masks", "node_features"} & arrays else None
+
+
+def _one_npz(format: str) -> Callable[[Path], Layout]:
+    def layout(folder: Path) -> Layout:
+        found = [path for path in _matches(folder, "*.npz") if npz_format(path) == format]
+        return {"graph": tuple(escape(path.name) for path in found) or ("an intact .npz",)}, set()
+
+    return layout
 
 
 _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
@@ -97,9 +117,16 @@ _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
     "dgl-reddit": _dgl_reddit,
     "graphsaint": _graphsaint,
     "planetoid": _planetoid,
-    "tables": _tables,
-    "heterophilous": _heterophilous,
+    "heterophilous": _one_npz("heterophilous"),
+    "packed-npz": _one_npz("packed-npz"),
 }
+# Each round is searched only if those before it have no whole dataset: a publisher's one file often
+# lies beside the tables that were made from it. At first, edges must be in a file called just that.
+_ROUNDS = (
+    ("ogb", "dgl-reddit", "graphsaint", "planetoid", "edges"),
+    ("heterophilous", "packed-npz"),
+    ("tables",),
+)
 
 
 def _matches(folder: Path, pattern: str) -> list[Path]:
@@ -109,16 +136,19 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
     return [path for path in paths if fnmatchcase(path.name.lower(), name.lower())]
 
 
-def _files_in(folder: Path, format: str, with_features: bool) -> Files:
+def _files_in(folder: Path, format: str, with_features: bool, keys: ReadKeys) -> Files:
+    if format in ("edges", "tables"):
+        return Files("tables", folder, *table_files(folder, keys, any_prefix=format == "tables"))
     roles, optional = _LAYOUTS[format](folder)
     if with_features:
-        optional -= {"feats", "node-feat"}  # tables may hold theirs in columns
+        optional -= {"feats", "node-feat"}
     paths, missing = {}, []
     for role, patterns in roles.items():
         found = sorted(path for pattern in patterns for path in _matches(folder, pattern))
         if len(found) > 1:
             first, second = (path.relative_to(folder) for path in found[:2])
-            raise BadInput(f"{folder} holds both {first} and {second}; keep one of them there")
+            advice = "give the file itself" if first.suffix == ".npz" else "keep one of them there"
+            raise BadInput(f"{folder} holds both {first} and {second}; {advice}")
         if found:
             paths[role] = found[0]
         elif role not in optional:
@@ -135,34 +165,66 @@ def _levels(folder: Path) -> Iterator[list[Path]]:
 
 
 def find_files(
-    folder: Path, format: str | None = None, with_features: bool = False
+    folder: Path,
+    formats: Sequence[str] = (),
+    with_features: bool = False,
+    keys: ReadKeys = ReadKeys(),  # noqa: B008
 ) -> Files | None:
     """The one dataset in `folder` or just below it; failing that, the most nearly whole one."""
     partial = []
-    # A publisher's .npz often lies beside the tables that were made from it, which then come first.
-    others = [name for name in _LAYOUTS if name != "heterophilous"]
-    rounds = [[format]] if format else [others, ["heterophilous"]]
+    if keys.given:
+        if formats and "tables" not in formats:
+            raise BadInput(f"the `read` keys name tables, and the format is {formats[0]}")
+        formats = ["tables"]
+    rounds = [[format] for format in formats] or _ROUNDS
     for names, level in ((names, level) for names in rounds for level in _levels(folder)):
-        candidates = [_files_in(place, name, with_features) for place in level for name in names]
-        whole = [files for files in candidates if not files.missing]
+        found = [_files_in(place, name, with_features, keys) for place in level for name in names]
+        whole = [files for files in found if not files.missing]
         if len(whole) > 1:
             first, second = (f"{files.folder} ({files.format})" for files in whole[:2])
             raise BadInput(f"{folder} holds several datasets, such as {first} and {second}")
         if whole:
             return whole[0]
-        partial += [files for files in candidates if files.paths]
+        partial += [files for files in found if files.paths]
     return max(partial, key=lambda files: len(files.paths), default=None)
 
 
-def recognise(folder: Path) -> Files:
-    if folder.name == "raw" and (folder / "edge.csv.gz").exists():
-        folder = folder.parent
-    files = find_files(folder)
+def recognise(path: Path, keys: ReadKeys) -> Files:
+    """The dataset in a folder, or the one that a file is or belongs to."""
+    if path.is_file():
+        files: Files | None = _of_one_file(path, keys)
+    else:
+        in_ogb = path.name == "raw" and (path / "edge.csv.gz").exists()
+        files = find_files(path.parent if in_ogb else path, keys=keys)
     if files is None:
+        example = min((file.name for file in path.glob("[!.]*.*")), default="FILE")
         raise BadInput(
-            f"{folder} holds no dataset: it needs edges.csv and nodes.csv, "
-            "or the files of OGB, GraphSAINT, Planetoid, DGL's Reddit or a heterophilous graph"
+            f"{path} holds no dataset"
+            + (
+                f" with a file {shorten(keys.edges)}"
+                if keys.edges
+                else " as tables" * bool(keys.given)
+            )
+            + f": it needs edges.csv or a publisher's files; name a file of edges as in "
+            f"{flag('edges', example)}, and those of the nodes with {flag('nodes', 'A', 'B')}"
         )
     if files.missing:
         raise BadInput(f"{files.folder} ({files.format} format) lacks {', '.join(files.missing)}")
     return files
+
+
+def _of_one_file(path: Path, keys: ReadKeys) -> Files:
+    if path.suffix.lower() in (".zip", ".tar", ".tgz", ".7z", ".xlsx", ".xls", ".ods"):
+        raise BadInput(f"{path} is an archive or a workbook; unpack it, or save its sheets as CSV")
+    if format := npz_format(path):
+        if keys.given:
+            raise BadInput(f"the `read` keys name tables, and {path} is in the {format} format")
+        return Files(format, path.parent, {"graph": path}, [])
+    for format in ("tables",) if keys.given else (*_ROUNDS[0], "tables"):
+        with suppress(BadInput):  # what the other files leave in doubt does not concern this one
+            files = _files_in(path.parent, format, False, keys)
+            if path in files.paths.values() and (
+                format not in ("edges", "tables") or not files.missing
+            ):
+                return files
+    return _files_in(path.parent, "tables", False, keys.model_copy(update={"edges": path.name}))

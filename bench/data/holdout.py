@@ -16,6 +16,8 @@ _SPLIT_SEED = 0  # not the run's seed: every run is scored on the same edges
 def hold_out_edges(dataset: Dataset) -> Dataset:
     """The graph without its held-out edges, in both directions, and the split that holds them."""
     split = dataset.edge_split or _random_split(dataset)
+    if dataset.split_by_date:
+        return Dataset(dataset.indptr, dataset.indices, edge_split=split, metric=dataset.metric)
     held = np.concatenate([split.valid, split.test])
     held = np.concatenate([held, held[:, ::-1]])
     positions = find_edges(dataset.indptr, dataset.indices, held[:, 0], held[:, 1])

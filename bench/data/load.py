@@ -3,12 +3,12 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bench.code_hash import hash_modules
 from bench.data.cache import (
-    build_once,
     cache_root,
     fingerprint_of,
     open_dataset,
@@ -19,13 +19,17 @@ from bench.data.cards import Card, Generator, all_cards, read_card
 from bench.data.counts import differences, matches
 from bench.data.dataset import Dataset, is_suitable
 from bench.data.digests import file_digest, hash_text
-from bench.data.formats import READER_VERSION, Files, recognise
-from bench.data.memory import require_memory
+from bench.data.formats import Files, recognise
+from bench.data.memory import TooLarge, require_memory
 from bench.data.obtain import home_of, obtain
+from bench.data.read_keys import ReadKeys
+from bench.data.sealed import build_once
+from bench.data.table_layout import prefix_of
 from bench.errors import BadInput, unknown
 
-# Raise this with any change to what `generate` returns.
-_GENERATOR_VERSION = 1
+# What is in the cache was made by this code, and is made again if the code changes.
+_DATA_CODE = ("data/**/*.py", "graph/sparse.py", "kernels/edges.py")
+_UNREAD_IN_NOTICE = 5
 _ANNOUNCE_BYTES = 50_000_000
 
 
@@ -39,54 +43,124 @@ class StoredDataset:
     card: Card | None = None
     synthetic: bool = False
     files: Files | None = None
+    unread: tuple[str, ...] = ()  # the other files in its folder
 
     @property
     def metric(self) -> str:
         """The default score of the task that the dataset was published for."""
         return (self.card and self.card.metric) or open_dataset(self.folder).metric
 
+    @property
+    def notices(self) -> list[str]:
+        """What a run says it leaves out. Of a publisher's known dataset nothing is missing."""
+        dataset = open_dataset(self.folder)
+        notices = list(dataset.notes)
+        if self.card and self.card.counts.nodes:
+            return notices
+        names = [name for name in self.unread if not name.startswith(".")]
+        more = f" and {len(names) - _UNREAD_IN_NOTICE:,} more" * (len(names) > _UNREAD_IN_NOTICE)
+        notices += [f"did not read {', '.join(names[:_UNREAD_IN_NOTICE])}{more}"] * bool(names)
+        for file, role, columns in dataset.roles:
+            if role.startswith(("ignored", "label")) and columns != "data":
+                notices.append(f"{file}: {role}: {columns}")
+        return notices
+
 
 def load_dataset(
-    source: Any, data_root: Path | None = None, offline: bool = False, *, must_fit: bool = True
+    source: Any,
+    data_root: Path | None = None,
+    offline: bool = False,
+    *,
+    must_fit: bool = True,
+    keys: ReadKeys = ReadKeys(),  # noqa: B008
 ) -> StoredDataset:
-    """`source` is a card's name or file, a folder, or a graph in memory.
+    """`source` is a card's name or file, a folder, a file of a graph, or a graph in memory.
 
     Without `must_fit` a graph is downloaded even if this machine is too small to convert it.
     """
     try:
         if not isinstance(source, str | os.PathLike):
+            if keys.given:
+                raise BadInput(
+                    "the `read` keys name files and columns, and this graph is in memory"
+                )
             return _load_object(source)
-        found = _resolve(source, data_root)
-        if isinstance(found, Card):
-            return _load_card(found, data_root, offline, must_fit)
-        files = recognise(found)
-        folder = files.folder.parent if files.folder.name == "raw" else files.folder
-        return _identify(_convert(files), folder.name, files)
+        card, place = _resolve(source, data_root, keys)
+        if card:
+            card = card.model_copy(update={"read": card.read.model_copy(update=keys.given)})
+            stored = _load_card(card, place, offline, must_fit)
+        else:
+            files = recognise(place, keys)
+            stored = _identify(_convert(files), _name_of(files, place), files)
+        return replace(stored, unread=_unread(stored.files, place))
     except OSError as error:
         raise BadInput(f"cannot load the dataset: {error}") from None
+    except MemoryError:
+        raise TooLarge("the dataset needs more memory to load than this machine allows") from None
 
 
-def _resolve(source: str | os.PathLike[str], data_root: Path | None) -> Card | Path:
-    """A card, or the folder that `source` names."""
+def _resolve(
+    source: str | os.PathLike[str], data_root: Path | None, keys: ReadKeys
+) -> tuple[Card | None, Path]:
+    """The card that `source` names, if any, and the place of its files."""
     cards, text = all_cards(), os.fspath(source)
     path = Path(text).expanduser()
     if text in cards and (isinstance(source, str) or not path.is_dir()):
-        return cards[text]
-    if path.is_file():
-        if path.suffix not in (".yaml", ".yml"):
-            raise BadInput(f"{path} is a file; a dataset is a name, a folder or a YAML card")
-        return read_card(path)
-    if text and path.is_dir():
-        return path.resolve()
-    if text != path.name:
-        raise BadInput(f"the dataset folder {text} does not exist")
+        # Read in another way it may be another graph, which only its content can tell.
+        keeps_card = not keys.given or cards[text].generator
+        return cards[text] if keeps_card else None, home_of(text, data_root)
+    if path.is_file() and path.suffix.lower() in (".yaml", ".yml") and path.name != "meta.yaml":
+        card = read_card(path)
+        return card, _home_of_card(card, path.absolute().parent, data_root)
+    if text and path.exists():
+        return None, path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    if text != path.name or path.suffix.lower() in (".csv", ".txt", ".npz", ".mtx", ".yaml"):
+        raise BadInput(f"the dataset {text} does not exist")
     if text and (home := home_of(text, data_root)).is_dir():
-        return home
+        return None, home
     raise unknown("dataset", text, cards)
 
 
+def _home_of_card(card: Card, beside: Path, data_root: Path | None) -> Path:
+    """Where the card says; else under the data root; else, if they are there, beside the card."""
+    if card.folder:
+        return (beside / Path(card.folder).expanduser()).resolve()
+    home, own = home_of(card.name, data_root), home_of(card.name, beside)
+    if home.is_dir() or card.downloads:
+        return home
+    if own.is_dir():
+        return own
+    named = (
+        (card.read.edges,)
+        if card.read.edges
+        else card.read.nodes or ("edges.*",) * bool(card.read.given)
+    )
+    return beside if any(path for name in named for path in beside.glob(name)) else home
+
+
+def _name_of(files: Files, place: Path) -> str:
+    """A single file's own, unless that only says what it is for, as edges.csv does."""
+    is_alone = place.is_file() and place in (files.paths.get("graph"), files.paths.get("edges"))
+    if is_alone and files.format != "planetoid" and (prefix := prefix_of(place.name)):
+        return place.name[: len(prefix) - 1]
+    return (files.folder.parent if files.folder.name == "raw" else files.folder).name
+
+
+def _unread(files: Files | None, place: Path) -> tuple[str, ...]:
+    """A file that was given alone may lie among anything, so only its namesakes count."""
+    if files is None:
+        return ()
+    if not place.is_file():
+        return tuple(files.unread(place if place in files.folder.parents else files.folder))
+    prefix = prefix_of(place.name)[:-1] * (
+        files.format in ("tables", "packed-npz", "heterophilous")
+    )
+    return tuple(name for name in files.unread(files.folder) if name.lower().startswith(prefix))
+
+
 def _store(key: tuple[object, ...], make: Callable[[], Dataset]) -> Path:
-    return build_once(cache_root() / hash_text(*key), lambda folder: write_dataset(make(), folder))
+    folder = cache_root() / hash_text(hash_modules(*_DATA_CODE), *key)
+    return build_once(folder, lambda partial: write_dataset(make(), partial))
 
 
 def _announce(text: str, size: int) -> None:
@@ -96,8 +170,7 @@ def _announce(text: str, size: int) -> None:
 
 def _convert(files: Files) -> Path:
     def content() -> list[tuple[str, str]]:
-        paths = sorted(files.paths.values())
-        return [(path.relative_to(files.folder).as_posix(), file_digest(path)) for path in paths]
+        return [(files.name(path), file_digest(path)) for path in files.paths.values()]
 
     def read() -> Dataset:
         size = sum(path.stat().st_size for path in files.paths.values())
@@ -108,7 +181,7 @@ def _convert(files: Files) -> Path:
         return dataset
 
     before = content()
-    return _store((READER_VERSION, files.format, before), read)
+    return _store((files.format, before, files.keys.given), read)
 
 
 def _generate(card: Card, spec: Generator) -> Path:
@@ -121,12 +194,10 @@ def _generate(card: Card, spec: Generator) -> Path:
         _announce(f"generating {card.name}", 8 * edges)
         return synthetic.generate(spec, card.metric)
 
-    return _store(
-        (_GENERATOR_VERSION, READER_VERSION, spec.model_dump_json(), card.metric), generate
-    )
+    return _store((spec.model_dump_json(), card.metric), generate)
 
 
-def _load_card(card: Card, data_root: Path | None, offline: bool, must_fit: bool) -> StoredDataset:
+def _load_card(card: Card, home: Path, offline: bool, must_fit: bool) -> StoredDataset:
     def convert_and_count(files: Files) -> Path:
         folder = _convert(files)
         if wrong := differences(card, open_dataset(folder)):
@@ -134,8 +205,10 @@ def _load_card(card: Card, data_root: Path | None, offline: bool, must_fit: bool
         return folder
 
     if card.generator:
+        if card.read.given:
+            raise BadInput(f"the `read` keys name files and columns, and {card.name} is generated")
         return _under_card(card, _generate(card, card.generator), None)
-    files = obtain(card, home_of(card.name, data_root), offline, convert_and_count, must_fit)
+    files = obtain(card, home, offline, convert_and_count, must_fit)
     return _under_card(card, convert_and_count(files), files)
 
 
@@ -162,7 +235,6 @@ def _load_object(source: Any) -> StoredDataset:
 
     name, dataset = read_object(source)
     key = (
-        READER_VERSION,
         fingerprint_of(dataset),
         dataset.notes,
         dataset.listed_edges,

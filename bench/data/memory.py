@@ -1,5 +1,6 @@
 """Refusing a graph that cannot fit, before time is spent on it."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import psutil
 
 from bench.errors import BadInput
 
+MAX_FEATURES = 2_000_000
 _BYTES_PER_EDGE = 24  # its two ends as read, its sort key, and both directions in the CSR
 _BYTES_PER_FEATURE = 8  # float32, as read and scaled
 _BYTES_PER_NODE = 48  # offsets, counts, a label and a place in the split
@@ -31,14 +33,33 @@ def machine_bytes() -> int:
     return min(limits)
 
 
-def require_memory(what: object, nodes: int, edges: int, features: int, extra: int = 0) -> None:
-    """`features` is the width of a node's row, and `extra` any other bytes."""
+def _address_space_left() -> float:
+    """What `ulimit -v` leaves of this process's."""
+    if sys.platform != "linux":
+        return float("inf")
+    process = psutil.Process()
+    limit = process.rlimit(psutil.RLIMIT_AS)[0]
+    return float("inf") if limit == psutil.RLIM_INFINITY else limit - process.memory_info().vms
+
+
+def require_memory(
+    what: object,
+    nodes: int = 0,
+    edges: int = 0,
+    features: int = 0,
+    extra: int = 0,
+    at_least: bool = False,
+) -> None:
+    """`features` is the width of a node's dense row, and `extra` any other bytes."""
+    if features > MAX_FEATURES:
+        raise BadInput(f"{what} has {features:,} features, and the limit is {MAX_FEATURES:,}")
     per_node = _BYTES_PER_NODE + _BYTES_PER_FEATURE * int(features)
-    needed, present = int(nodes) * per_node + int(edges) * _BYTES_PER_EDGE + extra, machine_bytes()
+    needed = int(nodes) * per_node + int(edges) * _BYTES_PER_EDGE + extra
+    present = min(machine_bytes(), _address_space_left())
     if needed > present:
         raise TooLarge(
-            f"{what} needs about {needed / 1e9:,.1f} GB of memory to load, "
-            f"and this machine allows {present / 1e9:,.1f} GB"
+            f"{what} needs {'at least' if at_least else 'about'} {needed / 1e9:,.1f} GB of memory "
+            f"to load, and this machine allows {present / 1e9:,.1f} GB"
         )
     if nodes >= 2**31:
         raise BadInput(f"{what} has {nodes:,} nodes, and node ids are 32-bit")

@@ -74,7 +74,7 @@ def obtain(
 
 
 def _find(card: Card, folder: Path) -> Files | None:
-    return find_files(folder, card.format, with_features=bool(card.counts.features))
+    return find_files(folder, card.formats, bool(card.counts.features), card.read)
 
 
 def _whole(card: Card, folder: Path) -> Files | None:
@@ -109,7 +109,11 @@ def _install(
     files = _find(card, staging.unpacked)
     try:
         if files is None or files.missing:
-            wanted = ", ".join(files.missing) if files else f"the files of the {card.format} format"
+            wanted = (
+                ", ".join(files.missing)
+                if files
+                else f"{' or '.join(card.formats) or 'known'} files"
+            )
             raise BadInput(f"the download lacks {wanted}")
         verify(files)
     except TooLarge:

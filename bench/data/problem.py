@@ -6,14 +6,25 @@ from pathlib import Path
 import numpy as np
 
 from bench.config.settings import Settings
-from bench.data.cache import build_once, map_array, open_dataset, write_dataset
+from bench.data.cache import open_dataset, open_features, write_dataset, write_features
 from bench.data.dataset import Dataset, is_suitable
 from bench.data.holdout import METRIC, hold_out_edges
 from bench.data.inductive import training_part
-from bench.data.scaling import default_scaling, moments, random_features, scale_features
+from bench.data.memory import require_memory
+from bench.data.scaling import (
+    default_scaling,
+    fit_scaling,
+    random_features,
+    scale_features,
+    scaled,
+    stays_sparse,
+)
+from bench.data.sealed import build_once, is_intact
 from bench.errors import BadInput, unknown
+from bench.graph.sparse import Table
 
 ALL_SPLITS = "all"
+_FITTED = ("standard", "mixed")
 
 
 def fit_to_dataset(settings: Settings, dataset: Dataset, metric: str | None = None) -> Settings:
@@ -44,6 +55,9 @@ def fit_to_dataset(settings: Settings, dataset: Dataset, metric: str | None = No
             f"it suits {metric or dataset.metric}"
         )
     settings = settings.with_defaults(split=splits[0], metric=metric or dataset.metric)
+    if settings.task == "node":
+        for split in dataset.numbered_splits if settings.split == ALL_SPLITS else [settings.split]:
+            dataset.check_labels(str(split))
     if settings.scaling != "auto":
         return settings
     seen = None
@@ -62,24 +76,29 @@ def for_seed(settings: Settings, dataset: Dataset, seed: int) -> Settings:
 
 def open_problem(folder: Path, settings: Settings) -> Dataset:
     """What a run trains on. It is derived once and cached, so that all runs map one copy."""
+    if not is_intact(folder):
+        raise BadInput(f"the cache in {folder} was damaged meanwhile; run the command again")
     stored = problem = open_dataset(folder)
     if settings.task == "link":
         link = build_once(folder / "link", lambda to: write_dataset(hold_out_edges(stored), to))
         problem = open_dataset(link)
 
-    def write_features(target: Path) -> None:
-        raw = raw_features(stored, settings)
-        out = np.lib.format.open_memmap(target / "features.npy", "w+", np.float32, raw.shape)
-        scale_features(raw, settings.scaling, standard_moments(stored, settings), out)
+    def write_scaled(target: Path) -> None:
+        raw, fitted = raw_features(stored, settings), fitted_scaling(stored, settings)
+        if stays_sparse(raw, settings.scaling):
+            write_features(scaled(raw, settings.scaling, fitted), target)
+        else:  # straight into the file, as the table may take most of the memory
+            out = np.lib.format.open_memmap(target / "features.npy", "w+", np.float32, raw.shape)
+            scale_features(raw, settings.scaling, fitted, out)
 
     name = f"features-{settings.scaling}"
-    if settings.scaling == "standard":
+    if settings.scaling in _FITTED:
         name += f"-{settings.task}-{settings.split}"
     if stored.features is None:
         name += f"-{settings.random_features}"
     features = stored.features
     if features is None or settings.scaling != "none":
-        features = map_array(build_once(folder / name, write_features) / "features.npy")
+        features = open_features(build_once(folder / name, write_scaled))
     problem = replace(problem, features=features)
     if settings.protocol != "inductive":
         return problem
@@ -90,16 +109,17 @@ def open_problem(folder: Path, settings: Settings) -> Dataset:
     return replace(problem, training=open_dataset(training))
 
 
-def standard_moments(stored: Dataset, settings: Settings) -> np.ndarray | None:
-    """What scaling=standard subtracts and divides by: the training nodes' moments."""
-    if settings.scaling != "standard":
+def fitted_scaling(stored: Dataset, settings: Settings) -> np.ndarray | None:
+    """What the scaling subtracts and divides by, from the training nodes alone."""
+    if settings.scaling not in _FITTED:
         return None
     is_node = settings.task == "node"
     rows = stored.node_splits[str(settings.split)].train if is_node else np.arange(stored.num_nodes)
-    return moments(raw_features(stored, settings), rows)
+    return fit_scaling(raw_features(stored, settings), settings.scaling, rows)
 
 
-def raw_features(stored: Dataset, settings: Settings) -> np.ndarray:
+def raw_features(stored: Dataset, settings: Settings) -> Table:
     if stored.features is None:
+        require_memory("random_features", stored.num_nodes, features=settings.random_features)
         return random_features(stored.num_nodes, settings.random_features)
     return stored.features

@@ -1,26 +1,58 @@
-"""Feature scaling, a chunk of rows at a time."""
-
-from collections.abc import Iterator
+"""Feature scaling, which keeps a sparse table sparse unless every column is to be centred."""
 
 import numpy as np
+import scipy.sparse
+from scipy.sparse import issparse
 
-_CHUNK_VALUES = 1 << 22
+from bench.data.memory import require_memory
+from bench.graph.sparse import Table, compact, dense, row_chunks
+
+MEANINGS = {
+    "l2": "each row has unit length",
+    "l1": "each row's absolute values add up to 1",
+    "standard": "each column has mean 0 and spread 1",
+    "mixed": "columns of measurements are standardised, and the rest of a row has unit length",
+    "none": "the features are used as they are",
+}
+_SAMPLE_ROWS = 4096
+# A column whose values are this many times larger or smaller than the usual has units of its own.
+_OTHER_UNITS = 10
 
 
-def _chunks(rows: int, width: int) -> Iterator[slice]:
-    step = max(1, _CHUNK_VALUES // width)
-    return (slice(start, start + step) for start in range(0, rows, step))
-
-
-def default_scaling(features: np.ndarray | None, rows: np.ndarray | None = None) -> str:
-    """Counts and TF-IDF get unit rows; dense embeddings, known by their signs, are standardised.
+def default_scaling(features: Table | None, rows: np.ndarray | None = None) -> str:
+    """Unit rows for counts, TF-IDF and one-hot columns; standardised embeddings and measurements.
 
     Only `rows` are looked at, if they are given.
     """
     if features is None:
         return "l2"
-    rows = np.arange(len(features)) if rows is None else rows
-    return "standard" if features[rows[:: max(1, len(rows) // 1000)]].min() < 0 else "l2"
+    sample = _sample(features, np.arange(features.shape[0]) if rows is None else rows)
+    if not issparse(features) and (sample.min() < 0 or 2 * sample.nnz > np.prod(sample.shape)):
+        return "standard"
+    return "mixed" if _measurements(sample)[0].any() else "l2"
+
+
+def _sample(features: Table, rows: np.ndarray) -> Table:
+    """Drawn at random, as every k-th row of a sorted or periodic table would miss something."""
+    if len(rows) > _SAMPLE_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False))
+    return scipy.sparse.csr_array(features[rows])
+
+
+def _measurements(sample: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which columns would swamp the others of a row or vanish beside them, such as a year.
+
+    With which columns are mostly filled, and the typical size of each one's values.
+    """
+    count, width = sample.shape
+    filled = np.bincount(sample.indices, minlength=width)
+    squares = np.bincount(sample.indices, np.square(sample.data, dtype=np.float64), width)
+    size, is_full = np.sqrt(squares / np.maximum(filled, 1)), 2 * filled > count
+    others = size[~is_full & (filled > 0)]
+    usual = np.median(others) if len(others) else 1.0
+    # A rare word may be counted dozens of times in the one text that has it.
+    is_large = (size > _OTHER_UNITS * usual) & ((100 * filled > count) | (size > 1000 * usual))
+    return is_large | (is_full & (_OTHER_UNITS * size < usual)), is_full, size
 
 
 def random_features(num_nodes: int, width: int) -> np.ndarray:
@@ -28,26 +60,83 @@ def random_features(num_nodes: int, width: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal((num_nodes, width), dtype=np.float32)
 
 
-def moments(features: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def moments(features: Table, rows: np.ndarray) -> np.ndarray:
     """The columns' means over `rows`, and under them their spreads."""
-    parts = list(_chunks(len(rows), features.shape[1]))
-    mean = sum(features[rows[part]].sum(axis=0, dtype=np.float64) for part in parts) / len(rows)
-    squares = sum(np.square(features[rows[part]] - mean).sum(axis=0) for part in parts)
+    parts = list(row_chunks(len(rows), features.shape[1]))
+    sums = (dense(features[rows[part]]).sum(axis=0, dtype=np.float64) for part in parts)
+    mean = sum(sums) / len(rows)
+    squares = sum(np.square(dense(features[rows[part]]) - mean).sum(axis=0) for part in parts)
     spread = np.sqrt(squares / len(rows))
     return np.stack([mean, np.where(spread == 0, 1, spread)])
 
 
+def fit_scaling(features: Table, scaling: str, rows: np.ndarray) -> np.ndarray | None:
+    """What `scale_features` subtracts from each column and divides it by, taken over `rows`.
+
+    Under `mixed`, a column that is no measurement has the divisor 0. One that is mostly zeros is
+    not centred, so that it stays so.
+    """
+    if scaling == "standard":
+        require_memory("scaling=standard", features.shape[0] // 2, features=features.shape[1])
+        return moments(features, rows)
+    if scaling != "mixed":
+        return None
+    is_measured, is_full, size = _measurements(_sample(features, rows))
+    fitted = np.stack([np.zeros(len(size)), np.where(is_measured, size, 0)])
+    if len(centred := np.flatnonzero(is_measured & is_full)):
+        fitted[:, centred] = moments(features[:, centred], rows)
+    return fitted
+
+
 def scale_features(
-    features: np.ndarray, scaling: str, standard: np.ndarray | None, out: np.ndarray
+    features: Table, scaling: str, fitted: np.ndarray | None, out: np.ndarray
 ) -> None:
-    """Write scaled rows to `out`. `standard` holds the `moments` for the scaling of that name."""
-    for part in _chunks(*features.shape):
-        if scaling == "none":
-            out[part] = features[part]
-        elif scaling == "standard":
-            assert standard is not None
-            out[part] = (features[part] - standard[0]) / standard[1]
+    """Write scaled rows to the dense `out`. `fitted` is from `fit_scaling`."""
+    for part in row_chunks(*features.shape):
+        rows = dense(features[part])
+        if scaling == "standard":
+            assert fitted is not None
+            out[part] = (rows - fitted[0]) / fitted[1]
+        elif scaling == "mixed":
+            out[part] = _mixed(scipy.sparse.csr_array(rows), fitted).toarray()
+        elif scaling == "none":
+            out[part] = rows
         else:
-            rows = features[part].astype(np.float64)
+            rows = rows.astype(np.float64)
             norms = np.linalg.norm(rows, ord=2 if scaling == "l2" else 1, axis=1, keepdims=True)
             out[part] = rows / np.where(norms > 0, norms, 1)
+
+
+def stays_sparse(features: Table, scaling: str) -> bool:
+    return issparse(features) and scaling != "standard"
+
+
+def scaled(features: Table, scaling: str, fitted: np.ndarray | None) -> Table:
+    """A scaled copy in memory."""
+    if not stays_sparse(features, scaling):
+        out = np.empty(features.shape, np.float32)
+        scale_features(features, scaling, fitted, out)
+        return out
+    if scaling == "none":
+        return features
+    return compact(
+        _mixed(features, fitted) if scaling == "mixed" else _unit_rows(features, scaling)
+    )
+
+
+def _unit_rows(features: Table, scaling: str = "l2") -> Table:
+    rows = features.astype(np.float64)
+    norms = np.sqrt(rows.power(2).sum(axis=1)) if scaling == "l2" else abs(rows).sum(axis=1)
+    rows.data /= np.repeat(np.where(norms > 0, norms, 1), np.diff(rows.indptr))
+    return rows
+
+
+def _mixed(features: Table, fitted: np.ndarray | None) -> Table:
+    assert fitted is not None
+    mean, spread = fitted
+    is_measured = spread != 0
+    factors = np.divide(1, spread, out=np.zeros_like(spread), where=is_measured)
+    rest = _unit_rows(features @ scipy.sparse.diags_array(1.0 - is_measured))
+    ones = scipy.sparse.csr_array(np.ones((features.shape[0], 1)))
+    shift = ones @ scipy.sparse.csr_array((mean * factors)[None])
+    return rest + features @ scipy.sparse.diags_array(factors) - shift

@@ -4,8 +4,10 @@ from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from bench.errors import unknown
+from bench.graph.sparse import Table, dense, entries_of
 from bench.graph.validate import validate_arrays
 
 Aggregation = Literal["gcn", "sage", "gin"]
@@ -43,6 +45,18 @@ def read_only(array: np.ndarray, dtype: type) -> np.ndarray:
     return view
 
 
+def _read_only_table(features: Table) -> Table:
+    if not issparse(features):
+        return read_only(features, np.float32)
+    table = csr_array(features, dtype=np.float32)
+    table.check_format(full_check=True)
+    if not table.has_canonical_format:
+        table = table.copy()
+        table.sum_duplicates()
+    table.indptr, table.indices, table.data = entries_of(table)
+    return table
+
+
 class Scratch:
     """Per-node tables that kernels borrow and leave clean, so that no batch pays for all N."""
 
@@ -66,28 +80,37 @@ class Graph:
 
     Args:
         indptr, indices: The CSR rows, with each edge in both directions.
-        features: A row for each node.
+        features: A row for each node, as an array or a SciPy matrix.
         model: Whose aggregation `P` is: `gcn`, `sage` (the mean) or `gin` (the sum).
+
+    Attributes:
+        compact_features: `features`, or a SciPy CSR array where they are kept sparse.
 
     Raises:
         BadInput: If the arrays are not all that.
     """
 
     def __init__(
-        self, indptr: np.ndarray, indices: np.ndarray, features: np.ndarray, model: str = "gcn"
+        self, indptr: np.ndarray, indices: np.ndarray, features: Table, model: str = "gcn"
     ) -> None:
         if model not in get_args(Aggregation):
             raise unknown("aggregation", model, get_args(Aggregation))
-        validate_arrays(*map(np.asarray, (indptr, indices, features)))
+        features = features if issparse(features) else np.asarray(features)
+        validate_arrays(np.asarray(indptr), np.asarray(indices), features)
         self.indptr = read_only(indptr, np.int64)
         self.indices = read_only(indices, np.int32)
-        self.features = read_only(features, np.float32)
+        self.compact_features = _read_only_table(features)
         self.degree = read_only(np.diff(indptr), np.int64)
         self.num_nodes = len(indptr) - 1
         self.num_edges = len(indices) // 2
         self.model = model
         row, column = (read_only(scale, np.float32) for scale in scales(self.degree, model))
         self.P = Propagation(self.indptr, self.indices, row, column, model == "gcn")
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """A dense row for each node. Sparse features are made dense when this is first read."""
+        return read_only(dense(self.compact_features), np.float32)
 
     def edges(self) -> np.ndarray:
         """Each undirected edge once, as an (E, 2) array with the smaller end first."""

@@ -27,7 +27,7 @@ def validate_arrays(indptr: np.ndarray, indices: np.ndarray, features: np.ndarra
             f"a graph's indptr should start at 0, never fall, and end at {len(indices)}, "
             "the length of its indices"
         )
-    if features.ndim != 2 or len(features) != len(indptr) - 1:
+    if features.ndim != 2 or features.shape[0] != len(indptr) - 1:
         raise BadInput(
             f"a graph's features should have a row for each of its {len(indptr) - 1} nodes, "
             f"not the shape {features.shape}"

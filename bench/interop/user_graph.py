@@ -15,6 +15,7 @@ from bench.data.dataset import Dataset, NodeSplit
 from bench.data.load import load_dataset
 from bench.data.readers.objects import as_array, as_mapping, node_ids, read_object
 from bench.errors import BadInput, unknown
+from bench.graph.sparse import dense
 from bench.models.aggregate import as_tensor
 
 _DGL_NAMES = {"x": "feat", "y": "label"}
@@ -81,7 +82,7 @@ class UserGraph:
 def _columns_of(dataset: Dataset) -> dict[str, Tensor]:
     columns = {}
     if dataset.features is not None:
-        columns["x"] = as_tensor(dataset.features)
+        columns["x"] = as_tensor(dense(dataset.features))
     if dataset.labels is not None:
         columns["y"] = as_tensor(dataset.labels)
     for name, nodes in zip(_MASKS, next(iter(dataset.node_splits.values()), ()), strict=False):

@@ -1,8 +1,10 @@
 """Sparse times dense on the host."""
 
 import numpy as np
+from scipy.sparse import csr_array, diags_array, issparse
 
 from bench.graph.graph import Graph, Propagation, read_only
+from bench.graph.sparse import Table, compact, entries_of, is_quicker_sparse
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
@@ -12,20 +14,40 @@ from bench.kernels.jit import (
     prefetch,
     row_offsets,
 )
+from bench.kernels.sparse_rows import entry_dots, propagate_entries
 
+_SAMPLE_ROWS = 128
 _LINE = 16  # float32 values in a cache line
 _AHEAD = 8  # entries between a prefetch and its use
 
 
-def propagate(graph: Graph, values: np.ndarray, nodes: np.ndarray | None = None) -> np.ndarray:
-    """P @ values, or its rows for `nodes`, without building P."""
-    if values.ndim != 2 or len(values) != graph.num_nodes:
+def propagate(graph: Graph, values: Table, nodes: np.ndarray | None = None) -> np.ndarray:
+    """P @ values, or its rows for `nodes`, without building P. It is dense even if they are not."""
+    if values.ndim != 2 or values.shape[0] != graph.num_nodes:
         raise ValueError(f"expected a matrix with {graph.num_nodes} rows, not shape {values.shape}")
     nodes = graph._ids(np.arange(graph.num_nodes) if nodes is None else nodes)
     out = np.empty((len(nodes), values.shape[1]), np.float32)
     chunks = balanced_chunks(row_offsets(graph.indptr, nodes, NO_CAP, 1))
-    _propagate(graph.P, nodes, read_only(values, np.float32), out, chunks)
+    if issparse(values):
+        propagate_entries(graph.P, nodes, *entries_of(values.tocsr()), out, chunks)
+    else:
+        _propagate(graph.P, nodes, read_only(values, np.float32), out, chunks)
     return out
+
+
+def propagate_compact(graph: Graph, values: Table) -> Table:
+    """P @ values, which stays sparse if they are and a sample of its rows says that is quicker."""
+    if not issparse(values):
+        return propagate(graph, values)
+    count, width = values.shape
+    some = np.random.default_rng(0).integers(count, size=min(count, _SAMPLE_ROWS))
+    filled = int(np.count_nonzero(propagate(graph, values, some)))
+    if not is_quicker_sparse(filled, (len(some), width)):
+        return propagate(graph, values)
+    P = graph.P
+    adjacency = csr_array((P.column[P.indices], P.indices, P.indptr), (count, count))
+    adjacency = adjacency + diags_array(P.column) if P.loops else adjacency
+    return compact(diags_array(P.row) @ adjacency @ values)
 
 
 def sparse_product(
@@ -38,9 +60,13 @@ def sparse_product(
 
 def row_dots(graph: Graph, nodes: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """`graph.features[nodes] @ vector`, without gathering the rows."""
-    if vector.shape != graph.features.shape[1:]:
-        raise ValueError(f"expected {graph.features.shape[1]} values, not shape {vector.shape}")
-    return _row_dots(graph.features, graph._ids(nodes), read_only(vector, np.float32))
+    table = graph.compact_features
+    if vector.shape != table.shape[1:]:
+        raise ValueError(f"expected {table.shape[1]} values, not shape {vector.shape}")
+    ids, vector = graph._ids(nodes), read_only(vector, np.float32)
+    if issparse(table):
+        return entry_dots(*entries_of(table), ids, vector)
+    return _row_dots(table, ids, vector)
 
 
 @inline

@@ -6,12 +6,24 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import issparse
 from torch import Tensor
 
 from bench.graph.batch import Block, Movable, Rows
 from bench.graph.graph import read_only
+from bench.graph.sparse import entries_of
 from bench.kernels.dense import gather_rows
+from bench.kernels.jit import NO_CAP, row_offsets
+from bench.kernels.sparse_rows import gather_entries
 from bench.models.aggregate import Csr, DeviceBlock, as_tensor
+from bench.models.sparse_rows import SparseRows
+
+
+def _checked_ids(rows: Rows) -> np.ndarray:
+    ids, count = read_only(rows.ids, np.int64), rows.table.shape[0]
+    if len(ids) and not 0 <= ids.min() <= ids.max() < count:
+        raise IndexError(f"a batch names a row outside 0 to {count - 1}")
+    return ids
 
 
 class Device:
@@ -44,19 +56,37 @@ class Device:
             for name, item in items.items()
         }
 
-    def gather(self, rows: Rows, resident: bool = False) -> Tensor:
+    def gather(self, rows: Rows, resident: bool = False) -> Tensor | SparseRows:
         """The rows, in a buffer on the host."""
+        if issparse(rows.table):
+            return self._gather_sparse(rows, resident)
         shape = (len(rows.ids), rows.table.shape[1])
         staged = torch.empty(shape) if resident else self._buffer(shape, torch.float32)
         if len(rows.ids):
-            table, ids = read_only(rows.table, np.float32), read_only(rows.ids, np.int64)
-            if not 0 <= ids.min() <= ids.max() < len(table):
-                raise IndexError(f"a batch names a row outside 0 to {len(table) - 1}")
-            gather_rows(table, ids, staged.numpy())
+            gather_rows(read_only(rows.table, np.float32), _checked_ids(rows), staged.numpy())
         return staged
 
-    def move(self, item: np.ndarray | Block | Tensor, resident: bool = False) -> Any:
-        """An array, a block, or what `gather` gave."""
+    def _gather_sparse(self, rows: Rows, resident: bool) -> SparseRows:
+        entries, ids = entries_of(rows.table), _checked_ids(rows)
+        offsets = row_offsets(entries[0], ids, NO_CAP, 0)
+        indptr, indices, values = (
+            torch.empty(size, dtype=dtype) if resident else self._buffer((size,), dtype)
+            for size, dtype in (
+                (len(offsets), torch.int64),
+                (int(offsets[-1]), torch.int32),
+                (int(offsets[-1]), torch.float32),
+            )
+        )
+        gather_entries(*entries, ids, offsets, indices.numpy(), values.numpy())
+        return SparseRows(indptr.copy_(as_tensor(offsets)), indices, values, rows.table.shape[1])
+
+    def move(self, item: Any, resident: bool = False) -> Any:
+        """An array, a sparse table, a block, or what `gather` gave."""
+        if isinstance(item, SparseRows):
+            parts = (self.move(part, resident) for part in (item.indptr, item.indices, item.values))
+            return SparseRows(*parts, width=item.width)  # type: ignore[misc]
+        if issparse(item):
+            return SparseRows.of(item, lambda array: self.copy(array, resident))
         if isinstance(item, Tensor):
             self.bytes_moved += item.nbytes
             return item.to(self.torch, non_blocking=not resident)

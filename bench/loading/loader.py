@@ -8,8 +8,10 @@ import numpy as np
 from torch import Tensor
 
 from bench.graph.batch import Batch, Block, Rows
+from bench.graph.sparse import Table
 from bench.loading.device import Device
 from bench.models.aggregate import DeviceBlock, build_transpose
+from bench.models.sparse_rows import SparseRows
 
 Targets = dict[str, np.ndarray]
 Step = tuple[Batch, Targets]  # a batch, and what the loss compares its outputs with
@@ -33,7 +35,7 @@ class Fetched(NamedTuple):
     """A batch with its rows gathered. `features` is None if their table is on the device."""
 
     batch: Batch
-    features: Tensor | None
+    features: Tensor | SparseRows | None
     extras: dict[str, Any]
 
 
@@ -51,7 +53,7 @@ class BatchLoader:
 
     draw: Callable[[np.random.Generator], Iterator[Step]]
     needs_transpose: Callable[[Batch, int], bool]
-    inputs: np.ndarray | Tensor
+    inputs: Table | Tensor
     device: Device
     seed: int
 
@@ -68,7 +70,7 @@ class BatchLoader:
     def fetch(self, batch: Batch) -> Fetched:
         device, features = self.device, None
         device.start_batch()
-        if isinstance(self.inputs, np.ndarray):
+        if not isinstance(self.inputs, Tensor):
             features = device.gather(Rows(self.inputs, _input_nodes(batch)))
         extras = {
             k: device.gather(v) if isinstance(v, Rows) else v for k, v in batch.extras.items()

@@ -84,7 +84,7 @@ class GNN(Model):
         out, last = self.layers[index](h, block, deep=index > 0), index == len(self.layers) - 1
         if self._residual:
             own = h[: len(out)]
-            out = out + (own if index else self._shortcut(own))
+            out = out + (own if index else own @ self._shortcut.weight.T)
         elif last:
             return out
         if index < len(self._norms):  # a subclass may have added layers

@@ -7,16 +7,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import issparse
 from torch import Tensor, nn
 
 from bench.errors import ContractError
 from bench.graph.graph import Graph
+from bench.graph.sparse import Table, dense
 from bench.kernels.neighbours import full_block
 from bench.kernels.products import propagate
 from bench.models.aggregate import DeviceBlock, as_tensor
+from bench.models.attention import GatLayer
 from bench.models.gnn import GNN
-from bench.models.linear import Aggregated, LinearLayer
+from bench.models.linear import Aggregated, GinLayer, LinearLayer
 from bench.models.model import Model
+from bench.models.sparse_rows import SparseRows
 
 Aggregate = Callable[[Graph, np.ndarray, np.ndarray], np.ndarray]
 _CHUNK_ROWS = 1 << 15
@@ -60,7 +64,7 @@ def evaluate(
     model: Any,
     graph: Graph,
     nodes: np.ndarray,
-    inputs: Callable[[], np.ndarray],
+    inputs: Callable[[], Table],
     hops: int,
     chunk_rows: int = _CHUNK_ROWS,
 ) -> Tensor:
@@ -74,7 +78,7 @@ def evaluate(
             return layerwise_outputs(model, graph, nodes, chunk_rows=chunk_rows)
     with evaluating(model) as device:
         block, _ = _exact_block(graph, np.arange(graph.num_nodes), device)
-        rows = model(torch.tensor(inputs(), device=device), [block] * hops)
+        rows = model(torch.tensor(dense(inputs()), device=device), [block] * hops)
     if isinstance(rows, Tensor):
         return rows.cpu()[torch.tensor(graph._ids(nodes))]
     return layerwise_outputs(model, graph, nodes, chunk_rows=chunk_rows)
@@ -126,7 +130,7 @@ def layerwise_outputs(
     chunk_rows: int = _CHUNK_ROWS,
 ) -> Tensor:
     wanted, order = np.unique(graph._ids(nodes), return_inverse=True)
-    h = graph.features
+    h = graph.compact_features
     with evaluating(model) as device:
         for index in range(len(model.layers)):
             rows = wanted if index == len(model.layers) - 1 else np.arange(graph.num_nodes)
@@ -157,35 +161,45 @@ def is_linear(model: Model, index: int) -> bool:
     )
 
 
+def _on_device(model: Model, rows: Table, device: torch.device) -> Any:
+    """Sparse rows stay so for the built-in layers, and any other is given a tensor."""
+    first = model.layers[0]
+    is_plain = type(model) is GNN and type(first) in (LinearLayer, GinLayer, GatLayer)
+    if issparse(rows) and is_plain and not (first._forward_hooks or first._forward_pre_hooks):
+        return SparseRows.of(rows, lambda array: as_tensor(array).to(device))
+    return as_tensor(dense(rows)).to(device)
+
+
 def _on_blocks(
-    model: Model, index: int, graph: Graph, h: np.ndarray, device: torch.device
+    model: Model, index: int, graph: Graph, h: Table, device: torch.device
 ) -> Callable[[np.ndarray], Tensor]:
     def layer(chunk: np.ndarray) -> Tensor:
         block, sources = _exact_block(graph, chunk, device)
-        return model.forward_layer(index, torch.from_numpy(h[sources]).to(device), block)
+        return model.forward_layer(index, _on_device(model, h[sources], device), block)
 
     return layer
 
 
 def _on_host_aggregates(
-    model: Model, index: int, graph: Graph, h: np.ndarray, aggregate: Aggregate, chunk_rows: int
+    model: Model, index: int, graph: Graph, h: Table, aggregate: Aggregate, chunk_rows: int
 ) -> Callable[[np.ndarray], Tensor]:
     """Builds no block, and transforms a row once, however many chunks it is a source of."""
     weight = model.layers[index].weight
-    narrows = weight.shape[1] < weight.shape[0]
+    narrows = weight.shape[1] < weight.shape[0] or issparse(h)
 
-    def transform(rows: np.ndarray) -> Tensor:
-        return as_tensor(rows).to(weight.device) @ weight
+    def transform(rows: Table) -> Tensor:
+        return _on_device(model, rows, weight.device) @ weight
 
+    starts = range(0, h.shape[0], chunk_rows)
     values = (
-        _stacked(transform, np.split(h, range(chunk_rows, len(h), chunk_rows))) if narrows else h
+        _stacked(transform, [h[start : start + chunk_rows] for start in starts]) if narrows else h
     )
 
     def layer(chunk: np.ndarray) -> Tensor:
         sums = aggregate(graph, values, chunk)
         messages = as_tensor(sums).to(weight.device) if narrows else transform(sums)
         is_run = len(chunk) and chunk[-1] - chunk[0] == len(chunk) - 1  # a slice needs no copy
-        own = as_tensor(h[chunk[0] : chunk[-1] + 1] if is_run else h[chunk]).to(weight.device)
+        own = _on_device(model, h[chunk[0] : chunk[-1] + 1] if is_run else h[chunk], weight.device)
         return model.forward_layer(index, own, Aggregated(messages))  # type: ignore[arg-type]
 
     return layer
@@ -202,11 +216,13 @@ def _stacked(function: Callable[[np.ndarray], Tensor], chunks: list[np.ndarray])
     for chunk in chunks:
         rows = function(chunk).cpu().numpy()
         if start == 0:
-            out = np.empty((sum(map(len, chunks)), *rows.shape[1:]), np.float32)
-        if len(rows) != len(chunk):
-            raise ValueError(f"a layer gave {len(rows)} rows for a block of {len(chunk)} targets")
-        out[start : start + len(chunk)] = rows
-        start += len(chunk)
+            out = np.empty((sum(chunk.shape[0] for chunk in chunks), *rows.shape[1:]), np.float32)
+        if len(rows) != chunk.shape[0]:
+            raise ValueError(
+                f"a layer gave {len(rows)} rows for a block of {chunk.shape[0]} targets"
+            )
+        out[start : start + len(rows)] = rows
+        start += len(rows)
     return out
 
 

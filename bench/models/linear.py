@@ -1,11 +1,13 @@
 """The layers whose aggregation is linear: GCN's, GraphSAGE's and GIN's."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from bench.models.aggregate import DeviceBlock
+from bench.models.sparse_rows import SparseRows
 
 # A sparse multiply-add waits on memory, and costs about this many dense ones.
 _SPARSE_COST = 8
@@ -27,6 +29,10 @@ def _laid_out(weight: Tensor) -> Tensor:
     return weight.T.contiguous().T if weight.shape[1] < _NARROW else weight
 
 
+def _add_product(base: Tensor, h: Tensor | SparseRows, weight: Tensor) -> Tensor:
+    return base + h @ weight if isinstance(h, SparseRows) else torch.addmm(base, h, weight)
+
+
 class LinearLayer(nn.Module):
     """`P h W + b`; for `sage`, plus `h W_own`."""
 
@@ -45,26 +51,28 @@ class LinearLayer(nn.Module):
         aggregating = _SPARSE_COST * entries * width_in * (1 + deep) + targets * dense
         return _SPARSE_COST * entries * width_out * 2 + sources * dense < aggregating
 
-    def forward(
-        self, h: Tensor, block: DeviceBlock | Aggregated | None, deep: bool = True
-    ) -> Tensor:
+    def forward(self, h: Any, block: DeviceBlock | Aggregated | None, deep: bool = True) -> Tensor:
         """Without a block, h is already aggregated: PX, or [PX, X] if there is an own term."""
-        weight, own = _laid_out(self.weight), self._own_matrix()
+        is_sparse = isinstance(h, SparseRows)
+        layout = Tensor.contiguous if is_sparse else _laid_out
+        weight, own = layout(self.weight), self._own_matrix(layout)
         if block is None:
             both = weight if own is None else torch.cat([weight, own])
-            return self._update(torch.addmm(self.bias, h, both))
+            return self._update(_add_product(self.bias, h, both))
         if isinstance(block, Aggregated):
             out = block.messages + self.bias
-        elif self.transforms_first(block.num_targets, block.num_sources, len(block.indices), deep):
+        elif is_sparse or self.transforms_first(
+            block.num_targets, block.num_sources, len(block.indices), deep
+        ):
             out = block @ (h @ weight) + self.bias
         else:
             out = torch.addmm(self.bias, block @ h, weight)
         if own is not None:
-            out = torch.addmm(out, h[: block.num_targets], own)
+            out = _add_product(out, h[: block.num_targets], own)
         return self._update(out)
 
-    def _own_matrix(self) -> Tensor | None:
-        return None if self.own_weight is None else _laid_out(self.own_weight)
+    def _own_matrix(self, layout: Callable[[Tensor], Tensor]) -> Tensor | None:
+        return None if self.own_weight is None else layout(self.own_weight)
 
     def _update(self, out: Tensor) -> Tensor:
         return out
@@ -78,8 +86,8 @@ class GinLayer(LinearLayer):
         self.epsilon = nn.Parameter(torch.zeros(()))
         self.second = nn.Linear(hidden, width_out)
 
-    def _own_matrix(self) -> Tensor:
-        return (1 + self.epsilon) * _laid_out(self.weight)
+    def _own_matrix(self, layout: Callable[[Tensor], Tensor]) -> Tensor:
+        return (1 + self.epsilon) * layout(self.weight)
 
     def _update(self, out: Tensor) -> Tensor:
         return self.second(out.relu())

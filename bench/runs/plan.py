@@ -23,6 +23,7 @@ from bench.data.cache import open_dataset
 from bench.data.cards import Recipe
 from bench.data.load import StoredDataset
 from bench.data.problem import ALL_SPLITS, fit_to_dataset, for_seed, open_problem
+from bench.data.scaling import MEANINGS
 from bench.errors import BadInput
 from bench.models.model import Model
 from bench.models.spec import model_spec
@@ -73,7 +74,7 @@ def plan_runs(
 ) -> Plan:
     """Seeds are the outer loop, so that a drift in the machine's speed falls on all methods."""
     dataset = open_dataset(stored.folder)
-    notices = list(dataset.notes)
+    notices = stored.notices
     if dataset.features is None:
         notices.append(f"{stored.name} has no features, so seeded random ones stand in")
     specs: dict[tuple[str, str], RunSpec] = {}
@@ -107,6 +108,8 @@ def plan_runs(
     if refusals and not specs:
         raise refusals[0]
     notices += [error.notice for error in refusals]
+    for scaling in dict.fromkeys(spec.settings.scaling for spec in specs.values()):
+        notices += [f"scaling={scaling}: {MEANINGS[scaling]}"] * (dataset.features is not None)
     count = len(dataset.numbered_splits)
     if count not in (0, seeds) and any(s.settings.split == ALL_SPLITS for s in specs.values()):
         notices.append(

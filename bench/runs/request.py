@@ -11,6 +11,7 @@ from bench.config.overrides import Overrides, flatten, read_config
 from bench.config.resolve import PROBLEM_KEYS, SettingsLayer, without_empty_sections
 from bench.config.settings import parse_params
 from bench.data.load import StoredDataset, load_dataset
+from bench.data.read_keys import ReadKeys, take_read_keys
 from bench.errors import BadInput, shorten
 from bench.plugins.registry import Registry, discover
 from bench.runs.plan import check_request
@@ -37,6 +38,7 @@ class UserSettings:
     given: Overrides
     slurm: SlurmOptions
     tuned_on: str | None
+    read_keys: ReadKeys
 
     @classmethod
     def read(cls, settings: Mapping[str, Any], config: str | Path | None) -> "UserSettings":
@@ -51,7 +53,8 @@ class UserSettings:
             if key.startswith(_SLURM)
         }
         options = parse_params(SlurmOptions, slurm, _SLURM)
-        return cls(from_file, given, options, from_file.pop(TUNED_ON, None))
+        keys = take_read_keys(from_file, given)
+        return cls(from_file, given, options, from_file.pop(TUNED_ON, None), keys)
 
     def open(
         self,
@@ -74,7 +77,8 @@ class UserSettings:
         check_runs(set(methods or defaults), sweep, seeds, trials)
         check_request(registry, methods, layers, sweep)
         layers = [SettingsLayer("user", without_empty_sections(layer.values)) for layer in layers]
-        stored = load_dataset(dataset, Path(data_root) if data_root else None, offline)
+        root = Path(data_root) if data_root else None
+        stored = load_dataset(dataset, root, offline, keys=self.read_keys)
         notices = []
         if self.tuned_on == stored.fingerprint and self._same_problem():
             # Only the methods that the file names were tuned.

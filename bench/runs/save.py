@@ -9,7 +9,7 @@ import torch
 
 from bench.contract.method import overrides
 from bench.data.cache import open_dataset, read_names
-from bench.data.problem import standard_moments
+from bench.data.problem import fitted_scaling
 from bench.results.saved_files import FACTS, PREDICTIONS, WEIGHTS
 from bench.results.schema import FORMAT_VERSION
 from bench.runs.spec import Row, RunSpec
@@ -68,7 +68,7 @@ def _columns(spec: RunSpec, trainer: Trainer) -> dict[str, object]:
 
 def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
     kind, task = type(trainer.method), trainer.task
-    standard = standard_moments(open_dataset(spec.dataset_folder), spec.settings)
+    standard = fitted_scaling(open_dataset(spec.dataset_folder), spec.settings)
     return {
         "format_version": FORMAT_VERSION,
         **{
@@ -77,8 +77,9 @@ def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
         **{key: outcome[key] for key in ("best_epoch", "valid_score", "test_score")},
         "settings": spec.settings.model_dump(),
         "params": spec.params,
-        "width_in": task.graph.features.shape[1],
+        "width_in": task.graph.compact_features.shape[1],
         "width_out": task.output_width,
+        "classes": task.output_classes,
         "random_features": spec.columns["random_features"],
         "own_model": any(overrides(kind, h) for h in ("build_model", "predict", "predict_unseen")),
         "moments": None if standard is None else standard.tolist(),

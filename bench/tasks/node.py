@@ -16,6 +16,8 @@ from bench.loading.loader import Targets
 from bench.tasks.node_metrics import RANKING_METRICS, node_score, rankable_classes
 from bench.tasks.task import Predict, Task, finite
 
+_NEVER = -1e30  # a logit; scikit-learn takes no infinite one
+
 
 class NodeTask(Task):
     @cached_property
@@ -28,10 +30,21 @@ class NodeTask(Task):
         return self.dataset.labels
 
     @cached_property
+    def _is_trained(self) -> np.ndarray:
+        """The classes of the training nodes. Others would let held-out labels shape the model."""
+        labels = self._all_labels[self._split.train]
+        if labels.ndim == 2:
+            return labels.any(axis=0)
+        return np.bincount(labels, minlength=self.dataset.num_classes) > 0
+
+    @cached_property
     def _labels(self) -> np.ndarray:
-        """By the ids of the graph that methods see."""
+        """By the ids of the graph that methods see, and by the model's outputs."""
         inductive = self.graph is not self.whole_graph
-        return self._all_labels[self._split.train] if inductive else self._all_labels
+        labels = self._all_labels[self._split.train] if inductive else self._all_labels
+        if labels.ndim == 2:
+            return labels if self._is_trained.all() else labels.compress(self._is_trained, axis=1)
+        return (np.cumsum(self._is_trained) - 1)[labels]
 
     @cached_property
     def train_nodes(self) -> np.ndarray:
@@ -42,7 +55,11 @@ class NodeTask(Task):
 
     @property
     def output_width(self) -> int:
-        return self.dataset.num_classes
+        return int(self._is_trained.sum())
+
+    @property
+    def output_classes(self) -> list[bool]:
+        return self._is_trained.tolist()
 
     def check(self) -> None:
         for part, nodes in self._split._asdict().items():
@@ -52,7 +69,7 @@ class NodeTask(Task):
                 self._check_rankable(part, nodes)
 
     def _check_rankable(self, part: str, nodes: np.ndarray) -> None:
-        if len(rankable_classes(self._all_labels[nodes], self.output_width)) == 0:
+        if len(rankable_classes(self._all_labels[nodes], self.dataset.num_classes)) == 0:
             raise BadInput(
                 f"{self.metric} ranks a class against the rest, and all nodes of the {part} part "
                 f"of the split {self.settings.split!r} have the same label"
@@ -99,9 +116,26 @@ class NodeTask(Task):
         valid, test = self._split.valid, self._split.test
         outputs = finite(predict(np.concatenate([valid, test]))).numpy()
         parts = {"valid": (outputs[: len(valid)], valid), "test": (outputs[len(valid) :], test)}
-        return lambda part: node_score(
-            self.metric, parts[part][0], self._all_labels[parts[part][1]]
-        )
+        return lambda part: self._score(parts[part][0], self._all_labels[parts[part][1]])
+
+    def _score(self, outputs: np.ndarray, labels: np.ndarray) -> float:
+        """A class of these nodes that no training node has is never predicted."""
+        if self._is_trained.all():
+            return node_score(self.metric, outputs, labels)
+        present = self._is_trained.copy()
+        present[labels if labels.ndim == 1 else labels.any(axis=0)] = True
+        padded = np.full((len(outputs), present.sum()), _NEVER, np.float32)
+        padded[:, self._is_trained[present]] = outputs
+        labels = (np.cumsum(present) - 1)[labels] if labels.ndim == 1 else labels[:, present]
+        return node_score(self.metric, padded, labels)
 
     def predictions(self, outputs: Tensor, trained: bool = True) -> np.ndarray:
+        outputs = for_all_classes(outputs, self.output_classes)
         return (outputs.softmax(dim=1) if self._all_labels.ndim == 1 else outputs.sigmoid()).numpy()
+
+
+def for_all_classes(outputs: Tensor, has_output: list[bool]) -> Tensor:
+    """Logits with a column for each class of the dataset."""
+    logits = outputs.new_full((len(outputs), len(has_output)), -np.inf)
+    logits[:, has_output] = outputs
+    return logits

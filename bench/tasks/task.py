@@ -40,6 +40,11 @@ class Task(Examples):
     @abstractmethod
     def output_width(self) -> int: ...
 
+    @property
+    def output_classes(self) -> list[bool] | None:
+        """For each class of the dataset, whether the model has an output for it."""
+        return None
+
     @abstractmethod
     def check(self) -> None:
         """Raise BadInput now for what would fail when the first epoch is scored."""

@@ -9,6 +9,7 @@ import torch
 
 from bench.contract.epoch import make_loader
 from bench.contract.method import Method
+from bench.contract.support import takes_sparse
 from bench.contract.validate import Validator
 from bench.errors import ContractError
 from bench.graph.batch import Batch, Block
@@ -57,7 +58,7 @@ class Trainer:
             task.load()
             torch.manual_seed(seed)
         with timer("prepare"):
-            setup = task.setup(task.output_width, device.torch)
+            setup = task.setup(task.output_width, device.torch, takes_sparse(kind, task))
             self.method = method = kind(task.graph, params, setup)
             if validator:
                 validator.watch(method)

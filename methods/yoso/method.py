@@ -17,7 +17,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from scipy.sparse import vstack
+from scipy.sparse import issparse, vstack
 from torch import Tensor
 
 import bench
@@ -48,6 +48,7 @@ class Yoso(bench.WholeGraphMethod):
     models = ("gcn",)
     depths = (2,)
     precompute = ("off",)
+    takes_sparse = True
 
     class Params(bench.Params):
         measurements: int | None = Field(default=None, ge=2)  # M
@@ -89,7 +90,7 @@ class Yoso(bench.WholeGraphMethod):
         graph = self.graph
         self.phi = phi = draw_phi(graph, self.params.measurements, rng)
         phi_p = times_p(graph, phi)
-        px = bench.propagate(graph, graph.features)
+        px = bench.propagate(graph, graph.compact_features)
         self.resident: dict[str, Any]
         if self.params.forward == "exact":
             field = np.unique(phi_p.indices).astype(np.int64)
@@ -101,7 +102,8 @@ class Yoso(bench.WholeGraphMethod):
             }
         else:
             sensors = vstack([phi, phi_p], format="csr")
-            self.resident = {"inputs": phi @ graph.features}
+            sensed = phi @ graph.compact_features
+            self.resident = {"inputs": sensed.toarray() if issparse(sensed) else sensed}
         smoothed = bench.propagate(graph, px)
         del px
         if self.setup.settings.protocol == "inductive":
@@ -157,7 +159,7 @@ class Yoso(bench.WholeGraphMethod):
     def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
         """H's projection on the first U, which is linear in P²X. The rest fits seen nodes alone."""
         if self.unseen is None:
-            self.unseen = bench.propagate(graph, bench.propagate(graph, graph.features))
+            self.unseen = bench.propagate(graph, bench.propagate(graph, graph.compact_features))
         coefficients = self.start.T @ self.predict(np.arange(self.graph.num_nodes))
         weights = self.feature_map @ coefficients.double()
         return apply_map(torch.from_numpy(self.unseen[nodes]), weights)

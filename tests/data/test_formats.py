@@ -9,6 +9,7 @@ import scipy.sparse
 import torch
 
 from bench.data import memory
+from bench.data.holdout import hold_out_edges
 from bench.data.load import load_dataset
 from bench.errors import BadInput
 from support.data import (
@@ -129,6 +130,22 @@ def test_ogb_link_splits(tmp_path, as_zip, wrap, split, held, metric):
     assert (edges_of(dataset), dataset.metric) == (EDGES.tolist(), metric)
     assert dataset.edge_split.test.tolist() == HELD.tolist()
     assert dataset.edge_split.valid_negatives.tolist() == list(held.values())[-1].tolist()
+
+
+@pytest.mark.parametrize(("split", "edges"), [("time", 6), ("throughput", 5)])
+def test_a_dated_split_keeps_the_earlier_edges_of_a_held_out_pair(tmp_path, split, edges):
+    dataset = load(write_links(tmp_path, split, SHARED | {"edge": np.array([[1, 0], [0, 3]])}))
+    assert hold_out_edges(dataset).num_edges == edges
+    assert "2 held-out pairs" in dataset.notes[-1]
+
+
+def test_ogb_scores_several_labels_by_roc_auc(tmp_path):
+    write_gzipped(
+        write_ogb(tmp_path) / "raw/node-label.csv.gz", np.eye(3, dtype=int)[LABELS] | [0, 0, 1]
+    )
+    write_gzipped(tmp_path / "raw/edge-feat.csv.gz", EDGES)
+    stored = load_dataset(tmp_path)
+    assert (stored.metric, stored.unread) == ("roc-auc", ("raw/edge-feat.csv.gz",))
 
 
 def test_split_dict_is_preferred(tmp_path):

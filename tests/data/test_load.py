@@ -39,7 +39,7 @@ def test_a_hash_is_remembered_only_for_a_settled_file(tmp_path, monkeypatch, set
     hashed = []
     monkeypatch.setattr(digests, "REMEMBER_FROM_BYTES", 0)
     monkeypatch.setattr(digests, "SETTLE_NS", settle_ns)
-    monkeypatch.setattr(digests, "hash_content", lambda path: hashed.append(path) or "hash")
+    monkeypatch.setattr(digests, "hash_content", lambda path: hashed.append(path) or "0" * 24)
     path = write_tables(tmp_path) / "edges.csv"
     assert digests.file_digest(path) == digests.file_digest(path)
     assert len(hashed) == hashes
@@ -52,12 +52,6 @@ def test_every_piece_of_a_file_counts(tmp_path, monkeypatch):
         (tmp_path / "file").write_bytes(byte.tobytes())
         hashes.add(digests.hash_content(tmp_path / "file"))
     assert len(hashes) == 10
-
-
-def test_a_new_reader_converts_again(tmp_path, monkeypatch):
-    first = load_dataset(write_tables(tmp_path))
-    monkeypatch.setattr(load, "READER_VERSION", -1)
-    assert load_dataset(tmp_path).folder != first.folder
 
 
 def test_the_fingerprint_ignores_the_format(tmp_path):
@@ -81,7 +75,8 @@ def test_a_folder_takes_a_cards_name_by_content_alone(tmp_path, monkeypatch):
         ("redit", "the nearest is 'reddit'"),
         ("no/such", "no/such does not exist"),
         ("reddit", "https://data.dgl.ai/dataset/reddit.zip in the folder .*reddit$"),
-        ("amazon-computers", "put the files in .*amazon_computers$"),
+        ("amazon-computers", "amazon_electronics_computers.npz in the folder .*amazon_computers$"),
+        ("wordnet", "put the files in .*wordnet$"),
     ],
 )
 def test_what_is_not_there(tmp_path, source, message):

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
+from bench.data.cache import open_dataset, read_names
+from bench.data.load import load_dataset
 from bench.errors import BadInput
 from support.data import (
     EDGES,
@@ -54,6 +56,25 @@ SPELLINGS = {
     "trailing delimiter": each_line(lambda line: line + ","),
     "pandas index": lambda text: pd.read_csv(io.StringIO(text)).to_csv(),
     "reversed columns": lambda text: text.replace("source,target", "target,source"),
+    "old mac": lambda text: text.replace("\n", "\r"),
+    "pipes": lambda text: text.replace(",", "|"),
+    "percent comments": lambda text: "% made by hand\n%\n" + text + "% the end\n",
+    "joined": lambda text: text.replace("\n3,", f"\n\ufeff{text.splitlines()[0]}\n3,"),
+    "excel's separator line": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "title in a row of cells": lambda text: "Exported today,\n,\n" + text,
+    "ids as floats": lambda text: re.sub(r"(?m)^(\d),", r"\1.0,", text),
+    "ids as numpy writes them": lambda text: re.sub(r"(?m)^(\d),", r"\1.000000e+00,", text),
+    "dgl's names": lambda t: t.replace("source,target", "src_id,dst_id").replace(
+        "id,l", "node_id,l"
+    ),
+    "twin names": lambda text: text.replace("source,target", "txId1,txId2").replace(
+        "id,l", "txId,l"
+    ),
+    "remarks": each_line(
+        lambda line: (
+            f'{line},"seen, and\nsaid ""fine"" here"' if line[0].isdigit() else f"{line},remarks"
+        )
+    ),
     "val": lambda text: text.replace("valid", "Val", 1).replace("valid", "validation"),
 }
 
@@ -79,7 +100,11 @@ def test_ids_stay_text(tmp_path, names):
 def test_repeats_and_loops_are_dropped_and_counted(tmp_path):
     dataset = load(write_tables(tmp_path, EDGES_CSV + "1,0\n0,1\n3,3\n#6,0\n"))
     assert_is_the_graph(dataset)
-    assert dataset.notes == ("dropped 1 self loop", "merged 2 repeated or reverse edges")
+    assert dataset.notes == (
+        "dropped 1 self loop",
+        "merged 2 repeated or reverse edges",
+        "skipped line 11 of edges.csv: a commented-out edge",
+    )
 
 
 def test_a_snap_edge_list_alone_is_a_graph_without_labels(tmp_path):
@@ -139,7 +164,20 @@ def test_without_a_split_a_seeded_one_covers_the_labelled_nodes(tmp_path):
         ("# a\n\n" + EDGES_CSV + "\n# b\n,\n5,9\n", NODES_CSV, "edges.csv, line 13: the node '9'"),
         (EDGES_CSV + "5,\n", NODES_CSV, "edges.csv, line 8: the target is empty"),
         (EDGES_CSV + "1,2,3\n", NODES_CSV, "edges.csv, line 8: expected 2 fields"),
-        ("a,b\n0,1\n", NODES_CSV, "edges.csv, line 1: .* a header should be source,target"),
+        ("user,item\n0,1\n", NODES_CSV, "add --set read.source=user --set read.target=item"),
+        ("x,y\na,b\n", "id\na\nb\n", "line 1: .* a header, add --set read.source=x "),
+        (EDGES_CSV + "#N/A,3\n", None, "line 8: '#N/A' is a spreadsheet's error"),
+        (EDGES_CSV + "3,#REF!\n", NODES_CSV, "line 8: '#REF!' is a spreadsheet's error"),
+        (EDGES_CSV + "#9,3\n", NODES_CSV, "line 8: the node '#9' is not in"),
+        (EDGES_CSV + "NA,3\n", None, "line 8: .*'NA' is no node"),
+        (EDGES_CSV + "Total,3\n", None, "line 8: .*'Total' is no node"),
+        (EDGES_CSV + "1.23457E+11,3\n", None, "line 8: a spreadsheet has rounded"),
+        (EDGES_CSV.replace("1,2", '1,"2'), None, "line 4: a quote opens"),
+        (EDGES_CSV.replace("1,2", '1,"2').replace("3,4", '3,"4'), None, "line 4: a quote opens"),
+        (EDGES_CSV.replace("1,2", '1,"2').replace("3,4", '3,4"'), None, "line 4: a quote opens"),
+        ("% bip unweighted\n1 1\n1 2\n", None, "bipartite"),
+        ("30 30\n" + "".join(f"{n} {(n + 1) % 30}\n" for n in range(30)), None, "line 1: .* count"),
+        (EDGES_CSV, NODES_CSV.replace("2,1,train", "2,#DIV/0!,train"), "line 4: the label is"),
         ("a,b\nb,c\n", None, "edges.csv, line 1: this may be a header or an edge"),
         ("", NODES_CSV, "edges.csv is empty"),
         (EDGES_CSV, "id,label\n", "nodes.csv lists no nodes"),
@@ -179,3 +217,70 @@ def test_two_edge_tables_are_ambiguous(tmp_path):
     (write_tables(tmp_path) / "edges.tsv").write_text("")
     with pytest.raises(BadInput, match=r"both edges\.csv and edges\.tsv"):
         load(tmp_path)
+
+
+def test_every_skipped_line_is_named(tmp_path):
+    edges = "Exported\n" + EDGES_CSV.replace("2,3\n", "# a remark\n2,3\nsource,target\n")
+    dataset = load(write_tables(tmp_path, edges, NODES_CSV + "6,0,valid,3.0,3.25\nTotal,,,9,9\n"))
+    assert_is_the_graph(dataset)
+    assert set(dataset.notes) == {
+        "skipped line 1 of edges.csv: above the header",
+        "skipped line 6 of edges.csv: a comment",
+        "skipped line 8 of edges.csv: the header again",
+        "skipped line 9 of nodes.csv: a node that is listed already",
+        "skipped line 10 of nodes.csv: a row of totals",
+    }
+
+
+def test_lines_are_counted_past_a_cell_with_line_breaks(tmp_path):
+    edges = 'source,target,note\n0,1,"a\n\n# b\nc"\n1,9,d\n'
+    with pytest.raises(BadInput, match="line 6: the node '9'"):
+        load(write_tables(tmp_path, edges))
+
+
+@pytest.mark.parametrize(
+    ("rows", "nodes"),
+    [
+        ("#ai,bob\n#ml,bob\n#ml,carol\nbob,carol\n", ["#ai", "#ml", "bob", "carol"]),
+        ("0,1.0\n1,2.0\n2,1e+05\n100000,0\n", ["0", "1", "2", "100000"]),
+        ("1.10,1.1\n1.1,2.0\n2.0,2\n2,1.10\n", ["2", "1.1", "2.0", "1.10"]),
+        ("Zo\u00eb,a\na,b\nb,c\nc,Zoe\u0308\n", ["a", "b", "c", "Zoë"]),
+    ],
+)
+def test_the_nodes_of_an_edge_list_alone(tmp_path, rows, nodes):
+    stored = load_dataset(write_tables(tmp_path, f"source,target\n{rows}", None))
+    assert read_names(stored.folder).nodes == nodes
+    assert open_dataset(stored.folder).num_edges == 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "% sym unweighted\n% 6 6 6\n" + "".join(f"{u} {v}\t1 {u}\n" for u, v in EDGES),
+        "".join(f"{u} {v} {{'weight': {u}{', 1: 2' * (u % 2)}}}\n" for u, v in EDGES),
+        pd.DataFrame(EDGES).to_csv(),
+        '"","V1","V2"\n' + "".join(f'"{n}",{u},{v}\n' for n, (u, v) in enumerate(EDGES)),
+    ],
+    ids=["konect", "networkx", "pandas", "r"],
+)
+def test_edge_lists_as_programs_write_them(tmp_path, text):
+    assert edges_of(load(write_tables(tmp_path, text, None))) == EDGES.tolist()
+
+
+@pytest.mark.parametrize(
+    ("edges", "nodes"),
+    [
+        (EDGES_CSV + "1,LONG\n", NODES_CSV),
+        ("LONG,LONG\nb,c\n", None),
+        (EDGES_CSV, NODES_CSV.replace("1.25", "LONG")),
+        (EDGES_CSV, NODES_CSV.replace("1.25", "LONG").replace("f1", "LONG")),
+        (EDGES_CSV, NODES_CSV.replace("test", "LONG")),
+        (EDGES_CSV, NODES_CSV + "LONG,0,test,1,1\nLONG,1,test,1,1\n"),
+        ("%%MatrixMarket matrix LONG\n", None),
+    ],
+)
+def test_an_error_quotes_little_of_a_cell(tmp_path, edges, nodes):
+    texts = (text and text.replace("LONG", "w" * 200_000) for text in (edges, nodes))
+    with pytest.raises(BadInput) as error:
+        load(write_tables(tmp_path, *texts))
+    assert "w" * 60 not in str(error.value)

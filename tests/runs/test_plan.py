@@ -64,7 +64,10 @@ def test_a_pair_that_cannot_work_is_skipped_by_default_and_refused_by_name(demo,
     planned, ((key, value),) = plan(demo, None, values), values.items()
     assert [spec.method for spec in planned.specs] == [*SAMPLERS, "full-batch"]
     cause = f"does not support {key}={str(value).lower()}"
-    assert planned.notices == [f"{name} is left out: it {cause}" for name in OWN_FORWARD]
+    assert planned.notices == [
+        *(f"{name} is left out: it {cause}" for name in OWN_FORWARD),
+        "scaling=standard: each column has mean 0 and spread 1",
+    ]
     for name in OWN_FORWARD:
         with pytest.raises(BadInput, match=f"{name} {cause}"):
             plan(demo, ["graphsage", name], values)

@@ -12,6 +12,7 @@ import yaml
 
 from bench.data.cache import open_dataset
 from bench.data.load import load_dataset
+from bench.data.read_keys import ReadKeys
 
 # Node 6 has no edge.
 EDGES = np.array([(0, 1), (0, 2), (1, 2), (2, 3), (3, 4), (4, 5)])
@@ -28,8 +29,8 @@ NODES_CSV = "id,label,split,f0,f1\n" + "".join(
 )
 
 
-def load(source, data_root=None, offline=True):
-    return open_dataset(load_dataset(source, data_root, offline).folder)
+def load(source, data_root=None, offline=True, **keys):
+    return open_dataset(load_dataset(source, data_root, offline, keys=ReadKeys(**keys)).folder)
 
 
 def edges_of(dataset):

@@ -47,6 +47,15 @@ def communities(num_nodes=240, degree=8, width=12, isolated=6, seed=0):
     return Dataset(*csr, features.astype(np.float32), labels, {"all": NodeSplit(*parts)})
 
 
+def bags_of_words(width=1500):
+    """`communities` with sparse features. Some nodes have no word."""
+    dataset, rng = communities(), np.random.default_rng(0)
+    nodes = rng.integers(dataset.num_nodes, size=900)
+    words = 3 * rng.integers(width // 3, size=900) + dataset.labels[nodes]
+    entries = rng.random(900, np.float32), (nodes, words)
+    return replace(dataset, features=scipy.sparse.csr_array(entries, (dataset.num_nodes, width)))
+
+
 def dense_adjacency(graph):
     ones = np.ones(len(graph.indices))
     shape = (graph.num_nodes, graph.num_nodes)

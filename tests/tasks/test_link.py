@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from bench.data.cache import write_dataset
 from bench.data.dataset import EdgeSplit
 from bench.data.holdout import hold_out_edges
 from bench.data.problem import fit_to_dataset, open_problem
+from bench.data.sealed import build_once
 from bench.graph.graph import edge_list
 from bench.loading.device import Device
 from bench.methods.cluster_gcn import ClusterGcn
@@ -55,8 +57,7 @@ def test_held_out_edges_reach_nothing_that_a_method_computes(name, tmp_path):
         dataset = replace(
             clean, indptr=graph.indptr, indices=graph.indices, features=leaky.features
         )
-        (folder := tmp_path / str(index)).mkdir()
-        write_dataset(dataset, folder)
+        folder = build_once(tmp_path / str(index), partial(write_dataset, dataset))
         settings = fit_to_dataset(
             bench.Settings(task="link", hidden=8, epochs=1, max_steps=3), dataset
         )

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import bench
-from bench.data.scaling import default_scaling, moments, scale_features
 from bench.methods.graphsage import GraphSage
 from bench.methods.graphsaint import GraphSaintWalk
 from bench.methods.yoso import Yoso
@@ -44,19 +43,24 @@ def test_held_out_labels_do_not_change_training():
     assert losses[0] == losses[1]
 
 
-@pytest.mark.parametrize(
-    ("scaling", "expected"),
-    [
-        ("l2", [[0.6, 0.8, 0], [0, 0, 0], [1, 0, 0]]),
-        ("l1", [[3 / 7, 4 / 7, 0], [0, 0, 0], [1, 0, 0]]),
-        ("standard", [[1, 1, 0], [-1, -1, 0], [5, -1, 0]]),  # from the first two rows alone
-    ],
-)
-def test_scaling(scaling, expected):
-    features, out = np.array([[3, 4, 0], [0, 0, 0], [9, 0, 0]], np.float32), np.empty((3, 3))
-    scale_features(features, scaling, moments(features, np.arange(2)), out)
-    np.testing.assert_allclose(out, expected)
-    assert (default_scaling(features), default_scaling(features - 1)) == ("l2", "standard")
+@pytest.mark.parametrize("several", [False, True])
+@pytest.mark.parametrize("metric", ["micro-f1", "macro-f1", "average-precision"])
+def test_a_class_of_test_nodes_alone_changes_nothing_but_their_score(metric, several):
+    dataset = communities()
+    usual = 2 * np.minimum(dataset.labels, 1)
+    with_new = usual.copy()
+    with_new[dataset.node_splits["all"].test[:20]] = 1  # between the other two
+    runs = []
+    for labels in (usual // 2, with_new):
+        if several:
+            labels = np.c_[np.eye(labels.max() + 1)[labels], np.ones(240)].astype(np.uint8)
+        trainer = trainer_for(GraphSage, replace(dataset, labels=labels), metric=metric, epochs=3)
+        epochs = []
+        outcome = trainer.fit(GpuMeter(None), epochs.append, keep_best=True)
+        runs.append(([(e["loss"], e["valid_score"]) for e in epochs], outcome["test_score"]))
+    assert runs[0][0] == runs[1][0] and runs[0][1] > runs[1][1] + 0.1
+    assert trainer.best.predictions.shape[1] == 3 + several
+    assert not trainer.best.predictions[:, 1].any()
 
 
 CLASSES = np.array([0, 0, 0, 1, 1, 2])

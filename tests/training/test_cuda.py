@@ -8,7 +8,7 @@ from bench.loading.device import Device
 from bench.plugins.origins import why_unavailable
 from bench.plugins.registry import discover
 from bench.training.timer import Timer
-from support.graphs import communities, trainer_for
+from support.graphs import bags_of_words, communities, trainer_for
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -107,3 +107,12 @@ def test_memory_and_energy_are_read(tmp_path):
     assert runs["peak_gpu_mb"].item() > 1
     if torch.cuda.get_device_capability(0) >= (7, 0):  # older cards have no energy counter
         assert runs["energy_j"].item() > 0
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_sparse_features_give_the_cpus_losses(name):
+    losses = [
+        trainer_for(METHODS[name], bags_of_words(), device=device, dropout=0).train_epoch()
+        for device in ("cpu", "cuda:0")
+    ]
+    assert losses[1] == pytest.approx(losses[0], rel=0.1 if name == "as-gcn" else 5e-3)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bench.errors import BadInput, describe
+from bench.errors import BadInput, describe, shorten
+
+_REASON = 110  # characters: a library may quote a whole row
 
 
 @contextmanager
@@ -13,4 +15,4 @@ def reading(path: object) -> Iterator[None]:
     except (BadInput, MemoryError):
         raise
     except Exception as error:  # a damaged file can make a parser raise nearly anything
-        raise BadInput(f"cannot read {path}: {describe(error)}") from None
+        raise BadInput(f"cannot read {path}: {shorten(describe(error), _REASON)}") from None

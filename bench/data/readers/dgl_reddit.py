@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.data.assemble import with_features, with_labels, with_split
+from bench.data.assemble import with_features, with_labels, with_roles, with_split
 from bench.data.dataset import Dataset
-from bench.data.readers.damage import reading
-from bench.data.readers.numpy_files import member_shape, read_adjacency
+from bench.data.readers.matrix_files import array_roles, member_shape, open_arrays, read_adjacency
 
 _TRAIN, _VALID, _TEST = 1, 2, 3
+_ROLES = {"feature": "feature", "label": "label", "node_types": "split"}
 
 
 def read(paths: dict[str, Path]) -> Dataset:
@@ -19,7 +19,8 @@ def read(paths: dict[str, Path]) -> Dataset:
     if "self_loop" in paths["graph"].name and dataset.listed_edges:
         # The same graph, so it should match the same card.
         dataset = replace(dataset, listed_edges=dataset.listed_edges - dataset.num_nodes)
-    with reading(data), np.load(data) as arrays:
+    with open_arrays(data) as arrays:
+        dataset = with_roles(dataset, *array_roles(data, arrays, _ROLES))
         dataset = with_features(dataset, data, arrays["feature"])
         dataset = with_labels(dataset, data, arrays["label"])
         roles = arrays["node_types"]

@@ -1,29 +1,31 @@
 """GraphSAINT's folders (Zeng et al. 2020)."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from bench.data.assemble import check_node_ids, with_features, with_labels, with_split
+from bench.data.assemble import check_node_ids, with_features, with_labels, with_roles, with_split
 from bench.data.dataset import Dataset
 from bench.data.inductive import with_train_edges
 from bench.data.readers.damage import reading
-from bench.data.readers.numpy_files import read_adjacency, read_matrix
+from bench.data.readers.matrix_files import array_roles, read_adjacency, read_json, read_matrix
 from bench.errors import BadInput
+
+_PARTS = dict.fromkeys(("tr", "va", "te"), "split")
 
 
 def read(paths: dict[str, Path]) -> Dataset:
     features = read_matrix(paths["feats"]) if "feats" in paths else None
-    dataset = read_adjacency(paths["adj_full"], 0 if features is None else features[:1].size)
+    dataset = read_adjacency(paths["adj_full"], 0 if features is None else features.shape[-1])
     if features is not None:
         dataset = with_features(dataset, paths["feats"], features)
     labels = _read_labels(paths["class_map"], dataset.num_nodes)
     dataset = with_labels(dataset, paths["class_map"], labels)
     with reading(paths["role"]):
-        roles = json.loads(paths["role"].read_bytes())
-        parts = [np.array(roles[key]) for key in ("tr", "va", "te")]
+        roles = read_json(paths["role"])
+        parts = [np.array(roles[key]) for key in _PARTS]
+    dataset = with_roles(dataset, *array_roles(paths["role"], roles, _PARTS))
     dataset = replace(with_split(dataset, paths["role"], "official", parts), metric="micro-f1")
     if path := paths.get("adj_train"):
         given = read_adjacency(path, 0)
@@ -39,7 +41,7 @@ def read(paths: dict[str, Path]) -> Dataset:
 def _read_labels(path: Path, num_nodes: int) -> np.ndarray:
     """The file maps a node's id, in any order, to its class or to a list of 0s and 1s."""
     with reading(path):
-        classes = json.loads(path.read_bytes())
+        classes = read_json(path)
         nodes = np.array(list(map(int, classes)), np.int64)
         values = np.array(list(classes.values()), np.float32)
     check_node_ids(path, nodes, num_nodes)

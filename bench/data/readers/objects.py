@@ -44,9 +44,7 @@ def read_object(source: Any) -> tuple[str, Dataset]:
         if given_parts:
             raise BadInput("the dataset has a split of its nodes but no `labels`")
         return name, dataset
-    labels = arrays["labels"]
-    labels = labels.toarray() if scipy.sparse.issparse(labels) else labels
-    dataset = assemble.with_labels(dataset, "`labels`", labels)
+    dataset = assemble.with_labels(dataset, "`labels`", arrays["labels"])
     if not given_parts:
         return name, assemble.with_random_split(dataset, "the dataset")
     if masks := _several_masks(arrays, dataset.num_nodes):
@@ -85,7 +83,12 @@ def as_mapping(source: Any) -> Mapping[str, Any]:
 
 def as_array(key: str, value: Any) -> Any:
     if hasattr(value, "detach"):  # a tensor: on any device, maybe sparse or in half precision
-        tensor = value.detach().cpu().to_dense()
+        tensor = value.detach().cpu()
+        if key == "features" and tensor.ndim == 2 and str(tensor.layout) != "torch.strided":
+            entries = tensor.to_sparse_coo().coalesce()
+            places = tuple(entries.indices().numpy())
+            return scipy.sparse.coo_array((entries.values().float().numpy(), places), tensor.shape)
+        tensor = tensor.to_dense()
         return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
     try:
         return value if scipy.sparse.issparse(value) else np.asarray(value)
@@ -96,28 +99,17 @@ def as_array(key: str, value: Any) -> Any:
 def _graph(arrays: dict[str, Any]) -> Dataset:
     if ("edges" in arrays) == ("adjacency" in arrays):
         raise BadInput("the dataset needs either `edges` or `adjacency`")
-    key = "edges" if "edges" in arrays else "adjacency"
-    matrix, weighted = arrays[key], False
-    if key == "adjacency":
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-            raise BadInput(f"`adjacency` should be a square matrix, not of shape {matrix.shape}")
-        entries = scipy.sparse.coo_array(matrix)
-        (sources, targets), num_nodes = entries.nonzero(), matrix.shape[0]
-        weighted = not np.isin(entries.data, (0, 1)).all()
-    else:
-        if scipy.sparse.issparse(matrix) or matrix.ndim != 2 or 2 not in matrix.shape:
-            raise BadInput("`edges` should have shape (E, 2) or (2, E); a matrix is `adjacency`")
-        sources, targets = matrix.T if matrix.shape[1] == 2 else matrix
-        rows = (
-            arrays[k].shape[0] for k in ("labels", "features") if k in arrays and arrays[k].ndim
-        )
-        highest = int(matrix.max(initial=0)) if matrix.dtype.kind in "iu" else 0
-        num_nodes = int(arrays.get("num_nodes", next(rows, highest + 1)))
-    features = arrays.get("features")
-    width = features.shape[1] if features is not None and features.ndim == 2 else 0
-    require_memory("the dataset", num_nodes, len(sources), width)
-    graph = assemble.from_edges(f"`{key}`", sources, targets, num_nodes)
-    return assemble.with_notes(graph, "ignored the edges' weights") if weighted else graph
+    if "adjacency" in arrays:
+        return assemble.from_adjacency("`adjacency`", arrays["adjacency"])
+    edges = arrays["edges"]
+    if scipy.sparse.issparse(edges) or edges.ndim != 2 or 2 not in edges.shape:
+        raise BadInput("`edges` should have shape (E, 2) or (2, E); a matrix is `adjacency`")
+    sources, targets = edges.T if edges.shape[1] == 2 else edges
+    rows = (arrays[k].shape[0] for k in ("labels", "features") if k in arrays and arrays[k].ndim)
+    highest = int(edges.max(initial=0)) if edges.dtype.kind in "iu" else 0
+    num_nodes = int(arrays.get("num_nodes", next(rows, highest + 1)))
+    require_memory("the dataset", num_nodes, len(sources))
+    return assemble.from_edges("`edges`", sources, targets, num_nodes)
 
 
 def _several_masks(arrays: dict[str, Any], num_nodes: int) -> list[np.ndarray]:

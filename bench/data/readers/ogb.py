@@ -10,16 +10,30 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from bench.data.assemble import check_node_ids, from_edges, with_features, with_labels, with_split
+from bench.data.assemble import (
+    check_node_ids,
+    counted,
+    from_edges,
+    with_features,
+    with_labels,
+    with_notes,
+    with_roles,
+    with_split,
+)
 from bench.data.dataset import Dataset, EdgeSplit, NodeSplit
 from bench.data.memory import require_memory
+from bench.data.readers.columns import check_width
 from bench.data.readers.damage import reading
+from bench.data.readers.matrix_files import array_roles
+from bench.data.readers.text_tables import open_bytes, require_room
 from bench.data.readers.torch_files import read_torch_file
 from bench.errors import BadInput
+from bench.kernels.edges import find_edges
 
 _BLOCK_BYTES = 1 << 22
 # The files do not name their metric, but the split's folder tells ddi, collab and ppa apart.
 _HITS_BY_SPLIT = {"target": "hits@20", "time": "hits@50"}
+_RANKED_KEYS = ("source_node", "target_node", "target_node_neg")
 _OTHER_HITS = "hits@100"
 
 
@@ -58,12 +72,17 @@ def _with_official_split(dataset: Dataset, paths: dict[str, Path]) -> Dataset:
     if "node-label" not in paths:
         raise BadInput(f"{folder.parents[1]} has a split of nodes but no raw/node-label.csv.gz")
     labels = _read_exactly(paths["node-label"], np.float32, dataset.num_nodes)
-    return with_split(with_labels(dataset, paths["node-label"], labels), folder, "official", nodes)
+    dataset = with_labels(dataset, paths["node-label"], labels)
+    # OGB scores its one set with several labels a node, ogbn-proteins, by ROC-AUC.
+    metric = "roc-auc" if dataset.metric == "micro-f1" else dataset.metric
+    return replace(with_split(dataset, folder, "official", nodes), metric=metric)
 
 
 def _read_part(path: Path) -> Any:
     if path.suffix == ".pt":
         return read_torch_file(path)
+    with reading(path):
+        require_room(path)
     return np.concatenate([np.empty((0, 1), np.int64), *_blocks(path, np.int64)])
 
 
@@ -87,13 +106,24 @@ def _with_edge_split(dataset: Dataset, folder: Path, parts: Mapping[str, Any]) -
             check_node_ids(origin, ids, dataset.num_nodes)
             arrays[name] = np.ascontiguousarray(ids, np.int64)
     metric = "mrr" if ranked else _HITS_BY_SPLIT.get(folder.name, _OTHER_HITS)
-    return replace(dataset, edge_split=EdgeSplit(**arrays), metric=metric)
+    dated = "year" in parts["test"] or (folder.name == "time" and not ranked)  # as ogbl-collab is
+    dataset = replace(dataset, edge_split=EdgeSplit(**arrays), metric=metric, split_by_date=dated)
+    used = dict.fromkeys(_RANKED_KEYS if ranked else ("edge", "edge_neg"), "held out")
+    dataset = with_roles(dataset, *array_roles(folder, parts["test"], used))
+    held = np.concatenate([arrays["valid"], arrays["test"]])
+    if count := np.count_nonzero(find_edges(dataset.indptr, dataset.indices, *held.T) >= 0):
+        fate = "stay, being from earlier years" if dated else "are taken out for training"
+        note = f"the graph's edges between {counted(int(count), 'held-out pair')} {fate}"
+        dataset = with_notes(dataset, note)
+    return dataset
 
 
 def _width(path: Path) -> int:
     with reading(path), gzip.open(path) as stream:
-        line = stream.readline()
-    return line.count(b",") + 1 if line else 0
+        line = stream.readline(_BLOCK_BYTES)
+    width = line.count(b",") + 1 if line else 0
+    check_width(path, width)
+    return width
 
 
 def _blocks(path: Path, dtype: type[np.generic]) -> Iterator[np.ndarray]:
@@ -103,7 +133,7 @@ def _blocks(path: Path, dtype: type[np.generic]) -> Iterator[np.ndarray]:
         return
     types = dict.fromkeys(names, pa.from_numpy_dtype(dtype))
     missing = ["", "nan", "NaN"] if dtype is np.float32 else []
-    with reading(path), pa.input_stream(str(path), compression="gzip") as stream:
+    with reading(path), open_bytes(path) as stream:
         for batch in csv.open_csv(
             stream,
             csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
@@ -113,11 +143,16 @@ def _blocks(path: Path, dtype: type[np.generic]) -> Iterator[np.ndarray]:
 
 
 def _read_exactly(path: Path, dtype: type[np.generic], rows: int) -> np.ndarray:
+    width = _width(path)
+    require_memory(path, extra=rows * width * np.dtype(dtype).itemsize)
     with reading(path):
-        table, filled = np.empty((rows, _width(path)), dtype), 0
+        table, filled = np.empty((rows, width), dtype), 0
     for block in _blocks(path, dtype):
-        if filled + len(block) <= rows:
-            table[filled : filled + len(block)] = block
+        if filled + len(block) > rows:
+            raise BadInput(
+                f"{path} has {filled + len(block):,} rows or more, and should have {rows:,}"
+            )
+        table[filled : filled + len(block)] = block
         filled += len(block)
     if filled != rows:
         raise BadInput(f"{path} has {filled:,} rows, and should have {rows:,}")

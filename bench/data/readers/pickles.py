@@ -32,19 +32,23 @@ def _to_bytes(text: str, *_: object) -> bytes:
     return text.encode("latin1")
 
 
-class AllowListUnpickler(pickle.Unpickler):
+NUMPY_GLOBALS: dict[str, Any] = {
+    "numpy.core.multiarray._reconstruct": _empty_array,
+    "numpy._core.multiarray._reconstruct": _empty_array,
+    "numpy.core.multiarray.scalar": _scalar,
+    "numpy._core.multiarray.scalar": _scalar,
+    "numpy.ndarray": _empty_array,
+    "numpy.dtype": _number_type,
+}
+
+
+class _AllowListUnpickler(pickle.Unpickler):
     allowed: ClassVar[dict[str, Any]] = {
+        **NUMPY_GLOBALS,
         "scipy.sparse.csr.csr_matrix": csr_matrix,
         "scipy.sparse._csr.csr_matrix": csr_matrix,
-        "numpy.core.multiarray._reconstruct": _empty_array,
-        "numpy._core.multiarray._reconstruct": _empty_array,
-        "numpy.core.multiarray.scalar": _scalar,
-        "numpy._core.multiarray.scalar": _scalar,
-        "numpy.ndarray": _empty_array,
-        "numpy.dtype": _number_type,
         "_codecs.encode": _to_bytes,
         "collections.defaultdict": collections.defaultdict,
-        "collections.OrderedDict": collections.OrderedDict,
         "__builtin__.list": list,
         "builtins.list": list,
         "__builtin__.bytes": lambda: b"",  # the data of an empty array
@@ -58,4 +62,4 @@ class AllowListUnpickler(pickle.Unpickler):
 
 def read_pickle(path: Path) -> Any:
     with reading(path), path.open("rb") as stream:
-        return AllowListUnpickler(stream, encoding="latin1").load()
+        return _AllowListUnpickler(stream, encoding="latin1").load()

@@ -2,14 +2,16 @@
 
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from bench.data.assemble import check_node_ids, from_edges, with_features, with_labels, with_split
 from bench.data.dataset import Dataset
 from bench.data.memory import require_memory
 from bench.data.readers.damage import reading
-from bench.data.readers.numpy_files import checked
+from bench.data.readers.matrix_files import checked
 from bench.data.readers.pickles import read_pickle
 from bench.errors import BadInput
 
@@ -39,15 +41,13 @@ def read(paths: dict[str, Path]) -> Dataset:
     return dataset
 
 
-def _place_rows(
-    paths: dict[str, Path], test: np.ndarray, num_nodes: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _place_rows(paths: dict[str, Path], test: np.ndarray, num_nodes: int) -> tuple[Any, np.ndarray]:
     """`allx` and `ally` describe the first nodes; row i of `tx` and `ty` is node `test[i]`."""
     allx, ally, tx, ty = (read_pickle(paths[part]) for part in ("allx", "ally", "tx", "ty"))
     with reading(paths["allx"]):
         first, width = np.arange(allx.shape[0]), allx.shape[1]
-    require_memory(paths["allx"].parent, num_nodes, 0, width)
-    features = np.zeros((num_nodes, width), np.float32)
+    require_memory(paths["allx"].parent, num_nodes)
+    features = scipy.sparse.csr_array((num_nodes, width), dtype=np.float32)
     labels = np.full(num_nodes, np.nan)
     for nodes, x, y, rows, one_hot in (
         (first, "allx", "ally", allx, ally),
@@ -59,7 +59,9 @@ def _place_rows(
                     f"{paths[x]} has {rows.shape[0]:,} rows, "
                     f"and {paths['test.index'].name} lists {len(nodes):,} nodes"
                 )
-            features[nodes] = checked(rows).toarray()
+            entries = checked(rows).tocoo()
+            places = nodes[entries.row], entries.col
+            features += scipy.sparse.csr_array((entries.data, places), features.shape)
         with reading(paths[y]):
             labels[nodes] = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), np.nan)
     return features, labels

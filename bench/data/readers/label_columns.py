@@ -1,0 +1,211 @@
+"""The labels in a user's node table: one a node, several in a cell, or a column for each class."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.data.dataset import UNLABELLED
+from bench.data.memory import require_memory
+from bench.data.read_keys import ReadKeys, flag
+from bench.data.readers.columns import NOTHING, NUMBER, SPREADSHEET_ERROR, Column
+from bench.data.readers.split_columns import FLAGS
+from bench.errors import quote
+
+_NO_LABEL = NOTHING | {"unknown", "unlabelled", "unlabeled"}
+_WHOLE = r"[-+]?\d+([.,]0+)?|-?\d\.\d+e\+0\d"
+
+
+class Labels(NamedTuple):
+    """`values` holds each row's class, or a 0 or 1 for every class. Only `known` rows count."""
+
+    values: np.ndarray
+    known: np.ndarray
+    classes: list[str]
+    notes: list[str]
+
+
+def read_labels(columns: Sequence[Column], keys: ReadKeys, in_split: np.ndarray | None) -> Labels:
+    """`in_split` marks the rows that a given split uses, which therefore should have a label."""
+    if len(columns) > 1:
+        return _read_flags(columns)
+    (column,) = columns
+    texts, codes = column.distinct()
+    for code, text in enumerate(texts):
+        if re.fullmatch(SPREADSHEET_ERROR, text):
+            raise column.fault(
+                int(np.argmax(codes == code)), f"the label is {quote(text)}, an error"
+            )
+    used = np.bincount(codes, in_split, len(texts)) > 0
+    absent, notes = _words_for_none(texts, used if in_split is not None else None, keys)
+    present = [text for text in texts if text not in absent]
+    lists = _as_lists(column, present, keys)
+    known = np.array([text not in absent for text in texts], bool)[codes]
+    if lists and (vectors := _as_vectors(lists)) is not None:
+        rows = dict(zip(present, vectors, strict=True))
+        table = np.array([rows.get(text, 0 * vectors[0]) for text in texts])
+        return Labels(table[codes], known, [str(c) for c in range(table.shape[1])], notes)
+
+    items = dict(zip(present, lists or ([text] for text in present), strict=True))
+    counts: Counter[str] = Counter()
+    for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
+        counts.update(dict.fromkeys(items.get(text, ()), count))
+    classes, numbers, merged = _classes(counts, keys)
+    if fractions := [name for name in classes if _is_fraction(name)] if len(classes) > 20 else []:
+        notes.append(f"took fractions such as {quote(fractions[0])} for the names of classes")
+    if lists is None:
+        values = np.array([numbers.get(text, UNLABELLED) for text in texts], np.int64)
+        return Labels(values[codes], known, classes, notes + merged)
+    require_memory(column.table.path, extra=3 * len(codes) * len(classes))
+    table = np.zeros((len(texts), len(classes)), np.uint8)
+    for row, text in zip(table, texts, strict=True):
+        row[[numbers[item] for item in items.get(text, ())]] = 1
+    if keys.label_separator is None and table.sum(axis=1).max() > 1:
+        example = next(text for text in present if len(items[text]) > 1)
+        notes.append(
+            f"took {quote(example)} for several labels; for one, add {flag('label_separator')}"
+        )
+    return Labels(table[codes], known, classes, notes + merged)
+
+
+def _is_fraction(text: str) -> bool:
+    return bool(re.fullmatch(NUMBER, text.replace(",", "."))) and not re.fullmatch(_WHOLE, text)
+
+
+def _read_flags(columns: Sequence[Column]) -> Labels:
+    values = np.empty((len(columns), len(columns[0].table)), np.uint8)
+    known = np.zeros(values.shape[1], bool)
+    for flags, column in zip(values, columns, strict=True):
+        texts, codes = column.distinct()
+        for code, text in enumerate(texts):
+            if text.lower() not in FLAGS or column.table is not columns[0].table:
+                raise column.fault(
+                    int(np.argmax(codes == code)),
+                    f"several label columns should hold 0 or 1 and share a file, and {column} "
+                    f"holds {quote(text)}; name one, as with {flag('label', column.key)}",
+                )
+        flags[:] = np.array([FLAGS[text.lower()] for text in texts])[codes]
+        known |= np.array([text != "" for text in texts])[codes]
+    return Labels(values.T, known, [column.name for column in columns], [])
+
+
+def _words_for_none(
+    texts: list[str], used: np.ndarray | None, keys: ReadKeys
+) -> tuple[set[str], list[str]]:
+    """The texts that mean no label, and notes on those that might be read either way."""
+    if keys.no_label is not None:
+        words = {"", *(_fold(word, keys) for word in keys.no_label)}
+        absent = {text for text in texts if {_fold(text, keys), _number(text)} & words}
+        return absent, [
+            f"took the label {quote(text)} to mean no label" for text in sorted(absent - {""})
+        ]
+    doubtful = [text for text in texts if text.lower() in _NO_LABEL or _number(text) == "-1"]
+    others = {_number(text) or text for text in texts if text not in doubtful}
+    numeric = all(re.fullmatch(r"-?\d+", text) for text in others)
+
+    def is_class(text: str) -> bool:
+        in_split = None if used is None else used[texts.index(text)]
+        if _number(text) == "-1":  # as in -1 and +1
+            is_scale = any(other.startswith("-") for other in others)
+            return numeric and (len(others) < 2 or is_scale or bool(in_split))
+        if numeric or (in_split is not None and not in_split):
+            return False
+        # North America, among other codes; and the lowest of some grades.
+        return text.lower() == "none" or (text == "NA" and all(map(str.isupper, others)))
+
+    classes = [text for text in doubtful if text and is_class(text)]
+    absent = set(doubtful) - set(classes)
+    notes = [
+        f"took the label {quote(text)} to mean no label; if it is a class, add {flag('no_label')}"
+        for text in sorted(absent - {""})
+    ]
+    notes += [
+        f"took the label {quote(text)} for a class; if it means none, add {flag('no_label', text)}"
+        for text in classes
+    ]
+    return absent, notes
+
+
+def _number(text: str) -> str | None:
+    """pandas writes an integer column that has gaps as 1.0, 2.0."""
+    if len(text) > 30 or not re.fullmatch(_WHOLE, text):
+        return None
+    value = Decimal(text.replace(",", "."))
+    return (
+        re.sub(r"^\+|[.,]0+$", "", text)
+        if "e" not in text
+        else str(int(value))
+        if value == int(value)
+        else None
+    )
+
+
+def _fold(text: str, keys: ReadKeys) -> str:
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    return text if keys.label_case else text.casefold()
+
+
+def _as_lists(column: Column, texts: list[str], keys: ReadKeys) -> list[list[str]] | None:
+    """Each text's labels, or None if a cell holds one."""
+
+    def split(pattern: str, among: list[str]) -> list[list[str]]:
+        parts = ((part.strip().strip("'\"") for part in re.split(pattern, text)) for text in among)
+        return [list(filter(None, items)) for items in parts]
+
+    bracketed = bool(texts) and all(re.fullmatch(r"(?s)[\[({].*[\])}]", text) for text in texts)
+    inner = [text[1:-1] for text in texts] if bracketed else texts
+    if keys.label_separator is not None:
+        marks = [r"\s" if mark == "space" else re.escape(mark) for mark in keys.label_separator]
+        return split(marks[0], inner) if marks else None
+    if bracketed:
+        return split("," if any("," in text for text in inner) else r"'\s+'|(?<=[\d.])\s+", inner)
+    if column.table.delimiter != "," and all(re.fullmatch(r"-?\d+(,\d+)?", text) for text in texts):
+        return None  # decimal commas
+    for pattern in (r"\|", ";", ",", r"\s"):
+        lists = split(pattern, texts)
+        several = [items for items in lists if len(items) > 1]
+        if not several:
+            continue
+        # "Arts, crafts" and "Machine learning" are names, unless their parts are labels too.
+        alone = {items[0] for items in lists if len(items) == 1}
+        shared = Counter(item for items in several for item in set(items))
+        numbers = all(re.fullmatch(_WHOLE, item) for item in shared)
+        if pattern == r"\s":
+            return lists if numbers or 2 * len(alone & shared.keys()) > len(shared) else None
+        if pattern != "," or numbers or alone & shared.keys() or len(shared) <= len(several):
+            return lists
+    return None
+
+
+def _as_vectors(lists: list[list[str]]) -> np.ndarray | None:
+    """Lists of one length that hold only 0s and 1s have a flag for each class."""
+    flags = {"0": 0, "1": 1, "0.": 0, "1.": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
+    is_even = len({len(items) for items in lists}) == 1 and len(lists[0]) > 1
+    if not is_even or not all(item.lower() in flags for items in lists for item in items):
+        return None
+    return np.array([[flags[item.lower()] for item in items] for items in lists], np.uint8)
+
+
+def _classes(counts: Counter[str], keys: ReadKeys) -> tuple[list[str], dict[str, int], list[str]]:
+    """The classes in sorted order, each spelling's class, and notes on joined spellings."""
+    numeric = all(map(_number, counts))
+    spellings: dict[str, list[str]] = {}
+    for text, _ in sorted(counts.items(), key=lambda entry: (-entry[1], entry[0])):
+        spellings.setdefault(str(_number(text)) if numeric else _fold(text, keys), []).append(text)
+    if numeric:
+        groups = sorted(spellings.items(), key=lambda entry: (int(entry[0]), entry[0]))
+    else:
+        groups = sorted((group[0], group) for group in spellings.values())
+    numbers = {text: number for number, (_, group) in enumerate(groups) for text in group}
+    joined = [group for _, group in groups if len(group) > 1 and not numeric]
+    notes = [
+        f"took {' and '.join(map(quote, group[:3]))} for one class"
+        + f"; if case matters, add {flag('label_case', 'true')}" * (not keys.label_case)
+        for group in joined[:5]
+    ]
+    notes += [f"joined the spellings of {len(joined) - 5:,} more classes"] * (len(joined) > 5)
+    return [name for name, _ in groups], numbers, notes

@@ -1,0 +1,133 @@
+"""Files of arrays: `.npy`, `.npz`, MatrixMarket and JSON. Pickled arrays are never loaded."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+from bench.data.assemble import from_edges, with_roles
+from bench.data.dataset import Dataset, Role
+from bench.data.memory import require_memory
+from bench.data.readers.damage import reading
+from bench.data.readers.text_tables import open_bytes, require_room
+from bench.errors import BadInput, shorten
+
+_SCIPY_MEMBERS = (
+    "format",
+    "shape",
+    "data",
+    "indices",
+    "indptr",
+    "row",
+    "col",
+    "coords",
+    "_is_array",
+)
+_JSON_COST = 16  # bytes of Python's objects for each byte of the file
+_BANNER = b"%%matrixmarket"
+
+
+def require_unpacked(path: Path) -> None:
+    """An archive lists its members' sizes, and none unpacks to more than it says."""
+    with reading(path), ZipFile(path) as archive:
+        require_memory(path, extra=sum(member.file_size for member in archive.infolist()) * 3 // 2)
+
+
+@contextmanager
+def open_arrays(path: Path) -> Iterator[Any]:
+    """An `.npz` file, whose arrays are read as they are asked for."""
+    require_unpacked(path)
+    with reading(path), np.load(path) as arrays:
+        yield arrays
+
+
+def member_shape(path: Path, name: str) -> tuple[int, ...]:
+    """The shape of one array of an `.npz` file, from its header alone."""
+    with reading(path), ZipFile(path) as archive, archive.open(f"{name}.npy") as stream:
+        if np.lib.format.read_magic(stream) == (1, 0):
+            return np.lib.format.read_array_header_1_0(stream)[0]
+        return np.lib.format.read_array_header_2_0(stream)[0]
+
+
+def array_roles(path: Path, members: Iterable[str], used: dict[str, str]) -> list[Role]:
+    """A line for each role among an archive's arrays, of which the rest are ignored."""
+    names: dict[str, list[str]] = {}
+    for member in members:
+        names.setdefault(used.get(member, "ignored"), []).append(shorten(member))
+    return [Role(path.name, role, ", ".join(listed)) for role, listed in names.items()]
+
+
+def is_matrix_market(path: Path) -> bool:
+    """By its first line, as it is often saved as .txt."""
+    with reading(path), open_bytes(path) as stream:
+        return _BANNER in stream.read(len(_BANNER) + 3).lower()
+
+
+def is_matrix(path: Path) -> bool:
+    return path.suffix.lower() in (".npy", ".npz") or is_matrix_market(path)
+
+
+def read_matrix(path: Path) -> Any:
+    """A mapped `.npy` array, a SciPy matrix, or the only array of an `.npz` file."""
+    if path.suffix.lower() == ".npy":
+        with reading(path):
+            return np.lib.format.open_memmap(path, mode="r")
+    if path.suffix.lower() != ".npz":
+        return _read_matrix_market(path)
+    with open_arrays(path) as arrays:
+        if "format" in arrays:
+            return checked(scipy.sparse.load_npz(path))
+        if len(arrays) != 1:
+            members = shorten(", ".join(arrays), 120)
+            raise BadInput(f"{path} should hold one matrix, and holds {members}")
+        return arrays[arrays.files[0]]
+
+
+def _read_matrix_market(path: Path) -> Any:
+    with reading(path):
+        require_room(path)
+        with open_bytes(path) as stream:
+            text = stream.read().removeprefix(b"\xef\xbb\xbf")
+        rows, _, entries, *_ = scipy.io.mminfo(BytesIO(text))
+        require_memory(path, rows, 2 * entries)
+        return scipy.io.mmread(BytesIO(text))
+
+
+def read_json(path: Path, **options: Any) -> Any:
+    require_memory(path, extra=_JSON_COST * path.stat().st_size)
+    with reading(path):
+        return json.loads(path.read_bytes(), **options)
+
+
+def checked(matrix: Any) -> Any:
+    """SciPy trusts a compressed matrix's indices, and would write wherever they point."""
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)
+    return matrix
+
+
+def read_adjacency(path: Path, feature_width: int) -> Dataset:
+    """The graph in a `save_npz` file. Its values are not read, which spares Reddit a gigabyte."""
+    with open_arrays(path) as arrays:
+        rows, columns = map(int, arrays["shape"])
+        if rows != columns:
+            raise BadInput(f"{path} should be a square matrix, and is {rows:,} by {columns:,}")
+        require_memory(path.parent, rows, member_shape(path, "data")[0], feature_width)
+        if "indptr" in arrays:
+            counts = np.diff(arrays["indptr"])
+            require_memory(path, edges=int(counts.sum()))
+            sources, targets = np.repeat(np.arange(rows, dtype=np.int32), counts), arrays["indices"]
+        elif "coords" in arrays:
+            sources, targets = arrays["coords"]
+        else:
+            sources, targets = arrays["row"], arrays["col"]
+        used = dict.fromkeys(set(_SCIPY_MEMBERS) - {"data"}, "edges")
+        roles = array_roles(path, arrays, used)
+    return with_roles(from_edges(path, sources, targets, rows), *roles)

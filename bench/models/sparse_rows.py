@@ -1,0 +1,78 @@
+"""The first layer's input, where the features are sparse."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from bench.graph.sparse import Table, entries_of
+from bench.kernels.products import sparse_product
+from bench.kernels.sparse_rows import transposed_product
+from bench.models.aggregate import runs_numba
+
+
+@dataclass
+class SparseRows:
+    """Rows of features in CSR form. Of a tensor's ways it has `len`, `[:count]` and `@`."""
+
+    indptr: Tensor  # int64
+    indices: Tensor  # int32, rising within a row
+    values: Tensor
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    def __getitem__(self, first: slice) -> "SparseRows":
+        """The entries of the later rows stay, unused: cutting them would wait for the device."""
+        start, stop, step = first.indices(len(self))
+        if (start, step) != (0, 1):
+            raise IndexError("sparse rows can only be cut as [:count]")
+        return SparseRows(self.indptr[: stop + 1], self.indices, self.values, self.width)
+
+    def __matmul__(self, weight: Tensor) -> Tensor:
+        if len(weight) != self.width:
+            raise ValueError(f"the rows have {self.width} features, and the weights {len(weight)}")
+        if weight.ndim == 1:
+            return (self @ weight[:, None])[:, 0]
+        if runs_numba(weight):
+            return _Product.apply(weight, self)
+        # The last bag takes the unused entries.
+        bags = embedding_bag(
+            self.indices,
+            weight.contiguous(),
+            self.indptr.to(self.indices.dtype),
+            mode="sum",
+            per_sample_weights=self.values.to(weight.dtype),
+        )
+        return bags[:-1]
+
+    @classmethod
+    def of(cls, table: Table, move: Callable[[np.ndarray], Tensor]) -> "SparseRows":
+        """All rows of a table, with each of its arrays made a tensor by `move`."""
+        indptr, indices, values = entries_of(table)
+        return cls(move(indptr.astype(np.int64)), move(indices), move(values), table.shape[1])
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.indptr.numpy(), self.indices.numpy(), self.values.numpy()
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, rows: SparseRows) -> Tensor:
+        ctx.rows = rows
+        return torch.from_numpy(
+            sparse_product(*rows.arrays(), weight.detach().contiguous().numpy())
+        )
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        out = torch.empty(ctx.rows.width, gradient.shape[1])
+        arrays = *ctx.rows.arrays(), gradient.contiguous().numpy(), out.numpy()
+        transposed_product(*arrays, numba.get_num_threads())
+        return out, None
