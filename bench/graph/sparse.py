@@ -12,7 +12,7 @@ Table = Any
 
 _CHUNK_VALUES = 1 << 22
 # In a training step, a stored value and a sparse row cost about this many dense values.
-_VALUE_COST, _ROW_COST = 8, 128
+_VALUE_COST, _ROW_COST = 7, 128
 
 
 def row_chunks(rows: int, width: int) -> Iterator[slice]:

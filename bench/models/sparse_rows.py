@@ -73,6 +73,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         out = torch.empty(ctx.rows.width, gradient.shape[1])
-        arrays = *ctx.rows.arrays(), gradient.contiguous().numpy(), out.numpy()
-        transposed_product(*arrays, numba.get_num_threads())
+        rows: SparseRows = ctx.rows
+        threads = numba.get_num_threads()
+        transposed_product(*rows.arrays(), gradient.contiguous().numpy(), out.numpy(), threads)
         return out, None
