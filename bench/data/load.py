@@ -25,7 +25,7 @@ from bench.data.obtain import home_of, obtain
 from bench.data.read_keys import ReadKeys
 from bench.data.sealed import build_once
 from bench.data.table_layout import prefix_of
-from bench.errors import BadInput, unknown
+from bench.errors import BadInput, shorten, unknown
 
 # What is in the cache was made by this code, and is made again if the code changes.
 _DATA_CODE = ("data/**/*.py", "graph/sparse.py", "kernels/edges.py")
@@ -61,8 +61,9 @@ class StoredDataset:
         more = f" and {len(names) - _UNREAD_IN_NOTICE:,} more" * (len(names) > _UNREAD_IN_NOTICE)
         notices += [f"did not read {', '.join(names[:_UNREAD_IN_NOTICE])}{more}"] * bool(names)
         for file, role, columns in dataset.roles:
-            if role.startswith(("ignored", "label")) and columns != "data":
-                notices.append(f"{file}: {role}: {columns}")
+            # SciPy's `data` holds an adjacency's values, which are nearly always ones.
+            if role.startswith(("ignored", "label")) and columns not in ("data", "label", "labels"):
+                notices.append(f"{file}: {role}: {shorten(columns, 200)}")
         return notices
 
 

@@ -17,6 +17,7 @@ import bench
 from bench.contract.support import fit_method
 from bench.data.cache import open_dataset
 from bench.data.problem import fit_to_dataset, open_problem
+from bench.graph.sparse import dense
 from bench.loading.device import Device
 from bench.models.aggregate import build_transpose
 from bench.plugins.registry import discover
@@ -37,7 +38,8 @@ class Arena:
 
     def __init__(self, folder: Path) -> None:
         self.settings = fit_to_dataset(bench.Settings(batch_size=BATCH), open_dataset(folder))
-        self.problem = open_problem(folder, self.settings)
+        problem = open_problem(folder, self.settings)
+        self.problem = replace(problem, features=dense(problem.features))  # as the peers have them
         self.task = create_task(self.problem, self.settings)
         self.graph, self.rng = self.task.graph, np.random.default_rng(0)
         self.seeds = [self.rng.choice(self.task.train_nodes, BATCH, False) for _ in range(64)]

@@ -9,7 +9,7 @@ import scipy.sparse
 import torch
 
 from bench.data import memory
-from bench.data.readers import columns
+from bench.data.readers import columns, text_tables
 from bench.errors import BadInput
 from support.data import EDGES_CSV, load, write_ogb, write_reddit, write_tables
 
@@ -80,3 +80,9 @@ def test_a_sparse_table_is_judged_by_its_entries():
     features = scipy.sparse.eye_array(5000, 1_000_000)
     dataset = load({"edges": [[0, 1], [1, 2], [2, 3]], "features": features})
     assert (dataset.features != features).nnz == 0
+
+
+def test_too_long_a_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_tables, "_BLOCK_BYTES", 1 << 20)
+    with pytest.raises(BadInput, match="a line of over 1 MB"):
+        load(write_tables(tmp_path, EDGES_CSV + "1," + "2" * 2_500_000))

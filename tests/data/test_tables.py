@@ -64,6 +64,7 @@ SPELLINGS = {
     "title in a row of cells": lambda text: "Exported today,\n,\n" + text,
     "ids as floats": lambda text: re.sub(r"(?m)^(\d),", r"\1.0,", text),
     "ids as numpy writes them": lambda text: re.sub(r"(?m)^(\d),", r"\1.000000e+00,", text),
+    "ids in a scientific format": lambda text: re.sub(r"(?m)^(\d),", r"\1.00E+00,", text),
     "dgl's names": lambda t: t.replace("source,target", "src_id,dst_id").replace(
         "id,l", "node_id,l"
     ),
@@ -284,3 +285,12 @@ def test_an_error_quotes_little_of_a_cell(tmp_path, edges, nodes):
     with pytest.raises(BadInput) as error:
         load(write_tables(tmp_path, *texts))
     assert "w" * 60 not in str(error.value)
+
+
+def test_what_may_be_a_slip_of_the_pen_is_noted(tmp_path):
+    notes = load(write_tables(tmp_path / "a", "source,target\nBob,Ann\nbob,Kim\n", None)).notes
+    assert notes == ("ids are taken as they are spelt, so 'Bob' and 'bob' are two",)
+    notes = load(write_tables(tmp_path / "b", EDGES_CSV + "5,about 1\n", None)).notes
+    assert notes[0].endswith("edges.csv, line 8: 'about 1'")
+    nodes = relabelled("cat", "cat", "cat", "dog", "dog", "dog", "dgo")
+    assert "a single node has the label 'dgo'" in load(write_tables(tmp_path, nodes=nodes)).notes

@@ -91,6 +91,8 @@ class Column:
     def text(self) -> Cells:
         """Nothing is typed by guessing, so ids such as `007` and `NA` stay what they are."""
         cells = self.cells
+        if self.table.delimiter:
+            return cells
         with reading(self.table.path):
             if is_list(cells):
                 items = pc.binary_join(cells.cast(pa.list_(pa.string())), ",")

@@ -99,6 +99,8 @@ def read_edges(path: Path, keys: ReadKeys) -> Edges:
 
 def _usual_ends(names: list[str]) -> list[int]:
     plain = list(map(plain_name, names))
+    if plain.count("source") == plain.count("target") == 1:
+        return [plain.index("source"), plain.index("target")]
     found = [[i for i, name in enumerate(plain) if re.fullmatch(end, name)] for end in _ENDS]
     if all(len(places) == 1 for places in found):
         return [found[0][0], found[1][0]]
@@ -179,7 +181,12 @@ def own_nodes(edges: Edges, keys: ReadKeys) -> tuple[Cells, list[str]]:
             f"{counted(int((~numbers).sum()), 'id')} among numbers is text, and taken for a node, "
             f"as in {str(example).removeprefix(f'{edges.path.parent}/')}"
         )
-    return node_ids.in_order(pc.unique(node_ids.usual_spelling(ids, not notes))), notes
+    nodes = node_ids.in_order(pc.unique(node_ids.usual_spelling(ids, not notes)))
+    if not numbers.all() and (pair := node_ids.look_alikes(nodes)):
+        notes.append(
+            f"ids are taken as they are spelt, so {' and '.join(map(quote, pair))} are two"
+        )
+    return nodes, notes
 
 
 def _check_first_row(edges: Edges, table: Table, numbers: np.ndarray) -> None:

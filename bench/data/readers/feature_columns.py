@@ -44,10 +44,11 @@ def read_features(
 
 def is_vector(column: Column) -> bool:
     """0,5 and 1,234,567 are one number each, unless the column's name says otherwise."""
-    if is_list(column.cells) or not pa.types.is_string(column.text().type):
-        return is_list(column.cells)
-    sample = [cell for cell in column.text()[:_SAMPLE].to_pylist() if re.search(r"[\[(,;| ]", cell)]
-    if not sample:
+    if is_list(column.cells):
+        return True
+    first = column.text()[:_SAMPLE].to_pylist()
+    sample = [cell for cell in first if re.search(r"[\[(,;| ]", cell)]
+    if 2 * len(sample) < len(first):
         return False
     if _VECTOR_WORDS & set(column.words) and column.table.delimiter == ",":
         return True

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bench.data.readers.columns import Cells, matches, to_numpy
+from bench.data.readers.columns import Cells, encode, matches, to_numpy
 
 INTEGER = r"-?\d+"
 # pandas writes 7.0 in a column with gaps, R writes 1e+05, and numpy.savetxt 7.000e+00.
-AS_FLOAT = r"-?\d+[.,]0+|-?\d(\.\d+)?e\+[01]\d"
+AS_FLOAT = r"-?\d+[.,]0+|-?\d([.,]\d+)?(e\+[01]|E\+0)\d"
 # A spreadsheet shows a long number like this, and saves what it shows.
 ROUNDED = r"\d([.,]\d+)?E\+[1-9]\d"
 TOTAL = r"(?i:(grand |sub)?totals?|sum|mean|average|count):?"
@@ -47,3 +47,11 @@ def in_order(ids: Cells) -> Cells:
 
 def numbered(start: int, stop: int) -> Cells:
     return pa.array(np.arange(start, stop)).cast(pa.string())
+
+
+def look_alikes(ids: Cells) -> list[str]:
+    """Two ids that differ only in case, spacing or the width of their letters, if any do."""
+    folded = pc.utf8_lower(pc.utf8_normalize(ids, "NFKC"))
+    _, codes = encode(pc.replace_substring_regex(folded, r"\s+", " "))
+    counts = np.bincount(codes)
+    return ids.filter(codes == counts.argmax())[:2].to_pylist() if counts.max() > 1 else []

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +54,7 @@ def read_labels(columns: Sequence[Column], keys: ReadKeys, in_split: np.ndarray 
     for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
         counts.update(dict.fromkeys(items.get(text, ()), count))
     classes, numbers, merged = _classes(counts, keys)
-    if fractions := [name for name in classes if _is_fraction(name)] if len(classes) > 20 else []:
-        notes.append(f"took fractions such as {quote(fractions[0])} for the names of classes")
+    notes += _doubts(classes, np.bincount(list(numbers.values()), [counts[t] for t in numbers]))
     if lists is None:
         values = np.array([numbers.get(text, UNLABELLED) for text in texts], np.int64)
         return Labels(values[codes], known, classes, notes + merged)
@@ -72,8 +70,16 @@ def read_labels(columns: Sequence[Column], keys: ReadKeys, in_split: np.ndarray 
     return Labels(table[codes], known, classes, notes + merged)
 
 
-def _is_fraction(text: str) -> bool:
-    return bool(re.fullmatch(NUMBER, text.replace(",", "."))) and not re.fullmatch(_WHOLE, text)
+def _doubts(classes: list[str], sizes: np.ndarray) -> list[str]:
+    """Notes on classes that may be amounts, or slips of the pen."""
+    numbers = (name for name in classes if re.fullmatch(NUMBER, name.replace(",", ".")))
+    fractions = [name for name in numbers if not _number(name)]
+    notes = [f"took fractions such as {quote(name)} for names of classes" for name in fractions[:1]]
+    lone = np.flatnonzero(sizes == 1)
+    if len(lone) and np.median(sizes) > 2:
+        names = ", ".join(quote(classes[number]) for number in lone[:3])
+        notes.append(f"a single node has the label {names}" + ", ..." * (len(lone) > 3))
+    return notes
 
 
 def _read_flags(columns: Sequence[Column]) -> Labels:
@@ -134,18 +140,13 @@ def _number(text: str) -> str | None:
     """pandas writes an integer column that has gaps as 1.0, 2.0."""
     if len(text) > 30 or not re.fullmatch(_WHOLE, text):
         return None
-    value = Decimal(text.replace(",", "."))
-    return (
-        re.sub(r"^\+|[.,]0+$", "", text)
-        if "e" not in text
-        else str(int(value))
-        if value == int(value)
-        else None
-    )
+    if "e" not in text:
+        return re.sub(r"^\+|[.,]0+$", "", text)
+    return str(int(float(text))) if float(text).is_integer() else None
 
 
 def _fold(text: str, keys: ReadKeys) -> str:
-    text = " ".join(unicodedata.normalize("NFC", text).split())
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
     return text if keys.label_case else text.casefold()
 
 

@@ -67,7 +67,7 @@ def _with_official_split(dataset: Dataset, paths: dict[str, Path]) -> Dataset:
         parts = {part: _read_part(paths[part]) for part in NodeSplit._fields if part in paths}
     with reading(folder):
         if isinstance(parts["test"], Mapping):
-            return _with_edge_split(dataset, folder, parts)
+            return _with_edge_split(dataset, paths.get("split_dict") or paths["test"], parts)
         nodes = [np.asarray(parts[part]) for part in NodeSplit._fields]
     if "node-label" not in paths:
         raise BadInput(f"{folder.parents[1]} has a split of nodes but no raw/node-label.csv.gz")
@@ -86,8 +86,8 @@ def _read_part(path: Path) -> Any:
     return np.concatenate([np.empty((0, 1), np.int64), *_blocks(path, np.int64)])
 
 
-def _with_edge_split(dataset: Dataset, folder: Path, parts: Mapping[str, Any]) -> Dataset:
-    ranked = "target_node_neg" in parts["test"]
+def _with_edge_split(dataset: Dataset, path: Path, parts: Mapping[str, Any]) -> Dataset:
+    folder, ranked = path.parent, "target_node_neg" in parts["test"]
     arrays = {}
     for part in ("valid", "test"):
         held, origin = parts[part], f"the {part} part of {folder}"
@@ -109,7 +109,7 @@ def _with_edge_split(dataset: Dataset, folder: Path, parts: Mapping[str, Any]) -
     dated = "year" in parts["test"] or (folder.name == "time" and not ranked)  # as ogbl-collab is
     dataset = replace(dataset, edge_split=EdgeSplit(**arrays), metric=metric, split_by_date=dated)
     used = dict.fromkeys(_RANKED_KEYS if ranked else ("edge", "edge_neg"), "held out")
-    dataset = with_roles(dataset, *array_roles(folder, parts["test"], used))
+    dataset = with_roles(dataset, *array_roles(path, parts["test"], used))
     held = np.concatenate([arrays["valid"], arrays["test"]])
     if count := np.count_nonzero(find_edges(dataset.indptr, dataset.indices, *held.T) >= 0):
         fate = "stay, being from earlier years" if dated else "are taken out for training"

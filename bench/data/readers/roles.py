@@ -161,13 +161,11 @@ def _few_valued(columns: list[Column]) -> list[Column]:
 
 
 def describe_roles(roles: Mapping[Column, str]) -> list[Role]:
-    """A line for each run of columns with one role. A long run is given by its ends."""
-    lines = []
+    """A line for each role in each file. A long run of columns is given by its ends."""
+    lines: dict[tuple[str, str], list[str]] = {}
     for (table, role), run in groupby(roles, lambda column: (column.table, roles[column])):
-        names = [
-            shorten(c.name) if table.header and c.name else f"column {c.index + 1}" for c in run
-        ]
+        names = [shorten(c.name) if table.header and c.name else str(c) for c in run]
         if len(names) > _LISTED:
             names = [f"{names[0]} to {names[-1]} ({len(names):,} columns)"]
-        lines.append(Role(table.path.name, role, ", ".join(names)))
-    return lines
+        lines.setdefault((table.path.name, role), []).extend(names)
+    return [Role(file, role, ", ".join(names)) for (file, role), names in lines.items()]

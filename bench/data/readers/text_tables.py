@@ -37,6 +37,9 @@ def read_table(path: Path, is_header: IsHeader) -> Table:
     with reading(path):
         if path.suffix.lower() == ".parquet":
             return _read_parquet(path)
+        with open_bytes(path) as stream:  # so that a table that is too wide need not be read
+            first = re.split(rb"[\r\n]", stream.read(_BLOCK_BYTES), maxsplit=1)[0].decode("latin1")
+        check_width(path, len(_fields(first, _delimiter(first))))
         return _parse(path, _read_lines(path), is_header)
 
 
@@ -52,6 +55,8 @@ def require_room(path: Path) -> None:
             counts = np.frombuffer(block, np.uint8)
             lines = max(int(np.count_nonzero(counts == end)) for end in b"\n\r")
             cells = max(int(np.count_nonzero(counts == gap)) for gap in b"\t;,| ")
+            if lines == 0 and len(block) == _BLOCK_BYTES:
+                raise BadInput(f"{path} has a line of over {_BLOCK_BYTES >> 20} MB, the limit")
             needed += _BYTE_COST * len(block) + _LINE_COST * lines + _CELL_COST * cells
             require_memory(path, extra=needed, at_least=True)
 
@@ -137,12 +142,16 @@ def _escaped(delimiter: str) -> str:
 
 def _delimiter(line: str) -> str:
     """A tab outranks commas, which may be inside a cell. Among bare numbers it is any gap."""
-    line = re.sub(r'"[^"]*"|\{.*\}', "x", line.strip(" \n"))
+    line = re.sub(r'"[^"]*"|\{[^{]*\}', "x", line.strip(" \n"))
     if re.fullmatch(r"[\d.eE+\- \t]+", line) and " " in line:
         return " "
     if "\t" in line.strip():
         return "\t"
-    most = ";" if re.fullmatch(r"[\d.,; -]*;[\d.,; -]*", line) else max(_DELIMITERS, key=line.count)
+    most = (
+        ";"
+        if ";" in line and re.fullmatch(r"[\d.,; -]*", line)
+        else max(_DELIMITERS, key=line.count)
+    )
     return most if most in line else " " if " " in line else ","
 
 
