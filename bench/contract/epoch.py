@@ -82,7 +82,10 @@ class Examples(ABC):
 
 def make_loader(method: Method, examples: Examples, device: Device, seed: int) -> BatchLoader:
     """For a method that has prepared. PX is computed here, and features=device copied."""
-    inputs = method.setup.compact_inputs
+    inputs = method.graph.compact_features
+    # Batches without blocks gather no row, and PX of sparse features may not even fit.
+    if not (issparse(inputs) and getattr(type(method), "sample", None) is WholeGraphMethod.sample):
+        inputs = method.setup.compact_inputs
     if examples.settings.features == "device" and not isinstance(method, WholeGraphMethod):
         inputs = device.copy(method.setup.inputs, resident=True)
     draw = partial(epoch_steps, method, examples)

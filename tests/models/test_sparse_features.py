@@ -45,7 +45,7 @@ def test_every_method(name):
     # YOSO's basis would otherwise end among directions that only rounding tells apart.
     trainer = assert_trains_alike(METHODS[name], {"rank": 8} if name == "yoso" else None)
     assert "features" not in vars(trainer.task.graph)
-    assert scipy.sparse.issparse(trainer.loader.inputs) == (name != "sgc")
+    assert scipy.sparse.issparse(trainer.loader.inputs)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +65,13 @@ def test_every_method(name):
 )
 def test_every_model_and_task(settings):
     assert "features" not in vars(assert_trains_alike(GraphSage, **settings).task.graph)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"depth": 3}, {"task": "link"}, {"protocol": "inductive"}]
+)
+def test_sgc_smooths_its_outputs_instead_of_the_features(settings):
+    assert not hasattr(assert_trains_alike(METHODS["sgc"], **settings).method, "smoothed")
 
 
 def test_features_on_the_device():
