@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -34,6 +34,7 @@ class ReadKeys(BaseModel):
 
     edges: str | None = None
     nodes: Words | None = None
+    rows: Literal["as-listed", "by-id"] | None = None
     source: str | None = None
     target: str | None = None
     id: Words | None = None

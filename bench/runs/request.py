@@ -28,6 +28,7 @@ class Request:
     registry: Registry
     layers: list[SettingsLayer]
     notices: list[str]
+    read_keys: ReadKeys
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class UserSettings:
             layers.insert(1, SettingsLayer("tuned", own))
         elif self.tuned_on:
             notices.append("--config was tuned on another graph or problem, so it is `user`")
-        return Request(stored, registry, layers, notices)
+        return Request(stored, registry, layers, notices, self.read_keys)
 
     def _same_problem(self) -> bool:
         changed = self.given.keys() & set(PROBLEM_KEYS)

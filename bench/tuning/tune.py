@@ -91,6 +91,8 @@ def _as_config(tuner: Tuner, best: dict[str, Trial], within: float) -> str:
         _line(TUNED_ON, dataset.fingerprint),
         *(_line(key, value) for key, value in fixed.items() if "." not in key),
     ]
+    if keys := tuner.request.read_keys.given:
+        lines.append(_line("read", keys))
     for name, trial in best.items():
         prefix = f"{name}."
         own = {k.removeprefix(prefix): v for k, v in fixed.items() if k.startswith(prefix)}

@@ -102,6 +102,7 @@ def test_a_column_that_repeats_the_label_in_other_numbers_is_no_feature(tmp_path
     dataset = load(write(tmp_path, table))
     assert dataset.features[:, 0].tolist() == (labels == 0).tolist()
     assert roles_of(dataset)["f0"] == "ignored, as it repeats the label"
+    assert [load(tmp_path, features=names).features.shape[1] for names in ("f*", "f0,f1")] == [1, 2]
 
 
 @pytest.mark.parametrize(

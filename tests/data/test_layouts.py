@@ -12,6 +12,7 @@ from bench.cli.commands import inspect
 from bench.data.cache import open_dataset, read_names
 from bench.data.cards import all_cards
 from bench.data.load import load_dataset
+from bench.data.read_keys import ReadKeys
 from bench.errors import BadInput
 from bench.graph.sparse import dense
 from support import layouts
@@ -258,3 +259,14 @@ def test_a_folder_whose_name_is_not_utf_8(tmp_path, capsys, write):
         patch.setenv("YOSO_BENCH_CACHE", str(tmp_path / "cache"))
         inspect.command(str(plain.rename(tmp_path / "caf\udce9")))
     assert expected in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("rows", "order"), [("by-id", slice(None)), ("as-listed", GRAPH.order)])
+@pytest.mark.parametrize("file", ["features.npy", "features.csv"])
+def test_rows_without_ids_beside_shuffled_ones_need_a_word(tmp_path, rows, order, file):
+    GRAPH.save_edges(tmp_path / "edges.csv")
+    GRAPH.save_nodes(tmp_path / "target.csv", id=range(len(GRAPH.order)), target=GRAPH.labels)
+    (np.save if file.endswith("npy") else np.savetxt)(tmp_path / file, GRAPH.features[order])
+    with pytest.raises(BadInput, match=f"read.rows={rows}"):
+        load(tmp_path)
+    assert_reads_back(load_dataset(tmp_path, keys=ReadKeys(rows=rows)), GRAPH)

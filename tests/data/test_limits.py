@@ -9,7 +9,7 @@ import scipy.sparse
 import torch
 
 from bench.data import memory
-from bench.data.readers import columns, text_tables
+from bench.data.readers import columns, text_files
 from bench.errors import BadInput
 from support.data import EDGES_CSV, load, write_ogb, write_reddit, write_tables
 
@@ -83,6 +83,6 @@ def test_a_sparse_table_is_judged_by_its_entries():
 
 
 def test_too_long_a_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_tables, "_BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 1 << 20)
     with pytest.raises(BadInput, match="a line of over 1 MB"):
         load(write_tables(tmp_path, EDGES_CSV + "1," + "2" * 2_500_000))

@@ -176,6 +176,7 @@ def test_without_a_split_a_seeded_one_covers_the_labelled_nodes(tmp_path):
         (EDGES_CSV.replace("1,2", '1,"2'), None, "line 4: a quote opens"),
         (EDGES_CSV.replace("1,2", '1,"2').replace("3,4", '3,"4'), None, "line 4: a quote opens"),
         (EDGES_CSV.replace("1,2", '1,"2').replace("3,4", '3,4"'), None, "line 4: a quote opens"),
+        (EDGES_CSV.replace("1,2", '1,"2,x').replace("3,4", '3,4"'), None, "line 4: a quote opens"),
         ("% bip unweighted\n1 1\n1 2\n", None, "bipartite"),
         ("30 30\n" + "".join(f"{n} {(n + 1) % 30}\n" for n in range(30)), None, "line 1: .* count"),
         (EDGES_CSV, NODES_CSV.replace("2,1,train", "2,#DIV/0!,train"), "line 4: the label is"),
@@ -294,3 +295,10 @@ def test_what_may_be_a_slip_of_the_pen_is_noted(tmp_path):
     assert notes[0].endswith("edges.csv, line 8: 'about 1'")
     nodes = relabelled("cat", "cat", "cat", "dog", "dog", "dog", "dgo")
     assert "a single node has the label 'dgo'" in load(write_tables(tmp_path, nodes=nodes)).notes
+
+
+def test_a_text_with_a_comma_after_its_line_break_is_one_cell(tmp_path):
+    nodes = "id,abstract\n" + "".join(f'{n},"We show that\nthis holds, too"\n' for n in range(7))
+    dataset = load(write_tables(tmp_path, nodes=nodes))
+    assert dataset.num_nodes == 7
+    assert "a quoted cell of nodes.csv goes on in lines 3, 5, 7, 9, 11 and 2 more" in dataset.notes

@@ -4,8 +4,10 @@ import pytest
 
 import bench
 from bench.config.overrides import read_config
+from bench.data.read_keys import take_read_keys
 from bench.tuning.trials import Trial
 from bench.tuning.tune import choose
+from support import layouts
 from support.campaigns import Campaign, read_rows, yoso_bench
 
 
@@ -88,3 +90,12 @@ def test_a_method_that_always_fails_gets_no_settings(tmp_path):
     assert yoso_bench(*campaign.words("tune", "--trials", 2, "--set", "probe.act=raise")) == 1
     assert campaign.column("status", "trials.csv") == ["failed", "failed"]
     assert not (campaign.out / "tuned.yaml").exists()
+
+
+def test_the_file_says_how_the_tables_were_read(tmp_path):
+    layouts.musae(tmp_path, layouts.random_graph(0))
+    keys = ["--set", "read.no_label=null,007", "--set", "read.ignore=name", "--set", "epochs=1"]
+    words = ["--dataset", tmp_path, "--methods", "sgc", "--trials", 1, "--out", tmp_path / "out"]
+    assert yoso_bench("tune", *words, *keys) == 0
+    given = take_read_keys(read_config(tmp_path / "out" / "tuned.yaml")).given
+    assert given == {"no_label": ("null", "007"), "ignore": ("name",)}

@@ -109,9 +109,13 @@ class Column:
         return self.table.fault(row, cause)
 
 
+def listed(lines: np.ndarray) -> str:
+    more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:5]))}{more}"
+
+
 def skipped(path: Path, lines: np.ndarray, what: str) -> str:
-    listed = ", ".join(map(str, lines[:5])) + (f" and {len(lines) - 5:,} more" * (len(lines) > 5))
-    return f"skipped line{'s' * (len(lines) > 1)} {listed} of {path.name}: {what}"
+    return f"skipped {listed(lines)} of {path.name}: {what}"
 
 
 def check_width(path: Path, columns: int) -> None:

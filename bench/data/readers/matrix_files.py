@@ -16,7 +16,7 @@ from bench.data.assemble import from_edges, with_roles
 from bench.data.dataset import Dataset, Role
 from bench.data.memory import require_memory
 from bench.data.readers.damage import reading
-from bench.data.readers.text_tables import open_bytes, require_room
+from bench.data.readers.text_files import open_bytes, require_room
 from bench.errors import BadInput, shorten
 
 _SCIPY_MEMBERS = (

@@ -1,7 +1,7 @@
 """The files that describe a user's nodes: tables, lists of features, and matrices."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -28,10 +28,10 @@ from bench.data.readers.columns import (
 from bench.data.readers.damage import reading
 from bench.data.readers.edge_files import Edges
 from bench.data.readers.feature_columns import indicators, read_feature_numbers, read_scalars
-from bench.data.readers.matrix_files import read_json
-from bench.data.readers.roles import ID_NAMES, describe_roles, looks_like_id
+from bench.data.readers.matrix_files import is_matrix, read_json, read_matrix
+from bench.data.readers.roles import ID_NAMES, LABEL_NAMES, describe_roles, looks_like_id
 from bench.data.readers.text_tables import read_table
-from bench.data.table_layout import is_label_file
+from bench.data.table_layout import is_label_file, is_split_file
 from bench.errors import BadInput, quote
 
 _ID_WITHIN = 10  # columns
@@ -64,7 +64,40 @@ class FeatureList:
     notes: tuple[str, ...] = ()
 
 
-def read_node_file(path: Path, keys: ReadKeys, edges: Edges) -> NodeTable | FeatureList:
+@dataclass
+class NodeFiles:
+    """By their kind. Matrices and arrays of labels have a row for each node, and no ids."""
+
+    tables: list[NodeTable] = field(default_factory=list)
+    lists: list[FeatureList] = field(default_factory=list)
+    matrices: dict[Path, Any] = field(default_factory=dict)
+    label_arrays: dict[Path, Any] = field(default_factory=dict)
+    splits: list[Path] = field(default_factory=list)
+    passed_over: list[Role] = field(default_factory=list)
+
+
+def read_node_files(paths: list[Path], keys: ReadKeys, edges: Edges) -> NodeFiles:
+    files, labelled = NodeFiles(), None
+    for path in paths:
+        if labelled and is_label_file(path) and keys.nodes is None and keys.label is None:
+            reason = f"ignored, as {labelled.name} has labels"  # it may list their names
+            files.passed_over.append(Role(path.name, reason, "all"))
+        elif is_split_file(path):
+            files.splits.append(path)
+        elif is_matrix(path):
+            (files.label_arrays if is_label_file(path) else files.matrices)[path] = read_matrix(
+                path
+            )
+        elif isinstance(file := _read_text_file(path, keys, edges), FeatureList):
+            files.lists.append(file)
+        else:
+            files.tables.append(file)
+            if any(plain_name(name) in LABEL_NAMES for name in file.table.header or ()):
+                labelled = path
+    return files
+
+
+def _read_text_file(path: Path, keys: ReadKeys, edges: Edges) -> NodeTable | FeatureList:
     if path.suffix.lower() == ".json":
         return _read_json(path)
     names = {*ID_NAMES, "label", "split", *spelt_out(*keys.id or (), *keys.label or ())}

@@ -1,7 +1,7 @@
 """The nodes of a user's graph, and which of them each row of each file is."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bench.data.assemble import counted
+from bench.data.memory import require_memory
 from bench.data.read_keys import ReadKeys, flag
 from bench.data.readers import ids as node_ids
 from bench.data.readers.columns import Cells, encode, matches
 from bench.data.readers.edge_files import Edges, own_nodes, without_commented_rows
-from bench.data.readers.node_files import FeatureList, NodeTable
+from bench.data.readers.node_files import FeatureList, NodeFiles, NodeTable
 from bench.data.table_layout import is_label_file
 from bench.errors import BadInput, quote
 
@@ -35,10 +36,7 @@ class NodeList:
         return len(self.ids)
 
     def places(self, file: NodeFile) -> np.ndarray:
-        """The node of each row."""
-        if isinstance(file, NodeTable) and file.id_column is None:
-            self.check_rows(file.path, len(file.table), f", or an id column: {flag('id', 'NAME')}")
-            return np.arange(len(self))
+        """The node of each row of a file with ids."""
         ids = _ids_of(file)
         places = node_ids.positions(ids, self.ids)
         for row in np.flatnonzero(places < 0)[:1]:
@@ -48,20 +46,19 @@ class NodeList:
             raise file.table.fault(row, cause)
         return places
 
-    def check_rows(self, path: Path, rows: int, advice: str = "") -> None:
-        if rows != len(self):
-            raise BadInput(
-                f"{path} has {counted(rows, 'row')}, and should have one for each of the "
-                f"{counted(len(self), 'node')} of {self.origin.name}{advice}"
-            )
+    @cached_property
+    def numbers(self) -> np.ndarray | None:
+        """The ids as integers, if they are 0 to N - 1 in any order."""
+        if not matches(self.ids, r"\d{1,10}").all():
+            return None
+        numbers = self.ids.cast(pa.int64()).to_numpy()
+        return numbers if np.array_equal(np.sort(numbers), np.arange(len(self))) else None
 
-    def numbers(self, path: Path) -> np.ndarray:
-        """The ids as integers, for a file whose entry i belongs to the node called i."""
-        if matches(self.ids, r"\d{1,10}").all():
-            numbers = self.ids.cast(pa.int64()).to_numpy()
-            if np.array_equal(np.sort(numbers), np.arange(len(self))):
-                return numbers
-        raise BadInput(f"{path} needs nodes that are called 0 to {len(self) - 1}")
+    def by_id(self, path: Path) -> np.ndarray:
+        """Each node's row in a file whose row i belongs to the node called i."""
+        if self.numbers is None:
+            raise BadInput(f"{path} needs nodes that are called 0 to {len(self) - 1}")
+        return self.numbers
 
 
 def _ids_of(file: NodeFile) -> Any:
@@ -70,19 +67,10 @@ def _ids_of(file: NodeFile) -> Any:
     return None if file.id_column is None else file.id_column.text()
 
 
-def list_nodes(
-    edges: Edges, files: Sequence[NodeFile], matrix: tuple[Path, int] | None, keys: ReadKeys
-) -> NodeList:
-    """`matrix` is a file that has no ids, and its number of rows."""
-    keyed = [file for file in files if _ids_of(file) is not None]
+def list_nodes(edges: Edges, files: NodeFiles, keys: ReadKeys) -> NodeList:
+    keyed: list[NodeFile] = [*(file for file in files.tables if file.id_column), *files.lists]
     if not keyed:
-        edges = without_commented_rows(edges, None)
-        ids, notes = own_nodes(edges, keys)
-        origin = edges.path
-        if matrix:
-            origin, ids = matrix[0], _numbered_rows(edges, ids, *matrix)
-        return NodeList(ids, origin, edges, node_ids.positions(edges.ids, ids)[edges.ends], notes)
-
+        return _from_edges(without_commented_rows(edges, None), files, keys)
     first, notes = keyed[0], []
     ids = encode(node_ids.usual_spelling(encode(_ids_of(first))[0]))[0]
     # A table of nodes lists them all. One of labels, or a list of features, may leave some out.
@@ -119,15 +107,23 @@ def _extended(ids: Cells, others: Cells) -> Cells:
     return pa.concat_arrays([ids, pc.unique(new)])
 
 
-def _numbered_rows(edges: Edges, ids: Cells, path: Path, rows: int) -> Cells:
-    """Row i is the node called i. The ids count from 1 only if they fit in no other way."""
-    if edges.table is None:
-        return ids
-    for first in (0, 1):
-        numbers = node_ids.numbered(first, first + rows)
-        if (node_ids.positions(ids, numbers) >= 0).all():
-            return numbers
-    raise BadInput(
-        f"{path} has {counted(rows, 'row')} and no ids, and {edges.path.name} does not number its "
-        f"nodes 0 to {rows - 1}; it needs a nodes.csv that says which node each row is"
-    )
+def _from_edges(edges: Edges, files: NodeFiles, keys: ReadKeys) -> NodeList:
+    """Where no file of the nodes has ids, row i of each is the node called i."""
+    ids, notes = own_nodes(edges, keys)
+    arrays = files.matrices | files.label_arrays
+    lengths = {path: array.shape[0] for path, array in arrays.items() if array.ndim}
+    lengths |= {file.path: len(file.table) for file in files.tables}
+    origin = edges.path
+    if lengths and edges.table is not None:
+        origin, rows = next(iter(lengths.items()))
+        require_memory(origin, rows)
+        # The ids count from 1 only if they fit in no other way.
+        numberings = (node_ids.numbered(first, first + rows) for first in (0, 1))
+        fitting = [each for each in numberings if (node_ids.positions(ids, each) >= 0).all()]
+        if not fitting:
+            raise BadInput(
+                f"{origin} has {counted(rows, 'row')} and no ids, and {edges.path.name} does not "
+                f"number its nodes 0 to {rows - 1}; it needs a nodes.csv with their order"
+            )
+        ids = fitting[0]
+    return NodeList(ids, origin, edges, node_ids.positions(edges.ids, ids)[edges.ends], notes)

@@ -18,7 +18,7 @@ from bench.errors import BadInput, shorten
 
 ID, LABEL, SPLIT, MASK, FEATURE = "id", "label", "split", "mask", "feature"
 ID_NAMES = ("id", "nodeid", "node")
-LABEL_NAMES = ("label", "labels", "class", "target", "y")
+LABEL_NAMES = ("label", "labels", "class", "target")
 _LABEL_WORDS = {"label", "labels", "class", "classes", "target", "targets", "category"}
 _SAMPLE = 50
 _FEW_CLASSES = 100
@@ -76,6 +76,14 @@ def _holds_parts(column: Column) -> bool:
     )
 
 
+def named_features(columns: Sequence[Column], keys: ReadKeys) -> list[Column]:
+    """Those that are features whatever they look like."""
+    outright = [name for name in keys.features or () if "*" not in name]
+    return select(columns, outright, "features") + select(
+        columns, keys.feature_numbers, "feature_numbers"
+    )
+
+
 def assign_roles(
     columns: Sequence[Column], ids: Sequence[Column], keys: ReadKeys, matrix: str | None
 ) -> dict[Column, str]:
@@ -90,10 +98,10 @@ def assign_roles(
 
     select(columns, keys.id, "id")
     named = {"label": LABEL, "split": SPLIT, "masks": MASK, "ignore": "ignored"}
-    for key, role in (named | {"feature_numbers": FEATURE}).items():
+    for key, role in named.items():
         give(select(columns, getattr(keys, key), key), role)
     wanted = set(select(columns, keys.features, "features"))
-    give(select(columns, [name for name in keys.features or () if "*" not in name], ""), FEATURE)
+    give(named_features(columns, keys), FEATURE)
 
     if keys.split is None and keys.masks is None:
         give([c for c in free() if plain_name(c.name) == "split" or _holds_parts(c)], SPLIT)
@@ -129,7 +137,7 @@ def assign_roles(
 def _label_columns(columns: list[Column], has_coordinates: bool) -> list[Column]:
     """The one that is plainly the label. Where a column only may be, the user must say."""
     likely = [c for c in columns if _looks_like_label(c, has_coordinates) and _sample(c)]
-    plain = [column for column in likely if plain_name(column.name) in LABEL_NAMES]
+    plain = [column for column in likely if plain_name(column.name) in (*LABEL_NAMES, "y")]
     in_label_file = [c for c in columns if is_label_file(c.table.path) and not looks_like_id(c)]
     for found in (plain, [c for c in likely if c in in_label_file], in_label_file):
         if len(found) == 1:

@@ -98,4 +98,9 @@ def _read_masks(triple: list[Column]) -> np.ndarray:
     masks = np.stack(np.broadcast_arrays(*flags))
     for row in np.flatnonzero((masks.sum(axis=0) > 1).any(axis=0))[:1]:
         raise triple[0].fault(row, "the masks put this node in two parts of the split")
+    return parts_of(masks)
+
+
+def parts_of(masks: np.ndarray) -> np.ndarray:
+    """From the training, validation and test masks, stacked."""
     return np.where(masks.any(axis=0), masks.argmax(axis=0), NO_PART)
