@@ -5,12 +5,23 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from bench.errors import BadInput, nearest, shorten, unknown
 
 NODE_METRICS = ("accuracy", "micro-f1", "macro-f1", "roc-auc", "average-precision")
 METRIC_PATTERN = rf"^({'|'.join(NODE_METRICS)}|hits@[1-9]\d{{0,8}}|mrr)$"
+# The limits that choose a stopping rule, the strongest first.
+STOPPING_KEYS = ("patience", "epochs", "budget")
+_NONE = ("none", "null", "~")
 _SWITCH = {"true": "on", "yes": "on", "on": "on", "false": "off", "no": "off", "off": "off"}
 
 
@@ -27,7 +38,7 @@ class Params(BaseModel):
             return value
         annotation = cls.model_fields[info.field_name].annotation
         options = (annotation, *get_args(annotation))
-        if type(None) in options and value.lower() in ("none", "null", "~"):
+        if type(None) in options and value.lower() in _NONE:
             return None
         if any(get_origin(option) is tuple for option in options):
             return value.strip("[]()").split(",")
@@ -57,8 +68,13 @@ class Settings(Params):
     residual: bool = False
     heads: int = Field(default=4, ge=1, le=1_024)
 
+    stopping: Literal["work", "epochs", "patience", "budget"] = "work"
+    patience_scale: float = Field(default=1.0, gt=0, le=1_000)
     epochs: int = Field(default=50, ge=1)
     patience: int = Field(default=5, ge=1)
+    budget: float | None = Field(default=None, gt=0)
+    validations: int = Field(default=20, ge=1, le=10_000)
+    target: float | None = Field(default=None, ge=0, le=1)
     max_steps: int | None = Field(default=None, ge=1, le=10**12)
     features: Literal["host", "device"] = "host"
 
@@ -69,6 +85,21 @@ class Settings(Params):
     weight_decay: float = Field(default=0.0, ge=0)
     batch_size: int | None = Field(default=None, ge=1, le=10**12)
     precompute: Literal["auto", "on", "off"] = "auto"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_stopping(cls, values: Any) -> Any:
+        """Giving a limit chooses the rule that reads it."""
+        if not isinstance(values, Mapping) or "stopping" in values:
+            return values
+        given = [key for key in STOPPING_KEYS if values.get(key) not in (None, *_NONE)]
+        return {**values, "stopping": given[0]} if given else values
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if self.stopping == "budget" and self.budget is None:
+            raise ValueError("stopping=budget needs budget=SECONDS")
+        return self
 
     @field_validator("split", mode="before")
     @classmethod
@@ -101,7 +132,8 @@ def parse_params(kind: type[BaseModel], values: Mapping[str, Any], prefix: str =
     except ValidationError as error:
         fault = error.errors()[0]
     if not fault["loc"]:
-        raise BadInput(f"{prefix.rstrip('.')}: {fault['msg']}")
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise BadInput(f"{prefix.rstrip('.')}: {cause}" if prefix else cause)
     field = str(fault["loc"][0])
     if fault["type"] == "extra_forbidden":
         raise unknown("setting", prefix + field, (prefix + name for name in kind.model_fields))

@@ -5,6 +5,7 @@ FORMAT_VERSION = 1
 SUPERSEDED = "superseded"
 
 PHASE_COLUMNS = ("prepare_s", "sampling_s", "mem2gpu_s", "compute_s")
+MEMORY_COLUMNS = ("train_rss_mb", "eval_rss_mb", "train_gpu_mb", "eval_gpu_mb")
 STATUSES = ("ok", "diverged", "oom", "timeout", "failed")
 
 RUN_COLUMNS = (
@@ -19,6 +20,7 @@ RUN_COLUMNS = (
     "seed",
     "status",
     "error",
+    "warnings",
     "metric",
     "valid_score",
     "test_score",
@@ -27,17 +29,22 @@ RUN_COLUMNS = (
     "other_s",
     "eval_s",
     "time_to_best_s",
+    "target",
+    "target_source",
+    "time_to_target_s",
     "stop_reason",
     "settings_source",
     "epochs",
     "best_epoch",
     "steps",
+    "passes",
     "sampled_nodes",
     "sampled_edges",
     "empty_row_share",
     "bytes_moved",
     "peak_rss_mb",
     "peak_gpu_mb",
+    *MEMORY_COLUMNS,
     "energy_j",
     "device",
     "threads",
@@ -59,9 +66,17 @@ RUN_COLUMNS = (
 
 # What every run had before these columns and settings existed, which files may therefore lack.
 ADDED_COLUMNS = {"protocol": "transductive"}
-ADDED_SETTINGS = {"norm": "none", "residual": False, "heads": 4}
+ADDED_SETTINGS = {
+    "norm": "none",
+    "residual": False,
+    "heads": 4,
+    "stopping": "patience",
+    "patience_scale": 1.0,
+    "budget": None,
+    "validations": 20,
+}
 
-# Times are running totals, preparation included.
+# A row for each validation. Times are running totals, preparation included.
 EPOCH_COLUMNS = (
     "format_version",
     "run_id",
@@ -76,6 +91,8 @@ EPOCH_COLUMNS = (
     *PHASE_COLUMNS,
     "total_s",
     "eval_s",
+    "passes",
+    "valid_loss",
 )
 
 SCORE_COLUMNS = ("valid_score", "test_score")
@@ -93,13 +110,18 @@ NUMBER_COLUMNS = (
     "epochs",
     "best_epoch",
     "steps",
+    "passes",
     "loss",
+    "valid_loss",
+    "target",
+    "time_to_target_s",
     "sampled_nodes",
     "sampled_edges",
     "empty_row_share",
     "bytes_moved",
     "peak_rss_mb",
     "peak_gpu_mb",
+    *MEMORY_COLUMNS,
     "energy_j",
     "threads",
     "concurrent_runs",

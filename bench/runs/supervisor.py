@@ -72,7 +72,7 @@ def supervise(
             "finished_at": now(),
         }
     )
-    row.setdefault("epochs", len(epochs))
+    row.setdefault("epochs", epochs[-1]["epoch"] if epochs else 0)
     return Record(
         {column: row.get(column) for column in RUN_COLUMNS},
         [{column: (row | epoch).get(column) for column in EPOCH_COLUMNS} for epoch in epochs],
