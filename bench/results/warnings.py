@@ -1,4 +1,4 @@
-"""Why a row should not be ranked. A run knows the first two warnings, and its comparison the rest."""
+"""Why a row should not be ranked. A run knows two of the warnings, and its comparison two."""
 
 from bench.results.groups import Comparison, Series
 
