@@ -56,6 +56,7 @@ def run(
     methods, devices = split_names(methods, "--methods"), split_names(device, "--devices")
     assert devices is not None
     user = UserSettings.read(settings or {}, config)
+    methods = methods or user.methods
     cluster = None
     if executor == "local":
         placements = place_runs(devices, threads)

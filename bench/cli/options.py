@@ -9,7 +9,9 @@ from bench.config.overrides import check_config
 
 DATASET_HELP = "A name from `list`, a folder, a file or a card."
 Dataset = Annotated[str, Option(metavar="NAME_OR_PATH", help=DATASET_HELP)]
-Methods = Annotated[str | None, Option(metavar="A,B", help="Default: all but the opt-in ones.")]
+Methods = Annotated[
+    str | None, Option(metavar="A,B", help="Default: --config's, or all but the opt-in ones.")
+]
 Seeds = Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")]
 DataRoot = Annotated[
     Path | None, Option(metavar="DIR", help="Holds named datasets. Default: $YOSO_BENCH_DATA.")

@@ -40,10 +40,12 @@ class UserSettings:
     slurm: SlurmOptions
     tuned_on: str | None
     read_keys: ReadKeys
+    methods: list[str] | None  # the file's, which `--methods` replaces
 
     @classmethod
     def read(cls, settings: Mapping[str, Any], config: str | Path | None) -> "UserSettings":
         from_file, given = read_config(Path(config)) if config else {}, flatten(settings)
+        methods = split_names(from_file.pop("methods", None), f"`methods` in {config}")
         for values in (from_file, given):
             if values.get("slurm") is None:  # an empty section
                 values.pop("slurm", None)
@@ -55,7 +57,7 @@ class UserSettings:
         }
         options = parse_params(SlurmOptions, slurm, _SLURM)
         keys = take_read_keys(from_file, given)
-        return cls(from_file, given, options, from_file.pop(TUNED_ON, None), keys)
+        return cls(from_file, given, options, from_file.pop(TUNED_ON, None), keys, methods)
 
     def open(
         self,
@@ -98,7 +100,9 @@ def split_names(names: str | Sequence[str] | None, flag: str) -> list[str] | Non
     """From `a,b` or a list. None stands for the default."""
     if names is None:
         return None
-    parts = names.split(",") if isinstance(names, str) else names
+    parts = names.split(",") if isinstance(names, str) else list(names)
+    if not all(isinstance(name, str) for name in parts):
+        raise BadInput(f"{flag} should be a list of names, such as graphsage,labor")
     found = [name.strip() for name in parts if name.strip()]
     if not found:
         raise BadInput(f"{flag} names nothing; leave it out for the default")

@@ -43,6 +43,7 @@ def command(
     (placement,) = place_runs([device], threads)
     names, swept = split_names(methods, "--methods"), parse_sweeps(sweep or [])
     user = UserSettings.read(parse_assignments(assignments or []), config)
+    names = names or user.methods
     request = user.open(dataset, names, plugins or [], data_root, offline, swept, seeds)
     stored = request.dataset
     plan = plan_runs(stored, request.registry, names, seeds, request.layers, swept, preset)

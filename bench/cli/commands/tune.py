@@ -59,6 +59,7 @@ def command(
     placement = Placement(resolve_device(device), resolve_threads(threads))
     names = split_names(methods, "--methods")
     user = UserSettings.read(parse_assignments(assignments or []), config)
+    names = names or user.methods
     request = user.open(
         dataset, names, plugins or [], data_root, offline, seeds=seeds, trials=budget.trials or 1
     )
