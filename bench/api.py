@@ -11,14 +11,14 @@ from bench.errors import BadInput, unknown
 from bench.results.cells import encodable
 from bench.results.saved_files import SAVED
 from bench.results.schema import RUN_COLUMNS
-from bench.runs.campaign import execute
+from bench.runs.campaign import execute, run_plan
 from bench.runs.command_line import format_command
 from bench.runs.machine import place_runs
 from bench.runs.plan import plan_runs
 from bench.runs.progress import Reporter
 from bench.runs.request import UserSettings, require_positive, split_names
 from bench.runs.slurm import Cluster
-from bench.runs.spec import Limits, RunPolicy
+from bench.runs.spec import Limits, Row, RunPolicy, RunSpec
 from bench.runs.store import Store
 
 
@@ -92,14 +92,17 @@ def run(
     store = Store(results_folder(request.dataset.name, out))
     save_in = store.folder.resolve() / SAVED if save else None
     specs = [replace(spec, save_in=save_in).with_columns(command=command) for spec in plan.specs]
-    reporter = Reporter(len(specs), quiet)
     for notice in (*request.notices, *plan.notices, *store.begin(specs)):
-        reporter.say(f"note: {notice}")
-    with reporter.live:
-        if cluster:
-            rows = cluster.execute(specs, store, policy, reporter)
-        else:
-            rows = execute(specs, store, placements, policy, reporter)
+        Reporter(0, quiet).say(f"note: {notice}")
+
+    def train(specs: Sequence[RunSpec], store: Store) -> list[Row]:
+        reporter = Reporter(len(specs), quiet)
+        with reporter.live:
+            if cluster:
+                return cluster.execute(specs, store, policy, reporter)
+            return execute(specs, store, placements, policy, reporter)
+
+    rows = run_plan(replace(plan, specs=specs), store, train, quiet)
     return pd.DataFrame(rows, columns=list(RUN_COLUMNS))
 
 

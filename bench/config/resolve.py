@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.config.overrides import Overrides
-from bench.config.settings import PER_METHOD, Params, Settings, parse_params
+from bench.config.settings import PER_METHOD, STOPPING_KEYS, Params, Settings, parse_params
 from bench.errors import BadInput, unknown
 
 # These say which problem is solved, so setting them does not make a method's settings the user's.
@@ -50,8 +50,18 @@ def _general(layer: SettingsLayer) -> Overrides:
 
 
 def shared_settings(layers: Sequence[SettingsLayer]) -> Settings:
-    values = {key: value for layer in layers for key, value in _general(layer).items()}
+    values: Overrides = {}
+    for layer in layers:
+        values = _overridden(values, _general(layer))
     return parse_params(Settings, values)
+
+
+def _overridden(values: Overrides, later: Overrides) -> Overrides:
+    """A later limit replaces an earlier choice of rule, and a budget an earlier count of epochs."""
+    stale = {"stopping"} if later.keys() & set(STOPPING_KEYS) else set()
+    if later.get("budget") is not None:
+        stale |= set(STOPPING_KEYS)
+    return {key: value for key, value in values.items() if key not in stale} | later
 
 
 def resolve_method(
@@ -68,8 +78,8 @@ def resolve_method(
         }
         optimiser = {key: special[key] for key in PER_METHOD if key in special}
         parse_params(Settings, optimiser, prefix)
-        shared |= general | optimiser
+        shared = _overridden(shared, general) | optimiser
         own |= {key: value for key, value in special.items() if key not in PER_METHOD}
-        if special or (layer.source == "user" and general.keys() - set(PROBLEM_KEYS)):
+        if special or (layer.source == "user" and general.keys() - {*PROBLEM_KEYS, "target"}):
             source = layer.source
     return parse_params(Settings, shared), parse_params(kind, own, prefix), source

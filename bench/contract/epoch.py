@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import islice
+from math import ceil, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -127,6 +128,24 @@ def _subgraph_steps(
         # The second bound ends an epoch whose subgraphs keep missing the training nodes.
         if trained >= len(examples.train_nodes) or seen >= 2 * examples.graph.num_nodes:
             return
+
+
+class EpochProgress:
+    """The share of an epoch that is done, by the bounds that end it."""
+
+    def __init__(self, method: Method, examples: Examples) -> None:
+        self._examples, self._steps, self._trained = examples, 0, 0
+        self._is_subgraphs = isinstance(method, SubgraphMethod)
+        size = examples.settings.batch_size
+        steps = ceil(examples.num_examples / size) if size else method.setup.whole_graph_steps
+        self._length = min(inf if self._is_subgraphs else steps, examples.settings.max_steps or inf)
+
+    def after(self, batch: Batch) -> float:
+        self._steps += 1
+        if self._is_subgraphs:
+            self._trained += int(np.count_nonzero(self._examples.is_train[batch.outputs]))
+        share = self._trained / len(self._examples.train_nodes)
+        return min(1, max(share, self._steps / self._length))
 
 
 def _needs_transpose(method: Method, batch: Batch, index: int) -> bool:

@@ -117,6 +117,7 @@ class Card(_Section):
     folder: str | None = None
     read: ReadKeys = ReadKeys()
     metric: str | None = Field(default=None, pattern=METRIC_PATTERN)
+    target: float | None = Field(default=None, ge=0, le=1)  # for its own task, split and model
     synthetic: bool = False
     generator: Generator | None = None
     downloads: tuple[Download, ...] = ()

@@ -8,7 +8,7 @@ import torch
 from bench.contract.method import Method, SubgraphMethod
 from bench.contract.validate import Validator
 from bench.diagnosis.moments import RowErrors, StepErrors
-from bench.diagnosis.reference import Reference, outputs_and_gradient, with_settings
+from bench.diagnosis.reference import Reference, for_epochs, outputs_and_gradient
 from bench.loading.device import Device
 from bench.runs.spec import Row
 from bench.tasks.task import Task
@@ -27,7 +27,7 @@ def measure(
 ) -> Row | None:
     """A row of diagnosis.csv, or None if the method's model lacks the shared weights."""
     epochs = len(reference.weights) - 1
-    task = with_settings(task, lr=0.0, dropout=0.0, epochs=epochs, patience=epochs)
+    task = for_epochs(task, epochs, lr=0.0)
     device = Device(reference.device)
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():

@@ -28,7 +28,10 @@ class _Exact(SeedMethod):
         return full_block(self.graph, nodes)
 
 
-def with_settings(task: Task, **changes: object) -> Task:
+def for_epochs(task: Task, epochs: int, **changes: object) -> Task:
+    """Exactly so many, without dropout."""
+    changes |= {"stopping": "patience", "epochs": epochs, "patience": epochs, "budget": None}
+    changes["dropout"] = 0.0
     return replace(task, settings=task.settings.model_copy(update=changes))
 
 
@@ -38,7 +41,7 @@ class Reference:
     def __init__(self, task: Task, epochs: int, seed: int, device: str) -> None:
         # No method's own optimiser settings may shape the weights that all of them get.
         neutral = {key: getattr(Settings(), key) for key in PER_METHOD}
-        task = with_settings(task, **neutral, dropout=0.0, epochs=epochs, patience=epochs)
+        task = for_epochs(task, epochs, **neutral)
         settings, params = fit_method(_Exact, _Exact.Params(), task)
         task, place = replace(task, settings=settings), Device(device)
         self._trainer = Trainer(_Exact, params, task, seed, place, Timer(place.synchronize))

@@ -20,6 +20,7 @@ from bench.results.schema import (
     NUMBER_COLUMNS,
     RUN_COLUMNS,
     SUPERSEDED,
+    TARGET_FOLDER,
 )
 
 
@@ -98,7 +99,9 @@ def _find(path: Path) -> list[Path]:
 def _is_superseded(folder: Path) -> bool:
     """Whether it holds what left a result folder, and is not a dataset's of that name."""
     owner = folder.parent
-    return folder.name == SUPERSEDED and any((owner / n).exists() for n in ("runs.csv", "runs"))
+    return folder.name in (SUPERSEDED, TARGET_FOLDER) and any(
+        (owner / n).exists() for n in ("runs.csv", "runs")
+    )
 
 
 def _typed(frame: pd.DataFrame) -> pd.DataFrame:

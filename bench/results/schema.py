@@ -3,6 +3,8 @@
 FORMAT_VERSION = 1
 # The folder, inside a result folder, for the rows of an earlier graph, code or library.
 SUPERSEDED = "superseded"
+# The one for the runs of the full-graph model that were made only to give a target.
+TARGET_FOLDER = "target"
 
 PHASE_COLUMNS = ("prepare_s", "sampling_s", "mem2gpu_s", "compute_s")
 MEMORY_COLUMNS = ("train_rss_mb", "eval_rss_mb", "train_gpu_mb", "eval_gpu_mb")
@@ -38,6 +40,7 @@ RUN_COLUMNS = (
     "best_epoch",
     "steps",
     "passes",
+    "validations",
     "sampled_nodes",
     "sampled_edges",
     "empty_row_share",
@@ -111,6 +114,7 @@ NUMBER_COLUMNS = (
     "best_epoch",
     "steps",
     "passes",
+    "validations",
     "loss",
     "valid_loss",
     "target",

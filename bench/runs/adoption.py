@@ -35,7 +35,7 @@ def rows_without_records(folder: Path, stored: Sequence[Record], strict: bool) -
     for run in runs:
         history = epochs[run["run_id"]]
         # Part of a curve would give a wrong time to target.
-        is_whole = run["epochs"] in (None, len(history))
+        is_whole = (run["validations"] or run["epochs"]) in (None, len(history))
         records.append(Record(run, history if is_whole else [], adopted=True))
     return records
 
@@ -55,7 +55,7 @@ def _without_last_cell(cells: pd.DataFrame) -> pd.DataFrame:
     column = cells.columns[-1]
     if cells.empty or column not in (*RUN_COLUMNS, *EPOCH_COLUMNS):
         return cells
-    if column == "eval_s":
+    if column in ("eval_s", "valid_loss"):
         cells.iloc[-1, -1] = ""
         return cells
     return cells if column == "run_id" and RUN_ID.fullmatch(cells.iloc[-1, -1]) else cells.iloc[:-1]

@@ -1,19 +1,47 @@
 """Executing a plan on this machine: only the runs that the store lacks."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from threading import Event
 
+from bench.results.schema import TARGET_FOLDER
 from bench.runs.machine import describe_hardware
+from bench.runs.plan import Plan
 from bench.runs.progress import Reporter
 from bench.runs.save import settle_saved
-from bench.runs.spec import Placement, Row, RunPolicy, RunSpec
+from bench.runs.spec import Placement, Row, RunPolicy, RunSpec, series_of
 from bench.runs.store import Store
 from bench.runs.supervisor import supervise
+from bench.runs.target import problem_of, target_from
 from bench.runs.versions import require_versions
 
 _RETRY_S = 0.2
+
+
+Execute = Callable[[Sequence[RunSpec], Store], list[Row]]
+
+
+def run_plan(plan: Plan, store: Store, execute: Execute, quiet: bool = False) -> list[Row]:
+    """The plan's rows, with their targets and warnings. Call `store.begin(plan.specs)` first."""
+    rows, say = execute(plan.specs, store), Reporter(0, quiet).say
+    targets = {
+        problem_of(spec.columns): {key: spec.columns[key] for key in ("target", "target_source")}
+        for spec in plan.specs
+        if spec.columns["target"] is not None
+    }
+    for reference in plan.references:
+        same = (series_of(reference.columns), reference.seed)
+        run = next((row for row in rows if (series_of(row), row["seed"]) == same), None)
+        if run is None:
+            say("note: the full-graph model gives the target; `--set target=SCORE` spares its run")
+            (run,) = execute([reference], Store(store.folder / TARGET_FOLDER))
+        if run["status"] == "ok":
+            targets[problem_of(run)] = target_from(run)
+    cells, notices = store.conclude(targets)
+    for notice in notices:
+        say(f"note: {notice}")
+    return [row | cells.get(row["run_id"], {}) if row["status"] == "ok" else row for row in rows]
 
 
 def execute(

@@ -1,7 +1,7 @@
 """From what the user asked for to a list of runs. All bad input is refused here."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,10 +30,12 @@ from bench.models.spec import model_spec
 from bench.plugins.origins import Found
 from bench.plugins.registry import Registry
 from bench.results.schema import FORMAT_VERSION
-from bench.runs.spec import RunSpec, join_code
+from bench.runs.spec import Row, RunSpec, join_code, series_of
+from bench.runs.target import FULL_GRAPH, MOST_WORK, problem_of, without_method_or_rule
 from bench.runs.versions import describe_versions
 from bench.tasks.create import create_task
 from bench.tasks.task import Task
+from bench.training.work import whole_graph_work
 
 # The code that a run's times and scores depend on. What the readers do shows in the fingerprint.
 _STAGES = ("graph", "kernels", "models", "loading", "contract", "tasks", "training")
@@ -45,6 +47,7 @@ _HARNESS = (*(f"{stage}/**/*.py" for stage in _STAGES), *(f"data/{name}.py" for 
 class Plan:
     specs: list[RunSpec]
     notices: list[str]
+    references: Sequence[RunSpec] = ()  # runs of the full-graph model, for the targets that lack
 
 
 def check_request(
@@ -80,13 +83,13 @@ def plan_runs(
     specs: dict[tuple[str, str], RunSpec] = {}
     refusals: list[Unsupported] = []
     tasks: dict[tuple[Any, ...], Task] = {}
+    first_runs: dict[tuple[Any, ...], tuple[RunSpec, list[SettingsLayer]]] = {}
     for point in sweep_points(sweep or {}):
         user = [*layers, SettingsLayer("user", point)]
-        default_task = SettingsLayer(
-            "default", {"task": "link" if dataset.labels is None else "node"}
-        )
+        usual_task = "link" if dataset.labels is None else "node"
+        default_task = SettingsLayer("default", {"task": usual_task})
         asked = shared_settings([default_task, *user])
-        task, below = asked.task, [default_task, _card_layer(stored, asked)]
+        task, below = asked.task, [default_task, _card_layer(stored, asked, usual_task)]
         if preset is not None:
             layer, notice = preset_layer(preset, stored.name, task)
             below.append(layer)
@@ -105,6 +108,7 @@ def plan_runs(
                 continue
             notices += [f"the card's {key} gives way where it cannot work" for key in dropped]
             specs[spec.method, spec.columns["params"]] = spec
+            first_runs.setdefault(problem_of(spec.columns), (spec, [*below, *user]))
     if refusals and not specs:
         raise refusals[0]
     notices += [error.notice for error in refusals]
@@ -116,18 +120,30 @@ def plan_runs(
             f"split=all gives seed i split i, so it takes {count} seeds, not {seeds}, "
             f"to use each of the {count} splits once"
         )
-    seeded = [
-        replace(spec, settings=for_seed(spec.settings, dataset, seed)).with_columns(seed=seed)
-        for seed in range(seeds)
-        for spec in specs.values()
-    ]
-    return Plan(seeded, list(dict.fromkeys(notices)))
+
+    def with_seed(spec: RunSpec, seed: int) -> RunSpec:
+        return replace(spec, settings=for_seed(spec.settings, dataset, seed)).with_columns(
+            seed=seed
+        )
+
+    planner = _MethodPlanner(stored, registry, registry.methods[FULL_GRAPH], seeds, "", tasks)
+    references = [planner.plan_reference(*first, specs.values()) for first in first_runs.values()]
+    return Plan(
+        [with_seed(spec, seed) for seed in range(seeds) for spec in specs.values()],
+        list(dict.fromkeys(notices)),
+        [with_seed(reference, 0) for reference in references if reference],
+    )
 
 
-def _card_layer(stored: StoredDataset, asked: Settings) -> SettingsLayer:
-    recipe = stored.card.recipes.get(asked.task, Recipe()) if stored.card else Recipe()
-    recipe = recipe.splits.get(str(asked.split), recipe)
-    return SettingsLayer(recipe.source, flatten(recipe.settings))
+def _card_layer(stored: StoredDataset, asked: Settings, usual_task: str) -> SettingsLayer:
+    card = stored.card
+    recipe = card.recipes.get(asked.task, Recipe()) if card else Recipe()
+    values: Overrides = {"task": asked.task}
+    if str(asked.split) in recipe.splits:
+        recipe, values["split"] = recipe.splits[str(asked.split)], asked.split
+    elif card and card.target is not None and asked.task == usual_task:
+        values["target"] = card.target
+    return SettingsLayer(recipe.source, values | flatten(recipe.settings))
 
 
 @dataclass(frozen=True)
@@ -151,6 +167,40 @@ class _MethodPlanner:
                     return self._plan([task, SettingsLayer(card.source, rest), *above]), [key]
             raise
 
+    def plan_reference(
+        self, spec: RunSpec, layers: list[SettingsLayer], planned: Iterable[RunSpec]
+    ) -> RunSpec | None:
+        """The run that gives `spec` a target, unless it has one or that run would be too long."""
+        if spec.columns["target"] is not None or spec.settings.stopping in ("epochs", "patience"):
+            return None
+        task, card, *above = layers
+        try:
+            reference = self.plan_with_card([task, card, *map(without_method_or_rule, above)])[0]
+        except BadInput:
+            return None
+        if any(series_of(other.columns) == series_of(reference.columns) for other in planned):
+            return reference
+        first = for_seed(spec.settings, open_dataset(self.stored.folder), 0)
+        model = self.registry.model(first.model)
+        problem = self._task(first, model.kind if model else None)
+        return reference if whole_graph_work(problem, problem.graph) <= MOST_WORK else None
+
+    def _target(self, settings: Settings, layers: list[SettingsLayer]) -> Row:
+        """A card's target is for the card's own problem and model."""
+        task, card, *above = layers
+        source = "user" if any("target" in layer.values for layer in above) else None
+        if settings.target is not None and source is None:
+            with suppress(BadInput):
+                own = shared_settings([task, card]).model_copy(update={"scaling": "none"})
+                own = fit_to_dataset(own, open_dataset(self.stored.folder), self.stored.metric)
+                keys = (*PROBLEM_KEYS, "model")
+                source = (
+                    "card" if all(getattr(own, k) == getattr(settings, k) for k in keys) else None
+                )
+        if settings.target is None or source is None:
+            return {"target": None, "target_source": None}
+        return {"target": settings.target, "target_source": source}
+
     def _plan(self, layers: list[SettingsLayer]) -> RunSpec:
         stored, method, dataset = self.stored, self.entry.kind, open_dataset(self.stored.folder)
         defaults = SettingsLayer("default", flatten({method.name: method.default_settings}))
@@ -169,7 +219,7 @@ class _MethodPlanner:
         settings = fitted.model_copy(update={"split": settings.split})
 
         own = params.model_dump(mode="json")
-        resolved: Overrides = settings.model_dump()
+        resolved: Overrides = settings.model_dump(exclude={"target"})  # it changes no run
         resolved |= {f"{method.name}.{key}": value for key, value in own.items()}
         hashes = self.entry.source_hash(), model.source_hash() if model else None
         columns = {
@@ -186,6 +236,7 @@ class _MethodPlanner:
             "order": method.order,
             "params": json.dumps(resolved, sort_keys=True),
             "settings_source": source,
+            **self._target(settings, layers),
             "synthetic": stored.synthetic,
             "random_features": dataset.features is None,
             "sweep": self.sweep,

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from bench.results.cells import encodable
+from bench.results.warnings import own_warnings
 from bench.runs.spec import Row, RunSpec
 
 
@@ -43,7 +44,8 @@ class Reporter:
     @contextmanager
     def running(self, spec: RunSpec) -> Iterator[Callable[[Row], None]]:
         name = f"{spec.method} seed {spec.seed}"
-        bar = self.live.add_task(f"{name}: first epoch", total=spec.settings.epochs)
+        length = spec.settings.epochs if spec.settings.stopping in ("epochs", "patience") else None
+        bar = self.live.add_task(f"{name}: starting", total=length)
 
         def on_epoch(row: Row) -> None:
             text = f"{name}: valid {row['valid_score']:.3f}"
@@ -62,6 +64,7 @@ class Reporter:
             outcome = (
                 f"valid {run['valid_score']:.3f}, {run['epochs']} epochs, {run['total_s']:.2f} s"
             )
+            outcome += "".join(f"; {warning}" for warning in own_warnings(run["warnings"]))
         place = f"[{self._finished}/{self._total}] {run['method']} seed {run['seed']}"
         remark = " (the finished run is kept)" if failed_repeat else " (stored)" * stored
         self.say(f"{place}: {outcome}{remark}")

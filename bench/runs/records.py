@@ -51,6 +51,10 @@ class Records:
         if record.finished:
             self._failed_repeat(run_id).unlink(missing_ok=True)
 
+    def amend(self, record: Record) -> None:
+        """The same run with other cells, which says nothing of a repeat that failed."""
+        write_atomically(self.folder / f"{record.run['run_id']}.json", json.dumps(asdict(record)))
+
     def is_failed_repeat(self, run: Row) -> bool:
         """Whether it did not finish, and left a finished run in place."""
         kept = self.get(run["run_id"]) if run["status"] != "ok" else None

@@ -1,16 +1,18 @@
 """An output folder: one file per run, which decide what its CSVs hold."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from bench.results.libraries import libraries_of
 from bench.results.schema import SUPERSEDED
 from bench.runs.adoption import rows_without_records
+from bench.runs.conclusion import concluded_cells
 from bench.runs.files import make_folder, write_atomically
 from bench.runs.records import Records
 from bench.runs.spec import RUN_ID, Record, Row, RunSpec, series_of, split_code
@@ -61,6 +63,22 @@ class Store:
             kept, superseded = _divide(stored, self._read_current(stored))
             return write_tables(self.folder, kept, superseded, [earlier] if earlier else [])
 
+    def conclude(self, targets: Mapping[tuple[Any, ...], Row]) -> tuple[dict[str, Row], list[str]]:
+        """Give the current runs their targets and warnings. Returns those cells, and notices."""
+        with self.records.lock("tables"):
+            stored = self.records.all()
+            current = self._read_current(stored)
+            kept = _divide(stored, current)[0]
+            cells, replaced = concluded_cells(kept, targets) if kept else {}, []
+            for record in kept:
+                run = record.run | cells[record.run["run_id"]]
+                if run != record.run and not record.adopted:
+                    self.records.amend(replace(record, run=run))
+                    replaced.append(record)
+            if not replaced:
+                return cells, []
+            return cells, write_tables(self.folder, *_divide(self.records.all(), current), replaced)
+
     def _adopt(self) -> list[str]:
         """Give a record to each row without one, so that rebuilding the CSVs keeps it."""
         # In a folder without a trace of our runs, a file that we cannot read is somebody else's.
@@ -89,7 +107,7 @@ class Store:
         for record in stored:
             source = sources.get(series_of(record.run))
             if source not in (None, record.run["settings_source"]) and not record.adopted:
-                self.records.put(replace(record, run=record.run | {"settings_source": source}))
+                self.records.amend(replace(record, run=record.run | {"settings_source": source}))
                 replaced.append(record)
         return replaced
 

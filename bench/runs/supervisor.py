@@ -72,6 +72,7 @@ def supervise(
             "finished_at": now(),
         }
     )
+    row.setdefault("validations", len(epochs))
     row.setdefault("epochs", epochs[-1]["epoch"] if epochs else 0)
     return Record(
         {column: row.get(column) for column in RUN_COLUMNS},

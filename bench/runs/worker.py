@@ -12,7 +12,6 @@ from multiprocessing.connection import wait as wait_for
 from typing import Any
 
 import numba
-import psutil
 import torch
 
 from bench.contract.method import Method
@@ -22,30 +21,33 @@ from bench.errors import ContractError, describe
 from bench.loading.device import Device
 from bench.models.model import Model
 from bench.plugins.origins import Found, load_class, why_unavailable
+from bench.results.warnings import IMPROVING, MAJORITY, SEPARATOR
 from bench.runs.save import save_run
 from bench.runs.spec import Placement, Row, RunSpec, split_code
 from bench.tasks.create import create_task
 from bench.tasks.task import Task
 from bench.training.agreement import check_own_forward
 from bench.training.gpu_meter import GpuMeter
+from bench.training.peak_memory import PeakMemory
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 from bench.training.warm_up import touch_pages, warm_up
 
 
 def work(spec: RunSpec, placement: Placement, pipe: Connection, lifeline: Connection) -> None:
-    """Send `("epoch", row)` after each epoch, and `("done", row)` at the end."""
+    """Send `("epoch", row)` after each validation, and `("done", row)` at the end."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     _end_with(lifeline)
     if sys.platform == "linux":  # or numba's start-up lock is a named semaphore, which a kill leaks
         multiprocessing.set_start_method("fork", force=True)
+    memory = PeakMemory()
     try:
-        outcome = _train(spec, placement, pipe) | {"status": "ok"}
+        outcome = _train(spec, placement, pipe, memory) | {"status": "ok"}
     except Exception as error:
         outcome = {"status": _status_of(error), "error": _locate(error)}
     if spec.blind:
         outcome.pop("test_score", None)
-    pipe.send(("done", outcome | {"peak_rss_mb": _peak_rss_mb()}))
+    pipe.send(("done", outcome | memory.columns | {"peak_rss_mb": memory.process_mb}))
 
 
 def use_threads(count: int) -> None:
@@ -77,7 +79,7 @@ def open_task(spec: RunSpec, model: Found | None) -> Task:
     return create_task(problem, spec.settings, model.kind if model else None)
 
 
-def _train(spec: RunSpec, placement: Placement, pipe: Connection) -> Row:
+def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMemory) -> Row:
     if placement.cores is not None and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, placement.cores)
     method, model = load_classes(spec)
@@ -90,6 +92,8 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection) -> Row:
         uuid = f"GPU-{torch.cuda.get_device_properties(device.torch).uuid}"
     meter = GpuMeter(uuid)
     warm_up(device)
+    memory.device = device.torch
+    memory.end(None)
     meter.start()
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():
@@ -97,13 +101,17 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection) -> Row:
         validator = None if method.is_tested and model is None else Validator(timer.paused)
         trainer = Trainer(method.kind, params, task, spec.seed, device, timer, validator)
         keep_best = spec.save_in is not None
-        outcome = trainer.fit(meter, lambda row: pipe.send(("epoch", row)), keep_best)
+        outcome = trainer.fit(meter, lambda row: pipe.send(("epoch", row)), keep_best, memory)
     if validator:
         check_own_forward(trainer)
     if keep_best:
         save_run(spec, trainer, outcome)
     details = outcome["details"]
-    return outcome | {"details": json.dumps(details, default=_plain) if details else None}
+    warnings = [MAJORITY] * outcome["at_chance"] + [IMPROVING] * outcome["improving"]
+    return outcome | {
+        "details": json.dumps(details, default=_plain) if details else None,
+        "warnings": SEPARATOR.join(warnings) or None,
+    }
 
 
 def _plain(value: Any) -> Any:
@@ -146,13 +154,3 @@ def _locate(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     frame = ([f for f in frames if "site-packages" not in f.filename] or frames)[-1]
     return f"{describe(error)} ({os.path.basename(frame.filename)}, line {frame.lineno})"  # noqa: PTH119
-
-
-def _peak_rss_mb() -> float:
-    """The kernel's high-water mark, which catches peaks between the parent's readings."""
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset / 2**20
-    import resource
-
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)

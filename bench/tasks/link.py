@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
@@ -123,9 +124,23 @@ class LinkTask(Task):
     def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
         outputs = finite(predict(np.arange(self.graph.num_nodes)))
         embeddings, split = self.predictions(outputs, trained), self._split._asdict()
-        return lambda part: link_score(
-            self.metric, embeddings, split[part], split[f"{part}_negatives"]
-        )
+
+        def score(part: str) -> float:
+            if part == "loss":
+                return self._valid_loss(outputs)
+            return link_score(self.metric, embeddings, split[part], split[f"{part}_negatives"])
+
+        return score
+
+    def _valid_loss(self, outputs: Tensor) -> float:
+        rng, edges = np.random.default_rng(0), self._split.valid
+        targets = self._with_negatives(edges[self._capped(len(edges), rng)].T, None, None, rng)
+        return float(self.loss(outputs, {k: torch.from_numpy(v) for k, v in targets.items()}))
+
+    @property
+    def scoring_work(self) -> float:
+        split = self._split
+        return (len(split.valid) + split.valid_negatives.size) * self.output_width / 4
 
     def predictions(self, outputs: Tensor, trained: bool = True) -> np.ndarray:
         # Without a loss there is no reason to leave the plain dot product.

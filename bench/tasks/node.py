@@ -1,9 +1,11 @@
 """Node classification, with one label a node or several."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
@@ -116,7 +118,46 @@ class NodeTask(Task):
         valid, test = self._split.valid, self._split.test
         outputs = finite(predict(np.concatenate([valid, test]))).numpy()
         parts = {"valid": (outputs[: len(valid)], valid), "test": (outputs[len(valid) :], test)}
-        return lambda part: self._score(parts[part][0], self._all_labels[parts[part][1]])
+
+        def score(part: str) -> float:
+            if part == "loss":
+                return self._valid_loss(outputs[: len(valid)])
+            return self._score(parts[part][0], self._all_labels[parts[part][1]])
+
+        return score
+
+    def _valid_loss(self, outputs: np.ndarray) -> float:
+        """Over the classes that the model has."""
+        labels = self._all_labels[self._split.valid]
+        if labels.ndim == 2:
+            targets = {"labels": labels[:, self._is_trained]}
+        else:
+            rows = np.flatnonzero(self._is_trained[labels])
+            if len(rows) == 0:
+                return 0.0
+            targets = {"rows": rows, "labels": (np.cumsum(self._is_trained) - 1)[labels[rows]]}
+        tensors = {name: torch.from_numpy(array) for name, array in targets.items()}
+        return float(self.loss(torch.from_numpy(outputs), tensors))
+
+    @property
+    def scoring_work(self) -> float:
+        """scikit-learn checks its input, and a ranking sorts each class."""
+        numbers = (len(self._split.valid) + len(self._split.test)) * self.output_width
+        if self.metric in ("accuracy", "micro-f1"):
+            return numbers
+        if self.metric in RANKING_METRICS:
+            return (1e6 + 10 * numbers) * (self.output_width - 1 or 1)
+        return 2e6 + numbers
+
+    def is_at_chance(self, valid_score: float) -> bool:
+        """Within a standard error, as the best of many validations wins a few nodes by luck."""
+        labels, count = self._labels[self.train_nodes], len(self._split.valid)
+        logits = (
+            labels.mean(axis=0) - 0.5 if labels.ndim == 2 else np.bincount(labels) / len(labels)
+        )
+        outputs = np.tile(logits.astype(np.float32), (count, 1))
+        chance = self._score(outputs, self._all_labels[self._split.valid])
+        return valid_score <= chance + math.sqrt(chance * (1 - chance) / count)
 
     def _score(self, outputs: np.ndarray, labels: np.ndarray) -> float:
         """A class of these nodes that no training node has is never predicted."""

@@ -54,7 +54,19 @@ class Task(Examples):
 
     @abstractmethod
     def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
-        """Predict once, and return the function that scores `valid` or `test`."""
+        """Predict once, and return the function that scores `valid` or `test`.
+
+        For `loss` it gives the loss on the validation part.
+        """
+
+    @property
+    @abstractmethod
+    def scoring_work(self) -> float:
+        """How many numbers `scorer` reads, roughly."""
+
+    def is_at_chance(self, valid_score: float) -> bool:
+        """Whether it is no better than always naming the most frequent class."""
+        return False
 
     @abstractmethod
     def predictions(self, outputs: Tensor, trained: bool = True) -> np.ndarray:

@@ -64,9 +64,14 @@ class Timer:
         with event.install_listener("numba:compiler_lock", _Pause(self._switch)):
             yield
 
+    @property
+    def total_s(self) -> float:
+        """The training clock, without a phase that is still open."""
+        return sum(self._seconds[phase] for phase in TRAINING_PHASES)
+
     def columns(self) -> dict[str, float]:
         seconds = {f"{phase}_s": value for phase, value in self._seconds.items() if phase != "idle"}
-        return seconds | {"total_s": sum(self._seconds[phase] for phase in TRAINING_PHASES)}
+        return seconds | {"total_s": self.total_s}
 
 
 class _Pause(event.Listener):

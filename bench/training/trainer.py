@@ -1,13 +1,13 @@
 """The training loop that every method goes through."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from bench.contract.epoch import make_loader
+from bench.contract.epoch import EpochProgress, make_loader
 from bench.contract.method import Method
 from bench.contract.support import takes_sparse
 from bench.contract.validate import Validator
@@ -18,7 +18,11 @@ from bench.loading.loader import Targets, epoch_rng
 from bench.models.aggregate import build_transpose
 from bench.tasks.task import Task
 from bench.training.gpu_meter import GpuMeter
+from bench.training.peak_memory import PeakMemory
+from bench.training.schedule import Schedule
+from bench.training.stopping import Validation, is_improving, stopping_rules
 from bench.training.timer import Timer
+from bench.training.work import WorkMeter
 
 Row = dict[str, Any]
 
@@ -28,7 +32,7 @@ class NoStep(ContractError):
 
 
 class Snapshot(NamedTuple):
-    """The model's state after an epoch, and its predictions for every node."""
+    """The model's state at a validation, and its predictions for every node."""
 
     weights: dict[str, torch.Tensor]
     predictions: np.ndarray
@@ -49,7 +53,8 @@ class Trainer:
     ) -> None:
         self.task, self.seed, self.device, self.timer = task, seed, device, timer
         self.counts = dict.fromkeys(("epochs", "steps", "sampled_nodes", "sampled_edges"), 0)
-        self._rows = self._empty_rows = 0
+        self._rows = self._empty_rows = self._loss_steps = 0
+        self._passes = 0.0
         self._last_outputs: np.ndarray | None = None
         self.best: Snapshot | None = None
         settings = task.settings
@@ -77,45 +82,84 @@ class Trainer:
             self._optimiser = weights and torch.optim.Adam(
                 weights, settings.lr, weight_decay=settings.weight_decay, fused=True
             )
+            self._loss_total = torch.zeros((), device=device.torch)
+        self._work = WorkMeter(task, method)
 
     def rng(self, epoch: int) -> np.random.Generator:
         return epoch_rng(self.seed, epoch)
 
-    def fit(self, meter: GpuMeter, report: Callable[[Row], None], keep_best: bool = False) -> Row:
-        """Train, pass each epoch's running totals to `report`, and return the last of them.
+    def fit(
+        self,
+        meter: GpuMeter,
+        report: Callable[[Row], None],
+        keep_best: bool = False,
+        memory: PeakMemory | None = None,
+    ) -> Row:
+        """Train, pass each validation's running totals to `report`, and return the run's row.
 
-        With `keep_best`, `self.best` is the best epoch's snapshot.
+        With `keep_best`, `self.best` is the snapshot at the best validation.
         """
-        settings = self.task.settings
+        settings, timer = self.task.settings, self.timer
+        schedule, rules = Schedule(settings), stopping_rules(settings)
+        history: list[Validation] = []
         best: Row = {"valid_score": -math.inf}
-        stop_reason = "epochs" if self._optimiser else "untrained"
-        for epoch in range(1, settings.epochs + 1 if self._optimiser else 2):
-            loss = self.train_epoch() if self._optimiser else None
-            with self.timer("eval"), torch.no_grad():
+        reason = None if self._optimiser else "untrained"
+        for ends_epoch in self._train_to_validations(schedule):
+            with timer("eval"), torch.no_grad():
                 meter.stop()
+                if memory:
+                    memory.end("train")
+                epoch, loss = max(self.counts["epochs"], 1), self._take_loss()
                 if loss is not None and not math.isfinite(loss):
                     raise FloatingPointError(f"the loss was {loss} in epoch {epoch}")
-                valid, test = self._evaluate(best["valid_score"], keep_best)
+                valid, valid_loss, test = self._evaluate(best["valid_score"], keep_best)
                 if test is not None:
                     best = {"valid_score": valid, "test_score": test, "best_epoch": epoch}
-                    best["time_to_best_s"] = self.timer.columns()["total_s"]
-            with self.timer("idle"):
-                report(self._totals(meter) | {"epoch": epoch, "loss": loss, "valid_score": valid})
+                    best["time_to_best_s"] = timer.total_s
+                if memory:
+                    memory.end("eval")
+            with timer("idle"):
+                history.append(
+                    Validation(epoch, ends_epoch, self.counts["steps"], valid, valid_loss)
+                )
+                scores = {"loss": loss, "valid_score": valid, "valid_loss": valid_loss}
+                report(self._totals(meter) | {"epoch": epoch} | scores)
                 meter.start()
-            if epoch - best["best_epoch"] >= settings.patience:
-                stop_reason = "patience"
+            reasons = [rule.update(history[-1]) for rule in rules] + ["budget"] * schedule.is_spent
+            if reason := reason or next(filter(None, reasons), None):
                 break
         if self._optimiser and self.counts["steps"] == 0:
             raise NoStep(
                 "the run took no step: an epoch should have a batch that holds a training "
                 + ("node" if settings.task == "node" else "edge")
             )
-        with self.timer("eval"), torch.no_grad():
+        with timer("eval"), torch.no_grad():
             details = dict(self.method.details())
-        return self._totals(meter) | best | {"stop_reason": stop_reason, "details": details}
+        return {
+            **self._totals(meter),
+            **best,
+            "validations": len(history),
+            "stop_reason": reason or "epochs",
+            "details": details,
+            "at_chance": self.task.is_at_chance(best["valid_score"]),
+            "improving": reason not in ("converged", "untrained") and is_improving(history),
+        }
 
-    def _evaluate(self, to_beat: float, keep_best: bool) -> tuple[float, float | None]:
-        """The validation score, and the test score if that beats the best so far."""
+    def _train_to_validations(self, schedule: Schedule) -> Iterator[bool]:
+        """Pauses where a validation is due, and says whether an epoch has just ended."""
+        empty_epochs = 0
+        while self._optimiser and empty_epochs < self.task.settings.epochs:
+            empty_epochs += 1
+            for _ in self._steps():
+                empty_epochs = 0
+                if schedule.is_due(self._work.total, self.timer.total_s, ends_epoch=False):
+                    yield False
+            if schedule.is_due(self._work.total, self.timer.total_s, ends_epoch=True):
+                yield True
+        yield True  # there is nothing to train, or the method has no more batches
+
+    def _evaluate(self, to_beat: float, keep_best: bool) -> tuple[float, float, float | None]:
+        """The validation score and loss, and the test score if that beats the best so far."""
         task, model, trained = self.task, self.method.model, bool(self._optimiser)
         model.eval()
         predict = task.predictor(self.method)
@@ -124,32 +168,49 @@ class Trainer:
             score = task.scorer(lambda nodes: outputs[torch.from_numpy(nodes)], trained)
         else:
             score = task.scorer(predict, trained)
-        valid = score("valid")
+        valid, loss = score("valid"), score("loss")
         if valid <= to_beat:
-            return valid, None
+            return valid, loss, None
         if keep_best:
             weights = {name: part.to("cpu", copy=True) for name, part in model.state_dict().items()}
             self.best = Snapshot(weights, task.predictions(outputs, trained).copy())
-        return valid, score("test")
+        return valid, loss, score("test")
 
     def train_epoch(self) -> float | None:
         """The mean task loss, or None if no batch held anything to learn from."""
-        timer, device, method = self.timer, self.device, self.method
+        for _ in self._steps():
+            pass
+        return self._take_loss()
+
+    def _take_loss(self) -> float | None:
+        """The mean since it was last taken. Reading it waits for the device."""
+        total, count = self._loss_total, self.counts["steps"] - self._loss_steps
+        self._loss_total, self._loss_steps = torch.zeros_like(total), self.counts["steps"]
+        return float(total) / count if count else None
+
+    def _steps(self) -> Iterator[None]:
+        """An epoch, with a pause after each step."""
+        timer, method = self.timer, self.method
         with timer("compute"):
             method.model.train()
-            total, count = torch.zeros((), device=device.torch), 0
         with timer("sampling"):
             self.counts["epochs"] += 1
             steps = self.loader.sample(self.counts["epochs"])
+        progress = EpochProgress(method, self.task)
         while True:
             with timer("sampling"):
                 step = next(steps, None)
                 if step is None:
                     break
                 self.count(step[0])
-            total, count = self._train_step(*step, total), count + 1
-        self.counts["steps"] += count
-        return float(total) / count if count else None
+            self._train_step(*step)
+            self._work.add(step[0])
+            self._passes = self.counts["epochs"] - 1 + progress.after(step[0])
+            self.counts["steps"] += 1
+            yield
+            if not method.model.training:  # a validation came in between
+                method.model.train()
+        self._passes = self.counts["epochs"]
 
     def count(self, batch: Batch) -> None:
         blocks = batch.blocks
@@ -161,7 +222,7 @@ class Trainer:
             self.counts["sampled_edges"] += len(extra.indices) if isinstance(extra, Block) else 0
         self.counts["sampled_nodes"] += len(blocks[0].sources) if blocks else 0
 
-    def _train_step(self, batch: Batch, targets: Targets, total: torch.Tensor) -> torch.Tensor:
+    def _train_step(self, batch: Batch, targets: Targets) -> None:
         timer, device, method = self.timer, self.device, self.method
         assert self._optimiser
         with timer("mem2gpu"):
@@ -177,19 +238,19 @@ class Trainer:
             self._optimiser.step()
             method.after_step()
             self._optimiser.zero_grad()
-            total = total + task_loss.detach()
+            self._loss_total = self._loss_total + task_loss.detach()
             write_back = output.write_back
             del output, loss, task_loss, loaded, expected  # freeing them is work too
         if write_back:
             with timer("mem2gpu"):
                 for rows, values in write_back:
                     device.write_back(rows, values)
-        return total
 
     def _totals(self, meter: GpuMeter) -> Row:
         return {
             **self.timer.columns(),
             **self.counts,
+            "passes": self._passes,
             "empty_row_share": self._empty_rows / self._rows if self._rows else None,
             "bytes_moved": self.device.bytes_moved,
             "peak_gpu_mb": meter.peak_mb,

@@ -20,7 +20,8 @@ def fit(trainer):
 def test_the_test_score_is_that_of_the_best_validation_epoch():
     trainer = trainer_for(GraphSage, communities(), patience=2)
     scores = iter([(0.5, 0.1), (0.7, 0.2), (0.7, 0.9), (0.6, 0.8), (1.0, 1.0)])
-    trainer.task.scorer = lambda *_: dict(zip(("valid", "test"), next(scores), strict=True)).get
+    parts = ("valid", "test", "loss")
+    trainer.task.scorer = lambda *_: dict(zip(parts, (*next(scores), 1.0), strict=True)).get
     row, epochs = fit(trainer)
     assert (row["valid_score"], row["test_score"], row["stop_reason"]) == (0.7, 0.2, "patience")
     assert len(epochs) == row["epochs"] == 4 and row["time_to_best_s"] == epochs[1]["total_s"]

@@ -1,0 +1,54 @@
+"""The peak memory of training, apart from that of evaluation."""
+
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+
+class PeakMemory:
+    """Call `end` after each stretch. Only Linux can reset a peak, so elsewhere RSS has one."""
+
+    def __init__(self) -> None:
+        self.columns: dict[str, float] = {}
+        self.device = torch.device("cpu")
+        self._highest_mb = self._start_mb = self._left_mb = 0.0
+
+    @property
+    def process_mb(self) -> float:
+        """The kernel's high-water mark, which catches peaks between the parent's readings."""
+        if sys.platform == "win32":
+            return psutil.Process().memory_info().peak_wset / 2**20
+        import resource
+
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return max(self._highest_mb, peak / (2**20 if sys.platform == "darwin" else 2**10))
+
+    def end(self, stretch: str | None) -> None:
+        """Charge the peak since the last call to `train`, to `eval` or to neither."""
+        peaks = {}
+        with suppress(OSError):
+            peak, now = self._reset_rss()
+            self._highest_mb = max(self._highest_mb, peak)
+            # The allocator keeps some of what an evaluation freed, and that is not training's.
+            peaks["rss"] = peak - self._left_mb * (stretch == "train")
+            if stretch == "eval":
+                self._left_mb = max(self._left_mb, now - self._start_mb)
+            self._start_mb = now
+        if self.device.type == "cuda":
+            peaks["gpu"] = torch.cuda.max_memory_allocated(self.device) / 2**20
+            torch.cuda.reset_peak_memory_stats(self.device)
+        for kind, peak in peaks.items() if stretch else ():
+            column = f"{stretch}_{kind}_mb"
+            self.columns[column] = max(self.columns.get(column, 0), peak)
+
+    @staticmethod
+    def _reset_rss() -> tuple[float, float]:
+        """The peak since the last reset, and the present size."""
+        status = Path("/proc/self/status").read_bytes()
+        Path("/proc/self/clear_refs").write_text("5")
+        peak, now = (int(kb) / 1024 for kb in re.findall(rb"Vm(?:HWM|RSS):\s*(\d+)", status))
+        return peak, now

@@ -1,0 +1,59 @@
+"""What a step costs against an evaluation, estimated from sizes alone, so that no clock decides."""
+
+from itertools import pairwise
+
+from scipy.sparse import issparse
+
+from bench.contract.method import WHOLE_GRAPH_STEPS, Method, overrides
+from bench.graph.batch import Batch
+from bench.graph.graph import Graph
+from bench.tasks.task import Task
+
+# In dense multiply-adds: one over an edge, touching one number of a row, and calling a layer.
+_SPARSE = 8
+_TOUCH = 64
+_CALL = 2e7
+
+
+def _layers(task: Task, graph: Graph) -> list[tuple[float, float]]:
+    """Each layer's cost for a row, and for an edge."""
+    table, settings = graph.compact_features, task.settings
+    widths = [table.shape[1], *[settings.hidden] * (settings.depth - 1), task.output_width]
+    costs = [(a * b + _TOUCH * (a + b), _SPARSE * min(a, b)) for a, b in pairwise(widths)]
+    if issparse(table):
+        costs[0] = (_SPARSE * table.nnz / graph.num_nodes + _TOUCH) * widths[1], _SPARSE * widths[1]
+    return costs
+
+
+def whole_graph_work(task: Task, graph: Graph) -> float:
+    """Of one forward pass without sampling."""
+    entries = len(graph.indices)
+    return sum(_CALL + row * graph.num_nodes + edge * entries for row, edge in _layers(task, graph))
+
+
+class WorkMeter:
+    """Adds up the steps of a run, in evaluations."""
+
+    def __init__(self, task: Task, method: Method) -> None:
+        self.total = 0.0
+        self._layers = _layers(task, task.graph)
+        self._evaluation = whole_graph_work(task, task.whole_graph) + _TOUCH * task.scoring_work
+        # What a step without blocks does is the method's secret. One that also predicts in its own
+        # way has no layers to run, and is taken to cost what its rows do.
+        self._whole_step = 2 * whole_graph_work(task, task.graph) / self._evaluation
+        if overrides(type(method), "predict"):
+            self._whole_step *= min(1, len(task.train_nodes) / task.graph.num_nodes)
+        self._whole_step = min(self._whole_step, 4 / WHOLE_GRAPH_STEPS)
+
+    def add(self, batch: Batch) -> None:
+        if not batch.blocks:
+            self.total += self._whole_step
+            return
+        sizes = [(len(block.targets), len(block.indices)) for block in batch.blocks]
+        if len(sizes) < len(self._layers):  # PX is precomputed
+            sizes.insert(0, (len(batch.blocks[0].sources), 0))
+        forward = sum(
+            _CALL + row * rows + edge * entries
+            for (row, edge), (rows, entries) in zip(self._layers, sizes, strict=False)
+        )
+        self.total += 2 * forward / self._evaluation  # the backward pass costs as much again
