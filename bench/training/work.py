@@ -19,7 +19,9 @@ def _layers(task: Task, graph: Graph) -> list[tuple[float, float]]:
     """Each layer's cost for a row, and for an edge."""
     table, settings = graph.compact_features, task.settings
     widths = [table.shape[1], *[settings.hidden] * (settings.depth - 1), task.output_width]
-    costs = [(a * b + _TOUCH * (a + b), _SPARSE * min(a, b)) for a, b in pairwise(widths)]
+    costs: list[tuple[float, float]] = [
+        (a * b + _TOUCH * (a + b), _SPARSE * min(a, b)) for a, b in pairwise(widths)
+    ]
     if issparse(table):
         costs[0] = (_SPARSE * table.nnz / graph.num_nodes + _TOUCH) * widths[1], _SPARSE * widths[1]
     return costs
