@@ -3,5 +3,5 @@
 # The tests hold these modules to the contract. Any other's batches are validated in every run.
 TESTED = (
     *("as_gcn", "cluster_gcn", "dgl_variants", "fastgcn", "full_batch", "graphsage"),
-    *("graphsaint", "labor", "ladies", "smoothed", "vr_gcn", "yoso"),
+    *("graphsaint", "labor", "ladies", "mlp", "smoothed", "vr_gcn", "yoso"),
 )

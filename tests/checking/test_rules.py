@@ -17,7 +17,8 @@ def test_every_method_passes(name):
     needs_own_batches = name in ("vr-gcn", "as-gcn", "untrained")
     assert verdicts["evaluation"].status == ("skip" if needs_own_batches else "ok")
     if not issubclass(kind, bench.WholeGraphMethod):
-        assert "others for another" in verdicts["seeding"].text
+        draws = "nothing at random" if name == "mlp" else "others for another"
+        assert draws in verdicts["seeding"].text
         assert verdicts["unbiased"].status == ("ok" if kind.unbiased else "skip")
 
 

@@ -3,10 +3,13 @@ import pytest
 import torch
 
 import bench
+from bench.checking.trial import isolate
 from bench.methods.full_batch import FullBatch
+from bench.methods.mlp import Mlp
 from bench.methods.smoothed import Sgc, Untrained
 from bench.training.gpu_meter import GpuMeter
 from support.graphs import communities, dense_p, forward, trainer_for
+from support.models import Jumping
 
 NODES = np.array([5, 0, 239])
 
@@ -36,3 +39,30 @@ def test_untrained_scores_smoothed_features_without_a_step():
     row = trainer.fit(GpuMeter(None), lambda row: None)
     assert (row["steps"], row["epochs"], row["stop_reason"]) == (0, 0, "untrained")
     assert row["test_score"] > 0.3  # chance is 100 in 500
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"model": "gat"}, {"model": "jumping", "plugin": Jumping}, {"task": "link"}],
+    ids=["gcn", "gat", "plug-in", "link"],
+)
+def test_mlp_is_plain_layers_on_a_nodes_own_features_whatever_the_model(settings):
+    trainer = trainer_for(Mlp, communities(), dropout=0, depth=3, **settings)
+    trainer.train_epoch()
+    method = trainer.method
+    expected = torch.tensor(method.graph.features[NODES])
+    for index, layer in enumerate(method.model.layers):
+        expected = (expected.relu() if index else expected) @ layer.weight + layer.bias
+    assert len(list(method.model.parameters())) == 2 * 3
+    batch = method.sample(NODES, np.random.default_rng(0))
+    torch.testing.assert_close(forward(trainer, batch).rows, expected)
+    torch.testing.assert_close(method.predict(NODES), expected)
+
+
+def test_mlp_learns_the_same_without_the_edges():
+    outputs = []
+    for dataset in (communities(), isolate(communities(), np.arange(240))):
+        trainer = trainer_for(Mlp, dataset, norm="batch", residual=True)
+        trainer.train_epoch()
+        outputs.append(trainer.method.predict(NODES))
+    torch.testing.assert_close(*outputs, rtol=0, atol=0)

@@ -62,7 +62,7 @@ OWN_FORWARD = ["vr-gcn", "as-gcn", "yoso", "sgc"]
 )
 def test_a_pair_that_cannot_work_is_skipped_by_default_and_refused_by_name(demo, values):
     planned, ((key, value),) = plan(demo, None, values), values.items()
-    assert [spec.method for spec in planned.specs] == [*SAMPLERS, "full-batch"]
+    assert [spec.method for spec in planned.specs] == [*SAMPLERS, "full-batch", "mlp"]
     cause = f"does not support {key}={str(value).lower()}"
     assert planned.notices == [
         *(f"{name} is left out: it {cause}" for name in OWN_FORWARD),

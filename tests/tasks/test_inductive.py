@@ -53,7 +53,7 @@ def test_held_out_nodes_change_nothing_that_is_learnt(name):
     one, other = (trained(kind, dataset, "inductive") for dataset in datasets)
     assert one == other
     one, other = (trained(kind, dataset, "transductive") for dataset in datasets)
-    assert one != other
+    assert (one != other) == (name != "mlp")  # which reads no neighbour
 
 
 @pytest.mark.parametrize("scaling", ["auto", "standard"])
