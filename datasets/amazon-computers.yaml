@@ -34,3 +34,4 @@ recipes:
       yoso: {basis_lr: 0.001, lr: 0.03, measurements: 1024, rank: 256, weight_decay: 0.0001}
       full-batch: {lr: 0.01, weight_decay: 0.0}
       sgc: {lr: 0.2, weight_decay: 0.0}
+      mlp: {batch_size: 1024, lr: 0.01, weight_decay: 0.0005}

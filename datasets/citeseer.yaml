@@ -53,6 +53,7 @@ recipes:
       yoso: {basis_lr: 0.0001, lr: 0.003, measurements: 2048, rank: 512, weight_decay: 0.0005}
       full-batch: {lr: 0.001, weight_decay: 0.0}
       sgc: {lr: 0.2, weight_decay: 0.0005}
+      mlp: {batch_size: 256, lr: 0.003, weight_decay: 0.0}
     splits:
       public:
         settings: {weight_decay: 0.0005}  # Kipf and Welling's, which validated better than none

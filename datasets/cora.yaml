@@ -53,6 +53,7 @@ recipes:
       yoso: {basis_lr: 0.001, lr: 0.03, measurements: 2048, rank: 512, weight_decay: 1e-05}
       full-batch: {lr: 0.01, weight_decay: 0.0001}
       sgc: {lr: 0.3, weight_decay: 0.0}
+      mlp: {batch_size: 64, lr: 0.001, weight_decay: 0.0001}
     splits:
       public:
         settings: {weight_decay: 0.0005}  # Kipf and Welling's, which validated better than none

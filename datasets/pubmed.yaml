@@ -54,6 +54,7 @@ recipes:
       yoso: {basis_lr: 0.0001, lr: 0.1, measurements: 1024, rank: 512, weight_decay: 0.0001}
       full-batch: {lr: 0.01, weight_decay: 0.0}
       sgc: {lr: 0.2, weight_decay: 1e-05}
+      mlp: {batch_size: 2048, lr: 0.03, weight_decay: 0.0001}
     splits:
       public:
         settings: {weight_decay: 0.0005}  # Kipf and Welling's, which validated better than none

@@ -107,10 +107,10 @@ def test_what_no_method_can_do_is_refused_for_the_default_list_too(demo, values,
 @pytest.mark.parametrize(
     ("name", "protocol", "metric", "count"),
     [
-        ("wordnet", "transductive", "accuracy", 11),
-        ("arxiv-tape", "transductive", "accuracy", 11),
-        ("gnn-re", "inductive", "macro-f1", 11),
-        ("minesweeper", "transductive", "roc-auc", 7),
+        ("wordnet", "transductive", "accuracy", 12),
+        ("arxiv-tape", "transductive", "accuracy", 12),
+        ("gnn-re", "inductive", "macro-f1", 12),
+        ("minesweeper", "transductive", "roc-auc", 8),
     ],
 )
 def test_the_cards_of_the_large_graphs(real_data, name, protocol, metric, count):
