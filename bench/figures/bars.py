@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation
 
-from bench.figures.style import ALERT, FONT_SIZE, GREY, Look, plain
+from bench.figures.looks import HIGHLIGHT_COLOUR, Look
+from bench.figures.style import ALERT, FONT_SIZE, GREY, plain
 from bench.results import wording
 from bench.results.groups import Series
 
@@ -79,17 +80,16 @@ def draw_stacks(axes: Axes, members: Sequence[Series], whole: float, upright: bo
     return list(np.nan_to_num(lengths + np.where(shown, spreads, 0)))
 
 
-def draw_breakdown(
-    axes: Axes, members: Sequence[Series], key: dict[str, Look] | None = None
-) -> None:
-    """A row for each series with its total and sampling share, and its marker if given a `key`."""
+def draw_breakdown(axes: Axes, key: dict[Series, Look], markers: bool = False) -> None:
+    """A row for each series, with its total and sampling share."""
+    members = list(key)
     whole = longest_whole(members)
     ends = draw_stacks(axes, members, whole, upright=False)
     axes.set(xlim=(0, 1.02 * max(*ends, whole)), ylim=(max(len(members), _FEWEST_ROWS) - 0.4, -0.6))
     axes.set_xlabel("Total training time (s)")
     axes.locator_params(axis="x", nbins=4)
     axes.set_yticks(range(len(members)), [_label(series) for series in members])
-    axes.tick_params(axis="y", length=0, pad=13 if key else 3)
+    axes.tick_params(axis="y", length=0, pad=13 if markers else 3)
     axes.grid(axis="x")
     if not any(series.finished for series in members):
         axes.set_xticks([])
@@ -101,15 +101,18 @@ def draw_breakdown(
         axes.annotate(heading, (1, 1), (offset, 0), color=GREY, **where, **small)
     for row, series in enumerate(members):
         where = {"xycoords": beside, "va": "center"}
+        if key[series].highlighted:
+            behind = {"facecolor": HIGHLIGHT_COLOUR, "linewidth": 0, "pad": 1}
+            axes.get_yticklabels()[row].set_bbox(behind)
         if not series.finished:
             axes.annotate(series.failures, (0, row), (3, 0), color=ALERT, **where, **small)
             continue
         total, share = wording.number(series.mean("total_s")), series.sampling_share
         for offset, text in ((28, total), (62, wording.percent(share))):
             axes.annotate(text, (1, row), (offset, 0), ha="right", **where, **small)
-        if key:
+        if markers:
             shifted = beside + ScaledTranslation(-0.1, 0, axes.figure.dpi_scale_trans)
-            axes.plot(0, row, transform=shifted, clip_on=False, **key[series.label].point)
+            axes.plot(0, row, transform=shifted, clip_on=False, **key[series].point)
 
 
 def _label(series: Series) -> str:

@@ -1,5 +1,7 @@
 """Figure 3: how training proceeds."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,99 +9,145 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bench.figures import style
-from bench.figures.layout import NothingToDraw, freeze, series_looks
+from bench.figures.layout import NothingToDraw, freeze
+from bench.figures.looks import Look, check_highlight, series_looks
+from bench.figures.score_axis import scale_curves
 from bench.results import wording
-from bench.results.groups import Comparison, Series
-from bench.results.read import Results, Source, as_results
+from bench.results.front import best_so_far, validation_moments
+from bench.results.groups import Series
+from bench.results.ranking import Ranking, rank
+from bench.results.read import Source, as_results
+from bench.results.scores import warning_notes
 
 Curve = tuple[np.ndarray, np.ndarray]  # x, and a row of y for each seed
-_MOST_POINTS = 120
+_MOST_POINTS = 200
+_LOG_ABOVE = 5  # the ratio of the longest run's epochs to the shortest's
 
 
-def figure3(results: Source) -> Figure:
-    """(a) Training loss by epoch; (b) validation score by training time. Needs epochs.csv."""
+def figure3(
+    results: Source,
+    *,
+    target: float | None = None,
+    highlight: str | None = None,
+    titles: bool = True,
+    notes: bool = True,
+) -> Figure:
+    """(a) Training loss by epoch; (b) the best validation score so far, by training time.
+
+    It needs epochs.csv. The arguments are those of `figure1`.
+    """
     loaded = as_results(results)
-    comparisons = [
-        comparison
-        for comparison in loaded.comparisons
-        if any(loaded.histories(series.ok) for series in comparison.series)
+    check_highlight(highlight, loaded.runs["method"])
+    rankings = [
+        ranking
+        for ranking in rank(loaded, target)
+        if any(loaded.histories(series.ok) for series in ranking.comparison.series)
     ]
-    if not comparisons:
+    if not rankings:
         raise NothingToDraw("Figure 3 needs a folder whose epochs.csv has a run that ended well")
-    key = series_looks(loaded.comparisons)
-    legends = [{_entry(s): key[s.label] for s in each.series} for each in comparisons]
-    heights = [max(2.6, style.legend_height(legend) + 0.4) for legend in legends]
-    with style.new_figure(sum(heights) + 0.35) as figure:
+    keys = [series_looks(ranking.comparison.series, highlight) for ranking in rankings]
+    legends = [
+        {_entry(series, ranking): look for series, look in key.items()}
+        for ranking, key in zip(rankings, keys, strict=True)
+    ]
+    heights = [max(2.8, style.legend_height(legend) + 0.4) for legend in legends]
+    with style.new_figure(sum(heights), titles=titles, notes=notes) as figure:
         rows = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-        for row, comparison, legend in zip(rows, comparisons, legends, strict=True):
-            style.add_heading(row, comparison.title)
+        for row, ranking, key, legend in zip(rows, rankings, keys, legends, strict=True):
+            style.add_heading(row, ranking.comparison.title, needed=len(rankings) > 1)
             left, right = row.subplots(1, 2)
-            _draw_row(left, right, comparison, loaded, key)
+            histories = {s: found for s in key if (found := loaded.histories(s.ok))}
+            _draw_losses(left, [(loss_curve(found), key[s]) for s, found in histories.items()])
+            scores = [(score_curve(found), key[s]) for s, found in histories.items()]
+            _draw_scores(right, scores, ranking)
             style.add_legend(row, legend, loc="outside right center")
-        style.add_note(
-            figure,
-            f"{wording.machine_note(comparisons)} {wording.seeds_note(comparisons)} Time includes "
-            "preparation. A curve ends where the first of its seeds stopped.",
+        comparisons = [ranking.comparison for ranking in rankings]
+        parts = [wording.machine_note(comparisons), wording.seeds_note(comparisons)]
+        parts.append(
+            "Time includes preparation. A loss ends where the first of its seeds stopped, and a "
+            "score where the last did."
         )
+        parts += ["The dashed level is the target."] * any(each.target for each in rankings)
+        style.add_note(figure, " ".join([*parts, *warning_notes(rankings)]))
         freeze(figure)
     return figure
 
 
 def loss_curve(histories: list[pd.DataFrame]) -> Curve:
-    losses = pd.concat([h.set_index("epoch")["loss"] for h in histories], axis=1).dropna()
-    return losses.index.to_numpy(), losses.to_numpy().T
+    """Seeds are validated after different passes, so each is interpolated to common ones."""
+    seeds = [
+        history["loss"]
+        .groupby(history["passes"].fillna(history["epoch"]).to_numpy())
+        .mean()
+        .dropna()
+        for history in histories
+    ]
+    if any(seed.empty for seed in seeds):  # it was never trained
+        return np.empty(0), np.empty((len(seeds), 0))
+    start, end = max(seed.index[0] for seed in seeds), min(seed.index[-1] for seed in seeds)
+    grid = np.unique(np.concatenate([seed.index for seed in seeds]))
+    # If one seed stopped before another's first validation, it keeps its last loss.
+    grid = _thinned(grid[(grid >= start) & (grid <= max(start, end))])
+    return grid, np.array([np.interp(grid, seed.index, seed) for seed in seeds])
 
 
 def score_curve(histories: list[pd.DataFrame]) -> Curve:
-    """Seeds end their epochs at different times, so each is interpolated to common ones."""
-    times = [history["total_s"].to_numpy() for history in histories]
-    start, end = max(each[0] for each in times), min(each[-1] for each in times)
-    if end <= start:  # one seed stopped before another began: hold its last score
-        end = max(each[-1] for each in times)
-    grid = np.unique(np.concatenate(times))
-    grid = grid[(grid >= start) & (grid <= end)]
-    grid = grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
-    scores = [np.interp(grid, t, h["valid_score"]) for t, h in zip(times, histories, strict=True)]
-    return grid, np.array(scores)
+    moments = _thinned(validation_moments(histories))
+    return moments, np.array([best_so_far(history, moments) for history in histories])
 
 
-def _entry(series: Series) -> str:
-    return f"{series.label} ({series.failures})" if series.failures else series.label
+def _thinned(grid: np.ndarray) -> np.ndarray:
+    if len(grid) <= _MOST_POINTS:
+        return grid
+    return grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
 
 
-def _draw_row(
-    left: Axes, right: Axes, comparison: Comparison, results: Results, key: dict[str, style.Look]
-) -> None:
-    peaks, starts = [], []
-    for series in comparison.finished:
-        if histories := results.histories(series.ok):
-            _draw_curve(left, loss_curve(histories), key[series.label])
-            times, scores = score_curve(histories)
-            _draw_curve(right, (times, scores), key[series.label])
-            peaks.append(scores.mean(axis=0).max())
-            starts.append(scores.mean(axis=0).min())
-    left.set(title="(a) Training loss", xlabel="Epoch", ylabel="Task loss")
-    left.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-    left.set_ylim(bottom=max(0, left.get_ylim()[0]))
-    right.set(title="(b) Validation score", xlabel="Training time (s, log scale)", xscale="log")
-    right.set_ylabel(style.plain(f"Validation {comparison.metric}"))
-    # The first epochs are far below where the methods differ, so the axis leaves them out.
-    bottom, top = max(min(starts), min(peaks) - 0.15), max(peaks)
-    margin = max(0.005, 0.07 * (top - bottom))
-    right.set_ylim(bottom - margin, top + margin)
-    low, high = right.get_xlim()
-    right.set_xlim(low, max(high, 2 * low))
-    style.label_log_axis(right.xaxis)
-    left.grid()
-    right.grid()
+def _entry(series: Series, ranking: Ranking) -> str:
+    return series.label + ranking.mark(series) + f" ({series.failures})" * bool(series.failures)
 
 
-def _draw_curve(axes: Axes, curve: Curve, look: style.Look) -> None:
+def _draw_losses(axes: Axes, curves: list[tuple[Curve, Look]]) -> None:
+    drawn = [(curve, look) for curve, look in curves if len(curve[0])]
+    for curve, look in drawn:
+        _draw_curve(axes, curve, look)
+    style.set_title(axes, "(a) Training loss")
+    axes.set(xlabel="Epoch", ylabel="Task loss")
+    lengths = [x[-1] for (x, _), _ in drawn]
+    if drawn and min(x[0] for (x, _), _ in drawn) > 0 and max(lengths) > _LOG_ABOVE * min(lengths):
+        axes.set(xlabel="Epoch (log scale)", xscale="log")
+        style.label_log_axis(axes.xaxis)
+    else:
+        whole = max(lengths, default=0) >= 3
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
+    axes.grid()
+
+
+def _draw_scores(axes: Axes, curves: list[tuple[Curve, Look]], ranking: Ranking) -> None:
+    bands = [_draw_curve(axes, curve, look, steps=True) for curve, look in curves]
+    levels = [ranking.target.score] if ranking.target else []
+    for level in levels:
+        axes.axhline(level, color=style.GREY, linestyle="--", linewidth=0.6, zorder=1.7)
+    style.set_title(axes, "(b) Best validation score so far")
+    axes.set(xlabel="Training time (s, log scale)", xscale="log")
+    axes.set_ylabel(style.plain(f"Validation {ranking.comparison.metric}"))
+    everything = np.concatenate([levels, *(band.ravel() for band in bands)])
+    scale_curves(axes, everything, [band[0, -1] for band in bands])
+    low, high = axes.get_xlim()
+    axes.set_xlim(low, max(high, 2 * low))
+    style.label_log_axis(axes.xaxis)
+    axes.grid()
+
+
+def _draw_curve(axes: Axes, curve: Curve, look: Look, steps: bool = False) -> np.ndarray:
+    """Returns the lower and the upper edge of its band."""
     x, seeds = curve
-    if not len(x):
-        return
-    mean, layer = seeds.mean(axis=0), 4 if look.marker == "*" else 3
-    axes.plot(x, mean, linestyle=look.dashes, markevery=[-1], zorder=layer, **look.point)
+    mean = seeds.mean(axis=0)
+    axes.plot(x, mean, drawstyle="steps-post" if steps else "default", markevery=[-1], **look.line)
+    spread = seeds.std(axis=0, ddof=1) if len(seeds) > 1 else 0
+    band = np.array([mean - spread, mean + spread])
     if len(seeds) > 1:
-        spread = seeds.std(axis=0, ddof=1)
-        axes.fill_between(x, mean - spread, mean + spread, color=look.colour, alpha=0.15, lw=0)
+        step: Any = "post" if steps else None
+        axes.fill_between(
+            x, band[0], band[1], step=step, color=look.colour, alpha=0.12, linewidth=0
+        )
+    return band

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bench.figures import style
+from bench.figures.looks import Look, method_look
 from bench.results.cells import restore
 from bench.results.groups import short_line
 
@@ -32,11 +33,12 @@ def publish_diagnosis(path: Path, out: Path) -> list[Path]:
 def diagnosis_figure(path: Path) -> Figure:
     """A point for each row. The points of a sweep are joined."""
     text = dict.fromkeys(("dataset", "label", "hardware"), lambda cell: short_line(restore(cell)))
-    table = pd.read_csv(path, converters=text).sort_values("order", kind="stable")
+    table = pd.read_csv(path, converters=text | {"method": restore}).sort_values(
+        "order", kind="stable"
+    )
     rows = table[table["status"] == "ok"].assign(batch_ms=lambda ok: 1000 * ok["batch_s"])
-    looks = style.looks(zip(table["label"], table["role"], strict=True))
-    looks = {label: look for label, look in looks.items() if label in set(rows["label"])}
-    with style.new_figure(4.4 + 0.15 * (len(looks) // 5)) as figure:
+    looks = {row.label: method_look(row.method, row.role) for row in rows.itertuples()}
+    with style.new_figure(4.0 + 0.15 * (len(looks) // 5)) as figure:
         grid = figure.add_gridspec(2, height_ratios=[1 + len(looks) // 5 * 0.6, 22])
         legend_row, body = (figure.add_subfigure(grid[row]) for row in range(2))
         for axes, (column, title, floor) in zip(body.subplots(2, 3).flat, _PANELS, strict=True):
@@ -53,7 +55,7 @@ def diagnosis_figure(path: Path) -> Figure:
 
 
 def _draw(
-    axes: Axes, rows: pd.DataFrame, looks: dict[str, style.Look], column: str, floor: str | None
+    axes: Axes, rows: pd.DataFrame, looks: dict[str, Look], column: str, floor: str | None
 ) -> None:
     rows = rows.assign(value=rows[column], floor=rows[floor] if floor else 0.0)
     for name in ("value", "floor"):
@@ -61,7 +63,7 @@ def _draw(
     rows["shown"] = rows[["value", "floor"]].max(axis=1).where(rows["value"].notna())
     for (label, _), points in rows.sort_values("batch_ms").groupby(["label", "seed"], sort=False):
         look = looks[label]
-        axes.plot("batch_ms", "shown", data=points, color=look.colour, linestyle=look.dashes)
+        axes.plot("batch_ms", "shown", data=points, **look.stroke)
         axes.plot(points["batch_ms"], points["shown"], linestyle="", clip_on=False, **look.point)
         noisy = points[points["floor"] > 0]
         axes.plot(noisy["batch_ms"], noisy["floor"], "_", color=look.colour, markersize=9)

@@ -19,8 +19,11 @@ _DECADES = 3  # the colour scale's span; smaller differences take its lowest col
 Tile = tuple[str, Series]
 
 
-def figure5(results: Source) -> Figure:
-    """Heatmaps, on one colour scale, of the `difference` that a method reports in `details`."""
+def figure5(results: Source, *, titles: bool = True, notes: bool = True) -> Figure:
+    """Heatmaps, on one colour scale, of the `difference` that a method reports in `details`.
+
+    The arguments are those of `figure1`.
+    """
     rows = _rows(as_results(results))
     maps = [detail(series, "difference", 2) for _, _, tiles in rows for _, series in tiles]
     if not rows:
@@ -30,13 +33,15 @@ def figure5(results: Source) -> Figure:
     top = min(max(top, 1e-30), 1e30)  # a colour bar fails near the limits of a float
     scale = LogNorm(top / 10**_DECADES, top, clip=True)
 
+    several = len({comparison.title for comparison, _, _ in rows}) > 1
     columns = max(len(tiles) for _, _, tiles in rows)
     width = min(style.WIDTH, max(4.2, 1.5 * columns + 1))
-    with style.new_figure(1.7 * len(rows) + 0.55, width) as figure:
+    with style.new_figure(1.7 * len(rows) + 0.2, width, titles, notes) as figure:
         body, side = figure.subfigures(1, 2, squeeze=False, width_ratios=(width - 0.75, 0.75))[0]
         panels = body.subfigures(len(rows), squeeze=False)[:, 0]
         for panel, (comparison, name, tiles) in zip(panels, rows, strict=True):
-            style.add_heading(panel, f"{comparison.title}: {name}", int(13 * (width - 0.75)))
+            heading = f"{comparison.title}: {name}" if titles or several else name
+            style.add_heading(panel, heading, int(13 * (width - 0.75)), needed=len(rows) > 1)
             grid = panel.subplots(1, columns, squeeze=False)[0]
             for axes, (title, series) in zip(grid, tiles, strict=False):
                 _draw_tile(axes, title, series, scale)

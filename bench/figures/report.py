@@ -7,47 +7,50 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from bench.figures.publish import draw_all, writing_to
+from bench.figures.publish import Options, draw_all, writing_to
 from bench.figures.style import as_png
 from bench.results.answers import answers
 from bench.results.cells import encodable
 from bench.results.claims_tables import claims_tables
 from bench.results.groups import Comparison, compare
+from bench.results.ranking import rank
 from bench.results.read import read_results
 from bench.results.scores import cost_table
 from bench.results.table import Cell, Table
-from bench.results.target import time_to_target
-from bench.results.target_table import target_table
+from bench.results.target import NO_TARGET
+from bench.results.target_table import target_table, timed
 from bench.version import VERSION
 
 _CAPTIONS = {
-    "figure1": "Figure 1. Test score against training time, and where the time goes.",
+    "figure1": "Figure 1. Score against time to target, and where the time goes.",
     "figure2": "Figure 2. Training time by phase.",
-    "figure3": "Figure 3. Training loss by epoch, and validation score by training time.",
+    "figure3": "Figure 3. Training loss by epoch, and best validation score by training time.",
     "figure4": "Figure 4. Score and time along a swept setting.",
     "figure5": "Figure 5. Reconstructed outputs against full-graph ones.",
 }
 
 
-def write_report(results_dir: Path, target: float | None = None) -> Path:
+def write_report(results_dir: Path, options: Options | None = None) -> Path:
     """Write report.html into a result folder, or into a folder that holds several."""
+    options = options or Options()
     results = read_results(results_dir)
-    races = {race.comparison: race for race in time_to_target(results, target)}
+    rankings = rank(results, options.target)
     with_sweeps = compare(results.runs)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     template = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         datasets=list(dict.fromkeys(each.first["dataset"] for each in results.comparisons)),
         statuses=Counter(results.runs["status"]),
-        answers={each: answers(each, races.get(each)) for each in results.comparisons},
+        answers={ranking: answers(ranking) for ranking in rankings},
         figures={
             _CAPTIONS[name]: base64.b64encode(as_png(figure)).decode()
-            for name, figure in draw_all(results)
+            for name, figure in draw_all(results, options)
         },
-        costs=[cost_table(each, by_phase=True) for each in results.comparisons],
-        targets=[target_table(race) for race in races.values()],
+        costs=[cost_table(ranking) for ranking in rankings],
+        targets=[target_table(ranking) for ranking in timed(rankings)],
+        no_target=NO_TARGET * any(ranking.target is None for ranking in rankings),
         failures=_failures(with_sweeps),
-        claims=claims_tables(results),
+        claims=claims_tables(results, options.target),
         machines=_machines(with_sweeps),
         commands=list(filter(None, results.runs.sort_values("finished_at")["command"].unique())),
         version=VERSION,

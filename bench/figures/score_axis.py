@@ -1,5 +1,7 @@
 """An axis of scores on which a few poor methods do not squeeze the others together."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -22,6 +24,19 @@ def scale_scores(axes: Axes, scores: np.ndarray, spreads: np.ndarray) -> None:
     axes.set_ylim(bottom, top)
 
 
+def scale_curves(axes: Axes, drawn: np.ndarray, finals: Sequence[float]) -> None:
+    """Set the y axis to hold all that is `drawn`, compressed far below where most curves end."""
+    margin = max(0.004, 0.03 * np.ptp(drawn))
+    bottom, top = drawn.min() - margin, drawn.max() + margin
+    typical = float(np.quantile(finals, 0.25, method="lower"))
+    knee = typical - max(0.02, drawn.max() - typical)
+    if top - knee < (top - bottom) / 2:
+        _compress_below(axes, bottom, knee, drawn.max() + 0.06 * (drawn.max() - knee))
+    else:
+        axes.set_yticks(_ticks(bottom, top, 8))
+        axes.set_ylim(bottom, top)
+
+
 def _compress_below(axes: Axes, bottom: float, knee: float, top: float) -> None:
     slope = _LOWER_PART / (1 - _LOWER_PART) * (top - knee) / (knee - bottom)
 
@@ -33,7 +48,7 @@ def _compress_below(axes: Axes, bottom: float, knee: float, top: float) -> None:
     axes.set_yticks([*lower, *_ticks(knee, top, 7)])
     axes.set_ylim(bottom, top)
     axes.axhspan(bottom, knee, color="#F1F1F1", linewidth=0, zorder=0)
-    axes.set_ylabel(f"{axes.get_ylabel()} (compressed where shaded)")
+    axes.set_ylabel(f"{axes.get_ylabel()}\n(compressed where shaded)")
 
 
 def _padded(low: float, high: float) -> tuple[float, float]:

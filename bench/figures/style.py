@@ -1,15 +1,14 @@
-"""The one look of all figures: sizes, palette, markers, and users' text kept as text."""
+"""The one look of all figures: sizes, headings, footnotes, and users' text kept as text."""
 
 import io
 import textwrap
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -19,23 +18,12 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from bench.figures.fonts import add_fallback_fonts, without_font_warnings
+from bench.figures.looks import Look
 
 WIDTH = 7.2  # inches: the text block of a two-column page
 FONT_SIZE = 7
 GREY = "#555555"
 ALERT = "#A02020"
-
-# Paul Tol's muted scheme, which is colour-blind safe. No palette is with more colours, so a
-# marker and a dash pattern go with each, and the three cycles have different lengths.
-_COLOURS = (
-    *("#332288", "#88CCEE", "#117733", "#DDCC77", "#AA4499"),
-    *("#44AA99", "#882255", "#999933", "#CC6677"),
-)
-_MARKERS = "os^vDP<>Xph"
-_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1, 1, 1)), (0, (2, 1)))
-_DOTS = (0, (1, 1.2))
-_PROPOSED = "#EE5500"
-_CONTROLS = ("#000000", "#666666", "#999999")
 
 _RC: Any = {
     "font.size": FONT_SIZE,
@@ -59,47 +47,6 @@ _RC: Any = {
 }
 
 
-@dataclass(frozen=True)
-class Look:
-    colour: str
-    marker: str
-    dashes: Any = "-"
-    hollow: bool = False
-
-    @property
-    def point(self) -> dict[str, Any]:
-        """Keywords for `plot` and `errorbar`."""
-        return {
-            "color": self.colour,
-            "marker": self.marker,
-            "markersize": 9 if self.marker == "*" else 5,
-            "markerfacecolor": "white" if self.hollow else self.colour,
-            "markeredgecolor": self.colour if self.hollow else "#222222",
-            "markeredgewidth": 0.9 if self.hollow else 0.3,
-        }
-
-
-def looks(methods: Iterable[tuple[str, str]]) -> dict[str, Look]:
-    """A look for each (label, role): a star if proposed, hollow and grey if a control."""
-    found: dict[str, Look] = {}
-    counts: Counter[str] = Counter()
-    for label, role in dict(methods).items():
-        kind = role if role in ("proposed", "control") else "other"
-        index, dashes = counts[kind], _cycle(_DASHES, counts[kind])
-        counts[kind] += 1
-        if kind == "proposed":
-            found[label] = Look(_cycle((_PROPOSED, *_COLOURS), index), "*", dashes)
-        elif kind == "control":
-            found[label] = Look(_cycle(_CONTROLS, index), _cycle(_MARKERS, index), _DOTS, True)
-        else:
-            found[label] = Look(_cycle(_COLOURS, index), _cycle(_MARKERS, index), dashes)
-    return found
-
-
-def _cycle(choices: Sequence[Any], index: int) -> Any:
-    return choices[index % len(choices)]
-
-
 def plain(text: str, width: int | None = None) -> str:
     """Text that matplotlib will not read as mathematics, wrapped to `width` characters."""
     lines = textwrap.wrap(text, width, break_on_hyphens=False) if width else [text]
@@ -107,6 +54,8 @@ def plain(text: str, width: int | None = None) -> str:
 
 
 class _Figure(Figure):
+    titles = notes = True
+
     def draw(self, renderer: RendererBase) -> None:
         """Ticks are chosen when drawn, and must be those that the layout made room for."""
         with matplotlib.rc_context(_RC), without_font_warnings():
@@ -119,25 +68,44 @@ class _Figure(Figure):
 
 
 @contextmanager
-def new_figure(height: float, width: float = WIDTH) -> Iterator[Figure]:
-    """A figure in this style. Draw inside the block."""
+def new_figure(
+    height: float, width: float = WIDTH, titles: bool = True, notes: bool = True
+) -> Iterator[Figure]:
+    """A figure in this style. Draw inside the block. The height is without the footnote."""
     with matplotlib.rc_context(_RC), without_font_warnings():
         figure = _Figure(figsize=(width, height), layout="constrained")
+        figure.titles, figure.notes = titles, notes
         FigureCanvasAgg(figure)
         yield figure
 
 
-def add_heading(figure: FigureBase, text: str, width: int = 100) -> None:
-    figure.suptitle(plain(text, width), x=0.008, ha="left", size=FONT_SIZE + 1, weight="bold")
+def add_heading(figure: FigureBase, text: str, width: int = 100, needed: bool = False) -> None:
+    """One that is `needed` to tell the rows of a figure apart stays when titles are left out."""
+    if needed or _whole(figure).titles:
+        figure.suptitle(plain(text, width), x=0.008, ha="left", size=FONT_SIZE + 1, weight="bold")
+
+
+def set_title(axes: Axes, text: str) -> None:
+    """Without titles a panel keeps its first word, the letter that a caption refers to."""
+    axes.set_title(text if _whole(axes.figure).titles else text.split()[0])
 
 
 def add_note(figure: Figure, text: str) -> None:
-    wrapped = plain(text, int(20.5 * figure.get_figwidth()))
-    figure.supxlabel(wrapped, x=0.008, ha="left", size=FONT_SIZE - 1, color=GREY)
+    if _whole(figure).notes:
+        wrapped = plain(text, int(20.5 * figure.get_figwidth()))
+        figure.supxlabel(wrapped, x=0.008, ha="left", size=FONT_SIZE - 1, color=GREY)
+        figure.set_figheight(figure.get_figheight() + 0.1 * (wrapped.count("\n") + 2))
+
+
+def _whole(part: FigureBase) -> _Figure:
+    figure: Any = part
+    while not isinstance(figure, _Figure):
+        figure = figure.figure
+    return figure
 
 
 def add_legend(figure: FigureBase, entries: dict[str, Look], **placement: Any) -> None:
-    handles = [Line2D([], [], linestyle=look.dashes, **look.point) for look in entries.values()]
+    handles = [Line2D([], [], **look.line) for look in entries.values()]
     # Names are set afterwards, because matplotlib drops one that starts with an underscore.
     legend = figure.legend(handles, ["-"] * len(handles), handlelength=3, **placement)
     for text, label in zip(legend.get_texts(), entries, strict=True):

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from bench.figures import bars, style
 from bench.figures.layout import NothingToDraw, freeze
+from bench.figures.looks import check_highlight, method_look
 from bench.results import wording
 from bench.results.groups import Comparison, Series
 from bench.results.read import Source, as_results
@@ -17,9 +18,16 @@ _MOST_COLUMNS = 3
 _ROW_HEIGHT = 3.0
 
 
-def figure4(results: Source) -> Figure:
-    """Test score above the time by phase, for each value of a setting that `--sweep` varied."""
-    lines = sweep_lines(as_results(results))
+def figure4(
+    results: Source, *, highlight: str | None = None, titles: bool = True, notes: bool = True
+) -> Figure:
+    """Test score above the time by phase, for each value of a setting that `--sweep` varied.
+
+    The arguments are those of `figure1`.
+    """
+    loaded = as_results(results)
+    check_highlight(highlight, loaded.runs["method"])
+    lines = sweep_lines(loaded)
     if not lines:
         raise NothingToDraw("Figure 4 needs runs made with --sweep")
     groups: dict[Comparison, list[Line]] = {}
@@ -30,19 +38,21 @@ def figure4(results: Source) -> Figure:
         for group in groups.values()
         for start in range(0, len(group), _MOST_COLUMNS)
     ]
-    with style.new_figure(_ROW_HEIGHT * len(rows) + 0.55) as figure:
+    with style.new_figure(_ROW_HEIGHT * len(rows) + 0.25, titles=titles, notes=notes) as figure:
         panels = figure.subfigures(len(rows), squeeze=False)[:, 0]
         for panel, row in zip(panels, rows, strict=True):
             group = groups[row[0].comparison]
             columns = min(len(group), _MOST_COLUMNS)
-            style.add_heading(panel, row[0].comparison.title)
+            style.add_heading(panel, row[0].comparison.title, needed=len(groups) > 1)
             # Lines of one method share their scales, so that its modes can be compared by eye.
             one_method = len({line.points[0].method for line in row}) == 1
             grid = panel.subplots(
                 2, columns, sharex="col", sharey="row" if one_method else False, squeeze=False
             )
             for line, (above, below) in zip(row, grid.T, strict=False):
-                _draw_scores(above, line, 100 // columns)
+                _draw_scores(above, line, highlight)
+                if titles or len(lines) > 1:
+                    above.set_title(style.plain(line.name, 100 // columns))
                 peers = row if one_method else [line]
                 _draw_times(below, line, [s for peer in peers for s in peer.points], columns)
             for unused in grid[:, len(row) :].flat:
@@ -56,12 +66,11 @@ def figure4(results: Source) -> Figure:
     return figure
 
 
-def _draw_scores(axes: Axes, line: Line, width: int) -> None:
+def _draw_scores(axes: Axes, line: Line, highlight: str | None) -> None:
     means = [series.mean("test_score") for series in line.points]
     spreads = np.nan_to_num([series.std("test_score") for series in line.points])
-    look = style.looks([(line.name, line.points[0].role)])[line.name]
-    axes.errorbar(range(len(means)), means, spreads, elinewidth=0.7, **look.point)
-    axes.set_title(style.plain(line.name, width))
+    look = method_look(line.points[0].method, line.points[0].role, highlight)
+    axes.errorbar(range(len(means)), means, spreads, elinewidth=0.7, **look.line)
     axes.margins(y=0.15)
     axes.grid(axis="y")
 

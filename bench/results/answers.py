@@ -1,65 +1,85 @@
-"""The short answer of a comparison: most accurate, fastest to the target, least memory."""
+"""The short answer of a comparison: fastest to the target, most accurate, least memory."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from bench.results import wording
-from bench.results.groups import Comparison, Series
-from bench.results.scores import standing
-from bench.results.target import Race
+from bench.results.groups import Series
+from bench.results.ranking import Ranking, Standing
+from bench.results.target import NO_TARGET
+from bench.results.warnings import SEPARATOR
 
 
 @dataclass(frozen=True)
 class Answer:
     question: str
     winner: str
-    figure: str
-    remarks: list[str]
+    figure: str = ""
+    remarks: list[str] = field(default_factory=list)
+    own_settings: list[str] = field(default_factory=list)  # each as `--set` takes it
+    shared_settings: list[str] = field(default_factory=list)
 
 
-def answers(comparison: Comparison, race: Race | None) -> list[Answer]:
-    finished = comparison.finished
-    by_score = sorted(finished, key=lambda series: -series.mean("test_score"))
-    close = [series for series in by_score[1:] if any(standing(series, comparison))]
-    accurate = _answer(
-        "Most accurate", by_score, lambda s: f"test {comparison.metric} {wording.score(s)}", close
-    )
+def answers(ranking: Ranking) -> list[Answer]:
+    metric, memory = ranking.comparison.metric, ranking.comparison.memory
 
-    column, kind = comparison.memory
-    measured = [series for series in finished if series.ok[column].notna().all()]
-    by_memory = sorted(measured, key=lambda series: series.mean(column))
-    lean = _answer(
-        "Least memory", by_memory, lambda s: f"{wording.number(s.mean(column))} MB peak {kind}", []
-    )
-    return [accurate, _fastest(race), lean]
+    def score(series: Series) -> str:
+        return f"test {metric} {wording.score(series)}, validation {series.mean('valid_score'):.3f}"
+
+    def megabytes(series: Series) -> str:
+        peak = f"{wording.number(series.mean(memory.column))} MB peak {memory.name}"
+        if memory.evaluation is None:
+            return f"{peak}, evaluation included"
+        return f"{peak} in training, {wording.number(series.mean(memory.evaluation))} in evaluation"
+
+    return [
+        _fastest(ranking),
+        _answer("Most accurate", ranking, ranking.by_score, score),
+        _answer("Least memory", ranking, ranking.by_memory, megabytes),
+    ]
 
 
-def _fastest(race: Race | None) -> Answer:
+def _fastest(ranking: Ranking) -> Answer:
     question = "Fastest to target"
-    if race is None:
-        return _answer(question, [], str, [])
-    goal = f"validation {race.comparison.metric} {race.target:.3f}"
-    if not race.ranking:
-        return Answer(question, "not reached", goal, [])
-    medians = {arrival.series: arrival.median for arrival in race.ranking}
-    close = [a.series for a in race.ranking[1:] if race.is_fastest(a) or race.close_to_fastest(a)]
-    return _answer(
-        question, list(medians), lambda s: f"{wording.number(medians[s])} s to {goal}", close
-    )
+    if ranking.target is None:
+        return Answer(question, "not measured", remarks=[NO_TARGET])
+    goal = f"validation {ranking.comparison.metric} {ranking.target.score:.3f}"
+    unknown = [s.label for s in ranking.comparison.finished if s not in ranking.times]
+    left_out = [f"Left out for want of epochs.csv: {', '.join(unknown)}."] * bool(unknown)
+    if not ranking.by_time.measured and any(series.finished for series in ranking.times):
+        return Answer(question, "not reached", goal, left_out)
+
+    def seconds(series: Series) -> str:
+        return f"{wording.number(ranking.times[series].median)} s to {goal}"
+
+    answer = _answer(question, ranking, ranking.by_time, seconds)
+    return replace(answer, remarks=answer.remarks + left_out)
 
 
 def _answer(
-    question: str, ranking: list[Series], figure: Callable[[Series], str], close: list[Series]
+    question: str, ranking: Ranking, standing: Standing, figure: Callable[[Series], str]
 ) -> Answer:
-    if not ranking:
-        return Answer(question, "not measured", "", [])
-    winner, remarks = ranking[0], []
-    sampler = next((series for series in ranking if series.role != "control"), winner)
+    if not standing.measured:
+        return Answer(question, "not measured")
+    best, winner = standing.measured[0], standing.winner
+    unranked = f"{best.label} ({SEPARATOR.join(ranking.warnings[best])}), {figure(best)}."
+    if winner is None:
+        why = "every method with a figure has a warning"
+        return Answer(question, "no winner", why, [f"Best measured: {unranked}"])
+    remarks = [f"Ahead, but not ranked: {unranked}"] * (best is not winner)
+    sampler = next((series for series in standing.ranked if series.role != "control"), winner)
     if sampler is not winner:
         remarks.append(f"Leaving out the controls: {sampler.label}, {figure(sampler)}.")
-    if close:
-        remarks.append(f"Cannot be told from it: {', '.join(series.label for series in close)}.")
-    if len(winner.ok) == 1:
-        remarks.append("One seed, so the lead may be chance.")
+    if standing.close:
+        remarks.append(f"Cannot be told from it: {', '.join(s.label for s in standing.close)}.")
     name = wording.with_failures(wording.with_role(winner), winner)
-    return Answer(question, name, figure(winner), remarks)
+    return Answer(question, name, figure(winner), remarks, *_settings(winner))
+
+
+def _settings(series: Series) -> tuple[list[str], list[str]]:
+    """The method's own, and those that it shares with the others."""
+    params = json.loads(series.first["params"] or "{}")
+    typed = {key: f"{key}={series.settings[key]}" for key in params}
+    own = [text for key, text in typed.items() if key not in series.shared_settings]
+    return own, [text for text in typed.values() if text not in own]

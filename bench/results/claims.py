@@ -1,5 +1,6 @@
 """The paper's claims beside what was measured, each with a verdict from a fixed rule."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,10 +9,12 @@ from statistics import fmean
 from bench.results import wording
 from bench.results.groups import Comparison, Series
 from bench.results.paper import paper
-from bench.results.scores import most_accurate
+from bench.results.ranking import Ranking
 from bench.results.sweeps import Line, detail
+from bench.results.warnings import SEPARATOR, all_warnings
 
 HOLDS, FAILS, NOT_MEASURED = "holds", "does not hold", "not measured"
+NO_VERDICT = "no verdict"
 NEEDS_GPU = "not measured on a GPU"
 NEEDS_REAL_GRAPH = "not measured on a real graph"
 
@@ -32,53 +35,64 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Contest:
+class ClaimInputs:
     """The paper's method, and those run with the same model, task and stopping rule."""
 
-    comparison: Comparison
-    own: Series | None
+    ranking: Ranking
+    own: Series
     rivals: list[Series]
 
-    def having(self, role: str) -> list[Series]:
-        return [series for series in self.rivals if series.role == role and series.finished]
+    @property
+    def all_baselines(self) -> list[Series]:
+        return [series for series in self.rivals if series.role == "baseline" and series.finished]
+
+    @property
+    def baselines(self) -> list[Series]:
+        """Those without a warning. If all have one, they still give a figure, but no verdict."""
+        return self.ranking.unwarned(self.all_baselines) or self.all_baselines
 
     @property
     def lacking(self) -> str:
         """Why the paper's method cannot be set against the baselines, if it cannot."""
-        if self.own is None:
-            return f"no run of {paper()['method']}"
         if not self.own.finished:
             return f"{self.own.label}: {self.own.failures}"
-        return "" if self.having("baseline") else "no baseline ended well with the same settings"
+        return "" if self.baselines else "no baseline ended well with the same settings"
 
 
-def contests(comparison: Comparison) -> list[Contest]:
+@dataclass(frozen=True)
+class Cut:
+    """The mean over the baselines of the share of their time to target that a series saves."""
+
+    text: str
+    share: float | None = None  # minus infinity if the series misses the target
+    baselines: Sequence[Series] = ()
+
+
+def claim_inputs(ranking: Ranking) -> list[ClaimInputs]:
     """One for each variant of the paper's method. Of a rival's variants, validation picks one."""
 
-    def rivals(like: Series | None) -> list[Series]:
-        def rank(series: Series) -> tuple[bool, float]:
-            current = like is None or _harness(series) == _harness(like)
-            return current, series.mean("valid_score") if series.finished else -1
+    def rivals(like: Series) -> list[Series]:
+        def rank(series: Series) -> tuple[bool, bool, float]:
+            usable = series.finished and not ranking.warnings[series]
+            score = series.mean("valid_score") if series.finished else -1
+            return _harness(series) == _harness(like), usable, score
 
         chosen: dict[str, Series] = {}
-        for series in comparison.series:
-            fair = like is None or series.shared_settings == like.shared_settings
-            if fair and series.method != paper()["method"]:
+        for series in ranking.comparison.series:
+            if series.shared_settings == like.shared_settings and series.method != like.method:
                 chosen[series.method] = max(chosen.get(series.method, series), series, key=rank)
         return list(chosen.values())
 
-    own = [series for series in comparison.series if series.method == paper()["method"]]
-    variants: Sequence[Series | None] = own or [None]
-    return [Contest(comparison, series, rivals(series)) for series in variants]
+    own = [series for series in ranking.comparison.series if series.method == paper()["method"]]
+    return [ClaimInputs(ranking, series, rivals(series)) for series in own]
 
 
-def check_contest(contest: Contest) -> list[Claim]:
-    task = contest.comparison.first["task"]
+def check_against_baselines(inputs: ClaimInputs) -> list[Claim]:
     return [
-        _time_cut(contest, "training", "time_to_best_s", paper()["training_time_cut"][task]),
-        _time_cut(contest, "sampling", "all_sampling_s", paper()["sampling_time_cut"][task]),
-        _sampling_share(contest),
-        _on_a_par(contest),
+        _time_cut(inputs, "training"),
+        _time_cut(inputs, "sampling"),
+        _sampling_share(inputs),
+        _on_a_par(inputs),
     ]
 
 
@@ -105,19 +119,34 @@ def check_sizes(line: Line | None) -> list[Claim]:
         verdict = NOT_MEASURED
         if len(values) > 1:
             first, *_, last = values.values()
-            verdict = _on_accuracy(line.comparison, steady and sign * (last - first) > _ROUNDING)
+            holds = steady and sign * (last - first) > _ROUNDING
+            verdict = _on_accuracy(line.comparison, [points[m] for m in values], holds)
         claims.append(Claim(text + f" ({line.fixed})" * bool(line.fixed), measured, verdict))
     return claims
 
 
-def mean_cut(series: Series, baselines: list[Series], column: str) -> float:
-    """The mean over the baselines of the share of that baseline's time which `series` saves."""
-    times = [baseline.mean(column) for baseline in baselines]
-    return fmean(1 - series.mean(column) / (time or float("nan")) for time in times)
-
-
-def spell_cut(cut: float) -> str:
-    return f"{wording.percent(abs(cut))} {'more' if cut < 0 else 'less'}"
+def time_cut(series: Series, inputs: ClaimInputs, kind: str) -> Cut:
+    """Of the median `training` or `sampling` time until the target is reached."""
+    times = inputs.ranking.times
+    if inputs.ranking.target is None:
+        return Cut("no target")
+    medians = {
+        each: (times[each].total if kind == "training" else times[each].sampling).median(
+            skipna=False
+        )
+        for each in (series, *inputs.baselines)
+        if each in times
+    }
+    if len(medians) <= len(inputs.baselines) or any(map(math.isnan, medians.values())):
+        return Cut("no validation curves")
+    # One that never gets there would count as a cut of 100%, however slow `series` is.
+    reaching = [each for each in inputs.baselines if 0 < medians[each] < math.inf]
+    if not reaching:
+        return Cut("no baseline reached the target")
+    if math.isinf(medians[series]):
+        return Cut("did not reach the target", -math.inf, reaching)
+    share = fmean(1 - medians[series] / medians[each] for each in reaching)
+    return Cut(f"{wording.percent(abs(share))} {'more' if share < 0 else 'less'}", share, reaching)
 
 
 def _harness(series: Series) -> str:
@@ -125,43 +154,56 @@ def _harness(series: Series) -> str:
     return series.first["code"].rpartition("-")[0]
 
 
-def _time_cut(contest: Contest, kind: str, column: str, published: float) -> Claim:
+def _time_cut(inputs: ClaimInputs, kind: str) -> Claim:
+    published = paper()[f"{kind}_time_cut"][inputs.own.first["task"]]
     text = f"About {published:.0%} less {kind} time than the baselines on average"
-    if contest.own is None or contest.lacking:
-        return Claim(text, contest.lacking, NOT_MEASURED)
-    baselines = contest.having("baseline")
-    cut = mean_cut(contest.own, baselines, column)
-    measured = f"{spell_cut(cut)} than {len(baselines)} baseline{'s' * (len(baselines) > 1)}"
-    return Claim(text, measured, _on_time(contest, cut >= published - SHARE_SLACK - _ROUNDING))
+    cut = Cut(inputs.lacking) if inputs.lacking else time_cut(inputs.own, inputs, kind)
+    if cut.share is None:
+        return Claim(text, cut.text, NOT_MEASURED)
+    count, missed = len(cut.baselines), len(inputs.baselines) - len(cut.baselines)
+    link = ", unlike" if math.isinf(cut.share) else " than"
+    measured = f"{cut.text}{link} {count} baseline{'s' * (count > 1)}"
+    measured += f"; {missed} more missed the target" * (missed > 0)
+    holds = cut.share >= published - SHARE_SLACK - _ROUNDING
+    return Claim(text, measured, _on_time(inputs, [inputs.own, *cut.baselines], holds))
 
 
-def _sampling_share(contest: Contest) -> Claim:
+def _sampling_share(inputs: ClaimInputs) -> Claim:
     low, high = paper()["sampling_share"]
     text = f"Sampling takes {low:.0%} to {high:.0%} of a baseline's time"
-    baselines = sorted(contest.having("baseline"), key=lambda series: series.sampling_share)
+    baselines = sorted(inputs.baselines, key=lambda series: series.sampling_share)
     if not baselines:
         return Claim(text, "no baseline ended well", NOT_MEASURED)
     inside = sum(low - SHARE_SLACK <= s.sampling_share <= high + SHARE_SLACK for s in baselines)
     ends = dict.fromkeys((baselines[0], baselines[-1]))
     span = " to ".join(f"{wording.percent(s.sampling_share)} ({s.label})" for s in ends)
     measured = f"{span}; {inside} of {len(baselines)} about in that range"
-    return Claim(text, measured, _on_time(contest, inside == len(baselines)))
+    return Claim(text, measured, _on_time(inputs, baselines, inside == len(baselines)))
 
 
-def _on_a_par(contest: Contest) -> Claim:
+def _on_a_par(inputs: ClaimInputs) -> Claim:
     text = "Accuracy on a par with the best baseline"
-    if contest.own is None or contest.lacking:
-        return Claim(text, contest.lacking, NOT_MEASURED)
-    best = most_accurate(contest.having("baseline"))
-    gap = contest.own.mean("test_score") - best.mean("test_score")
-    own, rival = (wording.with_failures(wording.score(s), s) for s in (contest.own, best))
+    if inputs.lacking:
+        return Claim(text, inputs.lacking, NOT_MEASURED)
+    # Passing over a best one that has a warning would lower the bar.
+    best = max(inputs.all_baselines, key=lambda series: series.mean("valid_score"))
+    gap = inputs.own.mean("test_score") - best.mean("test_score")
+    own, rival = (wording.with_failures(wording.score(s), s) for s in (inputs.own, best))
     measured = f"{own} against {rival} ({best.label}): {100 * gap:+.1f} points"
-    return Claim(text, measured, _on_accuracy(contest.comparison, gap >= -SCORE_SLACK - _ROUNDING))
+    holds = gap >= -SCORE_SLACK - _ROUNDING
+    return Claim(text, measured, _on_accuracy(inputs.ranking.comparison, [inputs.own, best], holds))
 
 
-def _on_time(contest: Contest, holds: bool) -> str:
-    return NEEDS_GPU if contest.comparison.on_cpu else HOLDS if holds else FAILS
+def _on_time(inputs: ClaimInputs, used: Sequence[Series], holds: bool) -> str:
+    comparison = inputs.ranking.comparison
+    return NEEDS_GPU if comparison.on_cpu else _verdict(comparison, used, holds)
 
 
-def _on_accuracy(comparison: Comparison, holds: bool) -> str:
-    return NEEDS_REAL_GRAPH if comparison.first["synthetic"] else HOLDS if holds else FAILS
+def _on_accuracy(comparison: Comparison, used: Sequence[Series], holds: bool) -> str:
+    return NEEDS_REAL_GRAPH if comparison.first["synthetic"] else _verdict(comparison, used, holds)
+
+
+def _verdict(comparison: Comparison, used: Sequence[Series], holds: bool) -> str:
+    if warnings := dict.fromkeys(w for series in used for w in all_warnings(series, comparison)):
+        return f"{NO_VERDICT}: {SEPARATOR.join(warnings)}"
+    return HOLDS if holds else FAILS

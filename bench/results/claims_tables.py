@@ -1,42 +1,47 @@
 """The check of the paper's claims as tables, for the terminal and the report."""
 
+import math
+
 from bench.results import wording
 from bench.results.claims import (
     FAILS,
     HOLDS,
     Claim,
-    Contest,
-    check_contest,
+    ClaimInputs,
+    check_against_baselines,
     check_sizes,
-    contests,
-    mean_cut,
-    spell_cut,
+    claim_inputs,
+    time_cut,
 )
 from bench.results.groups import Comparison
 from bench.results.paper import paper, published_scores
+from bench.results.ranking import Ranking, rank
 from bench.results.read import Results
-from bench.results.scores import method_cell, plain_score_cell
+from bench.results.scores import method_cell, plain_score_cell, target_note, warning_notes
 from bench.results.sweeps import Line, sweep_lines
 from bench.results.table import Cell, Table
+from bench.results.target import NO_TARGET
 
 
-def claims_tables(results: Results) -> list[Table]:
+def claims_tables(results: Results, target: float | None = None) -> list[Table]:
+    """Nothing is said of a comparison in which the paper's method did not run."""
     sizes: dict[tuple[str, ...], list[Line]] = {}
     for line in sweep_lines(results, along=paper()["size_setting"]):
         sizes.setdefault(line.comparison.key, []).append(line)
     tables = []
-    for comparison in results.comparisons:
-        lines = sizes.pop(comparison.key, [])
+    for ranking in rank(results, target):
+        if not (found := claim_inputs(ranking)):
+            continue
+        lines = sizes.pop(ranking.comparison.key, [])
         about_size = [claim for line in lines for claim in check_sizes(line)] or check_sizes(None)
-        found = contests(comparison)
-        if lines and not any(contest.rivals for contest in found):
+        if lines and not any(inputs.rivals for inputs in found):
             found = found[:1]  # a sweep alone: every size would repeat that nothing is measured
-        for contest in found:
-            variant = f": {contest.own.label}" if contest.own and len(found) > 1 else ""
-            claims = check_contest(contest) + (about_size if contest is found[-1] else [])
-            tables.append(_verdicts(comparison, claims, variant, _left_out(contest)))
-            tables += _controls(contest)
-        tables += _published(comparison)
+        for inputs in found:
+            variant = f": {inputs.own.label}" * (len(found) > 1)
+            claims = check_against_baselines(inputs) + (about_size if inputs is found[-1] else [])
+            tables.append(_verdicts(ranking.comparison, claims, variant, _basis(inputs)))
+            tables += _controls(inputs)
+        tables += _published(ranking)
     for lines in sizes.values():
         claims = [claim for line in lines for claim in check_sizes(line)]
         tables.append(_verdicts(lines[0].comparison, claims))
@@ -55,37 +60,41 @@ def _verdicts(
     return Table(comparison.title + variant, header, rows, note)
 
 
-def _left_out(contest: Contest) -> str:
-    entrants = [series for series in (contest.own, *contest.rivals) if series]
-    failed = "; ".join(
-        f"{series.label}: {series.failures}" for series in entrants if series.failures
-    )
-    names = ", ".join(series.label for series in contest.having("baseline"))
-    return f"Baselines: {names}. " * bool(names) + f"Runs left out: {failed}." * bool(failed)
+def _basis(inputs: ClaimInputs) -> str:
+    ranking = inputs.ranking
+    entrants = [inputs.own, *inputs.rivals]
+    failed = "; ".join(f"{s.label}: {s.failures}" for s in entrants if s.failures)
+    names = ", ".join(series.label for series in inputs.baselines)
+    parts = [target_note(ranking) or NO_TARGET, f"Baselines: {names}." * bool(names)]
+    parts += [f"Runs left out: {failed}." * bool(failed), *ranking.warning_lines]
+    return " ".join(filter(None, parts))
 
 
-def _controls(contest: Contest) -> list[Table]:
-    controls = [series for series in contest.rivals if series.role == "control"]
-    baselines, rows = contest.having("baseline"), []
-    for series in filter(None, [contest.own, *controls]):
+def _controls(inputs: ClaimInputs) -> list[Table]:
+    ranking, rows = inputs.ranking, []
+    controls = [series for series in inputs.rivals if series.role == "control"]
+    for series in (inputs.own, *controls):
         cells = [Cell(wording.NOT_MEASURED)] * 2
-        if baselines and series.finished:
-            cuts = (mean_cut(series, baselines, c) for c in ("time_to_best_s", "all_sampling_s"))
-            cells = [Cell(spell_cut(cut), cut) for cut in cuts]
-        rows.append([method_cell(series), Cell(series.source), plain_score_cell(series), *cells])
-    header = ["Method", "Settings", f"Test {contest.comparison.metric}"]
+        if inputs.baselines and series.finished:
+            cuts = (time_cut(series, inputs, kind) for kind in ("training", "sampling"))
+            cells = [Cell(c.text, None if c.share == -math.inf else c.share) for c in cuts]
+        name = method_cell(series, ranking)
+        rows.append([name, Cell(series.source), plain_score_cell(series), *cells])
+    header = ["Method", "Settings", f"Test {ranking.comparison.metric}"]
     header += ["Training time", "Sampling time"]
-    note = "Times are against the same baselines. A control counts in no average."
-    return [Table(f"{contest.comparison.title}: the controls", header, rows, note)] * bool(controls)
+    note = "Times to the target, against the same baselines. A control counts in no average."
+    title = f"{ranking.comparison.title}: the controls"
+    return [Table(title, header, rows, note, warning_notes([ranking]))] * bool(controls)
 
 
-def _published(comparison: Comparison) -> list[Table]:
+def _published(ranking: Ranking) -> list[Table]:
+    comparison = ranking.comparison
     column = published_scores(comparison)
     if column is None:
         return []
     rows = [
         [
-            method_cell(series),
+            method_cell(series, ranking),
             Cell(series.source),
             plain_score_cell(series),
             Cell(f"{published:g}", published),
@@ -96,4 +105,5 @@ def _published(comparison: Comparison) -> list[Table]:
     header = ["Method", "Settings", "Measured here", "The paper's Table 1"]
     title = f"{comparison.title}: test {comparison.metric} beside the paper's"
     note = f"The runs here are {comparison.first['protocol']}; the paper names no protocol."
-    return [Table(title, header, rows, f"{note} {column.get('note', '')}".strip())] * bool(rows)
+    note = f"{note} {column.get('note', '')}".strip()
+    return [Table(title, header, rows, note, warning_notes([ranking]))] * bool(rows)

@@ -94,7 +94,7 @@ def _parse(
     for column in columns:
         cells = table[column]
         if column in NUMBER_COLUMNS:
-            table[column] = _numbers(path, cells, decimal_comma)
+            table[column] = parse_numbers(path, cells, decimal_comma)
         elif column in FLAG_COLUMNS:
             flags = cells.str.strip().str.lower().map(_FLAGS)
             refuse(path, cells, flags.isna(), "should be True or False")
@@ -120,7 +120,7 @@ def _column_name(name: str) -> str:
     return plain if plain in (*RUN_COLUMNS, *EPOCH_COLUMNS) else name
 
 
-def _numbers(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Series:
+def parse_numbers(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Series:
     text = cells.str.strip()
     if decimal_comma:
         refuse(path, cells, text.str.contains(".", regex=False), "has a point among decimal commas")

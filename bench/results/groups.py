@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -63,7 +63,7 @@ class Series:
         typed = {key: _typed_as(value) for key, value in (params | self.libraries).items()}
         return typed | {"code": self.first["code"]}
 
-    @property
+    @cached_property
     def shared_settings(self) -> dict[str, str]:
         """The model, the task and the stopping rule, which a fair comparison holds equal."""
         own = (*PER_METHOD, "code", *self.libraries)
@@ -106,6 +106,12 @@ class Series:
         return self.mean("all_sampling_s") / (self.mean("total_s") or float("nan"))
 
 
+class Memory(NamedTuple):
+    name: str
+    column: str  # the one that is ranked
+    evaluation: str | None  # its column, if it was measured apart from training
+
+
 @dataclass(eq=False)
 class Comparison:
     """Series on the same graph, split, task, protocol, machine and core libraries."""
@@ -133,9 +139,14 @@ class Comparison:
         return tuple(map(str, shared))
 
     @property
-    def memory(self) -> tuple[str, str]:
-        """The column and the name of the memory that limits a run here."""
-        return ("peak_rss_mb", "RSS") if self.on_cpu else ("peak_gpu_mb", "GPU")
+    def memory(self) -> Memory:
+        """The memory that limits a run here. Older rows have only the whole process's peak."""
+        name = "RSS" if self.on_cpu else "GPU"
+        training, evaluation, peak = (f"{p}_{name.lower()}_mb" for p in ("train", "eval", "peak"))
+        trained = [series for series in self.finished if series.mean("steps") != 0]
+        if trained and all(series.ok[training].notna().all() for series in trained):
+            return Memory(name, training, evaluation)
+        return Memory(name, peak, None)
 
     @property
     def metric(self) -> str:

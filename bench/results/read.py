@@ -1,6 +1,7 @@
 """Finding result folders and merging them."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,9 +40,9 @@ class Results:
         return compare(self.runs[ordinary | ~has_ordinary], among=self.runs)
 
     def histories(self, runs: pd.DataFrame) -> list[pd.DataFrame]:
-        """The epochs of each of `runs` that has any, in order."""
+        """The validations of each of `runs` that has any, in order. An epoch may hold several."""
         epochs = self.epochs[self.epochs.index.isin(runs.index)]
-        return [history.sort_values("epoch") for _, history in epochs.groupby(level=0)]
+        return [rows.sort_values(["epoch", "total_s"]) for _, rows in epochs.groupby(level=0)]
 
 
 Folder = str | os.PathLike[str]
@@ -60,10 +61,7 @@ def read_results(*folders: Folder) -> Results:
         runs, start = parse_runs(path, read_cells(path)), sum(map(len, all_runs))
         runs.index = pd.RangeIndex(start, start + len(runs))
         all_runs.append(runs)
-        if (epochs_path := path.with_name("epochs.csv")).exists():
-            epochs = parse_epochs(epochs_path, read_cells(epochs_path))
-            owners = runs["run_id"].rename_axis("run").reset_index()
-            all_epochs.append(epochs.merge(owners, on="run_id").set_index("run"))
+        all_epochs.append(_epochs_of(runs, path.parent))
     if not any(map(len, all_runs)):
         raise BadInput(f"there are no runs in {', '.join(map(str, folders))}")
     runs = pd.concat([table for table in all_runs if len(table)])
@@ -84,6 +82,19 @@ def as_results(source: Source) -> Results:
     return read_results(source) if isinstance(source, str | os.PathLike) else read_results(*source)
 
 
+def with_curves(frame: pd.DataFrame, folder: Path) -> Results:
+    """The rows that `bench.run` returned, with their validations from its result folder."""
+    runs = as_results(frame).runs
+    return Results(runs, _epochs_of(runs, folder))
+
+
+def _epochs_of(runs: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    if not (path := folder / "epochs.csv").exists():
+        return _no_epochs()
+    owners = runs["run_id"].rename_axis("run").reset_index()
+    return parse_epochs(path, read_cells(path)).merge(owners, on="run_id").set_index("run")
+
+
 def _find(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
@@ -93,7 +104,8 @@ def _find(path: Path) -> list[Path]:
         return [own]
     if found := sorted(file for file in path.rglob("runs.csv") if not _is_superseded(file.parent)):
         return found
-    raise BadInput(f"{path} holds no runs.csv; `yoso-bench run --out {path}` writes one")
+    command = shlex.join(["yoso-bench", "run", "--out", str(path)])
+    raise BadInput(f"{path} holds no runs.csv; `{command}` writes one")
 
 
 def _is_superseded(folder: Path) -> bool:

@@ -1,29 +1,18 @@
-"""Table 1, and the table of each comparison's scores and costs."""
+"""Table 1, and the tables of each comparison's scores and costs."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from bench.results import wording
-from bench.results.groups import Comparison, Series, in_order
-from bench.results.schema import MACHINE_COLUMNS, PHASE_COLUMNS, PROBLEM_COLUMNS
-from bench.results.statistics import cannot_tell_apart, mean_interval
+from bench.results.groups import Series, in_order
+from bench.results.ranking import Ranking
+from bench.results.schema import PHASE_COLUMNS
 from bench.results.table import Cell, Table
+from bench.results.warnings import MARK
 
-SCORE_MARKS = "Best in bold; † cannot be told from the best (Welch's test at 95%)."
-
-
-def most_accurate(candidates: list[Series]) -> Series:
-    return max(candidates, key=lambda series: series.mean("test_score"))
-
-
-def standing(series: Series, comparison: Comparison) -> tuple[bool, bool]:
-    """Whether it is the best to three decimals, and else whether it cannot be told from that."""
-    if not series.finished:
-        return False, False
-    best = most_accurate(comparison.finished)
-    if f"{series.mean('test_score'):.3f}" == f"{best.mean('test_score'):.3f}":
-        return True, False
-    return False, cannot_tell_apart(series.ok["test_score"], best.ok["test_score"])
+_CLOSE = "† cannot be told from it (t-test paired by seed, Holm-corrected, at 95%)."
+_SCORE_MARKS = f"The best on validation is bold; {_CLOSE}"
+ALL_MARKS = f"The fastest and the best on validation are bold; {_CLOSE.replace(' it ', ' them ')}"
 
 
 def plain_score_cell(series: Series, mark: str = "") -> Cell:
@@ -31,88 +20,125 @@ def plain_score_cell(series: Series, mark: str = "") -> Cell:
     return Cell(text, series.mean("test_score") if series.finished else None)
 
 
-def score_cell(series: Series, comparison: Comparison, suffix: str = "") -> Cell:
-    best, close = standing(series, comparison)
-    cell = plain_score_cell(series, "†" * close)
-    return Cell(cell.text + suffix, cell.value, best)
+def score_cell(series: Series, ranking: Ranking, suffix: str = "") -> Cell:
+    cell = plain_score_cell(series, "†" * (series in ranking.by_score.close))
+    return Cell(cell.text + suffix, cell.value, series is ranking.by_score.winner)
 
 
-def mean_cell(series: Series, column: str) -> Cell:
-    value = series.mean(column)
-    return Cell(wording.number(value), None if math.isnan(value) else value)
+def time_cell(series: Series, ranking: Ranking, miss: str = "not reached") -> Cell:
+    if not series.finished or series not in ranking.times:
+        return Cell(wording.NOT_MEASURED)
+    if math.isinf(median := ranking.times[series].median):
+        return Cell(miss)
+    text = wording.number(median) + "†" * (series in ranking.by_time.close)
+    return Cell(text, median, series is ranking.by_time.winner)
 
 
-def method_cell(series: Series) -> Cell:
-    return Cell(wording.with_role(series))
+def method_cell(series: Series, ranking: Ranking) -> Cell:
+    return Cell(wording.with_role(series) + ranking.mark(series))
 
 
-def table1(comparisons: list[Comparison]) -> Table:
-    by_label: dict[str, dict[Comparison, Series]] = {}
-    pairs = [(series, comparison) for comparison in comparisons for series in comparison.series]
-    for series, comparison in sorted(pairs, key=lambda pair: in_order(pair[0])):
-        by_label.setdefault(series.label, {})[comparison] = series
+def target_note(ranking: Ranking) -> str:
+    if ranking.target is None:
+        return ""
+    goal = f"a validation {ranking.comparison.metric} of {ranking.target.score:.3f}"
+    return f"The target is {goal} ({ranking.target.origin})."
+
+
+def warning_notes(rankings: Sequence[Ranking]) -> list[str]:
+    """What the mark stands for, and in which comparison if there are several."""
+    return [
+        f"{MARK} Not ranked" + f" on {each.comparison.title}" * (len(rankings) > 1) + f". {line}"
+        for each in rankings
+        for line in each.warning_lines
+    ]
+
+
+def table1(rankings: list[Ranking]) -> Table:
+    by_label: dict[str, dict[Ranking, Series]] = {}
+    pairs = [(series, ranking) for ranking in rankings for series in ranking.comparison.series]
+    for series, ranking in sorted(pairs, key=lambda pair: in_order(pair[0])):
+        by_label.setdefault(series.label, {})[ranking] = series
     rows = []
     for found in by_label.values():
         sources = sorted({series.source for series in found.values()})
         cells = {
-            comparison: score_cell(series, comparison, f" ({series.source})" * (len(sources) > 1))
-            for comparison, series in found.items()
+            each: score_cell(s, each, each.mark(s) + f" ({s.source})" * (len(sources) > 1))
+            for each, s in found.items()
         }
-        scores = [cells.get(comparison, Cell(wording.NOT_MEASURED)) for comparison in comparisons]
-        rows.append([method_cell(next(iter(found.values()))), Cell(", ".join(sources)), *scores])
+        scores = [cells.get(ranking, Cell(wording.NOT_MEASURED)) for ranking in rankings]
+        name = wording.with_role(next(iter(found.values())))
+        rows.append([Cell(name), Cell(", ".join(sources)), *scores])
+    comparisons = [ranking.comparison for ranking in rankings]
     header = ["Method", "Settings", *(f"{each.title}, {each.metric}" for each in comparisons)]
-    note = f"{wording.seeds_note(comparisons)} {SCORE_MARKS} {wording.machine_note(comparisons)}"
-    return Table("Test score at the best validation epoch", header, rows, note)
+    note = f"{wording.seeds_note(comparisons)} {_SCORE_MARKS} {wording.machine_note(comparisons)}"
+    return Table("Test score at the best validation", header, rows, note, warning_notes(rankings))
 
 
-def describe(series: Series, comparison: Comparison) -> dict[str, Any]:
-    """What a row of a derived CSV is about."""
-    columns: tuple[str, ...] = (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, "method", "role")
-    columns += ("versions",) * bool(comparison.shown_libraries)
-    return {column: series.first[column] for column in columns} | {
-        "label": series.label,
-        "settings_source": series.source,
-        "seeds": len(series.runs),
-        "seeds_ok": len(series.ok),
-        "failures": series.failures,
-    }
+def summary_table(ranking: Ranking) -> Table:
+    """Narrow enough for a terminal of 80 columns. Without a target it has the time to best."""
+    comparison, memory = ranking.comparison, ranking.comparison.memory
+    rows = [
+        [
+            Cell(series.label + ranking.mark(series)),
+            Cell(series.source),
+            time_cell(series, ranking, "missed")
+            if ranking.target
+            else _mean_cell(series, "time_to_best_s"),
+            score_cell(series, ranking),
+            _mean_cell(series, "total_s"),
+            _share_cell(series),
+            _mean_cell(series, memory.column),
+        ]
+        for series in comparison.series
+    ]
+    header = ["Method", "Settings", f"To\n{'target' if ranking.target else 'best'}\n(s)"]
+    header += [f"Test {comparison.metric}", "Total\n(s)", "Sampling\nshare"]
+    header.append(f"{'Train' if memory.evaluation else 'Peak'}\n{memory.name}\n(MB)")
+    note = _cost_note(ranking, wording.machine_note([comparison]))
+    return Table(comparison.title, header, rows, note, warning_notes([ranking]))
 
 
-def table1_records(comparisons: list[Comparison]) -> list[dict[str, Any]]:
-    records = []
-    for comparison in comparisons:
-        for series in comparison.series:
-            low, high = mean_interval(series.ok["test_score"]) or (None, None)
-            best, close = standing(series, comparison)
-            spread = {"test_std": series.std("test_score"), "test_low": low, "test_high": high}
-            marks = {"best": best, "close_to_best": close}
-            mean = {"test_mean": series.mean("test_score")}
-            records.append(describe(series, comparison) | mean | spread | marks)
-    return records
+def cost_table(ranking: Ranking) -> Table:
+    comparison, memory = ranking.comparison, ranking.comparison.memory
+    phases = ("Preparation (s)", "Sampling (s)", "Mem2GPU (s)", "Computation (s)")
+    times = {"time_to_best_s": "To best (s)", "total_s": "Total (s)"}
+    times |= dict(zip(PHASE_COLUMNS, phases, strict=True))
+    peaks = {memory.column: f"{'Training' if memory.evaluation else 'Peak'} {memory.name} (MB)"}
+    if memory.evaluation:
+        peaks[memory.evaluation] = f"Evaluation {memory.name} (MB)"
+    rows = [
+        [
+            method_cell(series, ranking),
+            Cell(series.source),
+            time_cell(series, ranking),
+            score_cell(series, ranking),
+            *(_mean_cell(series, column) for column in times),
+            _share_cell(series),
+            *(_mean_cell(series, column) for column in peaks),
+        ]
+        for series in comparison.series
+    ]
+    header = ["Method", "Settings", "To target (s)", f"Test {comparison.metric}", *times.values()]
+    header += ["Sampling share", *peaks.values()]
+    note = _cost_note(ranking, wording.timing_note([comparison]))
+    return Table(comparison.title, header, rows, note, warning_notes([ranking]))
 
 
-def cost_table(comparison: Comparison, by_phase: bool = False) -> Table:
-    """Without the phases, it is narrow enough for a terminal of 80 columns."""
-    memory, kind = comparison.memory
-    costs = {"time_to_best_s": "To best\n(s)", "total_s": "Total\n(s)"}
-    if by_phase:
-        names = ("Preparation (s)", "Sampling (s)", "Mem2GPU (s)", "Computation (s)")
-        costs |= dict(zip(PHASE_COLUMNS, names, strict=True))
-    rows = []
-    for series in comparison.series:
-        share = series.sampling_share
-        rows.append(
-            [
-                method_cell(series) if by_phase else Cell(series.label),
-                Cell(series.source),
-                score_cell(series, comparison),
-                *(mean_cell(series, column) for column in costs),
-                Cell(wording.percent(share), None if math.isnan(share) else share),
-                mean_cell(series, memory),
-            ]
-        )
-    header = ["Method", "Settings", f"Test {comparison.metric}", *costs.values()]
-    header += ["Sampling\nshare", f"{kind}\n(MB)"]
-    machine = (wording.timing_note if by_phase else wording.machine_note)([comparison])
-    note = f"{wording.seeds_note([comparison])} {SCORE_MARKS} {machine}"
-    return Table(comparison.title, header, rows, note)
+def _cost_note(ranking: Ranking, machine: str) -> str:
+    parts = [wording.seeds_note([ranking.comparison])]
+    if ranking.target:
+        parts += [target_note(ranking), "The time to it is the median."]
+    if ranking.by_score.winner:
+        parts.append(ALL_MARKS if ranking.by_time.winner else _SCORE_MARKS)
+    return " ".join([*parts, machine])
+
+
+def _mean_cell(series: Series, column: str) -> Cell:
+    value = series.mean(column)
+    return Cell(wording.number(value), None if math.isnan(value) else value)
+
+
+def _share_cell(series: Series) -> Cell:
+    share = series.sampling_share
+    return Cell(wording.percent(share), None if math.isnan(share) else share)

@@ -2,12 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtr, stdtrit
 
 Interval = tuple[float, float]
+ALPHA = 0.05
+_ROUNDING = 1e-12
+
+
+class PairedTest(NamedTuple):
+    mean: float
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan
 
 
 def mean_interval(values: ArrayLike) -> Interval | None:
@@ -36,27 +46,33 @@ def median_interval(times: Sequence[float]) -> Interval | None:
     return float(low), float(high)
 
 
-def cannot_tell_apart(first: ArrayLike, second: ArrayLike) -> bool:
-    """Whether Welch's two-sided test finds no difference. False if a side has one value."""
-    a, b = (np.asarray(values, dtype=float) for values in (first, second))
-    if min(len(a), len(b)) < 2:
-        return False
-    if max(a.std(), b.std()) < 1e-12:  # the test is undefined without any spread
-        return bool(abs(a.mean() - b.mean()) < 1e-12)
-    from scipy.stats import ttest_ind_from_stats  # slow to import, and one seed needs no test
+def paired_tests(samples: Sequence[np.ndarray]) -> list[PairedTest]:
+    """Student's two-sided test of each sample of paired differences. One pair has no test."""
+    tests = [PairedTest(float(each.mean()) if len(each) else math.nan) for each in samples]
+    by_size: dict[int, list[int]] = {}
+    for index, sample in enumerate(samples):
+        if len(sample) < 2:
+            continue
+        if np.ptp(sample) > _ROUNDING:
+            by_size.setdefault(len(sample), []).append(index)
+        else:  # the test is undefined without any spread
+            mean = tests[index].mean
+            tests[index] = PairedTest(mean, mean, mean, float(abs(mean) <= _ROUNDING))
+    for indices in by_size.values():
+        from scipy.stats import ttest_1samp  # slow to import, and one seed needs no test
 
-    # Unlike ttest_ind, it does not warn of a side whose seeds all agree.
-    test = ttest_ind_from_stats(
-        a.mean(), a.std(ddof=1), len(a), b.mean(), b.std(ddof=1), len(b), equal_var=False
-    )
-    return bool(test.pvalue >= 0.05)
+        result = ttest_1samp([samples[index] for index in indices], 0, axis=1)
+        for index, *found in zip(
+            indices, *result.confidence_interval(), result.pvalue, strict=True
+        ):
+            tests[index] = PairedTest(tests[index].mean, *map(float, found))
+    return tests
 
 
-def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
-    """The indices of the (time, score) points that none beats in both, fastest first."""
-    front = [
-        index
-        for index, (time, score) in enumerate(points)
-        if not any(t <= time and s >= score and (t, s) != (time, score) for t, s in points)
-    ]
-    return sorted(front, key=lambda index: points[index])
+def holm(p_values: ArrayLike) -> np.ndarray:
+    """Holm's step-down correction. NaN is a test that was not made, and stays NaN."""
+    adjusted = np.array(p_values, dtype=float)
+    order = np.argsort(adjusted)[: np.isfinite(adjusted).sum()]
+    scaled = adjusted[order] * np.arange(len(order), 0, -1)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(scaled))
+    return adjusted

@@ -12,24 +12,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from bench.results.groups import one_line
-
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    # After a row's closing backslashes, a bare [ or * would be read as their argument.
-    | {character: f"{{{character}}}" for character in "[]*"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "†": r"$^\dagger$",
-        "∞": r"$\infty$",
-        "–": "--",
-    }
-)
+from bench.results.latex import escape
 
 
 @dataclass(frozen=True)
@@ -47,6 +30,11 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
+    warnings: Sequence[str] = ()
+
+    @property
+    def footnotes(self) -> list[str]:
+        return list(filter(None, [self.note, *self.warnings]))
 
     def is_numeric(self, column: int) -> bool:
         return any(row[column].value is not None for row in self.rows)
@@ -59,37 +47,38 @@ class Table:
         rule = ["--:" if self.is_numeric(index) else ":--" for index in range(len(self.header))]
         rows = [[spell(cell.text, cell.bold) for cell in row] for row in self.rows]
         lines = [f"| {' | '.join(row)} |" for row in ([*map(spell, self.header)], rule, *rows)]
-        parts = f"### {spell(self.title)}", "\n".join(lines), spell(self.note)
-        return "\n\n".join(filter(None, parts)) + "\n"
+        parts = f"### {spell(self.title)}", "\n".join(lines), *map(spell, self.footnotes)
+        return "\n\n".join(parts) + "\n"
 
-    def latex(self) -> str:
-        """A float that needs the packages booktabs and adjustbox."""
+    def latex(self, label: str) -> str:
+        """A float that needs the packages booktabs and graphicx, and shrinks to fit the line."""
 
         def spell(text: str, bold: bool = False) -> str:
-            text = one_line(text).translate(_LATEX)
-            return rf"\textbf{{{text}}}" if bold else text
+            return rf"\textbf{{{escape(text)}}}" if bold else escape(text)
 
         def heading(text: str) -> str:
             return r"\shortstack{" + r" \\ ".join(map(spell, textwrap.wrap(text, 22))) + "}"
 
         aligned = "".join("r" if self.is_numeric(i) else "l" for i in range(len(self.header)))
         lines = [
-            r"% Needs \usepackage{booktabs,adjustbox}",
+            r"% Needs \usepackage{booktabs,graphicx}",
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{spell(f'{self.title}. {self.note}')}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            rf"\caption{{{spell(self.title)}.}}",
+            rf"\label{{{label}}}",
+            r"\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{aligned}}}",
             r"\toprule",
             " & ".join(map(heading, self.header)) + r" \\",
             r"\midrule",
             *(" & ".join(spell(c.text, c.bold) for c in row) + r" \\" for row in self.rows),
             r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
-            r"\end{table}",
+            r"\end{tabular}}",
         ]
-        return "\n".join(lines) + "\n"
+        if notes := spell(" ".join(self.footnotes)):
+            lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}")
+        return "\n".join([*lines, r"\end{table}"]) + "\n"
 
     def show(self) -> None:
         """Print it within the terminal's width. Rows of prose wrap, so lines set them apart."""
@@ -104,4 +93,5 @@ class Table:
         for row in self.rows:
             table.add_row(*(Text(one_line(c.text), "bold" if c.bold else "") for c in row))
         note = [Text(self.note)] if self.note else []
-        Console().print(Text(f"\n{self.title}", "bold"), table, *note, sep="\n")
+        warnings = (Text(line, "yellow") for line in self.warnings)
+        Console().print(Text(f"\n{self.title}", "bold"), table, *note, *warnings, sep="\n")

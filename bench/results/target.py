@@ -1,79 +1,103 @@
-"""The training time at which each method first reaches a validation score."""
+"""The target, a validation score that no entrant moves, and each seed's time to reach it."""
 
 import math
-import statistics
 from dataclasses import dataclass
 
+import pandas as pd
+
 from bench.errors import BadInput
-from bench.results.groups import Comparison, Series
+from bench.results.groups import Comparison, Series, short_line
 from bench.results.read import Results
 from bench.results.statistics import Interval, median_interval
+from bench.results.warnings import own_warnings
 
-MARGIN = 0.01  # the default target lies this far under the best mean validation score
+MARGIN = 0.01  # a target from the full-graph model lies this far under its validation score
+NO_TARGET = (
+    "There is no target. Give a validation score: --set target=SCORE to run, "
+    "or --target SCORE to plot, report or claims."
+)
+_FULL_GRAPH = "full-batch"
+_SOURCES = {
+    "user": "given by the user",
+    "card": "from the dataset's card",
+    "full-graph": f"{MARGIN} under the full-graph model's",
+    _FULL_GRAPH: f"{MARGIN} under the mean of the {_FULL_GRAPH} rows",
+}
 _ROUNDING = 1e-9  # a score that equals the target on paper reaches it
 
 
 @dataclass(frozen=True)
-class Arrival:
-    """One time per seed. A seed that missed the target, or failed, took infinitely long."""
+class Target:
+    score: float
+    source: str
 
-    series: Series
-    times: list[float]
+    @property
+    def origin(self) -> str:
+        return _SOURCES.get(self.source, short_line(self.source) or "from the rows")
+
+
+@dataclass(frozen=True, eq=False)
+class TimesToTarget:
+    """Seconds, indexed by seed. A seed that missed the target, or failed, took infinitely long."""
+
+    total: pd.Series
+    sampling: pd.Series  # preparation and sampling until then; NaN without the curves
 
     @property
     def median(self) -> float:
-        return statistics.median(self.times)
+        return float(self.total.median())
 
     @property
     def reached(self) -> int:
-        return sum(map(math.isfinite, self.times))
+        return int((self.total < math.inf).sum())
 
     @property
     def interval(self) -> Interval | None:
-        return median_interval(self.times)
+        return median_interval(self.total.tolist())
 
 
-@dataclass(frozen=True)
-class Race:
-    comparison: Comparison
-    target: float
-    arrivals: list[Arrival]
-
-    @property
-    def ranking(self) -> list[Arrival]:
-        """Those with a finite median, fastest first."""
-        arrived = [arrival for arrival in self.arrivals if math.isfinite(arrival.median)]
-        return sorted(arrived, key=lambda arrival: arrival.median)
-
-    def is_fastest(self, arrival: Arrival) -> bool:
-        return bool(self.ranking) and arrival.median == self.ranking[0].median
-
-    def close_to_fastest(self, arrival: Arrival) -> bool:
-        """Whether it is slower than the fastest, yet their intervals overlap."""
-        if math.isinf(arrival.median) or self.is_fastest(arrival):
-            return False
-        own, fastest = arrival.interval, self.ranking[0].interval
-        return own is not None and fastest is not None and own[0] <= fastest[1]
+def find_target(comparison: Comparison, given: float | None = None) -> Target | None:
+    """The given one, else that of the latest row with one, else the full-batch rows'."""
+    if given is not None:
+        if not 0 <= given <= 1:
+            raise BadInput(
+                f"the target {given:g} is out of range; scores are fractions from 0 to 1"
+            )
+        return Target(given, "user")
+    rows = pd.concat([series.runs for series in comparison.series]).dropna(subset="target")
+    if len(rows):
+        latest = rows.sort_values("finished_at", kind="stable").iloc[-1]
+        return Target(float(latest["target"]), latest["target_source"])
+    scores = [
+        series.mean("valid_score")
+        for series in comparison.finished
+        if series.method == _FULL_GRAPH and not any(map(own_warnings, series.ok["warnings"]))
+    ]
+    return Target(max(0.0, max(scores) - MARGIN), _FULL_GRAPH) if scores else None
 
 
-def time_to_target(results: Results, target: float | None = None) -> list[Race]:
-    """A race for each comparison, among the series whose epochs are all known."""
-    if target is not None and not 0 <= target <= 1:
-        raise BadInput(f"the target {target:g} is out of range; scores are fractions from 0 to 1")
-    races = []
-    for comparison in results.comparisons:
-        if not comparison.finished:
-            continue
-        best = max(series.mean("valid_score") for series in comparison.finished)
-        goal = max(0.0, best - MARGIN) if target is None else target
-        arrivals = []
-        for series in comparison.series:
-            histories = results.histories(series.ok)
-            if len(histories) == len(series.ok):
-                hits = (h["total_s"][h["valid_score"] >= goal - _ROUNDING] for h in histories)
-                times = [float(hit.iloc[0]) if len(hit) else math.inf for hit in hits]
-                failed = [math.inf] * (len(series.runs) - len(series.ok))
-                arrivals.append(Arrival(series, times + failed))
-        if any(arrival.series.finished for arrival in arrivals):
-            races.append(Race(comparison, goal, arrivals))
-    return races
+def times_to_target(series: Series, results: Results, target: float) -> TimesToTarget | None:
+    """From the curves, or else from rows that were timed to this target. None if neither tells."""
+    histories = {history.index[0]: history for history in results.histories(series.ok)}
+    times = []
+    for index, run in series.runs.iterrows():
+        if run["status"] != "ok":
+            times.append((math.inf, math.inf))
+        elif index in histories:
+            times.append(_first_hit(histories[index], target))
+        elif run["valid_score"] < target - _ROUNDING:
+            times.append((math.inf, math.inf))
+        elif abs(run["target"] - target) <= _ROUNDING and pd.notna(run["time_to_target_s"]):
+            times.append((run["time_to_target_s"], math.nan))
+        else:
+            return None
+    table = pd.DataFrame(times, series.runs["seed"], ["total", "sampling"], dtype=float)
+    return TimesToTarget(table["total"], table["sampling"])
+
+
+def _first_hit(history: pd.DataFrame, target: float) -> tuple[float, float]:
+    hits = history[history["valid_score"] >= target - _ROUNDING]
+    if hits.empty:
+        return math.inf, math.inf
+    first = hits.iloc[0]
+    return first["total_s"], first["prepare_s"] + first["sampling_s"]

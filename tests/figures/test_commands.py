@@ -1,7 +1,7 @@
 import csv
 import os
 import re
-import shutil
+import shlex
 import subprocess
 import sys
 from html import unescape
@@ -11,7 +11,9 @@ import pytest
 from bench.cli.main import main
 from bench.figures.publish import publish
 from bench.figures.report import write_report
-from support.results import GPU, made_up_run, size_sweep, write_folder
+from bench.results.warnings import IMPROVING
+from support.expectations import require_program
+from support.results import GPU, made_up_run, seeds, size_sweep, write_folder
 
 NAME = "=1+1 <script>document.title='x'</script> $_"
 
@@ -66,6 +68,7 @@ def test_bad_input_is_one_line_and_status_2(tmp_path, monkeypatch, capsys):
     for arguments, cause in [
         (["claims", tmp_path / "absent"], "there is no folder"),
         (["report", folder, "--target", "85"], "out of range"),
+        (["plot", folder, "--highlight", "graphsag"], "the nearest is 'graphsage'"),
         (["plot", folder, "--out", folder / "runs.csv"], "cannot write"),
     ]:
         assert command(monkeypatch, *arguments) == 2
@@ -73,10 +76,43 @@ def test_bad_input_is_one_line_and_status_2(tmp_path, monkeypatch, capsys):
         assert cause in line
 
 
+def test_the_command_in_a_message_runs_as_printed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "it's my $HOME; *").mkdir()
+    assert command(monkeypatch, "claims", folder.name) == 2
+    printed = capsys.readouterr().err.split("`")[1]
+    echoed = subprocess.check_output(["sh", "-c", f"printf '%s\\n' {printed}"], text=True)
+    assert (
+        echoed.splitlines() == shlex.split(printed) == ["yoso-bench", "run", "--out", folder.name]
+    )
+
+
+def test_plot_draws_a_tuning_folder_and_claims_passes_over_other_methods(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    folder = write_folder(tmp_path / "toy", [made_up_run()])
+    (folder / "tuning-node").mkdir()
+    trials = "method,number,settings,status,valid_score,seconds\nladies,1,{},ok,0.5,2\n"
+    (folder / "tuning-node" / "trials.csv").write_text(trials)
+    assert command(monkeypatch, "plot", "toy/tuning-node", "--no-titles", "--no-notes") == 0
+    assert capsys.readouterr().out.split() == [
+        f"plots/toy/tuning-node/figure1.{kind}" for kind in ("png", "pdf")
+    ]
+    (folder / "tuning-node" / "trials.csv").write_text(trials.replace(",2", ",soon"))
+    assert command(monkeypatch, "plot", "toy/tuning-node") == 2
+    assert "row 2: seconds 'soon' is not a plain number" in capsys.readouterr().err
+    assert command(monkeypatch, "claims", folder) == 0
+    assert capsys.readouterr().out == "There is no run of yoso, so there is no claim to check.\n"
+
+
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     times = {"graphsage": 1200, "ladies": 9, NAME: 80}
-    records = [made_up_run(method, phases=(0, 0, 0, time)) for method, time in times.items()]
+    records = []
+    for method, time in times.items():
+        columns = {"settings": {f"{method}.size": time}, "warnings": IMPROVING * (method == NAME)}
+        records += seeds(method, times=[time] * 3, target=0.5, **columns)
     records.append(made_up_run("fastgcn", status="failed", error="<b>it broke</b>"))
     return write_report(write_folder(tmp_path_factory.mktemp("report"), records))
 
@@ -88,9 +124,11 @@ def test_the_report_stands_alone_and_keeps_text_as_text(report):
     assert page.count("<img") == 3
     assert page.count("<script>") == 1
     assert "<b>it broke" not in page
-    in_order = ["Most accurate", "<img", NAME, "<b>it broke</b>", "on a par", "torch 2.0"]
-    in_order.append("yoso-bench run --dataset toy")
+    in_order = ["Fastest to target <b>LADIES", "ladies.size=9", "lr=0.01", "epochs=50"]
+    in_order += ["Most accurate", f"Still improving when stopped: {NAME}", "<img"]
+    in_order += ["<b>it broke</b>", "torch 2.0", "yoso-bench run --dataset toy"]
     assert re.search(".*".join(map(re.escape, in_order)), unescape(page), re.DOTALL)
+    assert not re.search("YOSO|[Cc]laims", re.sub(r'src="[^"]*"', "", page))
 
 
 CLICKS = """<script>onload = () => {
@@ -105,9 +143,7 @@ document.body.textContent = seen.join(" | ");
 
 
 def test_the_report_sorts_in_a_browser(report, tmp_path):
-    browser = shutil.which("chromium")
-    if browser is None:
-        pytest.skip("chromium is not on PATH")
+    browser = require_program("chromium")
     page = tmp_path / "clicked.html"
     page.write_text(report.read_text(encoding="utf-8") + CLICKS, encoding="utf-8")
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]

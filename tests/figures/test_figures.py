@@ -4,50 +4,35 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 from bench.errors import BadInput
 from bench.figures.breakdown import figure2
 from bench.figures.curves import figure3, loss_curve, score_curve
 from bench.figures.reconstruction import figure5
-from bench.figures.style import looks
 from bench.figures.sweep import figure4
 from bench.figures.tradeoff import figure1
+from support.figures import drawn_texts, names, words
 from support.results import GPU, METHODS, as_read, crowded_field, made_up_run, size_sweep
 
 FIGURES = (figure1, figure2, figure3, figure4, figure5)
 NAME = r"_my $\frac$ sampler"
 
 
-def drawn_texts(figure):
-    """The text and box of all that a reader sees."""
-    found, draw = [], Text.draw
-
-    def record(text, renderer):
-        draw(text, renderer)
-        if text.get_visible() and text.get_text():
-            found.append((text.get_text(), Text.get_window_extent(text, renderer)))
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Text, "draw", record)
-        figure.draw_without_rendering()
-    return found
-
-
-def words(figure):
-    return " ".join(" ".join(text for text, _ in drawn_texts(figure)).split())
-
-
 @pytest.fixture(scope="module")
-def hard_case():
-    """Sixteen close methods with a straggler, one 100 times as slow, failures and an odd name."""
+def hard_results():
+    """Close methods with stragglers, one 100 times as slow, failures and an odd name."""
     marks = {"synthetic": True, "random_features": True}
     records = crowded_field(**marks) + size_sweep([0.7, 0.8, 0.85, 0.86], [4, 3, 2, 1], **marks)
     records += [made_up_run(NAME, **marks), made_up_run("ladies", 3, status="oom", **marks)]
     records += [made_up_run("broken", status="diverged", **marks)]
     records += size_sweep([0] * 5, [0] * 5, seeds=1, status="timeout", **marks)[-2:]
-    results = as_read(records)
-    return {draw: draw(results) for draw in FIGURES}
+    return as_read(records)
+
+
+@pytest.fixture(scope="module")
+def hard_case(hard_results):
+    return {draw: draw(hard_results) for draw in FIGURES}
 
 
 @pytest.mark.parametrize("draw", FIGURES)
@@ -70,20 +55,34 @@ def test_every_figure_carries_its_caveats_and_failures(hard_case, draw):
     if draw in (figure4, figure5):
         expected.append("timeout")
     else:
-        expected += ["LADIES (1 of 4 oom)", "diverged", NAME.replace("$", r"\$")]
+        expected += ["(1 of 4 oom)", "diverged", NAME.replace("$", r"\$")]
     assert [phrase for phrase in expected if phrase not in text] == []
 
 
-def test_figure1_names_every_point_and_marks_the_front(hard_case):
-    assert len(hard_case[figure1].axes[0].texts) == len(METHODS) + 1
-    points = {"graphsage": (0.9, 8), "ladies": (0.7, 4), "yoso": (0.8, 2)}
-    records = [made_up_run(m, 0, s, (0, 0, 0, t), curve=[s, 0]) for m, (s, t) in points.items()]
-    names = figure1(as_read(records)).axes[0].texts
-    assert {text.get_text(): (text.xy, text.get_fontweight()) for text in names} == {
-        "GraphSAGE": ((4, 0.9), "bold"),
-        "LADIES": ((2, 0.7), "normal"),
-        "YOSO": ((1, 0.8), "bold"),
-    }
+def test_figure1_names_every_point_and_no_name_covers_an_error_bar(hard_case):
+    axes = hard_case[figure1].axes[0]
+    assert len(names(axes)) == len(METHODS) + 1
+    segments = [segment for bars in axes.collections for segment in bars.get_segments()]
+    assert len(segments) > len(METHODS)
+    for text, box in drawn_texts(hard_case[figure1]):
+        for segment in segments:
+            assert not box.overlaps(Bbox(axes.transData.transform(segment))), text
+
+
+def test_no_band_is_clipped(hard_case):
+    for axes in hard_case[figure3].axes:
+        corners = np.vstack([band.get_paths()[0].vertices for band in axes.collections])
+        assert len(axes.collections) >= len(METHODS) - 1
+        for (low, high), values in zip((axes.get_xlim(), axes.get_ylim()), corners.T, strict=True):
+            assert low <= values.min() and values.max() <= high
+
+
+@pytest.mark.parametrize("draw", FIGURES)
+def test_titles_and_footnotes_can_be_left_out(draw):
+    results = as_read(size_sweep([0.7, 0.8], [2, 1], ["exact"], seeds=1)[:1])
+    text = words(draw(results, titles=False, notes=False))
+    assert not any(word in text for word in ("toy", "Some CPU", "against", "Training loss"))
+    assert ("(b)" in text) == (draw in (figure1, figure3))
 
 
 def test_bars_are_the_mean_phases_and_a_far_longer_one_keeps_its_proportions():
@@ -99,23 +98,26 @@ def test_bars_are_the_mean_phases_and_a_far_longer_one_keeps_its_proportions():
     assert "gather alone" not in text
 
 
-def test_curves_span_what_every_seed_ran():
-    columns = ["epoch", "loss", "total_s", "valid_score"]
-    first = pd.DataFrame([[1, 4, 1, 0.2], [2, 2, 3, 0.6], [3, 1, 5, 0.8]], columns=columns)
-    second = pd.DataFrame([[1, 6, 2, 0.1], [2, 3, 4, 0.5]], columns=columns)
-    epochs, losses = loss_curve([first, second])
-    assert (epochs.tolist(), losses.tolist()) == ([1, 2], [[4, 2], [6, 3]])
-    times, scores = score_curve([first, second])
-    assert times.tolist() == [2, 3, 4]
-    np.testing.assert_allclose(scores, [[0.4, 0.6, 0.7], [0.1, 0.3, 0.5]])
+def history(**columns):
+    return pd.DataFrame(columns).reindex(
+        columns=["epoch", "passes", "loss", "total_s", "prepare_s", "valid_score"]
+    )
 
 
-def test_seeds_that_share_no_time_still_make_a_curve():
-    early = pd.DataFrame({"total_s": [1, 2], "valid_score": [0.3, 0.8]})
-    late = pd.DataFrame({"total_s": [5, 6], "valid_score": [0.2, 0.9]})
+def test_losses_are_drawn_by_passes_over_what_every_seed_ran():
+    first = history(epoch=[1, 1, 3], passes=[0.5, 1, 3], loss=[4, 3, 1])
+    second = history(epoch=[1, 2], passes=[0.75, 2], loss=[7, 2])
+    passes, losses = loss_curve([first, second])
+    assert (passes.tolist(), losses.tolist()) == ([0.75, 1, 2], [[3.5, 3, 2], [7, 6, 2]])
+    epochs, losses = loss_curve([history(epoch=[1, 2], loss=[4, 2]), history(epoch=[3], loss=[6])])
+    assert (epochs.tolist(), losses.tolist()) == ([3], [[2], [6]])
+
+
+def test_a_seed_keeps_its_best_score_after_it_stopped():
+    early = history(total_s=[1, 2, 3], valid_score=[0.3, 0.8, 0.5])
+    late = history(total_s=[2.5, 6], valid_score=[0.2, 0.9])
     times, scores = score_curve([early, late])
-    assert times.tolist() == [5, 6]
-    np.testing.assert_allclose(scores, [[0.8, 0.8], [0.2, 0.9]])
+    assert (times.tolist(), scores.tolist()) == ([2.5, 3, 6], [[0.8, 0.8, 0.8], [0.2, 0.2, 0.9]])
 
 
 def test_figure4_draws_a_sweep_of_any_setting():
@@ -142,11 +144,6 @@ def test_a_figure_without_its_data_says_what_it_needs(draw):
     frame = pd.DataFrame([made_up_run(details='{"difference": "large"}')[0]])
     with pytest.raises(BadInput, match=r"Figure \d needs"):
         draw(frame)
-
-
-def test_no_two_methods_look_alike():
-    found = looks([*METHODS.values(), *((f"mine {n}", "baseline") for n in range(20))])
-    assert len({(look.colour, look.marker) for look in found.values()}) == len(found)
 
 
 @pytest.mark.parametrize(

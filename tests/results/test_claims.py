@@ -3,23 +3,29 @@ import pytest
 from bench.data.cards import all_cards
 from bench.results.claims_tables import claims_tables
 from bench.results.paper import paper
-from support.results import GPU, as_read, made_up_run, size_sweep
+from bench.results.warnings import FEW_SEEDS, IMPROVING
+from support.results import GPU, as_read, made_up_run, seeds, size_sweep
 
 TRAINING, SAMPLING, SHARE, PAR, RISES, FALLS = range(6)
 
 
-def claims(records):
+def claims(records, target=0.5):
     """(measured, verdict) for each claim."""
-    return [(row[1].text, row[2].text) for row in claims_tables(as_read(records))[0].rows]
+    return [(row[1].text, row[2].text) for row in claims_tables(as_read(records), target)[0].rows]
+
+
+def thrice(method, score, phases, **columns):
+    return seeds(method, [score] * 3, phases=phases, **{"curve": [score]} | columns)
+
+
+def baselines(**columns):
+    """Two that take 10 s and 20 s, half of it sampling, and score 0.8 and 0.7."""
+    first = thrice("graphsage", 0.8, (1, 4, 1, 4), **columns)
+    return first + thrice("ladies", 0.7, (0, 10, 5, 5), **columns)
 
 
 def field(own=(0.1, 0, 0, 1.9), score=0.8, **columns):
-    """Two baselines that take 10 s and 20 s, half of it sampling, and score 0.8 and 0.7."""
-    return [
-        made_up_run("graphsage", 0, 0.8, (1, 4, 1, 4), curve=[0.8], **columns),
-        made_up_run("ladies", 0, 0.7, (0, 10, 5, 5), curve=[0.7], **columns),
-        made_up_run("yoso", 0, score, own, curve=[score], **columns),
-    ]
+    return baselines(**columns) + thrice("yoso", score, own, **columns)
 
 
 def test_claims_hold_on_a_gpu_where_the_figures_match():
@@ -30,8 +36,8 @@ def test_claims_hold_on_a_gpu_where_the_figures_match():
 
 
 def test_claims_do_not_hold_where_they_do_not():
-    lean = made_up_run("fastgcn", 0, 0.5, (0, 1, 0, 9), curve=[0.5], **GPU)
-    found = claims([*field((2, 0, 0, 22), score=0.789, **GPU), lean])
+    lean = thrice("fastgcn", 0.5, (0, 1, 0, 9), **GPU)
+    found = claims([*field((2, 0, 0, 22), score=0.789, **GPU), *lean])
     assert found[TRAINING][0] == "100% more than 3 baselines"
     assert found[SHARE][0].startswith("10% (FastGCN) to 50%")
     assert [verdict for _, verdict in found[:4]] == ["does not hold"] * 4
@@ -39,14 +45,52 @@ def test_claims_do_not_hold_where_they_do_not():
 
 def test_one_point_under_the_best_baseline_is_on_a_par():
     assert claims(field(score=0.79))[PAR] == (
-        "0.790 against 0.800 (GraphSAGE): -1.0 points",
+        "0.790 ± 0.000 against 0.800 ± 0.000 (GraphSAGE): -1.0 points",
         "holds",
     )
 
 
-def test_training_time_is_the_time_to_the_best_epoch():
-    lingering = made_up_run("yoso", phases=(0, 0, 0, 8), curve=[0.8, 0.7, 0.7, 0.7])
-    assert claims([*field()[:2], lingering])[TRAINING][0] == "85% less than 2 baselines"
+def test_both_times_are_counted_until_the_target_is_reached():
+    lingering = thrice("yoso", 0.8, (0, 2, 0, 6), curve=[0.6, 0.7, 0.7, 0.8])
+    found = claims(baselines() + lingering)
+    assert found[TRAINING][0] == "85% less than 2 baselines"
+    assert found[SAMPLING][0] == "92% less than 2 baselines"
+
+
+@pytest.mark.parametrize(
+    ("score", "target", "expected"),
+    [
+        (0.8, 0.75, ("80% less than 1 baseline; 1 more missed the target", "holds")),
+        (0.6, 0.7, ("did not reach the target, unlike 2 baselines", "does not hold")),
+        (0.9, 0.85, ("no baseline reached the target", "not measured")),
+        (0.8, None, ("no target", "not measured")),
+    ],
+)
+def test_a_miss_is_no_saving(score, target, expected):
+    assert claims(field(score=score, **GPU), target)[TRAINING] == expected
+
+
+def test_no_verdict_rests_on_a_warning_and_the_figures_still_show():
+    own = thrice("yoso", 0.8, (0.1, 0, 0, 1.9), warnings=IMPROVING, **GPU)
+    found = claims(baselines(**GPU) + own)
+    assert found[TRAINING] == ("85% less than 2 baselines", f"no verdict: {IMPROVING}")
+    assert [verdict.startswith("no verdict") for _, verdict in found[:4]] == [1, 1, 0, 1]
+    found = claims(field(**GPU)[::3] + size_sweep([0.7, 0.8], [2, 1], ["exact"], seeds=2, **GPU))
+    assert [verdict for _, verdict in found] == [f"no verdict: {FEW_SEEDS}"] * 6
+
+
+def test_a_warned_baseline_is_in_no_average_and_does_not_lower_the_bar():
+    found = claims(field(**GPU) + thrice("labor", 0.9, (0, 0, 0, 900), warnings=IMPROVING, **GPU))
+    assert found[TRAINING] == ("85% less than 2 baselines", "holds")
+    assert found[PAR][1] == f"no verdict: {IMPROVING}"
+
+
+def test_there_are_claims_only_where_the_papers_method_ran():
+    elsewhere = baselines(dataset="reddit-saint", split="official", metric="micro-f1")
+    assert claims_tables(as_read(elsewhere)) == []
+    assert [table.title for table in claims_tables(as_read(elsewhere + field()))] == [
+        "toy (full split)"
+    ]
 
 
 def test_a_cpu_shows_its_times_and_decides_no_claim_about_them():
@@ -62,10 +106,10 @@ def test_a_synthetic_graph_decides_no_claim_about_accuracy():
 
 
 def test_controls_variants_failures_and_other_models_count_in_no_average():
-    slow = {"score": 0.99, "phases": (0, 1, 1, 900), **GPU}
-    others = [made_up_run("sgc", **slow), made_up_run("graphsage-dgl", **slow)]
+    slow = {"phases": (0, 1, 1, 900), **GPU}
+    others = seeds("sgc", [0.99] * 3, **slow) + seeds("graphsage-dgl", [0.99] * 3, **slow)
     others += [made_up_run("fastgcn", status="oom", **GPU)]
-    others += [made_up_run("as-gcn", settings={"epochs": 500}, **slow)]
+    others += seeds("as-gcn", [0.99] * 3, settings={"epochs": 500}, **slow)
     assert claims(field(**GPU) + others) == claims(field(**GPU))
     verdicts, controls = claims_tables(as_read(field(**GPU) + others))
     assert "FastGCN: oom" in verdicts.note
@@ -73,14 +117,13 @@ def test_controls_variants_failures_and_other_models_count_in_no_average():
 
 
 def test_of_a_baselines_variants_validation_picks_one():
-    lucky = made_up_run("graphsage", 0, 0.99, settings={"lr": 1}, curve=[0.5])
-    assert "against 0.800" in claims([*field(), lucky])[PAR][0]
+    lucky = seeds("graphsage", [0.99] * 3, settings={"lr": 1}, curve=[0.5])
+    assert "against 0.800" in claims(field() + lucky)[PAR][0]
 
 
 @pytest.mark.parametrize(
     ("records", "cause"),
     [
-        ([made_up_run()], "no run of yoso"),
         ([made_up_run("yoso")], "no baseline ended well with the same settings"),
         ([made_up_run(), made_up_run("yoso", status="diverged")], "YOSO: diverged"),
     ],

@@ -3,7 +3,8 @@ import math
 
 import pytest
 
-from bench.results.scores import table1_records
+from bench.results.derived import table1_rows
+from bench.results.ranking import rank
 from bench.results.sweeps import sweep_lines
 from support.results import GPU, as_read, made_up_run, size_sweep
 
@@ -118,7 +119,11 @@ def test_another_torch_is_another_comparison_and_its_title_says_so():
         "toy (full split, torch 2.0)": [0.5, 0.5],
         "toy (full split, torch 2.1)": [0.7],
     }
-    assert ["2.1" in row["versions"] for row in table1_records(found)] == [False, False, True]
+    assert ["2.1" in row["versions"] for row in table1_rows(rank(as_read(runs)))] == [
+        False,
+        False,
+        True,
+    ]
 
 
 def test_a_methods_own_library_sets_its_series_apart():

@@ -1,35 +1,45 @@
+import re
+import subprocess
+
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
 
-from bench.results.answers import answers
+from bench.figures import publish
+from bench.results.ranking import rank
 from bench.results.schema import RUN_COLUMNS
-from bench.results.scores import table1
+from bench.results.scores import cost_table, table1
 from bench.results.summary import print_summary
 from bench.results.table import Cell, Table
-from bench.results.target import time_to_target
+from bench.results.warnings import IMPROVING
 from bench.results.wording import number
-from support.results import as_read, crowded_field, made_up_run
-
-
-def seeds(method, scores, **columns):
-    return [made_up_run(method, seed, score, **columns) for seed, score in enumerate(scores)]
+from support.expectations import require_program
+from support.results import (
+    METHODS,
+    as_ranked,
+    as_read,
+    crowded_field,
+    made_up_run,
+    seeds,
+    write_folder,
+)
 
 
 def test_table1_shows_spread_best_ties_failures_and_sources():
     records = seeds("graphsage", [0.89, 0.9, 0.91], settings_source="tuned")
-    records += seeds("fastgcn", [0.88, 0.89, 0.9]) + seeds("yoso", [0, 0], status="diverged")
+    records += seeds("fastgcn", [0.89, 0.88, 0.9]) + seeds("yoso", [0, 0], status="diverged")
     records += [*seeds("ladies", [0.5, 0.52]), made_up_run("ladies", 2, status="oom")]
     records += seeds("graphsage", [0.6], dataset="z", synthetic=True, random_features=True)
-    lines = table1(as_read(records).comparisons).markdown().splitlines()
+    lines = table1(rank(as_read(records))).markdown().splitlines()
     assert "z (synthetic, random features, full split)" in lines[2]
     assert lines[4:8] == [
-        "| GraphSAGE | default, tuned | **0.900 ± 0.010 (tuned)** | **0.600 (default)** |",
+        "| GraphSAGE | default, tuned | **0.900 ± 0.010 (tuned)** | 0.600‡ (default) |",
         "| FastGCN | default | 0.890 ± 0.010† | – |",
-        "| LADIES | default | 0.510 ± 0.014 (1 of 3 oom) | – |",
+        "| LADIES | default | 0.510 ± 0.014 (1 of 3 oom)‡ | – |",
         "| YOSO | default | diverged | – |",
     ]
+    assert "‡ Not ranked on toy (full split). Too few seeds to rank (it takes 3): LADIES." in lines
 
 
 def test_markdown_renders_names_as_they_were_typed():
@@ -40,35 +50,78 @@ def test_markdown_renders_names_as_they_were_typed():
 
 
 def test_latex_escapes_every_special_character():
-    latex = Table("t", ["h"], [[Cell("[a]_$%&#{}~^\\\nb", bold=True)]]).latex()
+    latex = Table("t", ["h"], [[Cell("[a]_$%&#{}~^\\\nb", bold=True)]]).latex("tab:t")
     expected = r"{[}a{]}\_\$\%\&\#\{\}\textasciitilde{}\textasciicircum{}\textbackslash{} b"
     assert rf"\textbf{{{expected}}} \\" in latex
 
 
+@pytest.mark.parametrize("notes", [True, False])
+def test_the_latex_tables_compile_and_can_be_referred_to(tmp_path, monkeypatch, notes):
+    pdflatex = require_program("pdflatex")
+    signs = "".join(map(chr, range(33, 127)))
+    names = [signs, "[a] *b", "Łódź çà ŐĞş ðąÞ «ſ»", "βλΦΑο 图采样 🙂 …—°×µ·’"]
+    records = [run for name in names for run in seeds(name, times=(1, 2, 3), target=0.5)]
+    for dataset in ("toy", "Toy", "图", "%#"):
+        records += seeds("yoso", [0.9, 0.1], dataset=dataset, target=0.5)
+    monkeypatch.setattr(publish, "draw_all", lambda *_: [])
+    publish.publish([write_folder(tmp_path, records)], tmp_path, publish.Options(notes=notes))
+    tables = "".join(path.read_text(encoding="utf-8") for path in tmp_path.glob("*.tex"))
+    labels = re.findall(r"\\label\{(.*)\}", tables)
+    assert len(set(labels)) == 5 and "tab:time-to-target-toy" in labels
+    assert ("Not ranked" in tables) == notes
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+        r"\input{table1}\input{time_to_target}\end{document}"
+    )
+    command = [pdflatex, "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-1500:]
+    assert r"Overfull \hbox" not in done.stdout or notes  # a note may hold a long name
+    known = (tmp_path / "paper.aux").read_text(errors="replace")
+    assert sorted(re.findall(r"\\newlabel\{(.*?)\}\{\{\d", known)) == sorted(labels)
+
+
 def test_the_summary_fits_80_columns_with_a_line_for_each_method(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    records = [*crowded_field(), made_up_run("[bold]mine", status="timeout")]
-    rows = [{column: run.get(column) for column in RUN_COLUMNS} for run, _ in records]
-    print_summary(pd.DataFrame(rows))
+    print_summary(as_read([*crowded_field(), made_up_run("[bold]mine", status="timeout")]))
     lines = capsys.readouterr().out.splitlines()
     assert max(map(len, lines)) <= 80
-    assert sum(" default " in line and "±" in line and "%" in line for line in lines) == 16
-    assert any(line.split()[:3] == ["[bold]mine", "default", "timeout"] for line in lines)
+    assert sum(" default " in line and "±" in line and "%" in line for line in lines) == len(
+        METHODS
+    )
+    assert any(line.split()[:4] == ["[bold]mine", "default", "–", "timeout"] for line in lines)
 
 
-def test_the_answer_names_a_winning_control_as_one():
-    records = seeds("sgc", [0.9], phases=(0, 0, 0, 8), peak_rss_mb=300.0)
-    records += seeds("yoso", [0.895], phases=(0, 0, 0, 4), peak_rss_mb=900.0)
-    records += seeds("ladies", [0.5], phases=(0, 0, 0, 1), peak_rss_mb=200.0)
-    records += seeds("fastgcn", [0], status="oom", peak_rss_mb=1.0)
-    results = as_read(records)
-    found = answers(results.comparisons[0], time_to_target(results)[0])
-    assert [(answer.winner, answer.figure) for answer in found] == [
-        ("SGC (control)", "test accuracy 0.900"),
-        ("YOSO", "3.00 s to validation accuracy 0.890"),
-        ("LADIES", "200 MB peak RSS"),
-    ]
-    assert "YOSO, test accuracy 0.895" in found[0].remarks[0]
+def test_the_summary_leads_with_the_time_to_target_and_gives_the_warnings(capsys):
+    timed = {"target": 0.7, "target_source": "card"}
+    records = seeds("graphsage", time_to_target_s=4.5, **timed)
+    records += seeds("ladies", time_to_target_s=2.5, warnings=IMPROVING, **timed)
+    print_summary(pd.DataFrame([{c: run.get(c) for c in RUN_COLUMNS} for run, _ in records]))
+    text = " ".join(capsys.readouterr().out.split())
+    for phrase in (
+        "GraphSAGE default 4.50 0.800",
+        "LADIES‡ default 2.50 0.800",
+        "0.700 (from the dataset's card)",
+        "‡ Not ranked. Still improving when stopped: LADIES.",
+        "Fastest to target: GraphSAGE, 4.50 s",
+    ):
+        assert phrase in text
+
+
+def test_without_a_target_the_summary_says_how_to_give_one(capsys):
+    print_summary(as_read(seeds("graphsage")))
+    text = " ".join(capsys.readouterr().out.split())
+    assert "best" in text and "GraphSAGE default 7.75" in text and "--set target=SCORE" in text
+
+
+def test_the_memory_of_evaluation_has_its_own_column():
+    table = cost_table(as_ranked(seeds("graphsage", train_rss_mb=300, eval_rss_mb=450)))
+    assert dict(
+        zip(table.header[-2:], (cell.value for cell in table.rows[0][-2:]), strict=True)
+    ) == {
+        "Training RSS (MB)": 300,
+        "Evaluation RSS (MB)": 450,
+    }
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from bench.results.cells import protect
+from bench.results.ranking import rank
 from bench.results.read import read_results
 from bench.results.schema import EPOCH_COLUMNS, PHASE_COLUMNS, RUN_COLUMNS
 
@@ -29,6 +30,7 @@ METHODS = {
     "full-batch": ("Full batch", "control"),
     "sgc": ("SGC", "control"),
     "untrained": ("Untrained", "control"),
+    "mlp": ("MLP", "control"),
 }
 GPU = {"device": "cuda:0", "hardware": "Some GPU + Some CPU", "peak_gpu_mb": 100.0}
 
@@ -90,6 +92,15 @@ def made_up_run(
     return run, [run | epoch for epoch in epochs]
 
 
+def seeds(method, scores=(0.8, 0.8, 0.8), times=None, **columns):
+    """A run for each test score. With `times`, each is validated once, after that long."""
+    records = []
+    for seed, score in enumerate(scores):
+        once = {"phases": (0, 0, 0, times[seed]), "curve": [score]} if times else {}
+        records.append(made_up_run(method, seed, score, **once | columns))
+    return records
+
+
 def write_folder(folder, records):
     folder.mkdir(parents=True, exist_ok=True)
     runs = [run for run, _ in records]
@@ -102,16 +113,21 @@ def write_folder(folder, records):
     return folder
 
 
+def as_ranked(records, target=None):
+    [ranking] = rank(as_read(records), target)
+    return ranking
+
+
 def as_read(records):
     with TemporaryDirectory() as folder:
         return read_results(write_folder(Path(folder), records))
 
 
 def crowded_field(seeds=3, methods=tuple(METHODS), salt=0, **columns):
-    """Close scores and times, but for one poor method and one that takes 100 times as long."""
+    """Close scores and times, but for two poor methods and one that takes 100 times as long."""
     rng, records = np.random.default_rng(salt), []
     for method in methods:
-        score = 0.6 if method == "fastgcn" else rng.uniform(0.85, 0.88)
+        score = {"fastgcn": 0.6, "mlp": 0.7}.get(method) or rng.uniform(0.85, 0.88)
         phases = rng.uniform(0.05, 0.6, 4) * {"as-gcn": 100, "sgc": 0.1}.get(method, 1)
         pace = rng.uniform(1.5, 5)
         for seed in range(seeds):
@@ -124,7 +140,7 @@ def crowded_field(seeds=3, methods=tuple(METHODS), salt=0, **columns):
     return records
 
 
-def size_sweep(scores, errors, modes=("compressed", "exact"), seeds=2, **columns):
+def size_sweep(scores, errors, modes=("compressed", "exact"), seeds=3, **columns):
     """YOSO with M = 64, 128, ..., one for each of `scores`, in each forward mode."""
     rng, records = np.random.default_rng(0), []
     for index, (score, error) in enumerate(zip(scores, errors, strict=True)):

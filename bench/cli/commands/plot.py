@@ -1,5 +1,6 @@
 """`yoso-bench plot`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,13 @@ Folders = Annotated[
 ]
 Target = Annotated[
     float | None,
-    Option(metavar="SCORE", help="For time to target. Default: 0.01 under the best mean."),
+    Option(metavar="SCORE", help="The validation score to time. Default: the rows' target."),
+]
+Highlight = Annotated[
+    str | None, Option(metavar="METHOD", help="Or none. Default: the proposed method.")
+]
+Frontier = Annotated[
+    bool, Option("--frontier", help="In Figure 1(a), each method over all its settings.")
 ]
 
 
@@ -22,14 +29,34 @@ def command(
         Option(metavar="DIR", help="Default: plots/NAME for one result folder, else plots."),
     ] = None,
     target: Target = None,
+    highlight: Highlight = None,
+    frontier: Frontier = False,
+    titles: Annotated[bool, Option(help="The figures' headings and titles.")] = True,
+    notes: Annotated[bool, Option(help="The footnotes of figures and tables.")] = True,
 ) -> None:
-    """Draw the figures and tables from stored results, merging several folders."""
-    from bench.figures.publish import publish
+    """Draw the figures and tables from stored results or tuning trials, merging several folders."""
+    from bench.figures.publish import Options, publish
+    from bench.results.target import NO_TARGET
+
+    out = out or _default_out(folders)
+    written = publish(folders, out, Options(target, frontier, highlight, titles, notes))
+    print(*written, sep="\n")
+    if (
+        target is None
+        and out / "table1.csv" in written
+        and out / "time_to_target.csv" not in written
+    ):
+        print(
+            f"note: Figure 1(a) shows the time to the best validation. {NO_TARGET}", file=sys.stderr
+        )
+
+
+def _default_out(folders: list[Path]) -> Path:
     from bench.results.schema import SUPERSEDED
 
-    single = len(folders) == 1 and (folders[0] / "runs.csv").exists()
     place = folders[0].resolve()
-    name = Path(place.parent.name, SUPERSEDED) if place.name == SUPERSEDED else place.name
-    default = Path("plots", name if single else "")
-    for path in publish(folders, out or default, target):
-        print(path)
+    is_tuning = (place / "trials.csv").exists()
+    if len(folders) > 1 or not (is_tuning or (place / "runs.csv").exists()):
+        return Path("plots")
+    inside_results = is_tuning or place.name == SUPERSEDED
+    return Path("plots", place.parent.name * inside_results, place.name)

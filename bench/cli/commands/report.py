@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from bench.cli.commands.plot import Target
+from bench.cli.commands.plot import Frontier, Highlight, Target
 
 
 def command(
@@ -13,8 +13,11 @@ def command(
         Path, Argument(metavar="RESULTS_DIR", help="A result folder, or one that holds several.")
     ],
     target: Target = None,
+    highlight: Highlight = None,
+    frontier: Frontier = False,
 ) -> None:
     """Write report.html into the folder: one file with the answer, the figures and the tables."""
+    from bench.figures.publish import Options
     from bench.figures.report import write_report
 
-    print(write_report(folder, target))
+    print(write_report(folder, Options(target, frontier, highlight)))

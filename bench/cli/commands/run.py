@@ -71,12 +71,13 @@ def command(
 def _conclude(runs: Any, results: Path, plots: Path) -> None:
     from bench.figures.publish import publish
     from bench.figures.report import write_report
+    from bench.results.read import with_curves
     from bench.results.summary import print_summary
     from bench.runs.records import Records
 
     if runs["run_id"].isna().all():  # no Slurm job finished
         return
-    print_summary(runs.dropna(subset="run_id"))
+    print_summary(with_curves(runs.dropna(subset="run_id"), results))
     print(f"\nResults: {results / 'runs.csv'}, {results / 'epochs.csv'}", flush=True)
     # Of two commands that share the folder, the later one draws all that both did.
     with Records(results / "runs").lock("figures"):

@@ -1,0 +1,92 @@
+"""Scores against times on a logarithmic axis, with a column for what never reached the target."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
+
+from bench.figures import style
+from bench.figures.looks import Look
+from bench.figures.score_axis import scale_scores
+
+_SHORTEST_S = 1e-6  # a logarithmic axis has no zero
+
+
+@dataclass(frozen=True)
+class Point:
+    time: float  # infinite for a miss
+    score: float
+    look: Look
+    name: str = ""
+    span: tuple[float, float] | None = None  # the ends of the horizontal error bar
+    spread: float = 0.0  # half of the vertical one
+    bold: bool = False
+    faint: bool = False
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        low, high = self.span or (self.time, self.time)
+        return max(low, _SHORTEST_S), max(high, _SHORTEST_S)
+
+
+def draw_points(axes: Axes, points: Sequence[Point]) -> list[Point]:
+    """Draw them and set both axes. Returns them at the places where they were drawn."""
+    placed = _place_in_time(axes, points)
+    for point in placed:
+        look = point.look
+        whisker: Any = {"colors": look.colour, "linewidth": 0.6, "alpha": 0.7, "zorder": 1.9}
+        if point.span:
+            axes.hlines(point.score, *point.ends, **whisker)
+        if point.spread:
+            low, high = point.score - point.spread, point.score + point.spread
+            axes.vlines(point.time, low, high, **whisker)
+        marker = look.point
+        if point.faint:
+            marker.update(alpha=0.35, markersize=0.65 * look.size, zorder=2)
+        axes.plot(point.time, point.score, **marker)
+    scale_scores(axes, *np.array([(point.score, point.spread) for point in placed]).T)
+    axes.grid()
+    return placed
+
+
+def _place_in_time(axes: Axes, points: Sequence[Point]) -> list[Point]:
+    ends = [end for point in points if point.time < math.inf for end in point.ends]
+    room = min(max(1.6, (max(ends) / min(ends)) ** 0.25), 3)  # for the names
+    low, high = min(ends) / room, max(ends) * room
+    axes.set(xscale="log", xlim=(low, high))
+    style.label_log_axis(axes.xaxis)
+    placed = [replace(point, time=max(point.time, _SHORTEST_S)) for point in points]
+    if missed := [index for index, point in enumerate(points) if point.time == math.inf]:
+        # Side by side, so that their error bars stay apart.
+        right = high * (high / low) ** min(0.7, 0.3 + 0.04 * len(missed))
+        places = np.geomspace(high, right, len(missed) + 3)[1:-2]
+        for index, place in zip(missed, places, strict=True):
+            placed[index] = replace(points[index], time=place, span=None)
+        _add_miss_column(axes, low, high, right)
+    return placed
+
+
+def _add_miss_column(axes: Axes, low: float, high: float, right: float) -> None:
+    spell = axes.xaxis.get_major_formatter()
+    major, minor = (
+        [tick for tick in axes.get_xticks(minor=minor) if low <= tick <= high]
+        for minor in (False, True)
+    )
+    axes.set_xticks(major)
+    axes.set_xticks(minor, minor=True)
+    axes.xaxis.set_major_formatter(FuncFormatter(spell))
+    axes.set_xlim(low, right)
+    axes.axvline(high, color=style.GREY, linewidth=0.6, linestyle=":")
+    axes.annotate(
+        "not reached",
+        (math.sqrt(high * right), 0),
+        (0, -6),
+        xycoords=axes.get_xaxis_transform(),
+        textcoords="offset points",
+        ha="center",
+        va="top",
+    )
