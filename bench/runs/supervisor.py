@@ -6,14 +6,15 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
+from numba.core import event
 
 from bench.data.memory import machine_bytes
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
@@ -28,26 +29,51 @@ _RESERVE_MB = 256  # stop a run before the kernel picks a victim of its own
 _starting = threading.Lock()
 
 
+class RunSoFar(NamedTuple):
+    """`wall_s` includes `compiling_s`, which is numba's time to compile or load kernels."""
+
+    validations: Sequence[Row]
+    wall_s: float
+    compiling_s: float
+
+
 def supervise(
     spec: RunSpec,
     placement: Placement,
     limits: Limits,
     on_epoch: Callable[[Row], None] = lambda row: None,
     stop: threading.Event | None = None,
+    end_early: Callable[[RunSoFar], str | None] | None = None,
 ) -> Record:
-    """Setting `stop` ends the run and raises KeyboardInterrupt, which threads do not receive."""
+    """Setting `stop` ends the run and raises KeyboardInterrupt, which threads do not receive.
+
+    `end_early` is asked after each validation and many times a second. If it gives a reason, the
+    run ends as a `timeout` with that error, and keeps its validations.
+    """
     hardware = describe_hardware(placement.device)
     spec = spec.with_columns(run_id=spec.run_id(placement, hardware))
-    process, pipe, lifeline = _start(spec, placement)
+    process, pipe, lifeline = _start(_work_and_report if end_early else work, spec, placement)
     started, memory = time.monotonic(), MemoryWatch(process.pid)
     epochs: list[Row] = []
+    compiling = _Stopwatch()
 
-    def receive(row: Row) -> None:
-        epochs.append(row)
-        on_epoch(row)
+    def receive(kind: str, content: Any) -> None:
+        if kind == "compiling":
+            compiling.set_running(content)
+        else:
+            epochs.append(content)
+            on_epoch(content)
+
+    def reason_to_end() -> str | None:
+        if stop is not None and stop.is_set():
+            raise KeyboardInterrupt
+        wall_s = time.monotonic() - started
+        if limits.timeout_s is not None and wall_s > limits.timeout_s:
+            return f"passed the time limit of {limits.timeout_s:g} s"
+        return end_early(RunSoFar(epochs, wall_s, compiling.seconds)) if end_early else None
 
     try:
-        outcome = _watch(process, pipe, memory, limits, receive, stop or threading.Event())
+        outcome = _watch(process, pipe, memory, limits, receive, reason_to_end)
     finally:
         if sys.platform != "win32":
             with suppress(ProcessLookupError, PermissionError):
@@ -82,17 +108,54 @@ def supervise(
     )
 
 
-def _start(spec: RunSpec, placement: Placement) -> tuple[Any, Connection, Connection]:
+class _Stopwatch:
+    _before = 0.0
+    _since: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self._before + (0.0 if self._since is None else time.monotonic() - self._since)
+
+    def set_running(self, running: bool) -> None:
+        self._before, self._since = self.seconds, time.monotonic() if running else None
+
+
+class _ReportCompiling(event.Listener):
+    """A kernel takes the lock again for each kernel that it calls."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe, self._depth = pipe, 0
+
+    def on_start(self, _: Any) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self._pipe.send(("compiling", True))
+
+    def on_end(self, _: Any) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self._pipe.send(("compiling", False))
+
+
+def _work_and_report(
+    spec: RunSpec, placement: Placement, pipe: Connection, lifeline: Connection
+) -> None:
+    with event.install_listener("numba:compiler_lock", _ReportCompiling(pipe)):
+        work(spec, placement, pipe, lifeline)
+
+
+def _start(
+    target: Callable[..., None], spec: RunSpec, placement: Placement
+) -> tuple[Any, Connection, Connection]:
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     receiver, sender = context.Pipe(duplex=False)
     watched, lifeline = context.Pipe(duplex=False)
-    process = context.Process(target=work, args=(spec, placement, sender, watched))
+    process = context.Process(target=target, args=(spec, placement, sender, watched))
     # multiprocessing runs the caller's script again in the child unless it cannot see it.
     with _starting:
         script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
         try:
-            if sys.platform == "linux":
-                _start_fork_server()
+            start_fork_server()
             process.start()
         finally:
             sys.modules["__main__"] = script
@@ -101,8 +164,13 @@ def _start(spec: RunSpec, placement: Placement) -> tuple[Any, Connection, Connec
     return process, receiver, lifeline
 
 
-def _start_fork_server() -> None:
-    """It inherits a blocked SIGINT, or Ctrl-C during its imports would print a traceback."""
+def start_fork_server() -> None:
+    """Returns at once, so a caller in a hurry can load its graph while the server imports torch.
+
+    It inherits a blocked SIGINT, or Ctrl-C during its imports would print a traceback.
+    """
+    if sys.platform != "linux":
+        return
     forkserver.set_forkserver_preload(["bench.runs.preload"])
     resource_tracker.ensure_running()  # first, as starting it unblocks the signal
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
@@ -117,10 +185,10 @@ def _watch(
     pipe: Connection,
     memory: MemoryWatch,
     limits: Limits,
-    on_epoch: Callable[[Row], None],
-    stop: threading.Event,
+    receive: Callable[[str, Any], None],
+    reason_to_end: Callable[[], str | None],
 ) -> Row:
-    started, kills_before = time.monotonic(), oom_kills()
+    kills_before = oom_kills()
     limit_mb = (
         1024 * limits.memory_gb if limits.memory_gb else psutil.virtual_memory().total / 2**20
     )
@@ -145,8 +213,6 @@ def _watch(
         return row
 
     while True:
-        if stop.is_set():
-            raise KeyboardInterrupt
         if pipe.poll(_POLL_S):
             try:
                 kind, row = pipe.recv()
@@ -154,7 +220,7 @@ def _watch(
                 return died()
             if kind == "done":
                 return unless_oom(row | {"peak_rss_mb": max(memory.peak_mb, row["peak_rss_mb"])})
-            on_epoch(row)
+            receive(kind, row)
         elif not process.is_alive() and not pipe.poll():  # a child of its own holds the pipe
             return died()
         memory.update()
@@ -163,8 +229,8 @@ def _watch(
             return ended("oom", f"passed the memory limit of {limit_mb / 1024:g} GB")
         if peak_mb > 4 * _RESERVE_MB and psutil.virtual_memory().available < _RESERVE_MB * 2**20:
             return ended("oom", f"the machine ran out of memory with the run at {peak_mb:.0f} MB")
-        if limits.timeout_s is not None and time.monotonic() - started > limits.timeout_s:
-            return ended("timeout", f"passed the time limit of {limits.timeout_s:g} s")
+        if reason := reason_to_end():
+            return ended("timeout", reason)
 
 
 def _killed(victim: str) -> str:

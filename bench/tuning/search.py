@@ -1,5 +1,6 @@
 """Optuna's TPE over a discrete space, without repeats. The same scores give the same proposals."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -15,13 +16,14 @@ _ASKS = 10  # for a new point, before a random one is taken
 class Search:
     """`propose` a point, then `report` its score, or nothing if it cannot run."""
 
-    def __init__(self, space: Space, first: Point, seed: int = 0) -> None:
+    def __init__(self, space: Space, first: Sequence[Point], seed: int = 0) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._space, self._rng = space, np.random.default_rng(seed)
         self._distributions = {key: _positions(choices) for key, choices in space.items()}
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        self._study.enqueue_trial({key: space[key].index(first[key]) for key in space})
+        for point in first:
+            self._study.enqueue_trial({key: space[key].index(point[key]) for key in space})
         self._seen: set[tuple[int, ...]] = set()
 
     def propose(self) -> Point | None:

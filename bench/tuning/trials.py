@@ -1,23 +1,36 @@
-"""Spending one method's budget.
+"""Spending one method's budget: a search, and then more seeds for its finalists.
 
 Runs are stored as they end and the search is seeded, so a repeated command walks through the
 stored trials in moments and goes on where it stopped.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from statistics import fmean
+from typing import Protocol
 
-from bench.config.resolve import SettingsLayer
 from bench.errors import BadInput
-from bench.runs.machine import describe_hardware
-from bench.runs.plan import plan_runs
-from bench.runs.records import Records
-from bench.runs.request import Request
-from bench.runs.spec import Placement, Record, RunPolicy, RunSpec
-from bench.runs.supervisor import supervise
+from bench.runs.spec import Record, Row, RunSpec
+from bench.tuning.curves import Curve, choose
+from bench.tuning.pruning import MARGIN, Pruner
 from bench.tuning.search import Search
-from bench.tuning.space import Point, space_of
+from bench.tuning.space import Point, Space
+
+PRUNED = "pruned"
+FINALISTS = 4
+_CONFIRMING_SHARE = 1 / 3  # the most of a budget of seconds that is kept from the search
+
+Prune = Callable[[Sequence[Row]], str | None]
+
+
+class Runner(Protocol):
+    def plan(self, point: Point) -> Sequence[RunSpec]:
+        """A spec for each seed of the search and of the confirmation. Raises BadInput."""
+
+    def run(self, spec: RunSpec, prune: Prune | None) -> Record:
+        """A run that `prune` ends has the status PRUNED."""
 
 
 @dataclass(frozen=True)
@@ -37,71 +50,145 @@ class Budget:
         return " or ".join(f"{amount:g} {unit}" for unit, amount in parts.items() if amount)
 
 
-@dataclass(frozen=True)
+@dataclass
+class Runs:
+    """Seeds of one point, which end with the first that does not finish."""
+
+    records: list[Record] = field(default_factory=list)
+
+    @property
+    def status(self) -> str:
+        return self.records[-1].run["status"] if self.records else "ok"
+
+    @property
+    def error(self) -> str | None:
+        return self.records[-1].run["error"] if self.records else None
+
+    @property
+    def curves(self) -> list[Curve]:
+        """Empty after a failure."""
+        is_scored = self.status in ("ok", PRUNED)
+        return [Curve.of(record.epochs) for record in self.records] if is_scored else []
+
+    @property
+    def score(self) -> float | None:
+        return fmean(curve.score for curve in curves) if (curves := self.curves) else None
+
+    @property
+    def seconds(self) -> float:
+        return sum(map(_cost, self.records))
+
+    def time_to_best(self, within: float = 0.0) -> float | None:
+        times = [curve.time_to(curve.score - within) for curve in self.curves]
+        return fmean(times) if times else None
+
+
+def _cost(record: Record) -> float:
+    """Not wall time, or whoever first needs a kernel would pay for compiling it."""
+    if record.run["status"] not in ("ok", PRUNED):
+        return record.wall_s
+    totals = record.run if record.finished else record.epochs[-1]
+    return totals["total_s"] + totals["eval_s"]
+
+
+@dataclass
 class Trial:
-    """A row of trials.csv. The score is the mean over the seeds; `seconds` is their sum."""
+    """A point, its seeds in the search, and as a finalist its further seeds."""
 
     method: str
     number: int
     settings: Point
-    status: str
-    error: str | None
-    valid_score: float | None
-    seconds: float
+    specs: Sequence[RunSpec]
+    search: Runs = field(default_factory=Runs)
+    confirmation: Runs = field(default_factory=Runs)
+    chosen: bool = False
+
+    @property
+    def deciding(self) -> Runs:
+        """The seeds of the search favour whoever was lucky in it, so new ones are judged alone."""
+        further = self.confirmation.records if self.confirmation.status == "ok" else []
+        return Runs(further if len(further) > 1 else self.search.records + further)
+
+    def merit(self, within: float) -> float:
+        """What the search follows: half the time is worth `within` of score."""
+        score, seconds = self.search.score, self.search.time_to_best(within)
+        if score is None or seconds is None:
+            return -math.inf
+        return score - within * math.log2(max(seconds, 1e-6))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tuner:
-    request: Request
-    seeds: int
-    budget: Budget
-    records: Records
-    placement: Placement
-    policy: RunPolicy
+    """One method's trials."""
 
-    def trials(self, defaults: RunSpec) -> Iterator[Trial]:
-        """The defaults first. A point that cannot be planned costs nothing."""
-        name = defaults.method
-        fixed = {key for layer in self.request.layers for key in layer.values}
-        search = Search(*space_of(defaults, fixed))
-        count, seconds = 0, 0.0
-        while not self.budget.is_spent(count, seconds) and (point := search.propose()) is not None:
+    runner: Runner
+    seeds: int
+    confirm: int
+    budget: Budget
+    within: float
+    trials: list[Trial] = field(default_factory=list, init=False)
+
+    def search(self, method: str, space: Space, first: Sequence[Point]) -> Iterator[Trial]:
+        """It starts with `first`, led by the defaults. A point that is refused costs nothing."""
+        search, pruner = Search(space, first), Pruner(self.within)
+        while not self._is_spent() and (point := search.propose()) is not None:
             try:
-                specs = self._plan(name, point)
+                trial = Trial(method, len(self.trials) + 1, point, self.runner.plan(point))
             except BadInput:
-                if count == 0:  # the defaults did plan, so the fault is in the declared space
+                if not self.trials:  # the defaults did plan, so the fault is in the declared space
                     raise
                 search.report(None)
                 continue
-            trial = self._try(specs, count + 1, point)
-            search.report(trial.valid_score or 0.0)  # a failure steers the search away
-            count, seconds = count + 1, seconds + trial.seconds
+            prune: Prune | None = partial(pruner.reason, settings=trial.specs[0].settings)
+            for spec in trial.specs[: self.seeds]:
+                if trial.search.status == "ok":
+                    trial.search.records.append(self.runner.run(spec, prune))
+                prune = None  # first seeds are compared with first seeds
+            if trial.search.status == "ok":
+                pruner.add(trial.number, trial.search.records[0].epochs)
+            search.report(trial.merit(self.within))
+            self.trials.append(trial)
             yield trial
 
-    def _plan(self, name: str, point: Point) -> list[RunSpec]:
-        tried = SettingsLayer("tuned", {f"{name}.{key}": value for key, value in point.items()})
-        request = self.request
-        layers = [*request.layers, tried]
-        return plan_runs(request.dataset, request.registry, [name], self.seeds, layers).specs
+    def finalists(self) -> list[Trial]:
+        """The defaults, the highest score, the quickest near it, and others by their merit."""
+        finished = [trial for trial in self.trials if trial.search.status == "ok"]
+        if not finished:
+            return []
+        curves = [Curve.mean(trial.search.curves) for trial in finished]
+        least = max(curve.score for curve in curves) - self.within - MARGIN
+        near = [trial for trial, c in zip(finished, curves, strict=True) if c.score >= least]
+        ranked = [
+            *(trial for trial in finished if trial.number == 1),
+            finished[choose(curves, 0)],
+            finished[choose(curves, self.within)],
+            *sorted(near, key=lambda trial: -trial.merit(self.within)),
+        ]
+        return list({trial.number: trial for trial in ranked}.values())[:FINALISTS]
 
-    def _try(self, specs: list[RunSpec], number: int, point: Point) -> Trial:
-        scores, seconds = [], 0.0
-        for spec in specs:
-            record = self._run(spec)
-            run = record.run
-            if run["status"] != "ok":
-                seconds += record.wall_s
-                return Trial(spec.method, number, point, run["status"], run["error"], None, seconds)
-            # Not wall time, or whoever first needs a kernel would pay for compiling it.
-            seconds += run["total_s"] + run["eval_s"]
-            scores.append(run["valid_score"])
-        return Trial(specs[0].method, number, point, "ok", None, fmean(scores), seconds)
+    def choose(self) -> Trial | None:
+        """Give all finalists each further seed in turn, and choose one that never failed."""
+        finalists = standing = self.finalists()
+        if not finalists:
+            return None
+        for seed in range(self.seeds, self.seeds + self.confirm):
+            if len(standing) < 2 or self.budget.is_spent(0, self._seconds()):
+                break
+            for trial in standing:
+                trial.confirmation.records.append(self.runner.run(trial.specs[seed], None))
+            standing = [trial for trial in standing if trial.confirmation.status == "ok"]
+        standing = standing or finalists
+        chosen = standing[choose([Curve.mean(t.deciding.curves) for t in standing], self.within)]
+        chosen.chosen = True
+        return chosen
 
-    def _run(self, spec: RunSpec) -> Record:
-        run_id = spec.run_id(self.placement, describe_hardware(self.placement.device))
-        with self.records.lock(run_id):
-            record = self.records.accepted(run_id, spec, self.policy)
-            if record is None:
-                record = supervise(replace(spec, blind=True), self.placement, self.policy.limits)
-                self.records.put(record)
-        return record
+    def _seconds(self) -> float:
+        return sum(trial.search.seconds + trial.confirmation.seconds for trial in self.trials)
+
+    def _is_spent(self) -> bool:
+        """A budget of seconds must pay for the confirmation too."""
+        kept = 0.0
+        if self.budget.seconds and len(finalists := self.finalists()) > 1:
+            needed = sum(trial.search.seconds for trial in finalists) * self.confirm / self.seeds
+            kept = min(needed, _CONFIRMING_SHARE * self.budget.seconds)
+        return self.budget.is_spent(len(self.trials), self._seconds() + kept)

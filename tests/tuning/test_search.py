@@ -11,7 +11,7 @@ def score(point):
 
 
 def walk(space, first, count):
-    search, points = Search(space, first), []
+    search, points = Search(space, [first]), []
     while len(points) < count and (point := search.propose()) is not None:
         search.report(score(point))
         points.append(point)

@@ -1,12 +1,14 @@
 import json
+import shlex
 
 import pytest
 
 import bench
 from bench.config.overrides import read_config
 from bench.data.read_keys import take_read_keys
-from bench.tuning.trials import Trial
-from bench.tuning.tune import choose
+from bench.runs.request import UserSettings
+from bench.tuning.pruning import Pruner
+from bench.tuning.space import plan_point, space_of
 from support import layouts
 from support.campaigns import Campaign, read_rows, yoso_bench
 
@@ -15,9 +17,10 @@ from support.campaigns import Campaign, read_rows, yoso_bench
 def tuned(tmp_path_factory):
     """Two trials, then the same command with four."""
     campaign = Campaign(tmp_path_factory.mktemp("tuning"))
+    options = ["--within", 0, "--confirm", 0, "--set", "graphsage.batch_size=50"]
     for trials in (2, 4):
         words = campaign.words("tune", "--trials", trials, "--methods", "probe,graphsage")
-        assert yoso_bench(*words, "--within", 0, "--set", "graphsage.batch_size=50") == 0
+        assert yoso_bench(*words, *options) == 0
     campaign.started = len(campaign.trained)
     return campaign
 
@@ -30,8 +33,9 @@ def trials_of(campaign, method):
 def test_each_method_gets_the_budget_once_and_what_is_fixed_stays_so(tuned):
     probe, sage = trials_of(tuned, "probe"), trials_of(tuned, "graphsage")
     assert len(probe) == len(sage) == tuned.started == 4
-    assert probe[0][0].keys() == {"lr", "weight_decay", "batch_size", "fanout"}
-    assert sage[0][0].keys() == {"lr", "weight_decay", "fanouts"}
+    assert probe[0][0].keys() == {"lr", "weight_decay", "batch_size", "precompute", "fanout"}
+    assert sage[0][0].keys() == {"lr", "weight_decay", "precompute", "fanouts"}
+    assert sage[1][0] == sage[0][0] | {"precompute": "on"}
     assert read_config(tuned.out / "tuned.yaml")["graphsage.batch_size"] == "50"
 
 
@@ -40,11 +44,73 @@ def test_the_first_trial_is_the_defaults(tuned):
     assert trials_of(tuned, "probe")[0][1] == default["valid_score"][0]
 
 
-@pytest.mark.parametrize(("within", "chosen"), [(0, 1), (0.004, 2), (0.1, 3)])
-def test_the_quickest_trial_near_the_best_is_chosen(within, chosen):
-    outcomes = {1: (0.814, 100.0), 2: (0.810, 5.0), 3: (0.8, 1.0)}
-    trials = [Trial("probe", n, {}, "ok", None, *outcome) for n, outcome in outcomes.items()]
-    assert choose(trials, within).number == chosen
+def test_the_released_columns_come_first(tuned):
+    released = ["method", "number", "settings", "status", "error", "valid_score", "seconds"]
+    assert list(read_rows(tuned.out / "trials.csv")[0])[:7] == released
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "is_searched"),
+    [
+        ("full-batch", {}, True),
+        ("fastgcn", {"model": "sage"}, True),
+        ("graphsage", {"model": "gat"}, False),
+        ("graphsage", {"depth": 1}, False),
+        ("graphsage", {"precompute": "on"}, False),
+        ("sgc", {}, False),
+    ],
+)
+def test_precompute_is_searched_where_both_values_work(method, settings, is_searched):
+    request = UserSettings.read(settings, None).open("demo", [method])
+    space, _ = space_of(plan_point(request, method, {}, 1)[0], request)
+    assert space.get("precompute") == (["off", "on"] if is_searched else None)
+
+
+def test_a_hopeless_run_is_ended_and_a_repeated_command_trains_nothing(tmp_path, monkeypatch):
+    def reason(pruner, validations, settings):
+        return "hopeless" if settings.precompute == "on" and len(validations) == 2 else None
+
+    monkeypatch.setattr(Pruner, "reason", reason)
+    campaign, tables = Campaign(tmp_path), []
+    words = campaign.words("tune", "--trials", 2, "--set", "epochs=5")
+    for _ in range(2):
+        assert yoso_bench(*words) == 0
+        tables.append([(campaign.out / name).read_text() for name in ("trials.csv", "tuned.yaml")])
+    assert tables[0] == tables[1]
+    assert campaign.column("status", "trials.csv") == ["ok", "pruned"]
+    records = [json.loads(path.read_text()) for path in campaign.out.rglob("*.json")]
+    assert sorted(len(record["epochs"]) for record in records) == [2, 5]
+    assert campaign.trained == [0, 0]
+
+    # Where it is not hopeless, the rest of its curve is needed.
+    monkeypatch.setattr(Pruner, "reason", lambda *_, settings: None)
+    assert yoso_bench(*words, "--confirm", 0) == 0
+    assert campaign.column("status", "trials.csv") == ["ok", "ok"]
+
+
+def test_finalists_get_further_seeds_and_the_printed_command_runs(tmp_path, capsys, monkeypatch):
+    folder = tmp_path / "my graph"
+    folder.mkdir()
+    monkeypatch.chdir(tmp_path)
+    layouts.musae(folder, layouts.random_graph(0))
+    campaign = Campaign(folder)
+    campaign.out = tmp_path / "my results"
+    keys = ["--set", "read.no_label=null,007", "--set", "read.ignore=name"]
+    options = ["--dataset", folder, "--trials", 2, "--confirm", 2, "--within", 1]
+    assert yoso_bench(*campaign.words("tune", *options, *keys)) == 0
+    assert campaign.trained == [0, 0, 1, 1, 2, 2]
+    assert campaign.column("confirm_seeds", "trials.csv") == ["2", "2"]
+    given = take_read_keys(read_config(campaign.out / "tuned.yaml")).given
+    assert given == {"no_label": ("null", "007"), "ignore": ("name",)}
+
+    monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_: None)  # no figures
+    program, *words = shlex.split(capsys.readouterr().out.rpartition("Use them with: ")[2])
+    assert (program, yoso_bench(*words)) == ("yoso-bench", 0)
+    runs = read_rows(next(tmp_path.glob("results/*/runs.csv")))
+    assert {(run["method"], run["settings_source"]) for run in runs} == {("probe", "tuned")}
+    (chosen,) = (row for row in read_rows(campaign.out / "trials.csv") if row["chosen"] == "True")
+    further = [float(run["valid_score"]) for run in runs if run["seed"] != "0"]
+    assert float(chosen["confirm_score"]) == pytest.approx(sum(further) / 2)
 
 
 def test_no_file_holds_a_test_score(tuned):
@@ -71,8 +137,8 @@ def test_run_takes_the_file_and_names_its_source(tuned, tmp_path):
 
 def test_an_impossible_point_costs_no_trial_and_the_space_may_run_out(tmp_path):
     campaign = Campaign(tmp_path)
-    campaign.settings |= {"lr": 0.01, "weight_decay": 0, "batch_size": 32}
-    assert yoso_bench(*campaign.words("tune", "--trials", 9, "--seeds", 2)) == 0
+    campaign.settings |= {"lr": 0.01, "weight_decay": 0, "batch_size": 32, "precompute": "off"}
+    assert yoso_bench(*campaign.words("tune", "--trials", 9, "--seeds", 2, "--confirm", 0)) == 0
     trials = trials_of(campaign, "probe")
     assert sorted(point["fanout"] for point, _ in trials) == [1, 2, 4]
     assert trials[0][1] == pytest.approx(campaign.run(seeds=2)["valid_score"].mean())
@@ -90,12 +156,3 @@ def test_a_method_that_always_fails_gets_no_settings(tmp_path):
     assert yoso_bench(*campaign.words("tune", "--trials", 2, "--set", "probe.act=raise")) == 1
     assert campaign.column("status", "trials.csv") == ["failed", "failed"]
     assert not (campaign.out / "tuned.yaml").exists()
-
-
-def test_the_file_says_how_the_tables_were_read(tmp_path):
-    layouts.musae(tmp_path, layouts.random_graph(0))
-    keys = ["--set", "read.no_label=null,007", "--set", "read.ignore=name", "--set", "epochs=1"]
-    words = ["--dataset", tmp_path, "--methods", "sgc", "--trials", 1, "--out", tmp_path / "out"]
-    assert yoso_bench("tune", *words, *keys) == 0
-    given = take_read_keys(read_config(tmp_path / "out" / "tuned.yaml")).given
-    assert given == {"no_label": ("null", "007"), "ignore": ("name",)}

@@ -22,9 +22,12 @@ def command(
         float | None, Option(metavar="S", help="Training and validation time for each method.")
     ] = None,
     seeds: Annotated[int, Option(metavar="N", help="A trial scores the mean of N seeds.")] = 1,
+    confirm: Annotated[
+        int, Option(metavar="N", min=0, max=1000, help="Further seeds for each finalist.")
+    ] = 3,
     within: Annotated[
         float,
-        Option(metavar="SCORE", min=0, max=1, help="Take the quickest trial so near the best."),
+        Option(metavar="SCORE", min=0, max=1, help="Take the first to come so near the best."),
     ] = 0.005,
     data_root: options.DataRoot = None,
     out: Annotated[
@@ -41,11 +44,13 @@ def command(
 ) -> None:
     """Give each method the same search for its settings, and write them to tuned.yaml.
 
-    Only validation scores are used. What you fix with --set or --config is not searched.
+    It follows validation scores and the time to reach them, and sees no test score.
+    What you fix with --set or --config is not searched.
     """
     if find_spec("optuna") is None:
         raise BadInput("tune needs Optuna: pip install 'yoso-bench[tune]'")
     from bench.config.overrides import parse_assignments
+    from bench.runs.command_line import format_command
     from bench.runs.machine import resolve_device, resolve_threads
     from bench.runs.request import UserSettings, require_positive, split_names
     from bench.runs.spec import Limits, Placement
@@ -63,6 +68,14 @@ def command(
     request = user.open(
         dataset, names, plugins or [], data_root, offline, seeds=seeds, trials=budget.trials or 1
     )
+
+    def run_command(file: Path, tuned: list[str]) -> str:
+        given = {"dataset": dataset, "methods": tuned, "config": file, "data_root": data_root}
+        given |= {"device": None if device == "auto" else device, "threads": threads}
+        return format_command(given, {}, {}, plugins or [])
+
     limits = Limits(timeout, memory_gb)
-    complete = tune(request, names, seeds, budget, within, out, placement, limits)
+    complete = tune(
+        request, names, seeds, budget, within, out, placement, limits, confirm, run_command
+    )
     raise Exit(int(not complete))
