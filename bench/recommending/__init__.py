@@ -1,0 +1,1 @@
+"""Racing the methods within a number of seconds, and saying which to use."""

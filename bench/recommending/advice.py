@@ -1,0 +1,191 @@
+"""A race in words: the choice, how sure it is, what a quicker one costs, and the doubts."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from bench.recommending.standings import NEAR, Standing, is_quicker, paired, paired_curves, ranked
+from bench.results.statistics import mean_interval
+from bench.results.warnings import MIN_SEEDS
+from bench.runs.target import FULL_GRAPH
+
+GRAPH_FREE = "mlp"
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    metric: str
+    size: int
+    unit: str  # nodes or edges
+    is_at_chance: Callable[[float], bool]
+
+    def standard_error(self, score: float) -> float:
+        """An accuracy's, which is a rough guide for the other metrics."""
+        score = min(max(score, 1 / (self.size + 1)), self.size / (self.size + 1))
+        return math.sqrt(score * (1 - score) / self.size)
+
+
+@dataclass
+class Advice:
+    standings: Sequence[Standing]
+    valid: ValidationSet
+
+    @cached_property
+    def order(self) -> list[Standing]:
+        """Those that may be recommended, best first."""
+        return [s for s in ranked(self.standings) if not self.valid.is_at_chance(s.score)]
+
+    def table(self) -> list[str]:
+        raced = [standing for standing in self.standings if standing.first]
+        rest = sorted(raced, key=lambda standing: -standing.score if standing.has_score else 1)
+        rows = [("Method", "Valid", "Seeds", "Time (s)", "Budget (s)", "")]
+        for standing in dict.fromkeys([*self.order, *rest]):
+            cells = ("", "", "")
+            if standing.has_score:
+                seeds = str(len(standing.results))
+                cells = (f"{standing.score:.4f}", seeds, f"{standing.seconds:.2f}")
+            budget = f"{(standing.further or [standing.leading])[0].budget:g}"
+            rows.append((standing.method, *cells, budget, self._remark(standing)))
+        width = max(len(row[0]) for row in rows)
+        lines = [f"{a:<{width}}  {b:>6}  {c:>5}  {d:>8}  {e:>10}  {f}" for a, b, c, d, e, f in rows]
+        return [line.rstrip() for line in lines]
+
+    def refusal(self) -> str:
+        """Why `order` is empty."""
+        if scored := ranked(self.standings):
+            more = "more --seconds, " * any(standing.is_improving for standing in scored)
+            return (
+                "No recommendation: nothing beat the majority class (the best "
+                f"{self.valid.metric} was {scored[0].score:.4f}). Try {more}another model, or for "
+                "rare classes --set metric=macro-f1."
+            )
+        if all(standing.failure for standing in self.standings if standing.eligible):
+            return "No recommendation: every method failed."
+        return "No recommendation: the time was too short for any method to reach a score."
+
+    def reasons(self) -> list[str]:
+        winner = self.order[0]
+        scores = [result.curve.score for result in winner.results]
+        spread = ""
+        if interval := mean_interval(scores):
+            spread = f", 95% interval {max(interval[0], 0):.4f} to {min(interval[1], 1):.4f}"
+        return [
+            f"Validation {self.valid.metric} {winner.score:.4f} on {_seeds(len(scores))}{spread}. "
+            f"It comes within {NEAR:g} of that after {winner.seconds:.2f} s of training.",
+            f"How sure: {self._lead()} {self._noise()}",
+            f"Quicker runner-up: {self._quicker()}",
+        ]
+
+    def doubts(self) -> Iterator[str]:
+        if self.order:
+            yield from self._controls()
+            if self.order[0].is_improving:
+                yield (
+                    f"{self.order[0].method} was still improving when its budget ended. A run with "
+                    "the file trains it to the end, so it should score more and take longer."
+                )
+            if names := [other.method for other in self.order[1:] if other.is_improving]:
+                yield f"Still improving when stopped, and may win with more time: {_list(names)}."
+        lacking = [s for s in self.standings if not s.has_score and not s.failure]
+        if names := [standing.method for standing in lacking]:
+            yield f"The time was too short to tell about {_list(names)}; give more --seconds."
+
+    def _remark(self, standing: Standing) -> str:
+        if failure := standing.failure:
+            return f"{failure.status} on seed {failure.seed}: {failure.record.run['error']}"
+        if not standing.has_score:
+            return f"no score: {standing.leading.record.run['error']}"
+        last = standing.results[-1].record.epochs[-1]
+        holds = {
+            "for comparison": not standing.eligible,
+            "no better than the majority class": self.valid.is_at_chance(standing.score),
+            "still improving": standing.is_improving,
+            "mostly preparing": standing.is_improving and last["prepare_s"] > last["total_s"] / 2,
+        }
+        return ", ".join(remark for remark, is_so in holds.items() if is_so)
+
+    def _lead(self) -> str:
+        if len(self.order) == 1:
+            return "no other method had a score to compare it with."
+        winner, second = self.order[:2]
+        leads = _leads(winner, second)
+        lead, interval = fmean(leads), mean_interval(leads)
+        text = f"against the runner-up, {second.method}, {lead:+.4f} on {_seeds(len(leads))}"
+        if interval is None or len(leads) < MIN_SEEDS:
+            if second.further or not winner.further:
+                return f"the time was too short to tell: {text}, and ranking takes {MIN_SEEDS}."
+            return f"not sure, as the other finalists dropped out: {text}."
+        text += f" (paired 95% interval {interval[0]:+.4f} to {interval[1]:+.4f})"
+        if interval[0] <= 0:
+            return f"not sure: {text}, so the seeds cannot tell them apart."
+        if lead <= _Z * self.valid.standard_error(winner.score):
+            return (
+                f"fairly sure: {text}. The seeds tell them apart, but other validation "
+                f"{self.valid.unit} might not."
+            )
+        return f"sure at this budget: {text}."
+
+    def _noise(self) -> str:
+        noise = _Z * self.valid.standard_error(self.order[0].score)
+        return (
+            f"With {self.valid.size:,} validation {self.valid.unit}, any score is itself uncertain "
+            f"by about {noise:.3f}."
+        )
+
+    def _quicker(self) -> str:
+        winner, *others = self.order
+        other = next((other for other in others if is_quicker(other, winner)), None)
+        if other is None:
+            return (
+                f"none. No other method reached its own score much sooner than {winner.method} did."
+            )
+        ours, theirs = paired_curves(winner, other)
+        level = min(ours.score, theirs.score) - NEAR
+        own, its = ours.time_to(ours.score - NEAR), theirs.time_to(level)
+        cost = ours.score - theirs.score
+        costs = f"costs {cost:.4f}" if cost > 0 else "costs nothing"
+        text = (
+            f"{other.method} {costs} in score and saves {own - its:.2f} s of {own:.2f} s, on "
+            f"{_seeds(len(_leads(winner, other)))}."
+        )
+        if cost > 0:
+            text += f" Stopped at that score, {winner.method} takes {ours.time_to(level):.2f} s."
+        return text
+
+    def _controls(self) -> Iterator[str]:
+        winner = self.order[0]
+        scored = {s.method: s for s in self.standings if s.has_score and not s.failure}
+        rival = next((other for other in self.order if other.method != GRAPH_FREE), None)
+        if rival and (mlp := scored.get(GRAPH_FREE)):
+            ours, theirs = paired_curves(rival, mlp)
+            if mlp is winner or ours.score <= theirs.score + self.valid.standard_error(ours.score):
+                yield (
+                    f"Nothing beat the {GRAPH_FREE} control, which reads no edge: it scored "
+                    f"{theirs.score:.4f} and {rival.method} {ours.score:.4f}. Check that this "
+                    "model gains from the graph before you choose a sampler."
+                )
+        full = scored.get(FULL_GRAPH)
+        sampler = next((other for other in self.order if other.has_loader), None)
+        rival = sampler if full is winner else winner
+        if full and rival:
+            ours, theirs = paired_curves(rival, full)
+            if theirs.score >= ours.score - NEAR and is_quicker(full, rival):
+                yield (
+                    f"The full-graph model ({FULL_GRAPH}) is as good as {rival.method} and "
+                    "quicker: this graph needs no sampling while it fits in memory."
+                )
+
+
+def _leads(first: Standing, second: Standing) -> list[float]:
+    return [a.curve.score - b.curve.score for a, b in zip(*paired(first, second), strict=True)]
+
+
+def _seeds(count: int) -> str:
+    return f"{count} seed{'s' * (count != 1)}"
+
+
+def _list(names: Sequence[str]) -> str:
+    return ", ".join(names)

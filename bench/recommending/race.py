@@ -1,0 +1,196 @@
+"""Dividing the seconds: all methods briefly, the best for longer, other settings, more seeds."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, median
+from typing import Protocol
+
+from bench.recommending.standings import Result, Standing, is_quicker, ranked
+from bench.results.warnings import MIN_SEEDS
+from bench.tuning.curves import choose
+from bench.tuning.space import Point
+
+MAX_SEEDS = 10
+VALIDATIONS = 2  # at equal times, beside those of the stopping rule
+
+_SCREENING_SHARE = 0.3
+_SURVIVORS = 4
+_CONTENDERS = 3  # the survivors whose settings are varied
+_MAX_CHANGES = 6  # tried for each
+# What the time of the later rounds is divided by, beside the survivors' longer runs.
+_LATER_RUNS = _CONTENDERS + 2 * MIN_SEEDS
+_LEAST_BUDGET_S = 0.2
+_GUESSED_OVERHEAD_S = 0.7  # of a process and its validations, until one has been measured
+_EVALUATION = 0.2  # seconds for each second of training
+_LONGER = 1.3  # a budget that is less than this times the last is not worth a new run
+_OVERRUN = 3  # times the wall time that a run should take, before it is ended
+_TIE = 0.002
+
+
+class Runner(Protocol):
+    def run(
+        self, method: str, changes: Point, seed: int, budget: float, limit: float
+    ) -> Result | None:
+        """Ended after `limit` seconds, compilation apart, or at the deadline.
+
+        None if the method refuses the settings.
+        """
+
+    def changes(self, method: str) -> Sequence[Point]:
+        """Steps away from the method's defaults, the most promising first."""
+
+
+@dataclass
+class Race:
+    """`left` gives the seconds to the deadline, and `most_budget` is the user's own `budget`."""
+
+    standings: Sequence[Standing]
+    runner: Runner
+    left: Callable[[], float]
+    report: Callable[[str, Result], None]
+    most_budget: float = math.inf
+    _budget: float = field(default=0.0, init=False)  # of the current round, on the training clock
+    _slot: float = field(default=0.0, init=False)  # the wall time of a run with that budget
+
+    def run(self) -> None:
+        self._screen()
+        if ranked(self.standings):
+            self._lengthen()
+            self._vary()
+            self._confirm()
+
+    def _screen(self) -> None:
+        """All get one budget. It is set anew only while no method has a score."""
+        waiting = list(self.standings)
+        while waiting and self.left() > 0:
+            costs = [standing.leading.cost for standing in ranked(self.standings)]
+            if costs:
+                limit = _OVERRUN * max(self._slot, median(costs))
+            else:
+                share = min(_SCREENING_SHARE / len(waiting), 1 / (len(waiting) + _LATER_RUNS))
+                self._set_budget(share * self.left(), _GUESSED_OVERHEAD_S)
+                # Nothing is known yet of what one validation costs on this graph.
+                rivals = sum(standing.eligible for standing in waiting)
+                limit = self.left() / min(max(rivals, 1), _OVERRUN)
+            standing = waiting.pop(0)
+            standing.first = self._run("screening", standing, {}, 0, limit)
+            if standing.first and standing.first.has_failed:
+                standing.failure = standing.first
+
+    def _survivors(self) -> list[Standing]:
+        """The leader, the most promising, and one that `bench.Loader` can serve."""
+        leader, *others = ranked(self.standings)
+        others.sort(key=lambda standing: -_promise(standing.leading))
+        kept = [leader, *others][:_SURVIVORS]
+        if not any(standing.has_loader for standing in kept):
+            kept += [standing for standing in others if standing.has_loader][:1]
+        return kept
+
+    def _lengthen(self) -> None:
+        survivors, earlier = self._survivors(), self._budget
+        unfinished = [standing for standing in survivors if not standing.leading.is_complete]
+        overhead = fmean(_overhead(standing.leading) for standing in survivors)
+        self._set_budget(self.left() / (len(unfinished) + _LATER_RUNS), overhead)
+        if self._budget < _LONGER * earlier:
+            self._budget, self._slot = earlier, overhead + earlier * (1 + _EVALUATION)
+            return
+        for standing in unfinished:
+            result = self._run("longer", standing, {}, 0, self._limit(standing))
+            if result and result.has_failed:
+                standing.failure = result
+            elif result and result.has_score and _got_further(result, standing.leading):
+                standing.first = result
+
+    def _vary(self) -> None:
+        """One step at a time from each contender's best settings, with what the seeds can spare."""
+        contenders = [s for s in ranked(self.standings) if self._is_current(s)][:_CONTENDERS]
+        steps: dict[str, Sequence[Point]] = {}
+        for turn in range(_MAX_CHANGES):
+            for standing in contenders:
+                spare = self.left() - MIN_SEEDS * sum(map(self._cost, ranked(self.standings)[:2]))
+                if spare < self._cost(standing):
+                    return
+                if standing.method not in steps:
+                    steps[standing.method] = self.runner.changes(standing.method)
+                if turn < len(steps[standing.method]):
+                    self._try(standing, steps[standing.method][turn], spare)
+
+    def _try(self, standing: Standing, step: Point, spare: float) -> None:
+        best = standing.leading
+        if step.keys() & best.changes.keys():  # the opposite step has helped already
+            return
+        limit = min(spare + self._slot, self._limit(standing))
+        result = self._run("settings", standing, best.changes | step, 0, limit)
+        if result and result.status == "ok" and choose([best.curve, result.curve], _TIE) == 1:
+            standing.first = result
+
+    def _finalists(self) -> list[Standing]:
+        """The best two, and as time allows the best of the quicker and of those with a loader."""
+        order = ranked(self.standings)
+        quicker = [standing for standing in order[1:] if is_quicker(standing, order[0])]
+        loaders = [standing for standing in order if standing.has_loader]
+        finalists = list(dict.fromkeys(order[:2] + quicker[:1] + loaders[:1]))
+        while len(finalists) > 2 and MIN_SEEDS * sum(map(self._cost, finalists)) > self.left():
+            finalists.pop()
+        return finalists
+
+    def _confirm(self) -> None:
+        """A seed counts only if every finalist has run it, so that they can be paired."""
+        finalists = self._finalists()
+        for seed in range(1, 1 + (MAX_SEEDS if len(finalists) > 1 else MIN_SEEDS)):
+            if not finalists or sum(map(self._cost, finalists)) > self.left():
+                return
+            results = []
+            for standing in finalists:
+                changes = standing.leading.changes
+                result = self._run("seeds", standing, changes, seed, self._limit(standing))
+                if result is None or result.status == "timeout":
+                    return
+                if result.has_failed:
+                    standing.failure = result
+                else:
+                    results.append(result)
+            finalists = [standing for standing in finalists if standing.failure is None]
+            for standing, result in zip(finalists, results, strict=True):
+                standing.further.append(result)
+
+    def _set_budget(self, slot: float, overhead: float) -> None:
+        budget = max(_LEAST_BUDGET_S, (slot - overhead) / (1 + _EVALUATION))
+        self._budget = min(float(f"{budget:.3g}"), self.most_budget)
+        self._slot = overhead + self._budget * (1 + _EVALUATION)
+
+    def _is_current(self, standing: Standing) -> bool:
+        return standing.leading.is_complete or standing.leading.budget >= self._budget
+
+    def _cost(self, standing: Standing) -> float:
+        cost = fmean(result.cost for result in standing.results)
+        return cost if standing.further or self._is_current(standing) else max(cost, self._slot)
+
+    def _limit(self, standing: Standing) -> float:
+        return _OVERRUN * max(self._slot, self._cost(standing))
+
+    def _run(
+        self, stage: str, standing: Standing, changes: Point, seed: int, limit: float
+    ) -> Result | None:
+        if self.left() <= 0:
+            return None
+        result = self.runner.run(standing.method, changes, seed, self._budget, limit)
+        if result is not None:
+            self.report(stage, result)
+        return result
+
+
+def _promise(result: Result) -> float:
+    return result.curve.score if result.is_complete else result.curve.projected_score
+
+
+def _got_further(result: Result, earlier: Result) -> bool:
+    return result.status == "ok" or result.curve.score > earlier.curve.score
+
+
+def _overhead(result: Result) -> float:
+    """The wall time of its process and of the validations that even the shortest run has."""
+    count, last = len(result.record.epochs), result.record.epochs[-1]
+    idle = result.cost - last["total_s"] - last["eval_s"]
+    return max(idle, 0.0) + VALIDATIONS * last["eval_s"] / count

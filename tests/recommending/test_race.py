@@ -1,0 +1,184 @@
+"""Races of made-up methods on a made-up clock."""
+
+import math
+from dataclasses import dataclass, field
+
+import pytest
+
+from bench.recommending.advice import Advice, ValidationSet
+from bench.recommending.race import MAX_SEEDS, Race
+from bench.recommending.standings import Result, Standing
+from bench.results.warnings import IMPROVING
+from bench.runs.spec import Record
+
+PROCESS_S, STEP_S = 0.5, 0.1
+
+
+@dataclass
+class Made:
+    """Its score closes on `top` by half every `pace` seconds, and it stops after ten of those."""
+
+    top: float
+    pace: float = 0.3
+    prepare: float = 0.0
+    compiling: float = 0.0
+    noise: tuple = (0.0,)  # added for each seed in turn
+    fails_from_seed: float = math.inf
+    steps: dict = field(default_factory=dict)  # what each other `lr` adds
+
+
+class World:
+    def __init__(self, seconds, methods, valid_size=100_000, compared=()):
+        self.remaining, self.methods, self.log = seconds, methods, []
+        standings = [
+            Standing(name, name != "full-batch", name not in compared) for name in self.methods
+        ]
+        Race(standings, self, lambda: self.remaining, lambda *entry: self.log.append(entry)).run()
+        valid = ValidationSet("accuracy", valid_size, "nodes", lambda score: score <= 0.3)
+        self.advice = advice = Advice(standings, valid)
+        self.winner = advice.order[0] if advice.order else None
+        verdict = advice.reasons() if advice.order else [advice.refusal()]
+        self.text = "\n".join([*advice.table(), *verdict, *advice.doubts()])
+
+    def changes(self, method):
+        return [{"lr": lr} for lr in self.methods[method].steps]
+
+    def run(self, method, changes, seed, budget, limit):
+        made, rows = self.methods[method], []
+        compiling, made.compiling = min(made.compiling, self.remaining), 0.0
+        limit = min(limit, self.remaining - compiling)
+        top = made.top + made.noise[seed % len(made.noise)] + made.steps.get(changes.get("lr"), 0)
+        run = {"status": "ok", "error": None, "stop_reason": None, "warnings": None}
+        seconds = made.prepare
+        if seed >= made.fails_from_seed:
+            run |= {"status": "failed", "error": "it broke"}
+        while run["status"] == "ok" and not run["stop_reason"]:
+            seconds += STEP_S
+            if PROCESS_S + seconds > limit:
+                run |= {"status": "timeout", "error": "out of time"}
+                break
+            halvings = (seconds - made.prepare) / made.pace
+            row = {"total_s": seconds, "eval_s": 0, "prepare_s": made.prepare}
+            rows.append(row | {"valid_score": top * (1 - 0.5**halvings)})
+            if halvings >= 10 or seconds >= budget:
+                run["stop_reason"] = "converged" if halvings >= 10 else "budget"
+                run["warnings"] = IMPROVING if halvings < 8 else None
+        wall_s = compiling + min(PROCESS_S + seconds, limit)
+        self.remaining -= wall_s
+        return Result(method, changes, seed, budget, Record(run, rows, wall_s=wall_s), compiling)
+
+    def runs(self, stage):
+        return [result for name, result in self.log if name == stage]
+
+
+def field_of(count=10, **others):
+    return {f"poor{n}": Made(0.7 + n / 200, 0.1) for n in range(count)} | others
+
+
+@pytest.mark.parametrize("seconds", [60, 120, 1000])
+def test_all_are_screened_alike_and_finalists_meet_on_new_seeds(seconds):
+    world = World(seconds, field_of(good=Made(0.9, 0.2), second=Made(0.88, 0.2)))
+    assert world.winner.method == "good"
+    assert "sure at this budget: against the runner-up, second, +0.0" in world.text
+    assert len(world.runs("screening")) == 12
+    assert len({result.budget for result in world.runs("screening")}) == 1
+    assert len({result.budget for stage, result in world.log if stage != "screening"}) == 1
+    good, second = ([r.seed for r in standing.results] for standing in world.advice.order[:2])
+    assert good == second == list(range(1, len(good) + 1))
+    assert 3 <= len(good) <= MAX_SEEDS
+
+
+def test_a_steep_climber_survives_those_that_lead_at_first():
+    world = World(120, field_of(climber=Made(0.95, 1.2)))
+    scores = {result.method: result.curve.score for result in world.runs("screening")}
+    assert min(scores, key=scores.get) == world.winner.method == "climber"
+    assert [result.method for result in world.runs("longer")] == ["climber"]  # the rest had ended
+    assert "climber was still improving" in world.text
+
+
+def test_a_setting_is_kept_only_if_it_helps():
+    methods = {"a": Made(0.9, steps={0.1: -0.1, 0.003: 0.02}), "b": Made(0.91, steps={0.1: 0.0})}
+    order = World(300, methods).advice.order
+    assert [(s.method, s.leading.changes) for s in order] == [("a", {"lr": 0.003}), ("b", {})]
+    assert order[0].further[0].changes == {"lr": 0.003}
+
+
+@pytest.mark.parametrize("place", [0, 5])
+def test_a_long_preparation_and_a_failure_leave_time_for_the_others(place):
+    methods = list(field_of(good=Made(0.9)).items())
+    methods[place:place] = [("slow", Made(1, prepare=999)), ("broken", Made(1, fails_from_seed=0))]
+    world = World(120, dict(methods))
+    assert (world.winner.method, len(world.winner.further) >= 3) == ("good", True)
+    assert "too short to tell about slow;" in world.text
+    assert "failed on seed 0: it broke" in world.text
+
+
+def test_compiling_costs_the_race_time_but_no_method_its_place():
+    world = World(120, field_of(good=Made(0.9, compiling=30)))
+    assert world.winner.method == "good"
+
+
+def test_a_leader_that_fails_on_a_later_seed_is_not_recommended():
+    world = World(120, field_of(2, fragile=Made(0.95, fails_from_seed=2), good=Made(0.9)))
+    assert world.winner.method == "good"
+    assert "failed on seed 2" in world.text
+
+
+@pytest.mark.parametrize("seconds", [-1, 0.3, 2, 5, 11, 30])
+def test_no_run_starts_after_the_deadline_and_a_short_race_says_so(seconds):
+    world = World(seconds, field_of(40, good=Made(0.9)))
+    assert all(result.record.wall_s > 0 for _, result in world.log)
+    assert "too short" in world.text
+    assert "sure at" not in world.text
+
+
+@pytest.mark.parametrize(
+    ("noise", "size", "words"),
+    [
+        ((0.0, 0.0001), 100_000, "How sure: sure at this budget"),
+        ((0.0, 0.0001), 500, "How sure: fairly sure"),
+        ((0.05, -0.05), 100_000, "How sure: not sure"),
+    ],
+)
+def test_it_is_no_surer_than_the_seeds_and_the_validation_set(noise, size, words):
+    world = World(500, {"a": Made(0.9, noise=noise), "b": Made(0.89)}, size)
+    assert words in world.text
+    assert f"With {size:,} validation nodes" in world.text
+
+
+def test_the_quicker_runner_up_is_not_one_that_merely_stalls_early():
+    methods = {"best": Made(0.9, 1), "stalls": Made(0.5, 0.5)}
+    assert "Quicker runner-up: none" in World(500, methods).text
+    # They come within 0.005 of their scores after 7.3 and 1.5 s, and `best` of 0.85 after 4.1.
+    text = World(500, methods | {"quick": Made(0.85, 0.2)}).text
+    assert "quick costs 0.0500 in score and saves 5.80 s of 7.30 s, on 10 seeds" in text
+    assert "best takes 4.10 s" in text
+
+
+@pytest.mark.parametrize("compared", [(), ("mlp",)])
+def test_it_says_when_nothing_beat_the_mlp(compared):
+    world = World(200, {"a": Made(0.8), "mlp": Made(0.85)}, compared=compared)
+    assert world.winner.method == ("a" if compared else "mlp")
+    assert "Nothing beat the mlp control" in world.text
+    assert "Nothing beat" not in World(200, {"a": Made(0.8), "mlp": Made(0.7)}).text
+
+
+def test_nothing_is_recommended_at_the_majority_rate_or_after_failures_alone():
+    world = World(200, {"a": Made(0.3), "b": Made(0.29)})
+    assert world.winner is None
+    assert "nothing beat the majority class" in world.text
+    assert "every method failed" in World(200, {"a": Made(1, fails_from_seed=0)}).text
+
+
+@pytest.mark.parametrize(
+    ("full", "is_said"),
+    [
+        (Made(0.898, 0.1), True),
+        (Made(0.91, 0.1), True),
+        (Made(0.88, 0.1), False),
+        (Made(0.9, 1), False),
+    ],
+)
+def test_it_says_when_the_full_graph_model_is_as_good_and_quicker(full, is_said):
+    world = World(500, {"a": Made(0.9), "full-batch": full})
+    assert ("as good as a and quicker" in world.text) == is_said

@@ -1,0 +1,115 @@
+"""The command on real runs, with seconds to spare, so that no outcome depends on a clock."""
+
+import inspect
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+import bench
+from bench.config.overrides import read_config
+from bench.data.load import load_dataset
+from bench.recommending import race
+from bench.recommending.loader_line import LOADER_ARGUMENTS, loader_line, why_no_loader
+from bench.recommending.runner import LocalRunner
+from bench.runs.plan import plan_runs
+from bench.runs.request import UserSettings
+from bench.runs.spec import Limits, Placement
+from bench.tasks.node import NodeTask
+from bench.tuning.space import plan_point
+from support import layouts
+from support.campaigns import Campaign, read_rows, yoso_bench
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """One change of settings and one further seed, for models that have barely trained."""
+    for name in ("MAX_SEEDS", "MIN_SEEDS", "_MAX_CHANGES"):
+        monkeypatch.setattr(race, name, 1)
+    monkeypatch.setattr(NodeTask, "is_at_chance", lambda task, score: False)
+
+
+def printed(text, start):
+    (line,) = (line.strip() for line in text.splitlines() if line.strip().startswith(start))
+    return line
+
+
+def test_both_lines_run_as_printed(tmp_path, brief, capsys, monkeypatch):
+    folder = tmp_path / "Ann's graph"
+    folder.mkdir()
+    monkeypatch.chdir(tmp_path)
+    layouts.musae(folder, layouts.random_graph(0))
+    (folder / "musae_git_edges.csv").rename(folder / "who follows.txt")
+    campaign = Campaign(folder)
+    campaign.out = Path("my results")
+    campaign.settings |= {"read.edges": "who follows.txt", "read.ignore": "name", "model": "sage"}
+    campaign.settings |= {"read.nodes": "musae_git_target.csv,musae_git_features.json"}
+    assert yoso_bench(*campaign.words("recommend", "--dataset", folder, "--seconds", 1e6)) == 0
+    text = capsys.readouterr().out
+    assert text == (campaign.out / "recommendation.txt").read_text()
+    assert read_config(campaign.out / "recommended.yaml")["methods"] == ["probe"]
+    raced = read_rows(campaign.out / "race.csv")
+    assert [(row["stage"], row["method"]) for row in raced] == [
+        *[("screening", "probe"), ("screening", "mlp")],
+        *[("settings", "probe"), ("seeds", "probe")],
+    ]
+    assert json.loads(raced[2]["changes"]) == {"precompute": "on"}
+
+    monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_: None)  # no figures
+    assert yoso_bench(*shlex.split(printed(text, "yoso-bench"))[1:]) == 0
+    runs = read_rows(next(tmp_path.glob("results/*/runs.csv")))
+    assert [(run["method"], run["settings_source"]) for run in runs] == [("probe", "tuned")] * 3
+    assert runs[1]["valid_score"] == raced[-1]["valid_score"]
+
+    names = {"bench": bench}
+    exec(printed(text, "loader = "), names)
+    assert len(list(names["loader"])) == len(names["loader"]) > 0
+    assert load_dataset(names["loader"].data).fingerprint == runs[0]["fingerprint"]
+
+
+def test_a_winner_without_a_loader_says_so_and_names_the_best_with_one(tmp_path, brief, capsys):
+    campaign = Campaign(tmp_path)
+    campaign.settings |= {"probe.lr": 1e-9, "probe.precompute": "off", "max_steps": 5}
+    assert yoso_bench(*campaign.words("recommend", "--methods", "probe,sgc", "--seconds", 1e6)) == 0
+    text = capsys.readouterr().out
+    assert "sgc has no bench.Loader form, as it trains on the whole graph." in text
+    assert "the best that has one is probe" in text
+    assert printed(text, "loader = ").startswith("loader = bench.Loader('demo', 'probe', ")
+
+
+def test_without_time_there_is_no_recommendation_and_no_stale_file(tmp_path, capsys):
+    (tmp_path / "recommended.yaml").write_text("methods: [sgc]\n")
+    assert yoso_bench("recommend", "--methods", "sgc", "--seconds", 0.01, "--out", tmp_path) == 1
+    assert "No recommendation: the time was too short" in capsys.readouterr().out
+    assert not (tmp_path / "recommended.yaml").exists()
+
+
+def test_runs_are_blind_and_the_deadline_ends_one_that_hangs_in_preparation(tmp_path):
+    campaign = Campaign(tmp_path)
+    request = UserSettings.read(campaign.settings, None).open("demo", None, [campaign.plugin])
+    (tmp_path / "hang1").touch()
+
+    def left():
+        return 0 if (tmp_path / "hanging").exists() else 1
+
+    specs = plan_point(request, "probe", {}, 2)
+    runner = LocalRunner(request, specs, Placement("cpu", 1), Limits(), left)
+    finished, hung = (runner.run("probe", {}, seed, 1e6, 1e6) for seed in (0, 1))
+    assert (finished.status, finished.record.run["test_score"]) == ("ok", None)
+    assert 0 < finished.compiling_s < finished.record.wall_s
+    assert (hung.record.run["error"], hung.has_score) == ("the race's time was up", False)
+    assert runner.run("probe", {}, 0, 1e6, 0).status == "timeout"
+    assert runner.run("probe", {"fanout": 99}, 0, 1e6, 1e6) is None
+
+
+def test_the_line_gives_a_loader_for_just_the_methods_that_are_said_to_have_one():
+    request = UserSettings.read({}, None).open("demo", None)
+    for spec in plan_runs(request.dataset, request.registry, None, 1).specs:
+        line = loader_line("demo", spec, {})
+        if why_no_loader(request.registry.methods[spec.method].kind):
+            with pytest.raises(bench.BadInput):
+                eval(line)
+        else:
+            assert eval(line)._method.params.model_dump(mode="json") == spec.params
+    assert {*LOADER_ARGUMENTS, "params"} == set(inspect.signature(bench.Loader).parameters)
