@@ -15,14 +15,15 @@ from bench.config.settings import Settings
 from bench.data.cache import open_dataset
 from bench.data.load import load_dataset
 from bench.data.problem import raw_features
-from bench.data.scaling import scaled
+from bench.data.scaling import scaled, with_embeddings
 from bench.errors import BadInput
 from bench.graph.graph import Graph
+from bench.models.decoder import MlpDecoder
 from bench.models.inference import evaluate
 from bench.models.model import Model
 from bench.models.spec import ModelSpec, model_spec
 from bench.plugins.registry import discover
-from bench.results.saved_files import FACTS, PREDICTIONS, WEIGHTS
+from bench.results.saved_files import DECODER, FACTS, PREDICTIONS, WEIGHTS
 from bench.results.schema import FORMAT_VERSION
 from bench.tasks.node import for_all_classes
 
@@ -74,6 +75,15 @@ class SavedRun:
         model.load_state_dict(self.weights)
         return model.eval()
 
+    @cached_property
+    def decoder(self) -> torch.nn.Module:
+        """Under link_decoder=mlp, `decoder(rows[u], rows[v])` gives the logits of links."""
+        if not (self._folder / DECODER).exists():
+            raise BadInput("the run has no decoder; a link's score is the dot product of two rows")
+        decoder = MlpDecoder(self._facts["width_out"])
+        decoder.load_state_dict(torch.load(self._folder / DECODER, weights_only=True))
+        return decoder.eval()
+
     def predict(self, graph: Any, data_root: str | Path | None = None) -> Tensor:
         """The model's output rows for every node: logits, or embeddings for links.
 
@@ -85,13 +95,23 @@ class SavedRun:
             data_root: The folder that holds named datasets.
         """
         model, facts = self.model, self._facts
-        dataset = open_dataset(load_dataset(graph, Path(data_root) if data_root else None).folder)
+        stored = load_dataset(graph, Path(data_root) if data_root else None)
+        dataset = open_dataset(stored.folder)
         width = 0 if dataset.features is None else dataset.features.shape[1]
-        due = 0 if facts["random_features"] else facts["width_in"]
+        own = dataset.num_nodes * self.settings.embeddings
+        if own and stored.fingerprint != facts["fingerprint"]:
+            raise BadInput(
+                "the model has learned embeddings, so it predicts on its own graph alone"
+            )
+        due = 0 if facts["random_features"] else facts["width_in"] - own
         if width != due:
             raise BadInput(f"the graph has {width} features, and the model was trained on {due}")
-        raw = raw_features(dataset, self.settings)
-        features = scaled(raw, self.settings.scaling, np.array(facts["moments"]))
+        features: Any = None
+        if width or not own:
+            raw = raw_features(dataset, self.settings)
+            features = scaled(raw, self.settings.scaling, np.array(facts["moments"]))
+        if own:
+            features = with_embeddings(features, own)
         whole = Graph(dataset.indptr, dataset.indices, features, self._spec.aggregation)
         nodes = np.arange(whole.num_nodes)
         outputs = evaluate(model, whole, nodes, lambda: features, self.settings.depth)

@@ -113,3 +113,9 @@ class Untrained(Smoothed):
 
     def predict(self, nodes: np.ndarray) -> Tensor:
         return torch.from_numpy(self.smoothed[nodes])
+
+    def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
+        rows = graph.compact_features
+        for _ in range(self.setup.settings.depth):
+            rows = bench.propagate(graph, rows)
+        return torch.from_numpy(rows[nodes])

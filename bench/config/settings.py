@@ -59,6 +59,7 @@ class Settings(Params):
     metric: str | None = None
     scaling: Literal["auto", "l2", "l1", "standard", "mixed", "none"] = "auto"
     random_features: int = Field(default=128, ge=1, le=16_384)
+    embeddings: bool = False
 
     model: str = "gcn"
     depth: int = Field(default=2, ge=1, le=256)
@@ -79,6 +80,9 @@ class Settings(Params):
     features: Literal["host", "device"] = "host"
 
     link_loss: Literal["bce", "cosine"] = "bce"
+    link_decoder: Literal["dot", "mlp"] = "dot"
+    link_targets: Literal["kept", "hidden"] = "kept"
+    link_target_share: float = Field(default=0.3, gt=0, lt=1)
     link_edges: int = Field(default=8192, ge=1, le=100_000_000)
 
     lr: float = Field(default=0.01, gt=0)
@@ -96,9 +100,15 @@ class Settings(Params):
         return {**values, "stopping": given[0]} if given else values
 
     @model_validator(mode="after")
-    def _check_budget(self) -> Self:
+    def _check_combination(self) -> Self:
         if self.stopping == "budget" and self.budget is None:
             raise ValueError("stopping=budget needs budget=SECONDS")
+        if self.embeddings and self.protocol == "inductive":
+            raise ValueError("an unseen node has no learned embedding; use embeddings=false")
+        if self.link_decoder == "mlp" and self.link_loss == "cosine":
+            raise ValueError(
+                "link_loss=cosine scores by cosine; link_decoder=mlp needs link_loss=bce"
+            )
         return self
 
     @field_validator("split", mode="before")

@@ -12,6 +12,7 @@ from bench.models.spec import ModelSpec
 
 # A method with one of these hooks knows something of its model.
 _MODEL_HOOKS = ("build_model", "forward", "predict")
+_DENSE_EMBEDDINGS = 20_000
 
 
 class Unsupported(BadInput):
@@ -63,6 +64,8 @@ def supported_values(method: type[Method], settings: Settings) -> dict[str, Sequ
         values["depth"] = method.depths
     if _owner(method, "predict") < _owner(method, "predict_unseen"):
         values["protocol"] = ["transductive"]
+        if settings.task == "link":
+            values["link_targets"] = ["kept"]
     if settings.precompute != "auto":
         values["precompute"] = method.precompute
     return values
@@ -95,6 +98,11 @@ def check_support(method: type[Method], settings: Settings, model: ModelSpec) ->
 def fit_method(method: type[Method], params: Params, examples: Examples) -> tuple[Settings, Any]:
     """Refuse what the method does not support, and fill in every size that follows the graph."""
     settings = check_support(method, examples.settings, examples.model)
+    if settings.embeddings and examples.graph.num_nodes > _DENSE_EMBEDDINGS:
+        smooths = issubclass(method, WholeGraphMethod) and overrides(method, "predict")
+        if smooths or not takes_sparse(method, examples):
+            cause = f"needs N × N numbers for embeddings=true, and N is over {_DENSE_EMBEDDINGS:,}"
+            raise Unsupported(method, cause, "use a built-in model with features=host")
     if issubclass(method, SeedMethod):
         about_an_eighth = 1 << (examples.num_examples // 8).bit_length()
         settings = settings.with_defaults(batch_size=min(1024, max(16, about_an_eighth)))

@@ -63,7 +63,8 @@ class Dataset:
     `listed_edges` how many entries it met, repeats and self loops included.
 
     `train_edges` is a publisher's graph of the training nodes, numbered from 0, where that is not
-    the subgraph they induce. `training` is that graph with its features, in an inductive problem.
+    the subgraph they induce. `training` is that graph with its features, in an inductive problem,
+    or the edges that carry messages while a link task's targets are hidden.
     """
 
     indptr: np.ndarray  # int64

@@ -5,7 +5,7 @@ import numpy as np
 from bench.data.dataset import Dataset, EdgeSplit
 from bench.errors import BadInput
 from bench.graph.graph import edge_list
-from bench.kernels.edges import find_edges
+from bench.kernels.edges import find_edges, undirected_csr
 
 METRIC = "hits@100"
 _VALID_SHARE, _TEST_SHARE = 0.05, 0.10
@@ -28,6 +28,14 @@ def hold_out_edges(dataset: Dataset) -> Dataset:
         edge_split=split,
         metric=dataset.metric if dataset.edge_split else METRIC,
     )
+
+
+def hide_targets(dataset: Dataset, share: float) -> Dataset:
+    """The edges that carry messages in training, when that share of them are the targets."""
+    edges = edge_list(dataset.indptr, dataset.indices)
+    count = max(1, round(share * len(edges)))
+    kept = edges[np.random.default_rng(_SPLIT_SEED).permutation(len(edges))[count:]]
+    return Dataset(*undirected_csr(*kept.T.copy(), dataset.num_nodes))
 
 
 def _random_split(dataset: Dataset) -> EdgeSplit:

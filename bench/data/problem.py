@@ -8,7 +8,7 @@ import numpy as np
 from bench.config.settings import Settings
 from bench.data.cache import open_dataset, open_features, write_dataset, write_features
 from bench.data.dataset import Dataset, is_suitable
-from bench.data.holdout import METRIC, hold_out_edges
+from bench.data.holdout import METRIC, hide_targets, hold_out_edges
 from bench.data.inductive import training_part
 from bench.data.memory import require_memory
 from bench.data.scaling import (
@@ -18,6 +18,7 @@ from bench.data.scaling import (
     scale_features,
     scaled,
     stays_sparse,
+    with_embeddings,
 )
 from bench.data.sealed import build_once, is_intact
 from bench.errors import BadInput, unknown
@@ -97,9 +98,23 @@ def open_problem(folder: Path, settings: Settings) -> Dataset:
     if stored.features is None:
         name += f"-{settings.random_features}"
     features = stored.features
-    if features is None or settings.scaling != "none":
+    if (not settings.embeddings) if features is None else settings.scaling != "none":
         features = open_features(build_once(folder / name, write_scaled))
+    if settings.embeddings:
+        given = features
+        table = build_once(
+            folder / f"embedded-{name}",
+            lambda to: write_features(with_embeddings(given, stored.num_nodes), to),
+        )
+        features = open_features(table)
     problem = replace(problem, features=features)
+    if settings.task == "link" and settings.link_targets == "hidden":
+        share = settings.link_target_share
+        messages = build_once(
+            folder / f"link-messages-{share}",
+            lambda to: write_dataset(hide_targets(problem, share), to),
+        )
+        return replace(problem, training=replace(open_dataset(messages), features=features))
     if settings.protocol != "inductive":
         return problem
     training = build_once(

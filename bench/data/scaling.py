@@ -60,6 +60,14 @@ def random_features(num_nodes: int, width: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal((num_nodes, width), dtype=np.float32)
 
 
+def with_embeddings(features: Table | None, num_nodes: int) -> Table:
+    """A one-hot column for each node, whose row of the first layer's weights is its embedding."""
+    own = scipy.sparse.csr_array(scipy.sparse.identity(num_nodes, np.float32))
+    if features is None:
+        return own
+    return scipy.sparse.hstack([scipy.sparse.csr_array(features), own], "csr")
+
+
 def moments(features: Table, rows: np.ndarray) -> np.ndarray:
     """The columns' means over `rows`, and under them their spreads."""
     parts = list(row_chunks(len(rows), features.shape[1]))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 SAVED = "saved"
 WEIGHTS, PREDICTIONS, FACTS = "weights.pt", "predictions.parquet", "run.json"
+DECODER = "decoder.pt"  # under link_decoder=mlp
 
 
 def is_saved(folder: Path, dataset_folder: Path) -> bool:

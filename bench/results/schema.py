@@ -77,6 +77,10 @@ ADDED_SETTINGS = {
     "patience_scale": 1.0,
     "budget": None,
     "validations": 20,
+    "embeddings": False,
+    "link_decoder": "dot",
+    "link_targets": "kept",
+    "link_target_share": 0.3,
 }
 
 # A row for each validation. Times are running totals, preparation included.

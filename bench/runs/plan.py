@@ -78,8 +78,6 @@ def plan_runs(
     """Seeds are the outer loop, so that a drift in the machine's speed falls on all methods."""
     dataset = open_dataset(stored.folder)
     notices = stored.notices
-    if dataset.features is None:
-        notices.append(f"{stored.name} has no features, so seeded random ones stand in")
     specs: dict[tuple[str, str], RunSpec] = {}
     refusals: list[Unsupported] = []
     tasks: dict[tuple[Any, ...], Task] = {}
@@ -112,6 +110,8 @@ def plan_runs(
     if refusals and not specs:
         raise refusals[0]
     notices += [error.notice for error in refusals]
+    if any(spec.columns["random_features"] for spec in specs.values()):
+        notices.append(f"{stored.name} has no features, so seeded random ones stand in")
     for scaling in dict.fromkeys(spec.settings.scaling for spec in specs.values()):
         notices += [f"scaling={scaling}: {MEANINGS[scaling]}"] * (dataset.features is not None)
     count = len(dataset.numbered_splits)
@@ -238,7 +238,7 @@ class _MethodPlanner:
             "settings_source": source,
             **self._target(settings, layers),
             "synthetic": stored.synthetic,
-            "random_features": dataset.features is None,
+            "random_features": dataset.features is None and not settings.embeddings,
             "sweep": self.sweep,
             "code": join_code(hash_modules(*_HARNESS), *hashes),
             "versions": describe_versions(settings, self.entry, model),
@@ -251,7 +251,14 @@ class _MethodPlanner:
     def _task(self, settings: Settings, plugin: type[Model] | None) -> Task:
         """Building a graph validates it, which reads every edge and feature."""
         model = model_spec(settings, plugin)
-        names = (*PROBLEM_KEYS, "scaling", "random_features")
+        names = (
+            *PROBLEM_KEYS,
+            "scaling",
+            "random_features",
+            "embeddings",
+            "link_targets",
+            "link_target_share",
+        )
         key = (*(getattr(settings, name) for name in names), model.aggregation)
         if key not in self.tasks:
             task = create_task(open_problem(self.stored.folder, settings), settings, plugin)

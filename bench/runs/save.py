@@ -10,7 +10,7 @@ import torch
 from bench.contract.method import overrides
 from bench.data.cache import open_dataset, read_names
 from bench.data.problem import fitted_scaling
-from bench.results.saved_files import FACTS, PREDICTIONS, WEIGHTS
+from bench.results.saved_files import DECODER, FACTS, PREDICTIONS, WEIGHTS
 from bench.results.schema import FORMAT_VERSION
 from bench.runs.spec import Row, RunSpec
 from bench.training.trainer import Trainer
@@ -30,6 +30,9 @@ def save_run(spec: RunSpec, trainer: Trainer, outcome: Row) -> None:
     with (partial / WEIGHTS).open("wb") as weights, (partial / PREDICTIONS).open("wb") as table:
         torch.save(trainer.best.weights, weights)
         parquet.write_table(pa.table(_columns(spec, trainer)), table)
+    if trainer.best.decoder:
+        with (partial / DECODER).open("wb") as decoder:
+            torch.save(trainer.best.decoder, decoder)
     (partial / FACTS).write_text(json.dumps(_facts(spec, trainer, outcome), indent=1))
 
 

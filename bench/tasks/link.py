@@ -1,4 +1,4 @@
-"""Link prediction. Training edges carry messages, also while they are targets."""
+"""Link prediction. Under link_targets=hidden, a training edge is a target or carries messages."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -12,9 +12,11 @@ from bench.contract.epoch import Seeds
 from bench.data.dataset import EdgeSplit
 from bench.errors import BadInput
 from bench.graph.batch import Batch
-from bench.graph.graph import read_only
-from bench.kernels.edges import find_edges
+from bench.graph.graph import Graph, read_only
+from bench.kernels.edges import find_edges, undirected_csr
+from bench.kernels.subgraphs import induced_subgraph
 from bench.loading.loader import Targets
+from bench.models.decoder import MlpDecoder
 from bench.tasks.link_metrics import link_score, make_evaluator
 from bench.tasks.task import Predict, Task, finite
 
@@ -32,15 +34,26 @@ class LinkTask(Task):
 
     @cached_property
     def _edges(self) -> np.ndarray:
-        return self.graph.edges()
+        """The targets."""
+        edges, graph = self.whole_graph.edges(), self.graph
+        if graph is self.whole_graph:
+            return edges
+        ends = edges.T.astype(np.int64, order="C")
+        return edges[find_edges(graph.indptr, graph.indices, *ends) < 0]
+
+    @cached_property
+    def _target_graph(self) -> Graph:
+        count = self.graph.num_nodes
+        return Graph(*undirected_csr(*self._edges.T.copy(), count), np.ones((count, 1), np.float32))
 
     @cached_property
     def train_nodes(self) -> np.ndarray:
-        return read_only(np.flatnonzero(self.graph.degree), np.int64)
+        return read_only(np.flatnonzero(self.whole_graph.degree), np.int64)
 
     @property
     def num_examples(self) -> int:
-        return self.graph.num_edges
+        hidden = self.whole_graph.num_edges - self.graph.num_edges
+        return hidden or self.graph.num_edges
 
     @property
     def output_width(self) -> int:
@@ -54,7 +67,10 @@ class LinkTask(Task):
 
     def load(self) -> None:
         super().load()
-        _ = self._edges
+        _ = self._edges if self.graph is self.whole_graph else self._target_graph
+
+    def build_decoder(self) -> MlpDecoder | None:
+        return MlpDecoder(self.output_width) if self.settings.link_decoder == "mlp" else None
 
     def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
         targets = self._with_negatives(self._edges[examples].T, None, None, rng)
@@ -65,14 +81,23 @@ class LinkTask(Task):
         return self.seeds(self._capped(self.num_examples, rng), rng)
 
     def targets_inside(self, batch: Batch, rng: np.random.Generator) -> Targets | None:
-        block = batch.blocks[-1]
+        is_hidden = self.graph is not self.whole_graph
+        block = (
+            induced_subgraph(self._target_graph, batch.outputs) if is_hidden else batch.blocks[-1]
+        )
         rows = block.per_entry(np.arange(len(block.targets), dtype=np.int32))
         entries = np.flatnonzero(rows < block.indices)
         if len(entries) == 0:
             return None
         entries = entries[self._capped(len(entries), rng)]
-        weights = None if batch.edge_weights is None else batch.edge_weights[entries]
-        pairs = np.stack([rows[entries], block.indices[entries]])
+        pairs, weights = np.stack([rows[entries], block.indices[entries]]), None
+        if is_hidden:
+            pairs = np.argsort(batch.outputs)[pairs]  # the block's nodes are sorted
+            # The sampler never sees such an edge, so its ends are taken to be drawn independently.
+            if batch.node_weights is not None:
+                weights = batch.node_weights[pairs].prod(axis=0)
+        elif batch.edge_weights is not None:
+            weights = batch.edge_weights[entries]
         return self._with_negatives(pairs, weights, batch.outputs, rng)
 
     def _capped(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -86,19 +111,17 @@ class LinkTask(Task):
         rng: np.random.Generator,
     ) -> Targets:
         """Pair a random end of each edge with a uniform non-neighbour, among `nodes` if given."""
-        count = pairs.shape[1]
+        count, graph = pairs.shape[1], self.whole_graph
         ends = np.empty((3, count), np.int64)
         ends[:2] = np.where(rng.random(count) < 0.5, pairs, pairs[::-1])
         pending = np.arange(count)
         for _ in range(_REDRAWS):
-            pool = self.graph.num_nodes if nodes is None else len(nodes)
+            pool = graph.num_nodes if nodes is None else len(nodes)
             ends[2, pending] = rng.integers(pool, size=len(pending))
             u, w = ends[0, pending], ends[2, pending]
             if nodes is not None:
                 u, w = nodes[u], nodes[w]
-            pending = pending[
-                (u == w) | (find_edges(self.graph.indptr, self.graph.indices, u, w) >= 0)
-            ]
+            pending = pending[(u == w) | (find_edges(graph.indptr, graph.indices, u, w) >= 0)]
             if len(pending) == 0:
                 break
         shares = np.ones((2, count), np.float32)
@@ -116,7 +139,8 @@ class LinkTask(Task):
     def loss(self, rows: Tensor, targets: dict[str, Tensor]) -> Tensor:
         ends, shares = targets["ends"], targets["shares"]
         source, target, other = self._embed(rows).index_select(0, ends.view(-1)).chunk(3)
-        positive, negative = (source * target).sum(dim=1), (source * other).sum(dim=1)
+        decode = self.decoder or (lambda first, second: (first * second).sum(dim=1))
+        positive, negative = decode(source, target), decode(source, other)
         if self.settings.link_loss == "cosine":
             return (1 - positive) @ shares[0] + (COSINE_MARGIN - (1 - negative)).relu() @ shares[1]
         return softplus(-positive) @ shares[0] + softplus(negative) @ shares[1]
@@ -128,19 +152,39 @@ class LinkTask(Task):
         def score(part: str) -> float:
             if part == "loss":
                 return self._valid_loss(outputs)
-            return link_score(self.metric, embeddings, split[part], split[f"{part}_negatives"])
+            edges, negatives = split[part], split[f"{part}_negatives"]
+            return link_score(self.metric, embeddings, edges, negatives, decoder=self.decoder)
 
         return score
 
     def _valid_loss(self, outputs: Tensor) -> float:
         rng, edges = np.random.default_rng(0), self._split.valid
         targets = self._with_negatives(edges[self._capped(len(edges), rng)].T, None, None, rng)
-        return float(self.loss(outputs, {k: torch.from_numpy(v) for k, v in targets.items()}))
+        nodes, ends = np.unique(targets["ends"], return_inverse=True)
+        device = next(self.decoder.parameters()).device if self.decoder else outputs.device
+        rows, ends, shares = (
+            torch.as_tensor(part, device=device)
+            for part in (outputs[torch.from_numpy(nodes)], ends.reshape(3, -1), targets["shares"])
+        )
+        return float(self.loss(rows, {"ends": ends, "shares": shares}))
 
     @property
     def scoring_work(self) -> float:
-        split = self._split
-        return (len(split.valid) + split.valid_negatives.size) * self.output_width / 4
+        split, width = self._split, self.output_width
+        negatives = (
+            split.valid_negatives.size if self.metric == "mrr" else len(split.valid_negatives)
+        )
+        for_loss = 2 * min(len(split.valid), self.settings.link_edges)
+        scored = (len(split.valid) + negatives) * (self._pair_work if self.decoder else width / 8)
+        return 2 * scored + for_loss * self._pair_work  # the test part is often scored too
+
+    def loss_work(self, targets: Targets) -> float:
+        return 2 * targets["shares"].size * self._pair_work
+
+    @property
+    def _pair_work(self) -> float:
+        width = self.output_width
+        return 2 * width + (width * width / 64 if self.decoder else 0)
 
     def predictions(self, outputs: Tensor, trained: bool = True) -> np.ndarray:
         # Without a loss there is no reason to leave the plain dot product.

@@ -10,8 +10,10 @@ import torch
 
 from bench.errors import BadInput
 from bench.kernels.products import pair_dots
+from bench.tasks.task import finite
 
 _CHUNK_PAIRS = 1 << 22
+_DECODED_PAIRS = 1 << 12  # their rows stay in the cache
 
 
 @cache
@@ -44,17 +46,23 @@ def link_score(
     edges: np.ndarray,
     negatives: np.ndarray,
     chunk_pairs: int = _CHUNK_PAIRS,
+    decoder: torch.nn.Module | None = None,
 ) -> float:
-    """Rank `edges` against `negatives` by the dot products of their ends."""
+    """Rank `edges` against `negatives` by `decoder`, or else by the dot products of their ends."""
 
-    def dots(sources: np.ndarray, targets: np.ndarray) -> torch.Tensor:
-        ends = (np.array(ids, np.int64) for ids in (sources, targets))
-        return torch.from_numpy(pair_dots(embeddings, embeddings, *ends))
+    def scores_of(sources: np.ndarray, targets: np.ndarray) -> torch.Tensor:
+        ends = [np.array(ids, np.int64) for ids in (sources, targets)]
+        if decoder is None:
+            return torch.from_numpy(pair_dots(embeddings, embeddings, *ends))
+        rows, device = torch.from_numpy(embeddings), next(decoder.parameters()).device
+        chunks = torch.from_numpy(np.stack(ends)).split(_DECODED_PAIRS, dim=1)
+        scores = [decoder(*(rows.index_select(0, ids).to(device) for ids in c)) for c in chunks]
+        return finite(torch.cat(scores).detach().cpu())
 
     evaluator = make_evaluator(metric, negatives)
-    positive = dots(edges[:, 0], edges[:, 1])
+    positive = scores_of(edges[:, 0], edges[:, 1])
     if metric != "mrr":
-        negative = dots(negatives[:, 0], negatives[:, 1])
+        negative = scores_of(negatives[:, 0], negatives[:, 1])
         return evaluator.eval({"y_pred_pos": positive, "y_pred_neg": negative})[
             f"hits@{evaluator.K}"
         ]
@@ -63,7 +71,7 @@ def link_score(
     step = max(1, chunk_pairs // per_edge)
     for start in range(0, len(edges), step):
         part = slice(start, start + step)
-        negative = dots(np.repeat(edges[part, 0], per_edge), negatives[part].ravel())
+        negative = scores_of(np.repeat(edges[part, 0], per_edge), negatives[part].ravel())
         scores = {"y_pred_pos": positive[part], "y_pred_neg": negative.view(-1, per_edge)}
         total += float(evaluator.eval(scores)["mrr_list"].double().sum())
     return total / len(edges)

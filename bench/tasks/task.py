@@ -2,17 +2,18 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from bench.config.settings import Settings
 from bench.contract.epoch import Examples
 from bench.contract.method import Method
 from bench.data.dataset import Dataset
 from bench.graph.graph import Graph
+from bench.loading.loader import Targets
 from bench.models.spec import ModelSpec
 
 Predict = Callable[[np.ndarray], Tensor]
@@ -23,7 +24,8 @@ class Task(Examples):
     """Holds the labels and the held-out edges, which methods never see.
 
     Scores are taken on `whole_graph`. Under protocol=inductive, `graph` is that of the training
-    nodes alone, numbered from 0; otherwise the two are the same.
+    nodes alone, numbered from 0, and under link_targets=hidden it lacks the target edges.
+    Otherwise the two are the same.
     """
 
     dataset: Dataset
@@ -31,6 +33,11 @@ class Task(Examples):
     whole_graph: Graph
     settings: Settings
     model: ModelSpec
+    decoder: nn.Module | None = field(default=None, init=False)  # a trainer's, and trained by it
+
+    def build_decoder(self) -> nn.Module | None:
+        """Weights between the model's outputs and the score."""
+        return None
 
     @property
     def metric(self) -> str:
@@ -63,6 +70,10 @@ class Task(Examples):
     @abstractmethod
     def scoring_work(self) -> float:
         """How many numbers `scorer` reads, roughly."""
+
+    def loss_work(self, targets: Targets) -> float:
+        """The same for `loss`, where that is not small beside the model's work."""
+        return 0.0
 
     def is_at_chance(self, valid_score: float) -> bool:
         """Whether it is no better than always naming the most frequent class."""

@@ -35,7 +35,12 @@ class Snapshot(NamedTuple):
     """The model's state at a validation, and its predictions for every node."""
 
     weights: dict[str, torch.Tensor]
+    decoder: dict[str, torch.Tensor] | None
     predictions: np.ndarray
+
+
+def _on_host(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {name: part.to("cpu", copy=True) for name, part in module.state_dict().items()}
 
 
 class Trainer:
@@ -69,16 +74,19 @@ class Trainer:
                 validator.watch(method)
             method.prepare(self.rng(0))
             method.model = method.build_model()
+            is_trained = next(method.model.parameters(), None) is not None
+            task.decoder = task.build_decoder() if is_trained else None
+            self._trained = torch.nn.ModuleList([method.model, task.decoder or torch.nn.Identity()])
             resident = method.keep_on_device()
             for item in resident.values():
                 if isinstance(item, Block):
                     build_transpose(item)
             self.loader = make_loader(method, task, device, seed)
         with timer("mem2gpu"):
-            method.model.to(device.torch)
+            self._trained.to(device.torch)
             method.kept = device.keep(resident)
         with timer("compute"):
-            weights = list(method.model.parameters())
+            weights = list(self._trained.parameters())
             self._optimiser = weights and torch.optim.Adam(
                 weights, settings.lr, weight_decay=settings.weight_decay, fused=True
             )
@@ -172,8 +180,10 @@ class Trainer:
         if valid <= to_beat:
             return valid, loss, None
         if keep_best:
-            weights = {name: part.to("cpu", copy=True) for name, part in model.state_dict().items()}
-            self.best = Snapshot(weights, task.predictions(outputs, trained).copy())
+            decoder = task.decoder and _on_host(task.decoder)
+            self.best = Snapshot(
+                _on_host(model), decoder, task.predictions(outputs, trained).copy()
+            )
         return valid, loss, score("test")
 
     def train_epoch(self) -> float | None:
@@ -204,7 +214,7 @@ class Trainer:
                     break
                 self.count(step[0])
             self._train_step(*step)
-            self._work.add(step[0])
+            self._work.add(*step)
             self._passes = self.counts["epochs"] - 1 + progress.after(step[0])
             self.counts["steps"] += 1
             yield

@@ -7,6 +7,7 @@ from scipy.sparse import issparse
 from bench.contract.method import WHOLE_GRAPH_STEPS, Method, overrides
 from bench.graph.batch import Batch
 from bench.graph.graph import Graph
+from bench.loading.loader import Targets
 from bench.tasks.task import Task
 
 # In dense multiply-adds: one over an edge, touching one number of a row, and calling a layer.
@@ -37,7 +38,7 @@ class WorkMeter:
     """Adds up the steps of a run, in evaluations."""
 
     def __init__(self, task: Task, method: Method) -> None:
-        self.total = 0.0
+        self.total, self._task = 0.0, task
         self._layers = _layers(task, task.graph)
         self._evaluation = whole_graph_work(task, task.whole_graph) + _TOUCH * task.scoring_work
         # What a step without blocks does is the method's secret. One that also predicts in its own
@@ -47,7 +48,8 @@ class WorkMeter:
             self._whole_step *= min(1, len(task.train_nodes) / task.graph.num_nodes)
         self._whole_step = min(self._whole_step, 4 / WHOLE_GRAPH_STEPS)
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, targets: Targets) -> None:
+        self.total += _TOUCH * self._task.loss_work(targets) / self._evaluation
         if not batch.blocks:
             self.total += self._whole_step
             return

@@ -8,7 +8,7 @@
 It has no batch size: every step uses all training labels. U and w move on an epoch's last step.
 
 In an inductive run U starts as P²X A and nothing fills it, so that the map A carries over to nodes
-that training never saw.
+that training never saw. So it does while a link task hides its targets, and for the same reason.
 """
 
 from collections.abc import Mapping, Sequence
@@ -106,7 +106,9 @@ class Yoso(bench.WholeGraphMethod):
             self.resident = {"inputs": sensed.toarray() if issparse(sensed) else sensed}
         smoothed = bench.propagate(graph, px)
         del px
-        if self.setup.settings.protocol == "inductive":
+        settings = self.setup.settings
+        hides_edges = settings.task == "link" and settings.link_targets == "hidden"
+        if settings.protocol == "inductive" or hides_edges:
             self.start, self.feature_map = feature_basis(smoothed, self.params.rank, rng)
             if self.start.shape[1] == 0:
                 raise ValueError("the training nodes' features are all zero, so they give no basis")
