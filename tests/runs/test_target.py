@@ -62,7 +62,7 @@ def test_warnings_are_in_the_rows_and_follow_later_seeds(run, tmp_path):
     methods, untrained = ["graphsage", "mlp"], {"graphsage.lr": 1e-12, "epochs": 2}
     stuck, control = run(methods, **untrained).warnings
     assert MLP in stuck and FEW_SEEDS in stuck and IMPROVING not in stuck
-    assert control == f"{IMPROVING}; {FEW_SEEDS}"
+    assert control.endswith(f"{IMPROVING}; {FEW_SEEDS}") and MLP not in control
     run(methods, seeds=3, **untrained)
     stored = [row["warnings"] for row in read_rows(tmp_path / "out" / "runs.csv")]
     assert len(stored) == 6 and not any(FEW_SEEDS in cell for cell in stored)

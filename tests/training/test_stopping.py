@@ -171,6 +171,6 @@ def test_an_imbalanced_graph_is_learnt_where_patience_stops_at_the_majority():
     features = np.stack([np.ones(240), 0.3 * labels], axis=1).astype(np.float32)
     dataset = replace(dataset, labels=labels, features=features)
     early, _ = fit(trainer_for(ClusterGcn, dataset, model="sage", patience=5))
-    assert early["at_chance"] and early["improving"]
+    assert early["at_chance"] and early["stop_reason"] == "patience"
     row, _ = fit(trainer_for(ClusterGcn, dataset, model="sage"))
     assert row["valid_score"] == 1 and not row["at_chance"]
