@@ -1,6 +1,8 @@
 """The errors that a user can mend."""
 
 import reprlib
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
@@ -45,3 +47,8 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> BadInput:
 def describe(error: BaseException) -> str:
     """An exception's type and message on one line."""
     return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+def install_command(package: str) -> str:
+    """With this interpreter, as a bare `pip` may belong to another environment."""
+    return shlex.join([sys.executable, "-m", "pip", "install", package])

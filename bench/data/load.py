@@ -89,7 +89,7 @@ def load_dataset(
         card, place = _resolve(source, data_root, keys)
         if card:
             card = card.model_copy(update={"read": card.read.model_copy(update=keys.given)})
-            stored = _load_card(card, place, offline, must_fit)
+            stored = _load_card(card, place, offline, must_fit, os.fspath(source))
         else:
             files = recognise(place, keys)
             stored = _identify(_convert(files), _name_of(files, place), files)
@@ -198,7 +198,7 @@ def _generate(card: Card, spec: Generator) -> Path:
     return _store((spec.model_dump_json(), card.metric), generate)
 
 
-def _load_card(card: Card, home: Path, offline: bool, must_fit: bool) -> StoredDataset:
+def _load_card(card: Card, home: Path, offline: bool, must_fit: bool, source: str) -> StoredDataset:
     def convert_and_count(files: Files) -> Path:
         folder = _convert(files)
         if wrong := differences(card, open_dataset(folder)):
@@ -209,7 +209,7 @@ def _load_card(card: Card, home: Path, offline: bool, must_fit: bool) -> StoredD
         if card.read.given:
             raise BadInput(f"the `read` keys name files and columns, and {card.name} is generated")
         return _under_card(card, _generate(card, card.generator), None)
-    files = obtain(card, home, offline, convert_and_count, must_fit)
+    files = obtain(card, home, offline, convert_and_count, must_fit, source)
     return _under_card(card, convert_and_count(files), files)
 
 

@@ -1,6 +1,7 @@
 """Finding a card's files under the data root, and fetching them if they are not there."""
 
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
     from bench.data.staging import Staging
 
 
+class NotFetched(BadInput):
+    """A download is needed and not allowed. `command` would do it."""
+
+    command = ""
+
+
 class _Unusable(BadInput):
     """Every file came, but they cannot be read or are not the card's dataset."""
 
@@ -27,11 +34,17 @@ def home_of(name: str, data_root: Path | None) -> Path:
 
 
 def obtain(
-    card: Card, home: Path, offline: bool, verify: Callable[[Files], object], must_fit: bool = True
+    card: Card,
+    home: Path,
+    offline: bool,
+    verify: Callable[[Files], object],
+    must_fit: bool,
+    source: str,
 ) -> Files:
     """New files reach their folder only once `verify` has read them. None is ever replaced.
 
     With `must_fit`, a graph that this machine cannot hold is refused before it is downloaded.
+    `source` is the card as the user named it.
     """
     spare = cache_root() / "downloads" / home.name  # for a data root that is read-only
     if files := _whole(card, home) or _whole(card, spare):
@@ -44,10 +57,14 @@ def obtain(
     staging = Staging(card, home, target)
     absent = staging.absent()
     if offline and absent:
-        raise BadInput(
-            f"{_lack(card, home)}, and --offline forbids a download; run `yoso-bench fetch "
-            f"{card.name}` where there is a network, or {_by_hand(card, home, absent)}"
+        root = ["--data-root", str(home.parent)] * (not card.folder)
+        command = shlex.join(["yoso-bench", "fetch", source, *root])
+        refusal = NotFetched(
+            f"{_lack(card, home)}, and --offline forbids a download; run `{command}` where there "
+            f"is a network, or {_by_hand(card, home, absent)}"
         )
+        refusal.command = command
+        raise refusal
 
     counts = card.counts
     if absent and must_fit:

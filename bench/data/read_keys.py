@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from bench.config.settings import parse_params
-from bench.errors import shorten
+from bench.errors import BadInput, shorten
 
 PREFIX = "read."
 
@@ -73,3 +73,16 @@ def flag(key: str, *values: str) -> str:
         return pattern if shorten(pattern) == pattern else f"{pattern[:36]}*"
 
     return f"--set {shlex.quote(PREFIX + key + '=' + (','.join(map(spell, values)) or '[]'))}"
+
+
+class AddToKey(BadInput):
+    """A fault that is mended by adding a column to a key. Its message ends with the flag."""
+
+    def __init__(self, fault: BadInput, key: str, column: str) -> None:
+        super().__init__(f"{fault} {flag(key, column)}")
+        self._fault, self._key, self._column = fault, key, column
+
+    def beside(self, keys: ReadKeys) -> BadInput:
+        """A flag replaces the key's value, so it has to repeat the columns given so far."""
+        given = getattr(keys, self._key) or ()
+        return BadInput(f"{self._fault} {flag(self._key, *given, self._column)}")

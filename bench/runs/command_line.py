@@ -1,12 +1,24 @@
-"""The `command` column: a call of `bench.run`, spelt as the command that repeats it."""
+"""The `command` column: a call from Python, spelt as the command that repeats it."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bench.config.overrides import flatten
+from bench.config.resolve import without_empty_sections
+from bench.data.read_keys import PREFIX
+
+_SEQUENCE = list | tuple | range | np.ndarray
+_PLAIN_IN_YAML = re.compile(r"[\w.+/][\w.+/@-]*|-[\d.]+")
+
+
+class _NoSpelling(Exception):
+    """A value that only Python or a file can give, such as a list of lists."""
 
 
 def format_command(
@@ -14,23 +26,55 @@ def format_command(
     settings: Mapping[str, Any],
     sweep: Mapping[str, Sequence[Any]],
     plugins: Sequence[str | Path],
-) -> str:
-    """Paths stay as they were given. Options that are None are left out, and True is a flag."""
-    words = ["yoso-bench", "run"]
+    start: Sequence[str] = ("run",),
+) -> str | None:
+    """Paths stay as they were given. Options that are None are left out, and True is a flag.
+
+    None if a setting cannot be typed, as a command without it would be another campaign.
+    """
+    words = ["yoso-bench", *start]
     for name, value in options.items():
         if value is not None:
-            words += [f"--{name.replace('_', '-')}", *[_as_text(value)] * (value is not True)]
+            words += [f"--{name.replace('_', '-')}", *[_option(name, value)] * (value is not True)]
     for plugin in plugins:
         words += ["--plugin", str(plugin)]
-    for key, value in flatten(settings).items():
-        words += ["--set", f"{key}={_as_text(value)}"]
-    for key, values in sweep.items():
-        items = (f"[{_as_text(v)}]" if isinstance(v, list | tuple) else _as_text(v) for v in values)
-        words += ["--sweep", f"{key}={','.join(items)}"]
+    try:
+        for key, value in without_empty_sections(flatten(settings)).items():
+            if value is not None or not key.startswith(PREFIX):  # there `null` is a word
+                words += ["--set", f"{key}={_setting(value)}"]
+        for key, values in sweep.items():
+            words += ["--sweep", f"{key}={','.join(map(_in_yaml, values))}"]
+    except _NoSpelling:
+        return None
     return shlex.join(words)
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(map(_as_text, value))
+def _option(name: str, value: Any) -> str:
+    if name == "dataset" and isinstance(value, Path) and value.parent == Path() and value.is_dir():
+        return f"./{value}"  # or it might be taken for a card's name
+    return ",".join(value) if isinstance(value, list | tuple) else str(value)
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, _SEQUENCE):
+        items = [_scalar(item) for item in value]
+        if items != [","] and any("," in item for item in items):
+            raise _NoSpelling
+        return ",".join(map(_setting, items)) or "[]"
+    text = _scalar(value)
+    if not text or text != text.strip():
+        raise _NoSpelling
+    return text
+
+
+def _in_yaml(value: Any) -> str:
+    if isinstance(value, _SEQUENCE):
+        return f"[{','.join(map(_in_yaml, value))}]"
+    text = _scalar(value)
+    return text if _PLAIN_IN_YAML.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, Mapping | _SEQUENCE):
+        raise _NoSpelling
     return json.dumps(value) if value is None or isinstance(value, bool) else str(value)

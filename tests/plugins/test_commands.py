@@ -60,6 +60,7 @@ def test_check_outlives_a_method_that_ends_its_process(here):
     result = yoso_bench(here, "check", "mine.py")
     assert result.returncode == 1
     assert "ended its process" in result.stderr
+    assert result.stderr.endswith("  NUMBA_BOUNDSCHECK=1 yoso-bench check mine.py\n")
 
 
 def test_check_reports_a_fault_and_refuses_a_file_that_does_not_load(here, capsys):

@@ -1,6 +1,7 @@
 """`yoso-bench check`."""
 
 import faulthandler
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -24,8 +25,9 @@ def command(
         except BrokenProcessPool:
             passed = False
             print(
-                "FAIL  the method ended its process. If a numba kernel crashed it, find the bad "
-                "index with NUMBA_BOUNDSCHECK=1 and without cache=True or parallel=True.",
+                "FAIL  the method ended its process. If a numba kernel crashed it, take out "
+                "cache=True and parallel=True, and find the bad index with:\n"
+                f"  NUMBA_BOUNDSCHECK=1 yoso-bench check {shlex.quote(str(file))}",
                 file=sys.stderr,
             )
     raise Exit(int(not passed))

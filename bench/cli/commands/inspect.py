@@ -25,12 +25,16 @@ def command(
     from bench.data.summary import summarise
 
     given = parse_assignments(assignments or [])
-    keys = take_read_keys(read_config(config) if config else {}, given)
+    from_file = read_config(config) if config else {}
+    keys = take_read_keys(from_file, given)
+    task = given.pop("task", from_file.get("task"))
     if given:
         print(f"note: only read.KEY settings change what is read, not {', '.join(given)}")
     stored = load_dataset(dataset, data_root, offline, keys=keys)
     for key, text in summarise(stored):
         print(f"{key:<13}{printable(text)}")
+    if task == "link":  # which needs no labels
+        return
     opened = open_dataset(stored.folder)
     for split in list(opened.node_splits)[:1]:
         opened.check_labels(split)

@@ -1,5 +1,6 @@
 """`yoso-bench list`."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,4 +48,4 @@ def _as_assignments(values: Mapping[str, Any]) -> str:
             return ",".join(map(text, value))
         return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
-    return " ".join(f"{key}={text(value)}" for key, value in values.items())
+    return shlex.join(f"{key}={text(value)}" for key, value in values.items())

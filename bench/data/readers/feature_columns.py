@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from bench.data.memory import require_memory
-from bench.data.read_keys import flag
+from bench.data.read_keys import AddToKey
 from bench.data.readers.columns import NUMBER, Cells, Column, is_list, matches, to_numpy
 from bench.errors import BadInput, quote
 
@@ -69,11 +69,12 @@ def _to_numbers(cells: Cells) -> np.ndarray:
 
 
 def _not_a_number(column: Column, row: int, cell: object) -> BadInput:
-    return column.fault(
+    fault = column.fault(
         row,
         f"the feature {column} is {quote('' if cell is None else cell)}, not a finite number; "
-        f"mend the cell, or leave the column out with {flag('ignore', column.key)}",
+        "mend the cell, or leave the column out with",
     )
+    return AddToKey(fault, "ignore", column.key)
 
 
 def read_scalars(columns: list[Column]) -> np.ndarray:
@@ -102,11 +103,12 @@ def _check_decimal_commas(commas: list[Column], columns: list[Column]) -> None:
     if not is_decimal or found(columns, r".*\..*") or commas[0].table.delimiter in ("", ","):
         column = commas[0]
         row = int(matches(column.text(), f"{_GROUPED}|{_ONE_COMMA}").argmax())
-        raise column.fault(
+        fault = column.fault(
             row,
             f"the comma or gap in {quote(column.cells[row].as_py())} may mark decimals, thousands "
-            f"or a vector; write 1234.5 or [1, 234], or add {flag('ignore', column.key)}",
+            "or a vector; write 1234.5 or [1, 234], or add",
         )
+        raise AddToKey(fault, "ignore", column.key)
 
 
 def _items(column: Column) -> tuple[Cells, np.ndarray]:
@@ -123,12 +125,13 @@ def _items(column: Column) -> tuple[Cells, np.ndarray]:
 def read_vectors(column: Column) -> np.ndarray:
     items, lengths = _items(column)
     for row in np.flatnonzero(lengths != lengths[0])[:1]:
-        raise column.fault(
+        fault = column.fault(
             row,
             f"{column} has {lengths[row]:,} numbers here and {lengths[0]:,} on "
             f"{column.table.locate(0)}; if it lists the numbers of the features that a node has, "
-            f"add {flag('feature_numbers', column.key)}",
+            "add",
         )
+        raise AddToKey(fault, "feature_numbers", column.key)
     values = _to_numbers(items)
     for place in np.flatnonzero(~np.isfinite(values))[:1]:
         raise _not_a_number(column, place // lengths[0], items[place].as_py())

@@ -125,12 +125,16 @@ def _words_for_none(
 
     classes = [text for text in doubtful if text and is_class(text)]
     absent = set(doubtful) - set(classes)
+    # A flag lists all the words for no label, so each keeps those that it is not about.
+    named = absent - {""}
     notes = [
-        f"took the label {quote(text)} to mean no label; if it is a class, add {flag('no_label')}"
-        for text in sorted(absent - {""})
+        f"took the label {quote(text)} to mean no label; if it is a class, add "
+        + flag("no_label", *sorted(named - {text}))
+        for text in sorted(named)
     ]
     notes += [
-        f"took the label {quote(text)} for a class; if it means none, add {flag('no_label', text)}"
+        f"took the label {quote(text)} for a class; if it means none, add "
+        + flag("no_label", *sorted({*named, text}))
         for text in classes
     ]
     return absent, notes

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.data import assemble
 from bench.data.dataset import Dataset, Names
-from bench.data.read_keys import ReadKeys, flag
+from bench.data.read_keys import AddToKey, ReadKeys, flag
 from bench.data.readers.edge_files import read_edges
 from bench.data.readers.node_data import NodeData
 from bench.data.readers.node_features import with_features
@@ -24,13 +24,14 @@ def read(paths: dict[str, Path], keys: ReadKeys) -> Dataset:
     node_paths = [path for role, path in paths.items() if role not in ("edges", "meta")]
     try:
         return _read(paths["edges"], node_paths, keys)
-    except BadInput as error:
+    except BadInput as fault:
+        error = fault.beside(keys) if isinstance(fault, AddToKey) else fault
         # A further file that was found by its name alone may be something else.
         for path in node_paths[1:] if keys.nodes is None else ():
             if re.match(rf"(cannot read )?{re.escape(str(path))}[ :]", str(error)):
                 rest = flag("nodes", *(other.name for other in node_paths if other != path))
                 raise type(error)(f"{error}; to do without that file, add {rest}") from None
-        raise
+        raise error from None
 
 
 def _read(edge_path: Path, node_paths: list[Path], keys: ReadKeys) -> Dataset:
