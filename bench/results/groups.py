@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from bench.config.settings import PER_METHOD
+from bench.results.apart import SWEPT, dividing_keys
 from bench.results.libraries import core_versions, libraries_of, other_versions, version_table
 from bench.results.schema import ADDED_SETTINGS, MACHINE_COLUMNS, PROBLEM_COLUMNS, VARIANT_COLUMNS
 
@@ -114,12 +115,13 @@ class Memory(NamedTuple):
 
 @dataclass(eq=False)
 class Comparison:
-    """Series on the same graph, split, task, protocol, machine and core libraries."""
+    """Series on the same graph, split, task, protocol, model, machine and core libraries."""
 
     series: list[Series]
     show_fingerprint: bool
     show_machine: bool
     shown_libraries: Sequence[str] = ()
+    apart: Sequence[str] = ()  # the `key=value` that tell it from others on its problem
 
     @property
     def first(self) -> dict[str, Any]:
@@ -136,7 +138,7 @@ class Comparison:
     @property
     def key(self) -> tuple[str, ...]:
         shared = identity(self.series[0].runs).iloc[0].drop([*VARIANT_COLUMNS, _OTHERS])
-        return tuple(map(str, shared))
+        return (*map(str, shared), *self.apart)
 
     @property
     def memory(self) -> Memory:
@@ -174,6 +176,7 @@ class Comparison:
             "link prediction": row["task"] == "link",
             "inductive": all(series.first["protocol"] == "inductive" for series in self.series),
             _name_split(row["split"]): len({series.first["split"] for series in self.series}) == 1,
+            **dict.fromkeys(self.apart, True),
             f"graph {row['fingerprint']}": self.show_fingerprint,
             **{f"{name} {versions.get(name, 'unknown')}": True for name in self.shown_libraries},
         }
@@ -199,26 +202,44 @@ def compare(
 
     Series that differ only in the columns `across` share a comparison.
     """
-    keys = identity(runs)
-    setting = [c for c in (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, _CORE) if c not in across]
-    groups: dict[tuple[str, ...], list[Series]] = {}
-    for _, rows in keys.groupby(list(keys), dropna=False, sort=False):
-        key = tuple(map(str, rows.iloc[0][setting]))
-        series = Series(runs.loc[rows.index].sort_values("seed"), json.loads(rows[_OTHERS].iloc[0]))
-        groups.setdefault(key, []).append(series)
-    everything = keys if among is None else identity(among)
+    problems = _by_problem(runs, across)
+    others = problems if among is None else _by_problem(among, across)
+    groups: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Series]] = {}
+    for problem, members in problems.items():
+        keys = dividing_keys([(s.method, _held(s, across)) for s in others.get(problem, members)])
+        for series in members:
+            held = _held(series, across)
+            apart = tuple(f"{key}={held.get(key, 'none')}" for key in keys)
+            groups.setdefault((problem, apart), []).append(series)
+    everything = identity(runs if among is None else among)
     graphs = everything.groupby("dataset")["fingerprint"].nunique()
     several_machines = len(everything[list(MACHINE_COLUMNS)].drop_duplicates()) > 1
     comparisons = []
-    for _, members in sorted(groups.items()):
+    for (_, apart), members in sorted(groups.items()):
         members.sort(key=in_order)
         _name_variants(members)
         dataset = members[0].first["dataset"]
         cores = everything.loc[everything["dataset"] == dataset, _CORE].unique()
         libraries = sorted(differing([json.loads(core) for core in cores]))
         several_graphs = bool(graphs[dataset] > 1)
-        comparisons.append(Comparison(members, several_graphs, several_machines, libraries))
+        comparisons.append(Comparison(members, several_graphs, several_machines, libraries, apart))
     return sorted(comparisons, key=lambda comparison: comparison.first["task"] == "link")
+
+
+def _by_problem(runs: pd.DataFrame, across: Sequence[str]) -> dict[tuple[str, ...], list[Series]]:
+    keys = identity(runs)
+    setting = [c for c in (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, _CORE) if c not in across]
+    problems: dict[tuple[str, ...], list[Series]] = {}
+    for _, rows in keys.groupby(list(keys), dropna=False, sort=False):
+        key = tuple(map(str, rows.iloc[0][setting]))
+        series = Series(runs.loc[rows.index].sort_values("seed"), json.loads(rows[_OTHERS].iloc[0]))
+        problems.setdefault(key, []).append(series)
+    return problems
+
+
+def _held(series: Series, across: Sequence[str]) -> dict[str, str]:
+    settings = series.shared_settings.items()
+    return {k: SWEPT if k in series.swept else v for k, v in settings if k not in across}
 
 
 def in_order(series: Series) -> tuple[Any, ...]:
