@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bench.errors import BadInput, unknown
 from bench.results.cells import encodable
 from bench.results.saved_files import SAVED
 from bench.results.schema import RUN_COLUMNS
-from bench.runs.campaign import execute, run_plan
+from bench.runs.campaign import run_plan
 from bench.runs.command_line import format_command
-from bench.runs.machine import place_runs
+from bench.runs.executor import Executor
 from bench.runs.plan import plan_runs
 from bench.runs.progress import Reporter
 from bench.runs.request import UserSettings, require_positive, split_names
-from bench.runs.slurm import Cluster
-from bench.runs.spec import Limits, Row, RunPolicy, RunSpec
+from bench.runs.spec import Limits, RunPolicy
 from bench.runs.store import Store
 
 
@@ -57,15 +56,7 @@ def run(
     assert devices is not None
     user = UserSettings.read(settings or {}, config)
     methods = methods or user.methods
-    cluster = None
-    if executor == "local":
-        placements = place_runs(devices, threads)
-    elif executor != "slurm":
-        raise unknown("executor", executor, ["local", "slurm"])
-    elif len(devices) > 1:
-        raise BadInput("--devices is for this machine; with --executor slurm set slurm.gpus=1")
-    else:
-        cluster = Cluster.configure(user.slurm, devices[0], threads)
+    runner = Executor.configure(executor, devices, threads, user.slurm, policy)
 
     request = user.open(dataset, methods, plugins, data_root, offline, sweep, seeds)
     plan = plan_runs(
@@ -80,7 +71,7 @@ def run(
         "preset": preset,
         "devices" if len(devices) > 1 else "device": None if device == "auto" else devices,
         "threads": threads,
-        "executor": executor if cluster else None,
+        "executor": executor if runner.cluster else None,
         "timeout": timeout,
         "memory_gb": memory_gb,
         "save": True if save else None,
@@ -95,14 +86,7 @@ def run(
     for notice in (*request.notices, *plan.notices, *store.begin(specs)):
         Reporter(0, quiet).say(f"note: {notice}")
 
-    def train(specs: Sequence[RunSpec], store: Store) -> list[Row]:
-        reporter = Reporter(len(specs), quiet)
-        with reporter.live:
-            if cluster:
-                return cluster.execute(specs, store, policy, reporter)
-            return execute(specs, store, placements, policy, reporter)
-
-    rows = run_plan(replace(plan, specs=specs), store, train, quiet)
+    rows = run_plan(replace(plan, specs=specs), store, partial(runner.execute, quiet=quiet), quiet)
     return pd.DataFrame(rows, columns=list(RUN_COLUMNS))
 
 

@@ -9,6 +9,7 @@ from bench.errors import BadInput, shorten
 MAX_COUNTS = {"seeds": 1_000, "trials": 10_000, "repeats": 10_000, "warm_epochs": 10_000}
 MAX_SWEEP_POINTS = 2_000
 MAX_RUNS = 50_000
+MAX_CELLS = 1_000  # of a study
 
 
 def check_counts(**counts: int | None) -> None:
@@ -35,15 +36,18 @@ def check_sweep(sweep: Mapping[str, Sequence[Any]]) -> None:
         )
 
 
-def check_runs(
-    methods: Iterable[str], sweep: Mapping[str, Sequence[Any]], seeds: int, trials: int
-) -> None:
-    """A sweep of one method's parameter does not multiply the other methods."""
-    points = sum(
+def count_runs(methods: Iterable[str], sweep: Mapping[str, Sequence[Any]]) -> int:
+    """For one seed. A sweep of one method's parameter does not multiply the other methods."""
+    return sum(
         math.prod(len(sweep[key]) for key in sweep if key.rpartition(".")[0] in ("", method))
         for method in methods
     )
-    if (runs := points * seeds * trials) > MAX_RUNS:
+
+
+def check_runs(
+    methods: Iterable[str], sweep: Mapping[str, Sequence[Any]], seeds: int, trials: int
+) -> None:
+    if (runs := count_runs(methods, sweep) * seeds * trials) > MAX_RUNS:
         factor = "trials" if trials > 1 else "sweep points"
         raise BadInput(
             f"the methods, seeds and {factor} make {runs:,} runs, and the limit is {MAX_RUNS:,}; "

@@ -27,10 +27,10 @@ def format_command(
     sweep: Mapping[str, Sequence[Any]],
     plugins: Sequence[str | Path],
     start: Sequence[str] = ("run",),
-) -> str | None:
+) -> str:
     """Paths stay as they were given. Options that are None are left out, and True is a flag.
 
-    None if a setting cannot be typed, as a command without it would be another campaign.
+    Empty if a setting cannot be typed, as a command without it would be another campaign.
     """
     words = ["yoso-bench", *start]
     for name, value in options.items():
@@ -45,7 +45,7 @@ def format_command(
         for key, values in sweep.items():
             words += ["--sweep", f"{key}={','.join(map(_in_yaml, values))}"]
     except _NoSpelling:
-        return None
+        return ""
     return shlex.join(words)
 
 

@@ -46,16 +46,7 @@ class UserSettings:
     def read(cls, settings: Mapping[str, Any], config: str | Path | None) -> "UserSettings":
         from_file, given = read_config(Path(config)) if config else {}, flatten(settings)
         methods = split_names(from_file.pop("methods", None), f"`methods` in {config}")
-        for values in (from_file, given):
-            if values.get("slurm") is None:  # an empty section
-                values.pop("slurm", None)
-        slurm = {
-            key.removeprefix(_SLURM): values.pop(key)
-            for values in (from_file, given)
-            for key in list(values)
-            if key.startswith(_SLURM)
-        }
-        options = parse_params(SlurmOptions, slurm, _SLURM)
+        options = take_slurm_options(from_file, given)
         keys = take_read_keys(from_file, given)
         return cls(from_file, given, options, from_file.pop(TUNED_ON, None), keys, methods)
 
@@ -94,6 +85,17 @@ class UserSettings:
     def _same_problem(self) -> bool:
         changed = self.given.keys() & set(PROBLEM_KEYS)
         return all(self.given[key] == self.from_file.get(key) for key in changed)
+
+
+def take_slurm_options(*sources: Overrides) -> SlurmOptions:
+    """Take the `slurm.` keys out of flat settings. Those of a later source win."""
+    given = {}
+    for values in sources:
+        if values.get("slurm", "") is None:  # an empty section
+            del values["slurm"]
+        for key in [key for key in values if key.startswith(_SLURM)]:
+            given[key.removeprefix(_SLURM)] = values.pop(key)
+    return parse_params(SlurmOptions, given, _SLURM)
 
 
 def split_names(names: str | Sequence[str] | None, flag: str) -> list[str] | None:

@@ -1,20 +1,22 @@
 """Executing a plan as a Slurm job array. Each job stores its run as a local command would."""
 
 import re
+import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import ConfigDict, Field, field_validator
 
 from bench.config.settings import Params
-from bench.errors import BadInput, shorten, unknown
+from bench.errors import BadInput, install_command, shorten, unknown
 from bench.results.schema import RUN_COLUMNS
 from bench.runs.campaign import execute
 from bench.runs.files import make_folder, write_atomically
@@ -24,6 +26,7 @@ from bench.runs.store import Store
 
 _POLL_S = 5
 _MAX_ARRAY = 1000  # what Slurm allows unless it is told otherwise
+_TIME = r"^(\d+-)?\d+(:\d+){0,2}$"
 # After a line break in a `#SBATCH` line, the rest of the text would be a command.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _CONTROL_FAULT = "a job script cannot hold a line break or another control character"
@@ -37,7 +40,8 @@ class SlurmOptions(Params):
     partition: str | None = None
     account: str | None = None
     constraint: str | None = None
-    time: str = Field(default="60", pattern=r"^(\d+-)?\d+(:\d+){0,2}$")
+    time: str = Field(default="60", pattern=_TIME)
+    tune_time: str | None = Field(default=None, pattern=_TIME)
     gpus: int | None = Field(default=None, ge=0, le=1)
     cpus: int | None = Field(default=None, ge=1)
     memory_gb: int | None = Field(default=None, ge=1)
@@ -52,10 +56,20 @@ class SlurmOptions(Params):
         return value
 
 
+class Search(Protocol):
+    """Work that a job can do, and that leaves a trace on the shared file system when it ends."""
+
+    @property
+    def has_ended(self) -> bool: ...
+
+    def __call__(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Cluster:
     options: SlurmOptions
     placement: Placement
+    _jobs: dict[Path, Any] = field(default_factory=dict)  # those not yet collected, by receipt
 
     @classmethod
     def configure(cls, options: SlurmOptions, device: str, threads: int | None) -> "Cluster":
@@ -70,7 +84,7 @@ class Cluster:
         if threads > options.cpus:
             raise BadInput(f"--threads {threads} is more than slurm.cpus={options.cpus}")
         if find_spec("submitit") is None:
-            raise BadInput("--executor slurm needs submitit: pip install 'yoso-bench[slurm]'")
+            raise BadInput(f"--executor slurm needs submitit: {install_command('submitit')}")
         if which("sbatch") is None:
             raise BadInput("--executor slurm needs sbatch, and it is not on the PATH")
         alone = 1 if options.exclusive else None
@@ -79,51 +93,104 @@ class Cluster:
     def execute(
         self, specs: Sequence[RunSpec], store: Store, policy: RunPolicy, reporter: Reporter
     ) -> list[Row]:
-        folder = store.folder.resolve()
-        for name in filter(_CONTROL.search, folder.parts):
-            raise BadInput(f"the path of --out has '{shorten(name)}', and {_CONTROL_FAULT}")
-        make_folder(folder / "slurm" / "receipts")
-        site = f"{self.options.partition} {self.options.constraint}"
-        orders = [_Order(spec, folder, self.placement, policy, site) for spec in specs]
+        orders = [self._order(spec, store, policy) for spec in specs]
         rows: dict[int, Row] = {}
-        for index, order in enumerate(orders):
-            if record := order.result(store):
-                rows[index] = record.run
-                reporter.finished(record.run, stored=True)
 
-        missing = [index for index in range(len(orders)) if index not in rows]
-        jobs: dict[int, Any] = {}
-        try:
-            for start in range(0, len(missing), _MAX_ARRAY):
-                chunk = missing[start : start + _MAX_ARRAY]
-                submitted = self._submit([orders[index] for index in chunk], folder, reporter)
-                jobs.update(zip(chunk, submitted, strict=True))
-            while jobs:
-                time.sleep(_POLL_S)
-                queued = _queued_jobs()  # before the results, or one could land in between
-                for index, job in list(jobs.items()):
-                    record = orders[index].result(store)
-                    if record or (queued is not None and job.job_id not in queued):
-                        rows[index] = record.run if record else _unfinished(specs[index], job)
-                        kept = store.records.is_failed_repeat(rows[index])
-                        reporter.finished(rows[index], failed_repeat=kept)
-                        del jobs[index]
-        finally:
-            if jobs:
-                subprocess.run(["scancel", *(job.job_id for job in jobs.values())], check=False)
+        def collect(index: int) -> bool:
+            if record := orders[index].result(store):
+                rows[index] = record.run
+            return record is not None
+
+        with self.submitted([(spec, store) for spec in specs], store.folder, policy, reporter):
+            jobs = {
+                i: job for i, order in enumerate(orders) if (job := self._jobs.get(order.receipt))
+            }
+            for index in range(len(orders)):
+                if index not in jobs and collect(index):
+                    reporter.finished(rows[index], stored=True)
+            for index, has_result in _as_ended(jobs, collect):
+                if not has_result:
+                    rows[index] = _unfinished(specs[index], jobs[index])
+                self._jobs.pop(orders[index].receipt, None)
+                kept = store.records.is_failed_repeat(rows[index])
+                reporter.finished(rows[index], failed_repeat=kept)
         return [rows[index] for index in range(len(specs))]
 
-    def _submit(self, orders: list["_Order"], folder: Path, reporter: Reporter) -> list[Any]:
+    def is_stored(self, spec: RunSpec, store: Store, policy: RunPolicy) -> bool:
+        return self._order(spec, store, policy).result(store) is not None
+
+    @contextmanager
+    def submitted(
+        self,
+        runs: Sequence[tuple[RunSpec, Store]],
+        out: Path,
+        policy: RunPolicy,
+        reporter: Reporter,
+    ) -> Iterator[None]:
+        """Queue the missing runs of several folders at once, for `execute` to collect.
+
+        Those that it has not collected by the end are cancelled.
+        """
+        orders = {}
+        for folder in {store.folder for _, store in runs}:
+            make_folder(_logs(folder) / "receipts")
+        for spec, store in runs:
+            order = self._order(spec, store, policy)
+            if order.receipt not in self._jobs and not order.result(store):
+                orders[order.receipt] = order
+        try:
+            self._submit_all(orders, self._jobs, out, reporter, "runs", self.options.time)
+            yield
+        finally:
+            _cancel([self._jobs.pop(receipt) for receipt in orders if receipt in self._jobs])
+
+    def search(self, searches: Sequence[Search], out: Path, reporter: Reporter) -> dict[int, str]:
+        """A job for each search of a tuning. Returns the error of each that did not end."""
+        jobs: dict[int, Any] = {}
+        limit, errors = self.options.tune_time or self.options.time, {}
+        try:
+            self._submit_all(dict(enumerate(searches)), jobs, out, reporter, "searches", limit)
+            for index, has_ended in _as_ended(jobs, lambda index: searches[index].has_ended):
+                job = jobs.pop(index)
+                if not has_ended:
+                    errors[index] = _without_result(job)
+        finally:
+            _cancel(jobs.values())
+        return errors
+
+    def _order(self, spec: RunSpec, store: Store, policy: RunPolicy) -> "_Order":
+        site = f"{self.options.partition} {self.options.constraint}"
+        return _Order(spec, store.folder.resolve(), self.placement, policy, site)
+
+    def _submit_all(
+        self,
+        calls: Mapping[Any, Callable[[], None]],
+        jobs: dict[Any, Any],
+        out: Path,
+        reporter: Reporter,
+        what: str,
+        limit: str,
+    ) -> None:
+        """Fills `jobs` array by array, so that the caller can cancel them if a later one fails."""
+        keys = list(calls)
+        for start in range(0, len(keys), _MAX_ARRAY):
+            chunk = keys[start : start + _MAX_ARRAY]
+            array = self._submit([_Job(calls[key]) for key in chunk], _logs(out), limit)
+            jobs.update(zip(chunk, array, strict=True))
+            name = array[0].job_id.partition("_")[0]
+            reporter.say(f"submitted {len(array)} {what} as Slurm job {name}")
+
+    def _submit(self, calls: list["_Job"], logs: Path, limit: str) -> list[Any]:
         import submitit
 
         options = self.options
-        executor = submitit.SlurmExecutor(folder / "slurm", max_num_timeout=0)
+        executor = submitit.SlurmExecutor(logs, max_num_timeout=0)
         parameters = {
             "job_name": "yoso-bench",
             "partition": options.partition,
             "account": options.account,
             "constraint": options.constraint,
-            "time": options.time,
+            "time": limit,
             "gres": "gpu:1" if options.gpus else None,
             "cpus_per_task": options.cpus,
             "mem": f"{options.memory_gb}G" if options.memory_gb else None,
@@ -134,17 +201,25 @@ class Cluster:
         }
         executor.update_parameters(**{k: v for k, v in parameters.items() if v is not None})
         try:
-            jobs = executor.submit_array(orders)
+            return executor.submit_array(calls)
         except submitit.core.utils.FailedJobError as error:
             raise BadInput(f"Slurm refused the jobs: {' '.join(str(error).split())}") from None
-        array = jobs[0].job_id.partition("_")[0]
-        reporter.say(f"submitted {len(jobs)} runs as Slurm job {array}")
-        return jobs
+
+
+@dataclass(frozen=True)
+class _Job:
+    call: Callable[[], None]
+
+    def __call__(self) -> None:
+        # submitit would outlive scancel, and give up at its warning well before the time limit.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+        self.call()
 
 
 @dataclass(frozen=True)
 class _Order:
-    """One job. A run's id names the node's hardware, so the job leaves a receipt that gives it."""
+    """One run. Its id names the node's hardware, so the job leaves a receipt that gives it."""
 
     spec: RunSpec
     folder: Path
@@ -153,21 +228,45 @@ class _Order:
     site: str
 
     @property
-    def _receipt(self) -> Path:
+    def receipt(self) -> Path:
         return self.folder / "slurm" / "receipts" / self.spec.run_id(self.placement, self.site)
 
     def result(self, store: Store) -> Record | None:
-        run_id = self._receipt.read_text(errors="replace") if self._receipt.exists() else ""
+        run_id = self.receipt.read_text(errors="replace") if self.receipt.exists() else ""
         return store.records.accepted(run_id, self.spec, self.policy)
 
     def __call__(self) -> None:
-        # submitit would outlive scancel, and give up at its warning well before the time limit.
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
         store = Store(self.folder)
         (row,) = execute([self.spec], store, [self.placement], self.policy, Reporter(1))
-        with store.records.lock(self._receipt.name):
-            write_atomically(self._receipt, row["run_id"])
+        with store.records.lock(self.receipt.name):
+            write_atomically(self.receipt, row["run_id"])
+
+
+def _logs(out: Path) -> Path:
+    folder = out.resolve()
+    for name in filter(_CONTROL.search, folder.parts):
+        raise BadInput(f"the path of --out has '{shorten(name)}', and {_CONTROL_FAULT}")
+    return folder / "slurm"
+
+
+def _as_ended(
+    jobs: Mapping[int, Any], is_done: Callable[[int], bool]
+) -> Iterator[tuple[int, bool]]:
+    """Each job's key once it is done or has left the queue, and whether it is done."""
+    waiting = dict(jobs)
+    while waiting:
+        queued = _queued_jobs()  # before the results, or one could land in between
+        for key, job in list(waiting.items()):
+            if (done := is_done(key)) or (queued is not None and job.job_id not in queued):
+                del waiting[key]
+                yield key, done
+        if waiting:
+            time.sleep(_POLL_S)
+
+
+def _cancel(jobs: Collection[Any]) -> None:
+    if jobs:
+        subprocess.run(["scancel", *(job.job_id for job in jobs)], check=False)
 
 
 def _queued_jobs() -> set[str] | None:
@@ -180,5 +279,11 @@ def _queued_jobs() -> set[str] | None:
 
 def _unfinished(spec: RunSpec, job: Any) -> Row:
     """Not stored, as it says nothing of the method. The same command submits it again."""
-    error = f"Slurm job {job.job_id} ended without a result; see {job.paths.stderr}"
+    error = _without_result(job)
     return dict.fromkeys(RUN_COLUMNS) | spec.columns | {"status": "failed", "error": error}
+
+
+def _without_result(job: Any) -> str:
+    return (
+        f"Slurm job {job.job_id} ended without a result; see {shlex.quote(str(job.paths.stderr))}"
+    )

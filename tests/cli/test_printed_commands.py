@@ -78,7 +78,7 @@ def test_values_from_python_are_spelt_as_the_command_line_reads_them():
 
 @pytest.mark.parametrize("value", ["", [[1, 2]], ["a,b"], {"k": 1}])
 def test_no_command_is_better_than_another_campaigns(value):
-    assert format_command({}, {"mine": {"key": value}}, {}, []) is None
+    assert format_command({}, {"mine": {"key": value}}, {}, []) == ""
 
 
 def test_a_flag_keeps_the_columns_of_the_one_before(capsys):

@@ -1,6 +1,7 @@
 """On a real one-node Slurm, which only runs if YOSO_BENCH_TEST_SLURM is set."""
 
 import os
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +13,7 @@ import bench
 from bench.runs.machine import describe_hardware
 from bench.runs.slurm import Cluster, SlurmOptions, _queued_jobs
 from support.campaigns import Campaign, wait_until
+from support.studies import ProbeStudy
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "local-slurm.sh"
 
@@ -49,6 +51,16 @@ def test_a_cancelled_job_is_resumed(cluster, tmp_path):
     assert campaign.trained == [0, 1, 1]
     assert campaign.column("status") == ["ok", "ok"]
     assert set(campaign.column("hardware")) == {describe_hardware("cpu")}
+
+
+def test_a_study_is_tuned_and_run_in_jobs(cluster, tmp_path, capsys):
+    probe = ProbeStudy(tmp_path)
+    keys = {"models": "gcn, sage", "tune": {"trials": 2}, "executor": "slurm"}
+    assert probe.study(**keys) == 0
+    assert re.findall("submitted (.*) as", capsys.readouterr().err) == ["2 searches", "2 runs"]
+    assert probe.column("settings_source") == ["tuned", "tuned"]
+    assert probe.study(**keys) == 0
+    assert "submitted" not in capsys.readouterr().err
 
 
 def test_a_login_node_needs_neither_the_gpu_nor_the_cores(monkeypatch):

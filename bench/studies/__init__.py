@@ -1,0 +1,1 @@
+"""`study FILE.yaml`: many datasets and models, planned whole, with one report."""
