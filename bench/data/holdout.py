@@ -35,7 +35,8 @@ def hide_targets(dataset: Dataset, share: float) -> Dataset:
     edges = edge_list(dataset.indptr, dataset.indices)
     count = max(1, round(share * len(edges)))
     kept = edges[np.random.default_rng(_SPLIT_SEED).permutation(len(edges))[count:]]
-    return Dataset(*undirected_csr(*kept.T.copy(), dataset.num_nodes))
+    sources, targets = kept.T.copy()
+    return Dataset(*undirected_csr(sources, targets, dataset.num_nodes))
 
 
 def _random_split(dataset: Dataset) -> EdgeSplit:

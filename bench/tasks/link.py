@@ -43,8 +43,8 @@ class LinkTask(Task):
 
     @cached_property
     def _target_graph(self) -> Graph:
-        count = self.graph.num_nodes
-        return Graph(*undirected_csr(*self._edges.T.copy(), count), np.ones((count, 1), np.float32))
+        count, (sources, targets) = self.graph.num_nodes, self._edges.T.copy()
+        return Graph(*undirected_csr(sources, targets, count), np.ones((count, 1), np.float32))
 
     @cached_property
     def train_nodes(self) -> np.ndarray:
@@ -162,11 +162,9 @@ class LinkTask(Task):
         targets = self._with_negatives(edges[self._capped(len(edges), rng)].T, None, None, rng)
         nodes, ends = np.unique(targets["ends"], return_inverse=True)
         device = next(self.decoder.parameters()).device if self.decoder else outputs.device
-        rows, ends, shares = (
-            torch.as_tensor(part, device=device)
-            for part in (outputs[torch.from_numpy(nodes)], ends.reshape(3, -1), targets["shares"])
-        )
-        return float(self.loss(rows, {"ends": ends, "shares": shares}))
+        targets["ends"] = ends.reshape(3, -1)
+        tensors = {name: torch.tensor(array, device=device) for name, array in targets.items()}
+        return float(self.loss(outputs[torch.from_numpy(nodes)].to(device), tensors))
 
     @property
     def scoring_work(self) -> float:

@@ -180,7 +180,7 @@ class Trainer:
         if valid <= to_beat:
             return valid, loss, None
         if keep_best:
-            decoder = task.decoder and _on_host(task.decoder)
+            decoder = _on_host(task.decoder) if task.decoder else None
             self.best = Snapshot(
                 _on_host(model), decoder, task.predictions(outputs, trained).copy()
             )
