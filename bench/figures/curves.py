@@ -62,12 +62,11 @@ def figure3(
             _draw_scores(right, scores, ranking)
             style.add_legend(row, legend, loc="outside right center")
         comparisons = [ranking.comparison for ranking in rankings]
-        parts = [wording.machine_note(comparisons), wording.seeds_note(comparisons)]
+        parts = [wording.machine_note(comparisons), wording.seeds_note(comparisons, "and range")]
         parts.append(
             "Time includes preparation. A loss ends where the first of its seeds stopped, and a "
             "score where the last did."
         )
-        parts += ["The dashed level is the target."] * any(each.target for each in rankings)
         style.add_note(figure, " ".join([*parts, *warning_notes(rankings)]))
         freeze(figure)
     return figure
@@ -126,7 +125,10 @@ def _draw_scores(axes: Axes, curves: list[tuple[Curve, Look]], ranking: Ranking)
     bands = [_draw_curve(axes, curve, look, steps=True) for curve, look in curves]
     levels = [ranking.target.score] if ranking.target else []
     for level in levels:
-        axes.axhline(level, color=style.GREY, linestyle="--", linewidth=0.6, zorder=1.7)
+        axes.axhline(level, color=style.GREY, linewidth=0.5, zorder=1.7)
+        place: Any = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
+        size = style.FONT_SIZE - 1
+        axes.annotate("target", (0, level), (2, 2), size=size, color=style.GREY, **place)
     style.set_title(axes, "(b) Best validation score so far")
     axes.set(xlabel="Training time (s, log scale)", xscale="log")
     axes.set_ylabel(style.plain(f"Validation {ranking.comparison.metric}"))
@@ -139,12 +141,11 @@ def _draw_scores(axes: Axes, curves: list[tuple[Curve, Look]], ranking: Ranking)
 
 
 def _draw_curve(axes: Axes, curve: Curve, look: Look, steps: bool = False) -> np.ndarray:
-    """Returns the lower and the upper edge of its band."""
+    """Returns the edges of its band: the range, as a deviation reaches scores that no seed had."""
     x, seeds = curve
     mean = seeds.mean(axis=0)
     axes.plot(x, mean, drawstyle="steps-post" if steps else "default", markevery=[-1], **look.line)
-    spread = seeds.std(axis=0, ddof=1) if len(seeds) > 1 else 0
-    band = np.array([mean - spread, mean + spread])
+    band = np.array([seeds.min(axis=0), seeds.max(axis=0)])
     if len(seeds) > 1:
         step: Any = "post" if steps else None
         axes.fill_between(

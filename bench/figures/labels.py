@@ -56,7 +56,7 @@ def label_points(axes: Axes, points: Sequence[Point]) -> None:
         if needs_line:
             ends = np.array([centres[index], path[-1]]) * per_point
             x, y = axes.transData.inverted().transform(ends).T
-            axes.plot(x, y, color="#555555", linewidth=0.4, linestyle=(0, (2, 1)), zorder=1.8)
+            axes.plot(x, y, color="#333333", linewidth=0.35, zorder=1.95)
 
 
 def _add_name(axes: Axes, point: Point) -> Text:
@@ -84,13 +84,16 @@ def _places(
     boxes, directions, distances = boxes[free], directions[free], distances[free]
 
     others = np.delete(markers, index, axis=0)
+    gaps = np.linalg.norm(anchors[free, None] - (others[:, :2] + others[:, 2:]) / 2, axis=2)
+    nearer_another = (gaps < distances[:, None]).any(axis=1)
     paths = np.linspace(centre + 5 * directions, anchors[free], 24, axis=1)
     # A name as close to another point as to its own needs a line too.
-    unclear = _overlaps(boxes + np.array([-5, -5, 5, 5]), others).any(axis=1)
+    unclear = _overlaps(boxes + np.array([-10, -6, 10, 6]), others).any(axis=1)
     # A line along the point's own error bar would pass for more of it.
     along_bar = np.abs(directions).max(axis=1) > 0.99
     needs_line = unclear | (distances > _DISTANCES[0])
-    costs = distances + 18 * _crossings(paths, others) + 8 * unclear + 12 * (along_bar & needs_line)
+    costs = distances + 18 * _crossings(paths, others) + 12 * (along_bar & needs_line)
+    costs += 8 * unclear + 20 * nearer_another
     return _Places(boxes, paths, costs, needs_line)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from inspect import signature
@@ -27,6 +27,7 @@ from bench.results.ranking import Ranking, rank
 from bench.results.read import Results, read_results
 from bench.results.scores import table1
 from bench.results.table import Table
+from bench.results.target import NO_TARGET
 from bench.results.target_table import target_table, timed
 from bench.results.trials import tuning_folders
 
@@ -42,7 +43,12 @@ class Options:
     notes: bool = True
 
 
-def publish(folders: Sequence[Path], out: Path, options: Options | None = None) -> list[Path]:
+def publish(
+    folders: Sequence[Path],
+    out: Path,
+    options: Options | None = None,
+    say: Callable[[str], None] = lambda _: None,
+) -> list[Path]:
     """Write the figures as PNG and PDF and the tables as Markdown, LaTeX and CSV into `out`."""
     options = options or Options()
     tunings, others = tuning_folders(folders)
@@ -50,7 +56,10 @@ def publish(folders: Sequence[Path], out: Path, options: Options | None = None) 
     if others:
         results = read_results(*others)
         figures = dict(draw_all(results, options))
-        texts = _tables(rank(results, options.target), options.notes)
+        rankings = rank(results, options.target)
+        texts = _tables(rankings, options.notes)
+        for ranking in (each for each in rankings if each.target is None):
+            say(f"{ranking.comparison.title}: {NO_TARGET}")
     if tunings:
         name = "figure1_tuning" if others else "figure1"
         figures[name] = trials_figure(tunings, options.highlight, options.titles, options.notes)

@@ -15,7 +15,7 @@ from bench.results.claims_tables import claims_tables
 from bench.results.groups import Comparison, compare
 from bench.results.ranking import rank
 from bench.results.read import read_results
-from bench.results.scores import cost_table
+from bench.results.scores import cost_table, phase_table
 from bench.results.table import Cell, Table
 from bench.results.target import NO_TARGET
 from bench.results.target_table import target_table, timed
@@ -46,7 +46,7 @@ def write_report(results_dir: Path, options: Options | None = None) -> Path:
             _CAPTIONS[name]: base64.b64encode(as_png(figure)).decode()
             for name, figure in draw_all(results, options)
         },
-        costs=[cost_table(ranking) for ranking in rankings],
+        costs=[t for each in rankings for t in (cost_table(each), phase_table(each.comparison))],
         targets=[target_table(ranking) for ranking in timed(rankings)],
         no_target=NO_TARGET * any(ranking.target is None for ranking in rankings),
         failures=_failures(with_sweeps),

@@ -61,8 +61,9 @@ def _place_in_time(axes: Axes, points: Sequence[Point]) -> list[Point]:
     style.label_log_axis(axes.xaxis)
     placed = [replace(point, time=max(point.time, _SHORTEST_S)) for point in points]
     if missed := [index for index, point in enumerate(points) if point.time == math.inf]:
-        # Side by side, so that their error bars stay apart.
-        right = high * (high / low) ** min(0.7, 0.3 + 0.04 * len(missed))
+        # Side by side in the order of their scores, so that error bars and names stay apart.
+        missed.sort(key=lambda index: -points[index].score)
+        right = high * (high / low) ** min(1.0, 0.3 + 0.06 * len(missed))
         places = np.geomspace(high, right, len(missed) + 3)[1:-2]
         for index, place in zip(missed, places, strict=True):
             placed[index] = replace(points[index], time=place, span=None)
@@ -81,6 +82,7 @@ def _add_miss_column(axes: Axes, low: float, high: float, right: float) -> None:
     axes.xaxis.set_major_formatter(FuncFormatter(spell))
     axes.set_xlim(low, right)
     axes.axvline(high, color=style.GREY, linewidth=0.6, linestyle=":")
+    axes.axvspan(high, right, color=style.ALERT, alpha=0.04, linewidth=0, zorder=0.1)
     axes.annotate(
         "not reached",
         (math.sqrt(high * right), 0),

@@ -29,7 +29,7 @@ def scale_curves(axes: Axes, drawn: np.ndarray, finals: Sequence[float]) -> None
     margin = max(0.004, 0.03 * np.ptp(drawn))
     bottom, top = drawn.min() - margin, drawn.max() + margin
     typical = float(np.quantile(finals, 0.25, method="lower"))
-    knee = typical - max(0.02, drawn.max() - typical)
+    knee = typical - max(0.03, drawn.max() - typical)
     if top - knee < (top - bottom) / 2:
         _compress_below(axes, bottom, knee, drawn.max() + 0.06 * (drawn.max() - knee))
     else:

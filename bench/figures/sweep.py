@@ -13,6 +13,7 @@ from bench.results import wording
 from bench.results.groups import Comparison, Series
 from bench.results.read import Source, as_results
 from bench.results.sweeps import Line, sweep_lines
+from bench.results.warnings import MARK, all_warnings
 
 _MOST_COLUMNS = 3
 _ROW_HEIGHT = 3.0
@@ -61,7 +62,11 @@ def figure4(
             grid[1, 0].set_ylabel("Total training time (s)")
         bars.add_phase_legend(figure)
         note = f"{wording.timing_note(list(groups))} {wording.seeds_note(list(groups))}"
-        style.add_note(figure, f"{note} The number on a bar is its total, also if it is broken.")
+        note += " The number on a bar is its total, also if it is broken."
+        warned = (all_warnings(s, line.comparison) for line in lines for s in line.points)
+        if warnings := dict.fromkeys(warning for found in warned for warning in found):
+            note += f" {MARK} Has a warning: {', or '.join(warnings)}."
+        style.add_note(figure, note)
         freeze(figure)
     return figure
 
@@ -93,7 +98,9 @@ def _draw_times(axes: Axes, line: Line, peers: list[Series], columns: int) -> No
             color=style.ALERT if series.failures else "black",
         )
     tilt: Any = {"rotation": 40, "ha": "right"} if max(map(len, line.values)) > room else {}
-    axes.set_xticks(range(len(ends)), map(style.plain, line.values), **tilt)
+    marks = (MARK * bool(all_warnings(series, line.comparison)) for series in line.points)
+    ticks = [style.plain(value + mark) for value, mark in zip(line.values, marks, strict=True)]
+    axes.set_xticks(range(len(ends)), ticks, **tilt)
     axes.set(xlabel=style.plain(line.key), xlim=(-0.6, len(ends) - 0.4))
     axes.margins(y=0.3 if any(series.failures for series in peers) else 0.16)
     axes.grid(axis="y")

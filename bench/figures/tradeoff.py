@@ -27,7 +27,7 @@ _FRONT = (
 )
 _FRONTIER = (
     "A point is one choice of settings. A line joins those of a method that no other of its own "
-    "beats in both time and score; (b) has each method's best on validation."
+    "beats in both time and score; (b) has each method's best on validation"
 )
 
 
@@ -60,7 +60,9 @@ def figure1(
     rankings = rank(loaded, target)
     if frontier:
         rankings = [Ranking(c, loaded, find_target(c, target)) for c in compare(loaded.runs)]
-    shown = [_best_settings(each) if frontier else each.comparison.series for each in rankings]
+    shown = [ranking.comparison.series for ranking in rankings]
+    if frontier:  # the footnote has their settings, which would make every bar's row tall
+        shown = [[replace(s, variant="") for s in _best_settings(each)] for each in rankings]
     heights = [max(2.3, bars.bars_height(members)) + 0.9 for members in shown]
     with style.new_figure(sum(heights) + 0.25, titles=titles, notes=notes) as figure:
         rows = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
@@ -166,8 +168,11 @@ def _note(rankings: list[Ranking], shown: list[list[Series]], frontier: bool) ->
         parts.append("Times in (a) are medians, with the range of the seeds that got there.")
     if origins:
         parts.append(f"The target is {', or '.join(origins)}.")
-    if frontier or any(ranking.front for ranking in rankings):
-        parts.append(_FRONTIER if frontier else _FRONT)
+    if frontier:
+        chosen = "; ".join(s.label for each in rankings for s in _best_settings(each) if s.variant)
+        parts.append(_FRONTIER + f": {chosen}" * bool(chosen) + ".")
+    elif any(ranking.front for ranking in rankings):
+        parts.append(_FRONT)
     if any(series.role == "control" for members in shown for series in members):
         parts.append("Hollow markers are controls.")
     return " ".join([*parts, *warning_notes(rankings)]) + bars.cut_note(shown)

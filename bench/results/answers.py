@@ -17,7 +17,8 @@ class Answer:
     winner: str
     figure: str = ""
     remarks: list[str] = field(default_factory=list)
-    own_settings: list[str] = field(default_factory=list)  # each as `--set` takes it
+    # As `--set` takes them. The own ones are by label, for the best sampler too if a control wins.
+    own_settings: dict[str, list[str]] = field(default_factory=dict)
     shared_settings: list[str] = field(default_factory=list)
 
 
@@ -72,14 +73,13 @@ def _answer(
     if sampler is not winner:
         remarks.append(f"Leaving out the controls: {sampler.label}, {figure(sampler)}.")
     if standing.close:
-        remarks.append(f"Cannot be told from it: {', '.join(s.label for s in standing.close)}.")
+        close = ", ".join(series.label for series in standing.close)
+        remarks.append(f"With {len(winner.ok)} seeds, {winner.label} cannot be told from {close}.")
     name = wording.with_failures(wording.with_role(winner), winner)
-    return Answer(question, name, figure(winner), remarks, *_settings(winner))
+    own = {series.label: _settings(series, shared=False) for series in (winner, sampler)}
+    return Answer(question, name, figure(winner), remarks, own, _settings(winner, shared=True))
 
 
-def _settings(series: Series) -> tuple[list[str], list[str]]:
-    """The method's own, and those that it shares with the others."""
-    params = json.loads(series.first["params"] or "{}")
-    typed = {key: f"{key}={series.settings[key]}" for key in params}
-    own = [text for key, text in typed.items() if key not in series.shared_settings]
-    return own, [text for text in typed.values() if text not in own]
+def _settings(series: Series, shared: bool) -> list[str]:
+    keys = json.loads(series.first["params"] or "{}")
+    return [f"{k}={series.settings[k]}" for k in keys if (k in series.shared_settings) == shared]

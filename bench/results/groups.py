@@ -299,8 +299,9 @@ def _name_variants(members: list[Series]) -> None:
         for series in siblings:
             unusual = [key for key, value in usual.items() if series.settings.get(key) != value]
             series.variant = spell(series, dict.fromkeys([*telling, *unusual]))
-        if len({series.variant for series in siblings}) < len(siblings):
-            for series in siblings:
+        counts = Counter(series.variant for series in siblings)
+        for series in siblings:
+            if counts[series.variant] > 1:
                 origin = f"sweep of {series.first['sweep']}" if series.first["sweep"] else ""
                 series.variant = ", ".join(filter(None, [series.variant, origin or series.method]))
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from bench.results import wording
-from bench.results.groups import Series, in_order
+from bench.results.groups import Comparison, Series, in_order
 from bench.results.ranking import Ranking
 from bench.results.schema import PHASE_COLUMNS
 from bench.results.table import Cell, Table
@@ -95,15 +95,12 @@ def summary_table(ranking: Ranking) -> Table:
     header = ["Method", "Settings", f"To\n{'target' if ranking.target else 'best'}\n(s)"]
     header += [f"Test {comparison.metric}", "Total\n(s)", "Sampling\nshare"]
     header.append(f"{'Train' if memory.evaluation else 'Peak'}\n{memory.name}\n(MB)")
-    note = _cost_note(ranking, wording.machine_note([comparison]))
-    return Table(comparison.title, header, rows, note, warning_notes([ranking]))
+    return Table(comparison.title, header, rows, _cost_note(ranking), warning_notes([ranking]))
 
 
 def cost_table(ranking: Ranking) -> Table:
     comparison, memory = ranking.comparison, ranking.comparison.memory
-    phases = ("Preparation (s)", "Sampling (s)", "Mem2GPU (s)", "Computation (s)")
     times = {"time_to_best_s": "To best (s)", "total_s": "Total (s)"}
-    times |= dict(zip(PHASE_COLUMNS, phases, strict=True))
     peaks = {memory.column: f"{'Training' if memory.evaluation else 'Peak'} {memory.name} (MB)"}
     if memory.evaluation:
         peaks[memory.evaluation] = f"Evaluation {memory.name} (MB)"
@@ -113,25 +110,36 @@ def cost_table(ranking: Ranking) -> Table:
             Cell(series.source),
             time_cell(series, ranking),
             score_cell(series, ranking),
-            *(_mean_cell(series, column) for column in times),
-            _share_cell(series),
-            *(_mean_cell(series, column) for column in peaks),
+            *(_mean_cell(series, column) for column in times | peaks),
         ]
         for series in comparison.series
     ]
     header = ["Method", "Settings", "To target (s)", f"Test {comparison.metric}", *times.values()]
-    header += ["Sampling share", *peaks.values()]
-    note = _cost_note(ranking, wording.timing_note([comparison]))
-    return Table(comparison.title, header, rows, note, warning_notes([ranking]))
+    header += peaks.values()
+    return Table(comparison.title, header, rows, _cost_note(ranking), warning_notes([ranking]))
 
 
-def _cost_note(ranking: Ranking, machine: str) -> str:
+def phase_table(comparison: Comparison) -> Table:
+    rows = [
+        [
+            Cell(wording.with_role(series)),
+            *(_mean_cell(series, column) for column in PHASE_COLUMNS),
+            _share_cell(series),
+        ]
+        for series in comparison.series
+    ]
+    header = ["Method", "Preparation (s)", "Sampling (s)", "Mem2GPU (s)", "Computation (s)"]
+    title = f"{comparison.title}: total time by phase"
+    return Table(title, [*header, "Sampling share"], rows, wording.timing_note([comparison]))
+
+
+def _cost_note(ranking: Ranking) -> str:
     parts = [wording.seeds_note([ranking.comparison])]
     if ranking.target:
         parts += [target_note(ranking), "The time to it is the median."]
     if ranking.by_score.winner:
         parts.append(ALL_MARKS if ranking.by_time.winner else _SCORE_MARKS)
-    return " ".join([*parts, machine])
+    return " ".join([*parts, wording.machine_note([ranking.comparison])])
 
 
 def _mean_cell(series: Series, column: str) -> Cell:

@@ -14,6 +14,9 @@ from rich.text import Text
 from bench.results.groups import one_line
 from bench.results.latex import escape
 
+_NARROWEST = 12  # characters, for a heading in LaTeX
+_MOST_IN_ONE_COLUMN = 4
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -56,21 +59,25 @@ class Table:
         def spell(text: str, bold: bool = False) -> str:
             return rf"\textbf{{{escape(text)}}}" if bold else escape(text)
 
-        def heading(text: str) -> str:
-            return r"\shortstack{" + r" \\ ".join(map(spell, textwrap.wrap(text, 22))) + "}"
+        def heading(column: int) -> str:
+            width = max(_NARROWEST, *(len(row[column].text) for row in self.rows))
+            lines = textwrap.wrap(self.header[column], width, break_long_words=False)
+            return r"\shortstack{" + r" \\ ".join(rf"\strut {spell(x)}" for x in lines) + "}"
 
+        # On a page of two columns, a wide table takes both.
+        kind = "table*" if len(self.header) > _MOST_IN_ONE_COLUMN else "table"
         aligned = "".join("r" if self.is_numeric(i) else "l" for i in range(len(self.header)))
         lines = [
             r"% Needs \usepackage{booktabs,graphicx}",
-            r"\begin{table}",
+            rf"\begin{{{kind}}}",
             r"\centering",
             rf"\caption{{{spell(self.title)}.}}",
             rf"\label{{{label}}}",
-            r"\smallskip",
+            r"\smallskip\setlength{\tabcolsep}{4pt}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{aligned}}}",
             r"\toprule",
-            " & ".join(map(heading, self.header)) + r" \\",
+            " & ".join(map(heading, range(len(self.header)))) + r" \\",
             r"\midrule",
             *(" & ".join(spell(c.text, c.bold) for c in row) + r" \\" for row in self.rows),
             r"\bottomrule",
@@ -78,7 +85,7 @@ class Table:
         ]
         if notes := spell(" ".join(self.footnotes)):
             lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}")
-        return "\n".join([*lines, r"\end{table}"]) + "\n"
+        return "\n".join([*lines, rf"\end{{{kind}}}"]) + "\n"
 
     def show(self) -> None:
         """Print it within the terminal's width. Rows of prose wrap, so lines set them apart."""

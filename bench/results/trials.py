@@ -1,6 +1,8 @@
 """A tuning folder's trials.csv."""
 
+import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -24,18 +26,28 @@ def tuning_folders(source: Source) -> tuple[list[Path], list[Path]]:
 
 
 def read_trials(folder: Path) -> pd.DataFrame:
-    """A file without `label` and `role` has the method's name, and no role."""
+    """With each method's `label` and `role`. A trials.csv alone has only its name."""
     path = folder / "trials.csv"
     cells = read_cells(path)
     if missing := [column for column in _NEEDED if column not in cells]:
         raise BadInput(f"{path} lacks the columns {', '.join(missing)}")
-    trials = cells.reindex(columns=[*_NEEDED, "label", "role"], fill_value="")
+    trials = cells[list(_NEEDED)].assign(method=cells["method"].map(restore))
     decimal_comma = cells["valid_score"].str.contains(",").any()
     for column in ("valid_score", "seconds"):
         trials[column] = parse_numbers(path, cells[column], decimal_comma)
         empty = (cells["status"] == "ok") & trials[column].isna()
         refuse(path, cells["status"], empty, f"needs a value in {column}")
-    labels = trials["label"].where(trials["label"] != "", trials["method"])
+    known = _labels_and_roles(folder / "trials")
+    described = [known.get(method, (method, "")) for method in trials["method"]]
     return trials.assign(
-        method=trials["method"].map(restore), label=labels.map(restore).map(short_line)
+        label=[short_line(label) for label, _ in described], role=[role for _, role in described]
     )
+
+
+def _labels_and_roles(stored_runs: Path) -> dict[str, tuple[str, str]]:
+    known = {}
+    for path in stored_runs.glob("*.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # the name will do
+            run = json.loads(path.read_bytes())["run"]
+            known[run["method"]] = str(run["label"]), str(run["role"])
+    return known

@@ -38,12 +38,12 @@ def with_role(series: Series) -> str:
     return series.label + " (control)" * (series.role == "control")
 
 
-def seeds_note(comparisons: Sequence[Comparison]) -> str:
+def seeds_note(comparisons: Sequence[Comparison], spread: str = "± standard deviation") -> str:
     counts = {len(series.ok) for each in comparisons for series in each.finished} or {0}
     if max(counts) <= 1:
         return "One seed, so no spread is known." if max(counts) else "No run ended well."
     span = " to ".join(map(str, sorted({min(counts), max(counts)})))
-    return f"Mean ± standard deviation over {span} seeds."
+    return f"Mean {spread} over {span} seeds."
 
 
 def machine_note(comparisons: Sequence[Comparison]) -> str:

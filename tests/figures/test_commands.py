@@ -9,7 +9,6 @@ from html import unescape
 import pytest
 
 from bench.cli.main import main
-from bench.figures.publish import publish
 from bench.figures.report import write_report
 from bench.results.warnings import IMPROVING
 from support.expectations import require_program
@@ -56,8 +55,9 @@ def test_plot_merges_machines_and_writes_everything_without_torch(tmp_path):
 
 def test_a_folder_of_failures_alone_is_still_drawn(tmp_path, monkeypatch, capsys):
     write_folder(tmp_path, [made_up_run("yoso", status="oom", error="no room")])
-    written = publish([tmp_path], tmp_path / "out")
-    assert {path.stem for path in written} == {"figure1", "figure2", "table1"}
+    assert command(monkeypatch, "plot", tmp_path, "--out", tmp_path / "out") == 0
+    assert {path.stem for path in (tmp_path / "out").iterdir()} == {"figure1", "figure2", "table1"}
+    assert "--target SCORE" in capsys.readouterr().err
     assert rows(tmp_path / "out" / "table1.csv")[0]["test_mean"] == ""
     assert command(monkeypatch, "claims", tmp_path) == 0
     assert "YOSO: oom" in capsys.readouterr().out

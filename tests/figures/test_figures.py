@@ -125,9 +125,11 @@ def test_figure4_draws_a_sweep_of_any_setting():
         made_up_run(score=score, settings={"graphsage.fanouts": fanouts}, sweep="graphsage.fanouts")
         for score, fanouts in ((0.8, [25, 10]), (0.6, [5, 5]))
     ]
-    above, below = figure4(as_read(records)).axes
+    figure = figure4(as_read(records))
+    above, below = figure.axes
     assert list(above.lines[0].get_ydata()) == [0.6, 0.8]
-    assert [label.get_text() for label in below.get_xticklabels()] == ["5,5", "25,10"]
+    assert [label.get_text() for label in below.get_xticklabels()] == ["5,5‡", "25,10‡"]
+    assert "‡ Has a warning: too few seeds to rank." in words(figure)
 
 
 def test_figure5_has_one_colour_scale(hard_case):

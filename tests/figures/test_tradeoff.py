@@ -1,5 +1,7 @@
 """What Figure 1(a) puts where."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -64,6 +66,11 @@ def test_a_tuning_folder_gives_the_frontiers_of_its_finished_trials(tmp_path):
     rows = [f"mine,{number},{{}},{trial}" for number, trial in enumerate(trials)]
     header = "method,number,settings,status,valid_score,seconds"
     (tmp_path / "trials.csv").write_text("\n".join([header, *rows]))
+    (tmp_path / "trials").mkdir()
+    (tmp_path / "trials" / "a.json").write_text("{")
+    run = {"method": "mine", "label": "My sampler", "role": "baseline"}
+    (tmp_path / "trials" / "b.json").write_text(json.dumps({"run": run}))
     figure = figure1(tmp_path)
+    assert "My sampler" in words(figure)
     assert steps(figure.axes[0]) == [[[1, 0.6], [3, 0.8]]]
     assert all(part in words(figure) for part in ("Seconds that the trial took", "left out: 2"))

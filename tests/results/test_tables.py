@@ -76,7 +76,8 @@ def test_the_latex_tables_compile_and_can_be_referred_to(tmp_path, monkeypatch, 
     command = [pdflatex, "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
     assert done.returncode == 0, done.stdout[-1500:]
-    assert r"Overfull \hbox" not in done.stdout or notes  # a note may hold a long name
+    if not notes:  # one may hold a name that is too long for a line
+        assert r"Overfull \hbox" not in done.stdout
     known = (tmp_path / "paper.aux").read_text(errors="replace")
     assert sorted(re.findall(r"\\newlabel\{(.*?)\}\{\{\d", known)) == sorted(labels)
 

@@ -36,19 +36,13 @@ def command(
 ) -> None:
     """Draw the figures and tables from stored results or tuning trials, merging several folders."""
     from bench.figures.publish import Options, publish
-    from bench.results.target import NO_TARGET
 
-    out = out or _default_out(folders)
-    written = publish(folders, out, Options(target, frontier, highlight, titles, notes))
-    print(*written, sep="\n")
-    if (
-        target is None
-        and out / "table1.csv" in written
-        and out / "time_to_target.csv" not in written
-    ):
-        print(
-            f"note: Figure 1(a) shows the time to the best validation. {NO_TARGET}", file=sys.stderr
-        )
+    options = Options(target, frontier, highlight, titles, notes)
+    print(*publish(folders, out or _default_out(folders), options, _note), sep="\n")
+
+
+def _note(text: str) -> None:
+    print(f"note: {text}", file=sys.stderr)
 
 
 def _default_out(folders: list[Path]) -> Path:
