@@ -21,7 +21,7 @@ from bench.results.scores import warning_notes
 
 Curve = tuple[np.ndarray, np.ndarray]  # x, and a row of y for each seed
 _MOST_POINTS = 200
-_LOG_ABOVE = 5  # the ratio of the longest run's epochs to the shortest's
+_LOG_ABOVE = 5  # an axis is logarithmic if one curve reaches this many times further than others
 
 
 def figure3(
@@ -107,10 +107,13 @@ def _entry(series: Series, ranking: Ranking) -> str:
 
 def _draw_losses(axes: Axes, curves: list[tuple[Curve, Look]]) -> None:
     drawn = [(curve, look) for curve, look in curves if len(curve[0])]
-    for curve, look in drawn:
-        _draw_curve(axes, curve, look)
+    bands = [_draw_curve(axes, curve, look) for curve, look in drawn]
     style.set_title(axes, "(a) Training loss")
     axes.set(xlabel="Epoch", ylabel="Task loss")
+    peaks = [band.max() for band in bands]
+    if drawn and min(map(np.min, bands)) > 0 and max(peaks) > _LOG_ABOVE * np.median(peaks):
+        axes.set(ylabel="Task loss (log scale)", yscale="log")
+        style.label_log_axis(axes.yaxis)
     lengths = [x[-1] for (x, _), _ in drawn]
     if drawn and min(x[0] for (x, _), _ in drawn) > 0 and max(lengths) > _LOG_ABOVE * min(lengths):
         axes.set(xlabel="Epoch (log scale)", xscale="log")

@@ -52,14 +52,12 @@ def publish(
     """Write the figures as PNG and PDF and the tables as Markdown, LaTeX and CSV into `out`."""
     options = options or Options()
     tunings, others = tuning_folders(folders)
-    figures, texts = {}, {}
+    figures, texts, rankings = {}, {}, []
     if others:
         results = read_results(*others)
         figures = dict(draw_all(results, options))
         rankings = rank(results, options.target)
         texts = _tables(rankings, options.notes)
-        for ranking in (each for each in rankings if each.target is None):
-            say(f"{ranking.comparison.title}: {NO_TARGET}")
     if tunings:
         name = "figure1_tuning" if others else "figure1"
         figures[name] = trials_figure(tunings, options.highlight, options.titles, options.notes)
@@ -68,6 +66,8 @@ def publish(
         written = [path for name, figure in figures.items() for path in save(figure, out / name)]
         for name, text in texts.items():
             (out / name).write_bytes(encodable(text).encode())
+    for ranking in (each for each in rankings if each.target is None):
+        say(f"{ranking.comparison.title}: {NO_TARGET}")
     return written + [out / name for name in texts]
 
 

@@ -1,10 +1,10 @@
 """Tests of one series against each of the others, paired by seed."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from bench.results.groups import Series
 from bench.results.statistics import ALPHA, PairedTest, holm, paired_tests
@@ -28,25 +28,27 @@ class Difference:
 
 
 def score_differences(against: Series, members: Sequence[Series], column: str) -> list[Difference]:
-    def by_seed(series: Series) -> pd.Series:
-        return series.ok.set_index("seed")[column]
-
-    return _tested({s: _paired(by_seed(s), by_seed(against)) for s in members if s is not against})
+    scores = {s: dict(zip(s.ok["seed"], s.ok[column], strict=True)) for s in members}
+    return _tested({s: _paired(scores[s], scores[against]) for s in members if s is not against})
 
 
 def time_differences(against: Series, times: Mapping[Series, TimesToTarget]) -> list[Difference]:
     """A miss counts as the longest run of the two series, so both are cut off alike."""
-    samples = {}
+    samples, base = {}, times[against]
+    longest = {series: series.ok["total_s"].max() for series in times}
+
+    def logarithms(seeds: TimesToTarget, cap: float) -> dict[float, float]:
+        return {k: math.log(max(min(time, cap), _SHORTEST_S)) for k, time in seeds.total.items()}
+
     for series, own in times.items():
-        if series is not against and series.finished and (own.reached or times[against].reached):
-            longest = max(each.ok["total_s"].max() for each in (series, against))
-            pair = (np.log(t.total.clip(_SHORTEST_S, longest)) for t in (own, times[against]))
-            samples[series] = _paired(*pair)
+        if series is not against and series.finished and (own.reached or base.reached):
+            cap = max(longest[series], longest[against])
+            samples[series] = _paired(logarithms(own, cap), logarithms(base, cap))
     return _tested(samples)
 
 
-def _paired(first: pd.Series, second: pd.Series) -> np.ndarray:
-    return (first - second).dropna().to_numpy()
+def _paired(first: Mapping[float, float], second: Mapping[float, float]) -> np.ndarray:
+    return np.array([first[seed] - second[seed] for seed in first if seed in second])
 
 
 def _tested(samples: Mapping[Series, np.ndarray]) -> list[Difference]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -43,11 +44,11 @@ class TimesToTarget:
     total: pd.Series
     sampling: pd.Series  # preparation and sampling until then; NaN without the curves
 
-    @property
+    @cached_property
     def median(self) -> float:
         return float(self.total.median())
 
-    @property
+    @cached_property
     def reached(self) -> int:
         return int((self.total < math.inf).sum())
 
