@@ -91,6 +91,7 @@ class Generator(_Section):
     negatives: NonNegativeInt = 0  # for a link set: shared pairs, or targets a source for MRR
     in_circle: Share = 0.5
     in_community: Share = 0.25
+    in_district: Share = 0  # a district has one circle of each community
     signal: float = 2.0  # the length of a community's mean, in units of the features' noise
     label_noise: Share = 0.06
 
@@ -100,8 +101,8 @@ class Generator(_Section):
             raise ValueError("there may be at most nodes² / 16 edges")
         if not self.negatives and self.train + self.valid + self.test > self.nodes:
             raise ValueError("the split holds more nodes than the graph")
-        if self.in_circle + self.in_community >= 1:
-            raise ValueError("in_circle and in_community should add up to less than 1")
+        if self.in_circle + self.in_community + self.in_district >= 1:
+            raise ValueError("in_circle, in_community and in_district should add up to less than 1")
         return self
 
     @property

@@ -5,6 +5,9 @@ in its circle, stays in its community, or goes anywhere; its ends are drawn in p
 log-normal weights. Features are noise around a community's mean plus a circle's. Some labels are
 drawn again, so that no model is perfect, and the ids are shuffled, so that neighbours do not lie
 together in memory.
+
+With `in_district`, the k-th circles of all communities form a district, and that share of the edges
+stays in it. The graph's clusters are then districts, which hold every class.
 """
 
 import numpy as np
@@ -55,8 +58,11 @@ def _plant(spec: Generator, rng: np.random.Generator) -> tuple[np.ndarray, np.nd
     line = np.arange(spec.nodes)
     community = np.searchsorted(shares / shares[-1] * spec.nodes, line, side="right")
     size = max(2, _CIRCLE_NODES_PER_DEGREE * 2 * spec.edges // spec.nodes)
-    circle = np.unique(community + line // size, return_inverse=True)[1]
-    return community, circle
+    if not spec.in_district:
+        return community, np.unique(community + line // size, return_inverse=True)[1]
+    _, first, rank, sizes = np.unique(community, True, True, True)
+    districts = np.clip(spec.nodes // size, 1, sizes.min())  # so that no circle is empty
+    return community, rank * districts + (line - first[rank]) * districts // sizes[rank]
 
 
 def _distinct_edges(
@@ -74,13 +80,15 @@ def _distinct_edges(
     first_slot = np.concatenate([[0], np.cumsum(weights)])
     levels = np.stack([circle, community + circle[-1] + 1], axis=1)
     bounds = np.concatenate([_slot_ranges(group, first_slot) for group in (circle, community)])
-    limits = (np.cumsum([spec.in_circle, spec.in_community]) * _PER_MILLION).astype(np.int64)
+    shares = [spec.in_circle, spec.in_community, spec.in_district]
+    limits = (np.cumsum(shares) * _PER_MILLION).astype(np.int64)
+    districts = int(circle[community == community[0]][-1]) + 1
 
     keys, draws_per_edge = np.empty(0, np.int64), 1.0
     while (had := len(keys)) < count:
         draws = int((count - had) * draws_per_edge) + 16
         keys = np.concatenate(
-            [keys, _draw_pairs(draw_key(rng), draws, slots, levels, bounds, limits, ids)]
+            [keys, _draw_pairs(draw_key(rng), draws, slots, levels, bounds, limits, districts, ids)]
         )
         keys.sort()
         keys = keys[np.diff(keys, prepend=-1).astype(bool)]  # a loop's key is -1
@@ -102,6 +110,7 @@ def _draw_pairs(
     levels: np.ndarray,
     bounds: np.ndarray,
     limits: np.ndarray,
+    districts: int,
     ids: np.ndarray,
 ) -> np.ndarray:
     keys = np.empty(count, np.int64)
@@ -112,6 +121,10 @@ def _draw_pairs(
         start, stop = 0, len(slots)
         if reach < limits[1]:
             group = levels[source, 0 if reach < limits[0] else 1]
+            start, stop = bounds[group, 0], bounds[group, 1]
+        elif reach < limits[2]:  # the source's district, in the community of a random node
+            other = levels[slots[random_below(key, 3 * count + e, len(slots))], 0]
+            group = other - other % districts + levels[source, 0] % districts
             start, stop = bounds[group, 0], bounds[group, 1]
         target = slots[start + random_below(key, 3 * e + 2, stop - start)]
         u, v = np.int64(ids[source]), np.int64(ids[target])
