@@ -9,12 +9,15 @@ The paper's diagonal enhancement belongs to its deep models, and the model here 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
 
 import bench
+
+MOST_NODES = 120_000  # in a default batch, which bounds its memory
 
 
 class ClusterGcn(bench.SubgraphMethod):
@@ -23,6 +26,7 @@ class ClusterGcn(bench.SubgraphMethod):
     order = 15
     requires: ClassVar[Sequence[str]] = ("pymetis",)
     precompute = ("on", "off")
+    default_settings = MappingProxyType({"lr": 0.03})  # an epoch is only a few steps
 
     class Params(bench.Params):
         parts: PositiveInt | None = None
@@ -32,7 +36,9 @@ class ClusterGcn(bench.SubgraphMethod):
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         usual = min(1500, max(2, graph.num_nodes // 100), graph.num_nodes)
         parts = params.parts or max(usual, params.parts_per_batch or 1)
-        per_batch = params.parts_per_batch or min(20, max(1, parts // 8))
+        # A part holds few classes, so a batch of few parts pulls the model towards those.
+        many = min(parts // 16, parts * MOST_NODES // graph.num_nodes)
+        per_batch = params.parts_per_batch or max(1, min(20, parts // 8), many)
         if parts > graph.num_nodes:
             raise bench.BadInput(
                 f"{cls.name} cannot cut {parts} parts; the most is {graph.num_nodes}, one a node"
@@ -41,11 +47,13 @@ class ClusterGcn(bench.SubgraphMethod):
             raise bench.BadInput(
                 f"{cls.name}.parts_per_batch={per_batch} is out of range; the most is {parts}"
             )
-        return cls.Params(parts=parts, parts_per_batch=per_batch)
+        return params.with_defaults(parts=parts, parts_per_batch=per_batch)
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
-        return {key: bench.sizes_around(size) for key, size in params}
+        return {
+            key: bench.sizes_around(getattr(params, key)) for key in ("parts", "parts_per_batch")
+        }
 
     def prepare(self, rng: np.random.Generator) -> None:
         import pymetis

@@ -7,10 +7,17 @@ the K subgraphs are the first batches. Only their nodes are kept, so inducing th
 to sampling. The batch size is `edges` or `roots`.
 
 K is set by `coverage`: pre-sampling ends when it has met that many times the training nodes.
+
+One departure is on by default for node classification. With `messages=rescaled`, a message weighs
+P_vu and each row is rescaled to its sum in P, which is biased. C_v / C_uv is large for just the
+neighbours that are seldom drawn, so a few of them make up a row, and that noise costs more than
+the bias (docs/defaults.md). `messages=counts` is the paper's estimator. It is also the default
+once `edges`, `roots` or `coverage` is given, so that a published recipe runs as published.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from types import MappingProxyType
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -18,9 +25,39 @@ from pydantic import Field, PositiveInt
 import bench
 
 UNSEEN = 0.1
+NEIGHBOURS = 16  # that a node should find in its batch
+LEAST_NODES, MOST_NODES = 12_000, 120_000  # in a large graph's batch; the most bounds its memory
+
+Messages = Literal["counts", "rescaled"]
+
+
+def _batch_nodes(graph: bench.Graph) -> int:
+    """The nodes to draw, repeats included. A node keeps about their share of its neighbours."""
+    count = graph.num_nodes
+    wanted = NEIGHBOURS * count**2 // max(2 * graph.num_edges, 1)
+    return min(count // 4, max(LEAST_NODES, wanted), MOST_NODES)
 
 
 class GraphSaint(bench.SubgraphMethod):
+    default_settings = MappingProxyType({"lr": 0.03})  # an epoch is only a few steps
+
+    @classmethod
+    def _with_size(cls, params: Any, settings: bench.Settings, key: str, size: int) -> Any:
+        if hasattr(params, "messages"):  # a subclass may have parameters of its own
+            is_recipe = getattr(params, key) is not None or "coverage" in params.model_fields_set
+            may_read_counts = cls.subgraphs is not GraphSaint.subgraphs
+            as_published = is_recipe or may_read_counts or settings.task == "link"
+            params = params.with_defaults(messages="counts" if as_published else "rescaled")
+        return params.with_defaults(**{key: size})
+
+    @classmethod
+    def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
+        return {"messages": ["counts", "rescaled"]} if hasattr(params, "messages") else {}
+
+    @property
+    def rescales(self) -> bool:
+        return getattr(self.params, "messages", None) == "rescaled"
+
     def draw_nodes(self, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError
 
@@ -29,46 +66,61 @@ class GraphSaint(bench.SubgraphMethod):
 
     def prepare(self, rng: np.random.Generator) -> None:
         graph, coverage = self.graph, self.params.coverage
+        # Without the edges' counts nothing need be induced, which is most of the cost.
+        self.counts_edges = not self.rescales or self.setup.settings.task == "link"
         is_train = np.zeros(graph.num_nodes, bool)
         is_train[self.setup.train_nodes] = True
         node_counts = np.zeros(graph.num_nodes, np.float32)
         # Self loops have the edge id -1, which lands in the spare last slot.
-        edge_counts = np.zeros(len(graph.indices) + 1, np.float32)
+        edge_counts = np.zeros(len(graph.indices) + 1 if self.counts_edges else 0, np.float32)
         self.pool: list[np.ndarray] = []
         trained = seen = 0
         while trained < coverage * len(self.setup.train_nodes):
-            block = self.induce(self.draw_nodes(rng))
-            assert block.edge_ids is not None
-            node_counts[block.targets] += 1
-            np.add.at(edge_counts, block.edge_ids, np.float32(1))
-            self.pool.append(block.targets.astype(np.int32))
-            trained += int(is_train[block.targets].sum())
-            seen += len(block.targets)
+            nodes = self.draw_nodes(rng)
+            if self.counts_edges:
+                block = self.induce(nodes)
+                assert block.edge_ids is not None
+                np.add.at(edge_counts, block.edge_ids, np.float32(1))
+                nodes = block.targets
+            else:
+                nodes = np.sort(nodes)
+                nodes = nodes[np.diff(nodes, prepend=-1) > 0]
+            node_counts[nodes] += 1
+            self.pool.append(nodes.astype(np.int32))
+            trained += int(is_train[nodes].sum())
+            seen += len(nodes)
             if seen > 2 * coverage * graph.num_nodes:  # the training nodes are out of its reach
                 break
 
-        self.unseen_edges = 1 - np.count_nonzero(edge_counts[:-1]) / max(len(graph.indices), 1)
         np.maximum(node_counts, UNSEEN, out=node_counts)
-        np.maximum(edge_counts, UNSEEN, out=edge_counts)
         self.node_weights = len(self.pool) / node_counts
-        self.edge_boost = edge_counts
-        np.divide(np.repeat(node_counts, graph.degree), edge_counts[:-1], out=edge_counts[:-1])
-        self.edge_boost[-1] = 1
+        if self.rescales:
+            self.row_sums = bench.propagate(graph, np.ones((graph.num_nodes, 1), np.float32))[:, 0]
+        if self.counts_edges:
+            self.unseen_edges = 1 - np.count_nonzero(edge_counts[:-1]) / max(len(graph.indices), 1)
+            np.maximum(edge_counts, UNSEEN, out=edge_counts)
+            self.edge_boost = edge_counts
+            np.divide(np.repeat(node_counts, graph.degree), edge_counts[:-1], out=edge_counts[:-1])
+            self.edge_boost[-1] = 1
 
     def subgraphs(self, rng: np.random.Generator) -> Iterator[bench.Batch]:
         while True:
             block = self.induce(self.pool.pop() if self.pool else self.draw_nodes(rng))
             assert block.edge_ids is not None
-            boost = self.edge_boost.take(block.edge_ids)
-            block.weights *= boost
+            if self.rescales:
+                factors = self.row_sums[block.targets] / np.maximum(block.row_sums(), 1e-30)
+                block.weights *= block.per_entry(factors.astype(np.float32))
+            else:
+                block.weights *= self.edge_boost.take(block.edge_ids)
             batch = self.batch_of(block)
             batch.node_weights = self.node_weights[block.targets]
             if self.setup.settings.task == "link":
+                boost = self.edge_boost.take(block.edge_ids)
                 batch.edge_weights = boost * block.per_entry(batch.node_weights)
             yield batch
 
     def details(self) -> Mapping[str, Any]:
-        return {"unseen_edge_share": self.unseen_edges}
+        return {"unseen_edge_share": self.unseen_edges} if self.counts_edges else {}
 
 
 class GraphSaintEdge(GraphSaint):
@@ -81,16 +133,18 @@ class GraphSaintEdge(GraphSaint):
     class Params(bench.Params):
         edges: PositiveInt | None = None
         coverage: int = Field(default=50, ge=1, le=10_000)
+        messages: Messages | None = None
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         if graph.num_edges == 0:
             raise bench.BadInput(f"{cls.name} draws edges, and the graph has none")
-        return params.with_defaults(edges=min(6000, max(4, graph.num_nodes // 10)))
+        edges = max(4, _batch_nodes(graph) // 2)
+        return cls._with_size(params, settings, "edges", edges)
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
-        return {"edges": bench.sizes_around(params.edges)}
+        return {"edges": bench.sizes_around(params.edges), **super().search_space(params, graph)}
 
     def prepare(self, rng: np.random.Generator) -> None:
         self.linked = np.flatnonzero(self.graph.degree)
@@ -113,14 +167,17 @@ class GraphSaintWalk(GraphSaint):
         roots: PositiveInt | None = None
         walk_length: PositiveInt = 4
         coverage: int = Field(default=50, ge=1, le=10_000)
+        messages: Messages | None = None
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
-        return params.with_defaults(roots=min(2000, max(2, graph.num_nodes // 20)))
+        roots = max(2, _batch_nodes(graph) // 5)  # a walk of 4 meets 5
+        return cls._with_size(params, settings, "roots", roots)
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
-        return {"roots": bench.sizes_around(params.roots), "walk_length": [2, 4]}
+        sizes = {"roots": bench.sizes_around(params.roots), "walk_length": [2, 4]}
+        return {**sizes, **super().search_space(params, graph)}
 
     def draw_nodes(self, rng: np.random.Generator) -> np.ndarray:
         train = self.setup.train_nodes

@@ -6,6 +6,10 @@ row is then rescaled, so the estimator is biased by design. The batch size count
 
 The paper's P is row-normalised and its rows are rescaled to 1. A GCN's P is not, so a
 row is rescaled to its own sum in P, which is what evaluation will see.
+
+The last layer draws `samples` nodes, and each layer under it `lower_samples`: it has those drawn
+above for its rows, and one budget for all would leave many of them empty. Giving `samples` alone
+sets both.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,23 +23,38 @@ import bench
 
 ENTRIES_PER_DRAW = 16  # a draw costs about as much as summing this many entries
 ATTEMPTS = 3  # for each node wanted
+TOP_ENTRIES, LOWER_ENTRIES = 10, 25  # that a row should keep, as under GraphSAGE's fan-outs
+
+
+def _budget(graph: bench.Graph, rows: int, entries: float) -> int:
+    """A draw is an entry of the row that it came from, and of the others by chance."""
+    row_length = 2 * graph.num_edges / graph.num_nodes + 1
+    return max(1, round(min(entries, row_length) / (1 / rows + row_length / graph.num_nodes)))
 
 
 class Ladies(bench.SeedMethod):
     name = "ladies"
     label = "LADIES"
     order = 14
+    is_top = True  # whether `draw` is drawing for the last layer
 
     class Params(bench.Params):
         samples: PositiveInt | None = None
+        lower_samples: PositiveInt | None = None
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
-        return params.with_defaults(samples=min(graph.num_nodes, 4 * (settings.batch_size or 1)))
+        outputs = (settings.batch_size or 1) * (3 if settings.task == "link" else 1)
+        top = _budget(graph, outputs, TOP_ENTRIES)
+        if hasattr(params, "lower_samples"):  # a subclass may have parameters of its own
+            lower = params.samples or _budget(graph, outputs + top, LOWER_ENTRIES)
+            params = params.with_defaults(lower_samples=lower)
+        return params.with_defaults(samples=top)
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
-        return {"samples": bench.sizes_around(params.samples)}
+        keys = [key for key in ("samples", "lower_samples") if getattr(params, key, None)]
+        return {key: bench.sizes_around(getattr(params, key)) for key in keys}
 
     def prepare(self, rng: np.random.Generator) -> None:
         graph = self.graph
@@ -48,6 +67,7 @@ class Ladies(bench.SeedMethod):
         return super().sample(seeds, rng)
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
+        self.is_top = layer == self.setup.settings.depth - 1
         kept = np.sort(np.concatenate([self.draw(nodes, rng), self.outputs]))
         kept = kept[np.diff(kept, prepend=-1) > 0]
         block = bench.restricted_block(self.graph, nodes, kept, np.ones(len(kept)))
@@ -65,6 +85,8 @@ class Ladies(bench.SeedMethod):
         rows are short, or for the draws still missing when repeats have used up the attempts.
         """
         graph, count, drawn = self.graph, self.params.samples, nodes[:0]
+        if not self.is_top:
+            count = getattr(self.params, "lower_samples", None) or count
         if graph.degree[nodes].sum() > ENTRIES_PER_DRAW * count:
             rows = nodes[bench.WeightedDraws(self.row_squares[nodes]).draw(ATTEMPTS * count, rng)]
             table = graph.indptr, graph.indices, self.shares

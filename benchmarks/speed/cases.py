@@ -153,8 +153,8 @@ def cluster(arena: Arena) -> Case:
     return Case(_subgraph_driven(trainer, batches), peers, 41)
 
 
-def _layer_wise(arena: Arena, name: str, kind: Any) -> Case:
-    trainer = arena.trainer(name, {})
+def _layer_wise(arena: Arena, name: str, kind: Any, **params: int) -> Case:
+    trainer = arena.trainer(name, params)
     sampler = kind(arena.p, trainer.method.params.samples)
 
     def peer(index: int) -> tuple[int, int]:
@@ -169,7 +169,7 @@ def fastgcn(arena: Arena) -> Case:
 
 
 def ladies(arena: Arena) -> Case:
-    return _layer_wise(arena, "ladies", scipy_peers.Ladies)
+    return _layer_wise(arena, "ladies", scipy_peers.Ladies, samples=4 * BATCH)
 
 
 def _input_block(arena: Arena, index: int = 0) -> bench.Block:
