@@ -37,8 +37,8 @@ class ClusterGcn(bench.SubgraphMethod):
         usual = min(1500, max(2, graph.num_nodes // 100), graph.num_nodes)
         parts = params.parts or max(usual, params.parts_per_batch or 1)
         # A part holds few classes, so a batch of few parts pulls the model towards those.
-        many = min(parts // 16, parts * MOST_NODES // graph.num_nodes)
-        per_batch = params.parts_per_batch or max(1, min(20, parts // 8), many)
+        wanted, most = max(min(20, parts // 8), parts // 16), parts * MOST_NODES // graph.num_nodes
+        per_batch = params.parts_per_batch or max(1, min(wanted, most))
         if parts > graph.num_nodes:
             raise bench.BadInput(
                 f"{cls.name} cannot cut {parts} parts; the most is {graph.num_nodes}, one a node"
