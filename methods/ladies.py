@@ -29,7 +29,9 @@ TOP_ENTRIES, LOWER_ENTRIES = 10, 25  # that a row should keep, as under GraphSAG
 def _budget(graph: bench.Graph, rows: int, entries: float) -> int:
     """A draw is an entry of the row that it came from, and of the others by chance."""
     row_length = 2 * graph.num_edges / graph.num_nodes + 1
-    return max(1, round(min(entries, row_length) / (1 / rows + row_length / graph.num_nodes)))
+    # 1/q overweighs a node that is sure to be drawn, so half of a row does better than all of it.
+    entries = min(entries, row_length / 2)
+    return max(1, round(entries / (1 / rows + row_length / graph.num_nodes)))
 
 
 class Ladies(bench.SeedMethod):
