@@ -9,7 +9,6 @@ The paper's diagonal enhancement belongs to its deep models, and the model here 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +25,6 @@ class ClusterGcn(bench.SubgraphMethod):
     order = 15
     requires: ClassVar[Sequence[str]] = ("pymetis",)
     precompute = ("on", "off")
-    default_settings = MappingProxyType({"lr": 0.03})  # an epoch is only a few steps
 
     class Params(bench.Params):
         parts: PositiveInt | None = None
@@ -37,7 +35,7 @@ class ClusterGcn(bench.SubgraphMethod):
         usual = min(1500, max(2, graph.num_nodes // 100), graph.num_nodes)
         parts = params.parts or max(usual, params.parts_per_batch or 1)
         # A part holds few classes, so a batch of few parts pulls the model towards those.
-        wanted, most = max(min(20, parts // 8), parts // 16), parts * MOST_NODES // graph.num_nodes
+        wanted, most = max(min(20, parts // 8), parts // 32), parts * MOST_NODES // graph.num_nodes
         per_batch = params.parts_per_batch or max(1, min(wanted, most))
         if parts > graph.num_nodes:
             raise bench.BadInput(

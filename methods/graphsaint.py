@@ -16,7 +16,6 @@ once `edges`, `roots` or `coverage` is given, so that a published recipe runs as
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
@@ -32,15 +31,12 @@ Messages = Literal["counts", "rescaled"]
 
 
 def _batch_nodes(graph: bench.Graph) -> int:
-    """The nodes to draw, repeats included. A node keeps about their share of its neighbours."""
-    count = graph.num_nodes
-    wanted = NEIGHBOURS * count**2 // max(2 * graph.num_edges, 1)
-    return min(count // 4, max(LEAST_NODES, wanted), MOST_NODES)
+    """The most nodes to draw. A node keeps about their share of its neighbours."""
+    wanted = NEIGHBOURS * graph.num_nodes**2 // max(2 * graph.num_edges, 1)
+    return min(max(LEAST_NODES, wanted), MOST_NODES)
 
 
 class GraphSaint(bench.SubgraphMethod):
-    default_settings = MappingProxyType({"lr": 0.03})  # an epoch is only a few steps
-
     @classmethod
     def _with_size(cls, params: Any, settings: bench.Settings, key: str, size: int) -> Any:
         if hasattr(params, "messages"):  # a subclass may have parameters of its own
@@ -139,7 +135,7 @@ class GraphSaintEdge(GraphSaint):
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         if graph.num_edges == 0:
             raise bench.BadInput(f"{cls.name} draws edges, and the graph has none")
-        edges = max(4, _batch_nodes(graph) // 2)
+        edges = max(4, min(graph.num_nodes // 10, _batch_nodes(graph) // 2))
         return cls._with_size(params, settings, "edges", edges)
 
     @classmethod
@@ -171,7 +167,7 @@ class GraphSaintWalk(GraphSaint):
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
-        roots = max(2, _batch_nodes(graph) // 5)  # a walk of 4 meets 5
+        roots = max(2, min(graph.num_nodes // 20, _batch_nodes(graph) // 5))  # 5 nodes a walk
         return cls._with_size(params, settings, "roots", roots)
 
     @classmethod
