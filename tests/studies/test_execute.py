@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from matplotlib.figure import Figure
 
 import bench
 from bench.runs import campaign
@@ -23,6 +24,9 @@ def probe(tmp_path, monkeypatch):
 
 def test_the_manuals_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    # Drawing is slow, and has tests of its own.
+    monkeypatch.setattr("bench.figures.report.draw_all", lambda *_, **__: [])
+    monkeypatch.setattr("bench.figures.publish.draw_all", lambda *_, **__: [("figure1", Figure())])
     Path("my study.yaml").write_text(documented("first.yaml"))
     assert yoso_bench("study", "my study.yaml", "--dry-run") == 0
     plan = capsys.readouterr().out
@@ -72,7 +76,7 @@ def test_a_stop_and_an_edit_cost_only_what_is_missing(probe, monkeypatch):
 
 
 def test_a_failed_run_is_a_row_and_status_1(probe):
-    assert probe.study(datasets=[{"name": "demo", "probe.act": "raise"}, "demo"]) == 1
+    assert probe.study(datasets=[{"name": "demo", "probe.act": "raise", "depth": 3}, "demo"]) == 1
     assert sorted(probe.column("status")) == ["failed", "ok"]
 
 
@@ -116,7 +120,11 @@ def test_with_slurm_all_training_is_in_jobs_and_a_lost_search_holds_its_method_b
     monkeypatch.setattr(Cluster, "_submit", submit)
     monkeypatch.setattr("bench.runs.slurm.which", lambda name: name)
     monkeypatch.setattr("bench.runs.slurm._queued_jobs", set)
-    keys = {"models": "gcn, sage", "tune": {"trials": 1}, "slurm": {"time": 5, "tune_time": 50}}
+    keys = {
+        "models": "gcn, sage",
+        "tune": {"trials": 1, "confirm": 0},
+        "slurm": {"time": 5, "tune_time": 50},
+    }
     assert probe.study("--executor", "slurm", **keys) == 1
     assert probe.column("settings_source") == ["tuned"]
     assert probe.study("--executor", "slurm", **keys) == 0
