@@ -71,3 +71,10 @@ class Seeds(Params):
         if value != [str(seed) for seed in range(len(value))]:
             raise ValueError("give a number N, for the seeds 0 to N-1")
         return len(value)
+
+
+def as_typed(value: object) -> str:
+    """A value as `--set` or `--sweep` takes it."""
+    if isinstance(value, list):
+        return ",".join(f"[{as_typed(v)}]" if isinstance(v, list) else as_typed(v) for v in value)
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from bench.runs.executor import Executor
 from bench.runs.store import Store
 from bench.studies.execute import Job
+from bench.studies.options import as_typed
 from bench.studies.plan import StudyPlan, shared_values
 
 
@@ -24,10 +25,10 @@ def describe_plan(plan: StudyPlan, jobs: Sequence[Job], executor: Executor) -> I
         shared = {"task": first.settings.task, "model": first.settings.model} | shared_values(first)
         lines = {
             "settings": " ".join(
-                f"{k}={_text(v)}" for k, v in shared.items() if k not in cell.sweep
+                f"{k}={as_typed(v)}" for k, v in shared.items() if k not in cell.sweep
             ),
             "methods": ", ".join(planned.methods),
-            "sweep": " ".join(f"{key}={_text(values)}" for key, values in cell.sweep.items()),
+            "sweep": " ".join(f"{key}={as_typed(values)}" for key, values in cell.sweep.items()),
             "tuning": cell.tune and f"{cell.tune} each; {len(tuned)} of {len(job.tunings)} stored",
             "runs": f"{count} with {cell.seeds} seed{'s' * (cell.seeds > 1)}; {done} stored",
             "folder": str(planned.folder),
@@ -41,9 +42,3 @@ def describe_plan(plan: StudyPlan, jobs: Sequence[Job], executor: Executor) -> I
     yield from (f"note: {notice}" for notice in plan.notices)
     to_tune = f", after {searches:,} searches" * bool(searches)
     yield f"In all: {runs:,} runs, {stored:,} stored, {runs - stored:,} to do{to_tune}"
-
-
-def _text(value: object) -> str:
-    if isinstance(value, list):
-        return ",".join(f"[{_text(v)}]" if isinstance(v, list) else _text(v) for v in value)
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

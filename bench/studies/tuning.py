@@ -18,7 +18,7 @@ from bench.plugins.registry import discover
 from bench.runs.files import make_folder, write_atomically
 from bench.runs.request import Request
 from bench.runs.spec import Limits, Placement, series_of
-from bench.studies.options import TuneOptions
+from bench.studies.options import TuneOptions, as_typed
 from bench.studies.plan import PlannedCell
 
 
@@ -50,7 +50,7 @@ class Tuning:
     def describe(self) -> str:
         if (chosen := self.chosen) is None:
             return f"{self.method}: no trial finished, so it runs untuned"
-        values = (f"{key.partition('.')[2]}={value}" for key, value in chosen.items())
+        values = (f"{key.partition('.')[2]}={as_typed(value)}" for key, value in chosen.items())
         return f"{self.method} is tuned: {' '.join(values)}"
 
     def __call__(self) -> None:
