@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from bench.recommending.standings import NEAR, Standing, is_quicker, paired, paired_curves, ranked
+from bench.recommending.standings import (
+    MOST_COST,
+    NEAR,
+    Standing,
+    is_quicker,
+    paired,
+    paired_curves,
+    ranked,
+)
 from bench.results.statistics import mean_interval
 from bench.results.warnings import MIN_SEEDS
 from bench.runs.target import FULL_GRAPH
@@ -139,9 +147,7 @@ class Advice:
         winner, *others = self.order
         other = next((other for other in others if is_quicker(other, winner)), None)
         if other is None:
-            return (
-                f"none. No other method reached its own score much sooner than {winner.method} did."
-            )
+            return f"none. No method within {MOST_COST:g} of it reached its own score much sooner."
         ours, theirs = paired_curves(winner, other)
         level = min(ours.score, theirs.score) - NEAR
         own, its = ours.time_to(ours.score - NEAR), theirs.time_to(level)

@@ -16,6 +16,7 @@ VALIDATIONS = 2  # at equal times, beside those of the stopping rule
 
 _SCREENING_SHARE = 0.3
 _SURVIVORS = 4
+_SAMPLERS = 3  # at least, among them: a control often starts quickly and ends low
 _CONTENDERS = 3  # the survivors whose settings are varied
 _MAX_CHANGES = 6  # tried for each
 # What the time of the later rounds is divided by, beside the survivors' longer runs.
@@ -25,6 +26,7 @@ _GUESSED_OVERHEAD_S = 0.7  # of a process and its validations, until one has bee
 _EVALUATION = 0.2  # seconds for each second of training
 _LONGER = 1.3  # a budget that is less than this times the last is not worth a new run
 _OVERRUN = 3  # times the wall time that a run should take, before it is ended
+_SLACK = 1.1  # on the time kept for the seeds, or one slow run would cost a whole round
 _TIE = 0.002
 
 
@@ -79,13 +81,13 @@ class Race:
                 standing.failure = standing.first
 
     def _survivors(self) -> list[Standing]:
-        """The leader, the most promising, and one that `bench.Loader` can serve."""
+        """The leader, the most promising, enough samplers, and one with a loader."""
         leader, *others = ranked(self.standings)
         others.sort(key=lambda standing: -_promise(standing.leading))
         kept = [leader, *others][:_SURVIVORS]
-        if not any(standing.has_loader for standing in kept):
-            kept += [standing for standing in others if standing.has_loader][:1]
-        return kept
+        samplers = [standing for standing in (leader, *others) if not standing.is_control]
+        loaders = [standing for standing in (leader, *others) if standing.has_loader]
+        return list(dict.fromkeys(kept + samplers[:_SAMPLERS] + loaders[:1]))
 
     def _lengthen(self) -> None:
         survivors, earlier = self._survivors(), self._budget
@@ -108,7 +110,8 @@ class Race:
         steps: dict[str, Sequence[Point]] = {}
         for turn in range(_MAX_CHANGES):
             for standing in contenders:
-                spare = self.left() - MIN_SEEDS * sum(map(self._cost, ranked(self.standings)[:2]))
+                kept = _SLACK * MIN_SEEDS * sum(map(self._cost, ranked(self.standings)[:2]))
+                spare = self.left() - kept
                 if spare < self._cost(standing):
                     return
                 if standing.method not in steps:

@@ -65,8 +65,8 @@ def recommend(
         with suppress(BadInput):
             specs = specs + plan_point(request, GRAPH_FREE, {}, SEEDS)
     standings = [
-        Standing(name, _why_no_loader(request, name, first) is None, name in asked)
-        for name in dict.fromkeys(spec.method for spec in specs)
+        Standing(name, not _why_no_loader(request, name, first), name in asked, role == "control")
+        for name, role in {spec.method: spec.columns["role"] for spec in specs}.items()
     ]
     valid, starting_s = _validation_set(first), seconds - left()
 
@@ -151,7 +151,9 @@ def _loader_lines(
         options["data_root"] = str(source.data_root)
     which = ""
     if place > 0:
-        which = f", the best that has one is {spec.method} (valid {order[place].score:.4f})"
+        best = order[place]
+        which = f", the best that has one is {best.method} (valid {best.score:.4f}"
+        which += ", on one seed)" if len(best.results) == 1 else ")"
     settings = spec.settings
     return [
         *lines,

@@ -11,6 +11,7 @@ from bench.tuning.space import Point
 
 NEAR = 0.005  # a method's time is the time to come this near its best score
 QUICKER = 0.8  # a smaller saving is within the noise of a clock
+MOST_COST = 0.05  # in score, of a method that is offered for being quicker
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Standing:
     method: str
     has_loader: bool = False
     eligible: bool = True
+    is_control: bool = False
     first: Result | None = None
     further: list[Result] = field(default_factory=list)
     failure: Result | None = None
@@ -127,4 +129,5 @@ def is_quicker(other: Standing, winner: Standing) -> bool:
     """To its own score: one that only stalls early saves nothing over stopping the winner there."""
     ours, theirs = paired_curves(winner, other)
     level = min(theirs.score, ours.score) - NEAR
-    return theirs.time_to(level) < QUICKER * ours.time_to(level)
+    is_near = theirs.score >= ours.score - MOST_COST
+    return is_near and theirs.time_to(level) < QUICKER * ours.time_to(level)

@@ -31,7 +31,8 @@ class World:
     def __init__(self, seconds, methods, valid_size=100_000, compared=()):
         self.remaining, self.methods, self.log = seconds, methods, []
         standings = [
-            Standing(name, name != "full-batch", name not in compared) for name in self.methods
+            Standing(name, name != "full-batch", name not in compared, "control" in name)
+            for name in self.methods
         ]
         Race(standings, self, lambda: self.remaining, lambda *entry: self.log.append(entry)).run()
         valid = ValidationSet("accuracy", valid_size, "nodes", lambda score: score <= 0.3)
@@ -96,6 +97,12 @@ def test_a_steep_climber_survives_those_that_lead_at_first():
     assert "climber was still improving" in world.text
 
 
+def test_controls_that_start_quickly_do_not_crowd_out_the_samplers():
+    controls = {f"control{n}": Made(0.8, 0.1) for n in range(5)}
+    world = World(120, controls | {"poor": Made(0.5, 0.1), "slow": Made(0.99, 4)})
+    assert [result.method for result in world.runs("longer")] == ["slow"]
+
+
 def test_a_setting_is_kept_only_if_it_helps():
     methods = {"a": Made(0.9, steps={0.1: -0.1, 0.003: 0.02}), "b": Made(0.91, steps={0.1: 0.0})}
     order = World(300, methods).advice.order
@@ -147,12 +154,12 @@ def test_it_is_no_surer_than_the_seeds_and_the_validation_set(noise, size, words
 
 
 def test_the_quicker_runner_up_is_not_one_that_merely_stalls_early():
-    methods = {"best": Made(0.9, 1), "stalls": Made(0.5, 0.5)}
+    methods = {"best": Made(0.9, 1), "stalls": Made(0.88, 0.8), "useless": Made(0.5, 0.01)}
     assert "Quicker runner-up: none" in World(500, methods).text
-    # They come within 0.005 of their scores after 7.3 and 1.5 s, and `best` of 0.85 after 4.1.
-    text = World(500, methods | {"quick": Made(0.85, 0.2)}).text
-    assert "quick costs 0.0500 in score and saves 5.80 s of 7.30 s, on 10 seeds" in text
-    assert "best takes 4.10 s" in text
+    # They come within 0.005 of their scores after 7.3 and 1.5 s, and `best` of 0.86 after 4.3.
+    text = World(500, methods | {"quick": Made(0.86, 0.2)}).text
+    assert "quick costs 0.0400 in score and saves 5.80 s of 7.30 s, on 10 seeds" in text
+    assert "best takes 4.30 s" in text
 
 
 @pytest.mark.parametrize("compared", [(), ("mlp",)])
