@@ -152,6 +152,8 @@ def _evaluation(kind: type[Method]) -> str:
         count = _trials(kind, _model_cases(kind), compare, epochs=2, max_steps=3)
     except NotComparable as reason:
         raise _NotApplicable(str(reason)) from None
+    if overrides(kind, "evaluation_batch"):
+        return f"a node has the same output in any of its batches, with {counted(count, 'model')}"
     return f"it equals a forward pass over the whole graph, with {counted(count, 'model')}"
 
 

@@ -153,6 +153,8 @@ def _needs_transpose(method: Method, batch: Batch, index: int) -> bool:
     model, block = getattr(method, "model", None), batch.blocks[index]
     if type(model) is not GNN or len(batch.blocks) != len(model.layers):
         return True
+    if method.setup.settings.precompute == "on":  # no block then reads the features
+        return True
     layer = model.layers[index]
     if isinstance(layer, GatLayer):  # its backward pass scatters
         return overrides(type(method), "forward")

@@ -16,12 +16,14 @@ from bench.graph.graph import Graph, read_only
 from bench.graph.sparse import Table, dense
 from bench.kernels.neighbours import with_targets_first
 from bench.kernels.products import propagate, propagate_compact
-from bench.loading.loader import DeviceBatch
+from bench.loading.device import Device
+from bench.loading.loader import BatchLoader, DeviceBatch
 from bench.models.gnn import BUILT_IN_MODELS, GNN
-from bench.models.inference import evaluate
+from bench.models.inference import evaluate, evaluating
 from bench.models.spec import ModelSpec
 
 WHOLE_GRAPH_STEPS = 10
+_EVALUATED_AT_ONCE = 1024
 
 
 def sizes_around(size: int) -> list[int]:
@@ -115,6 +117,8 @@ class Method:
     # Whether its own `build_model` and `forward` only multiply rows of features, with `@` or in a
     # built-in layer. Sparse features then reach it as they are, and else as a dense tensor.
     takes_sparse: ClassVar[bool] = True
+    # Whether its own `forward` calls `forward_layer`, and so would pass over a model's `forward`.
+    by_layer: ClassVar[bool] = False
     # Its own defaults for lr, weight_decay or batch_size. Cards and users override them.
     default_settings: ClassVar[Mapping[str, Any]] = {}
 
@@ -159,6 +163,13 @@ class Method:
     def after_step(self) -> None:
         """Follows the optimiser's step, charged to `compute_s`."""
 
+    def evaluation_batch(self, graph: Graph, nodes: np.ndarray) -> Batch:
+        """For a method whose model is defined on its batches, and not on whole neighbourhoods.
+
+        `predict` and `predict_unseen` then run `forward` on these. It should draw nothing afresh.
+        """
+        raise NotImplementedError
+
     def predict(self, nodes: np.ndarray) -> Tensor:
         """Output rows on the host, charged to `eval_s`. It must leave training as it was."""
         return self._evaluate(self.graph, nodes)
@@ -177,7 +188,16 @@ class Method:
                 self.setup.compact_inputs if graph is self.graph else self.setup._inputs_of(graph)
             )
 
-        return evaluate(self.model, graph, nodes, inputs, self._num_blocks())
+        if not overrides(type(self), "evaluation_batch"):
+            return evaluate(self.model, graph, nodes, inputs, self._num_blocks())
+        device = Device(str(self.setup.device))
+        loader = BatchLoader(lambda rng: iter(()), lambda batch, i: False, inputs(), device, 0)
+        chunks = np.split(
+            graph._ids(nodes), range(_EVALUATED_AT_ONCE, len(nodes), _EVALUATED_AT_ONCE)
+        )
+        batches = (loader.load(self.evaluation_batch(graph, chunk)) for chunk in chunks)
+        with evaluating(self.model):  # copied, as the next batch reuses the buffers
+            return torch.cat([self.forward(batch).rows.to("cpu", copy=True) for batch in batches])
 
     def _num_blocks(self) -> int:
         """`setup.hops`, unless `build_model` chose a depth of its own."""

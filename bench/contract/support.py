@@ -8,6 +8,7 @@ from bench.contract.epoch import Examples
 from bench.contract.method import Method, SeedMethod, WholeGraphMethod, overrides
 from bench.errors import BadInput
 from bench.models.gnn import BUILT_IN_MODELS, GNN
+from bench.models.model import Model
 from bench.models.spec import ModelSpec
 
 # A method with one of these hooks knows something of its model.
@@ -82,6 +83,9 @@ def check_support(method: type[Method], settings: Settings, model: ModelSpec) ->
             advice = f"use {' or '.join(spell(key, choice) for choice in choices)}"
             cause = f"does not support {spell(key, getattr(settings, key))}"
             raise Unsupported(method, cause, advice)
+    if method.by_layer and model.kind.forward not in (Model.forward, GNN.forward):
+        cause = f"calls one layer at a time, and model={settings.model} has a `forward` of its own"
+        raise Unsupported(method, cause, "use another model")
     choices = method.precompute if settings.precompute == "auto" else [settings.precompute]
     for choice in choices:
         if choice == "off" or (model.can_precompute and settings.depth > 1):

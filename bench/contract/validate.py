@@ -55,6 +55,7 @@ class Validator:
     def watch(self, method: Method) -> None:
         self.method = method
         hooks = ["build_model", "keep_on_device", "forward", "predict", "predict_unseen"]
+        hooks.append("evaluation_batch")
         hooks.append("subgraphs" if isinstance(method, SubgraphMethod) else "sample")
         # A `sample` of its own may mean anything by `sample_layer`; its batch is checked whole.
         if isinstance(method, SeedMethod) and type(method).sample is SeedMethod.sample:
@@ -78,13 +79,13 @@ class Validator:
     def accept(self, batch: Any, seeds: np.ndarray | None) -> Batch:
         """`seeds` are the nodes that were asked for, or None if the method chose them."""
         with self._pause():
-            self._check_batch(batch, seeds)
+            self._check_batch(batch, seeds, self.method.graph)
         return batch
 
     def _sample_layer(self, hook: Any, *arguments: Any, **keywords: Any) -> Block:
         block = hook(*arguments, **keywords)
         with self._pause():
-            self._check_block(block, "the block")
+            self._check_block(block, "the block", self.method.graph)
         return block
 
     def _sample(self, hook: Any, seeds: np.ndarray, *more: Any, **keywords: Any) -> Batch:
@@ -96,6 +97,12 @@ class Validator:
         batches = hook(rng)
         expect(isinstance(batches, Iterable), "subgraphs should `yield` its batches")
         return (self.accept(batch, None) for batch in batches)
+
+    def _evaluation_batch(self, hook: Any, graph: Graph, nodes: np.ndarray) -> Batch:
+        batch = hook(graph, nodes)
+        with self._pause():
+            self._check_batch(batch, nodes, graph)
+        return batch
 
     def _keep_on_device(self, hook: Any) -> Any:
         items = hook()
@@ -126,10 +133,10 @@ class Validator:
         )
         return rows
 
-    def _check_batch(self, batch: Any, seeds: np.ndarray | None) -> None:
+    def _check_batch(self, batch: Any, seeds: np.ndarray | None, graph: Graph) -> None:
         expect_type(batch, Batch, "a batch")
         method, outputs, blocks = self.method, batch.outputs, batch.blocks
-        self._check_ids(outputs, method.graph.num_nodes, "batch.outputs", "node ids")
+        self._check_ids(outputs, graph.num_nodes, "batch.outputs", "node ids")
         if seeds is None:
             expect(np.diff(np.sort(outputs)).all(), "batch.outputs holds a node twice")
         else:
@@ -146,10 +153,13 @@ class Validator:
             )
         for index, block in enumerate(blocks):
             if index == 0 or block is not blocks[index - 1]:
-                self._check_block(block, f"blocks[{index}]")
-                _check_entries(block, method, f"blocks[{index}]")
+                self._check_block(block, f"blocks[{index}]", graph)
+                _check_entries(block, method, f"blocks[{index}]", graph)
         above, name = outputs, "batch.outputs"
         for index, block in reversed(list(enumerate(blocks))):
+            # A forward pass that repeats a block may take the rows that it lacks from elsewhere.
+            if overrides(kind, "forward") and index and block is blocks[index - 1]:
+                continue
             expect(
                 np.array_equal(block.targets, above),
                 f"blocks[{index}].targets should equal {name}, in the same order; "
@@ -157,7 +167,7 @@ class Validator:
             )
             above, name = block.sources, f"blocks[{index}].sources"
         self._check_movables(batch.extras, "batch.extras")
-        if isinstance(method, SubgraphMethod):
+        if seeds is None:
             _check_subgraph(batch, method)
 
     def _check_movables(self, items: Any, what: str) -> None:
@@ -177,9 +187,9 @@ class Validator:
                 is_array = isinstance(item, np.ndarray | csr_array)
                 expect(is_array, f"{where} should be a NumPy array, Rows or a Block")
 
-    def _check_block(self, block: Any, what: str) -> None:
+    def _check_block(self, block: Any, what: str, graph: Graph) -> None:
         expect_type(block, Block, what)
-        count = self.method.graph.num_nodes
+        count = graph.num_nodes
         self._check_ids(block.targets, count, f"{what}.targets", "node ids")
         self._check_ids(block.sources, count, f"{what}.sources", "node ids")
         self._check_layout(block, what)
@@ -252,8 +262,7 @@ def _is_transpose(
     return np.allclose(found, due, rtol=1e-4, atol=1e-6 * np.abs(due).max(initial=0))
 
 
-def _check_entries(block: Block, method: Method, what: str) -> None:
-    graph = method.graph
+def _check_entries(block: Block, method: Method, what: str, graph: Graph) -> None:
     v, u = block.per_entry(block.targets), block.sources[block.indices]
     absent = np.flatnonzero((v != u) & (find_edges(graph.indptr, graph.indices, v, u) < 0))
     if len(absent):

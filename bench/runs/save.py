@@ -84,7 +84,10 @@ def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
         "width_out": task.output_width,
         "classes": task.output_classes,
         "random_features": spec.columns["random_features"],
-        "own_model": any(overrides(kind, h) for h in ("build_model", "predict", "predict_unseen")),
+        "own_model": any(
+            overrides(kind, hook)
+            for hook in ("build_model", "predict", "predict_unseen", "evaluation_batch")
+        ),
         "moments": None if standard is None else standard.tolist(),
         "source": spec.dataset_folder.name,
     }

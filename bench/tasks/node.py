@@ -63,6 +63,10 @@ class NodeTask(Task):
     def output_classes(self) -> list[bool]:
         return self._is_trained.tolist()
 
+    @property
+    def num_scored(self) -> int:
+        return len(self._split.valid) + len(self._split.test)
+
     def check(self) -> None:
         for part, nodes in self._split._asdict().items():
             if len(nodes) == 0:

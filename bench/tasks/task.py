@@ -52,6 +52,11 @@ class Task(Examples):
         """For each class of the dataset, whether the model has an output for it."""
         return None
 
+    @property
+    def num_scored(self) -> int:
+        """The nodes that an evaluation predicts for."""
+        return self.whole_graph.num_nodes
+
     @abstractmethod
     def check(self) -> None:
         """Raise BadInput now for what would fail when the first epoch is scored."""

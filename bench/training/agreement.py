@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from bench.contract.method import WholeGraphMethod, overrides
+from bench.contract.method import Method, WholeGraphMethod, overrides
 from bench.contract.validate import expect
 from bench.errors import describe
 from bench.graph.batch import Batch, Block
@@ -22,6 +22,9 @@ class NotComparable(Exception):
 def check_agreement(trainer: Trainer, nodes: np.ndarray) -> None:
     """Raise ContractError unless `predict` gives what `forward` does on whole neighbourhoods."""
     method = trainer.method
+    if overrides(type(method), "evaluation_batch"):
+        _check_fixed_batches(method, nodes)
+        return
     is_own = overrides(type(method), "forward")
     try:
         trained, again = (_exact_forward(trainer, nodes) for _ in range(2))
@@ -51,6 +54,15 @@ def check_own_forward(trainer: Trainer) -> None:
     if overrides(kind, "forward") and not overrides(kind, "predict"):
         with suppress(NotComparable):
             check_agreement(trainer, nodes[:: max(1, len(nodes) // _SPOT_CHECK_NODES)])
+
+
+def _check_fixed_batches(method: Method, nodes: np.ndarray) -> None:
+    """Its `predict` is its forward pass, so what can go wrong is the batch."""
+    expect(
+        agree(method.predict(nodes[::-2].copy()).numpy(), method.predict(nodes).numpy()[::-2]),
+        "a node's prediction changes with the call or with the other nodes; `evaluation_batch` "
+        "should give a node the same neighbours every time",
+    )
 
 
 def _exact_forward(trainer: Trainer, nodes: np.ndarray) -> np.ndarray:

@@ -47,11 +47,15 @@ class WorkMeter:
         if overrides(type(method), "predict"):
             self._whole_step *= min(1, len(task.train_nodes) / task.graph.num_nodes)
         self._whole_step = min(self._whole_step, 4 / WHOLE_GRAPH_STEPS)
+        self._sampled_outputs = task.num_scored * overrides(type(method), "evaluation_batch")
 
     def add(self, batch: Batch, targets: Targets) -> None:
         self.total += _TOUCH * self._task.loss_work(targets) / self._evaluation
         if not batch.blocks:
             self.total += self._whole_step
+            return
+        if self._sampled_outputs:  # an evaluation samples as a step does, and only goes forward
+            self.total += 1.5 * len(batch.outputs) / self._sampled_outputs
             return
         sizes = [(len(block.targets), len(block.indices)) for block in batch.blocks]
         if len(sizes) < len(self._layers):  # PX is precomputed
