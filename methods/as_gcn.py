@@ -13,6 +13,11 @@ Evaluation is exact and keeps the attention. The batch size counts output nodes.
 We follow the paper where the authors' code does not: degrees are not capped, and the variance
 trains the sampler through q. a and b have the same roles in q as in the attention, and V enters q
 by its mean, so that q does not change with the batch size.
+
+a and b are learned in units of the features' length, where that is over 1. Adam moves every weight
+by about the rate, and so b·x by the rate times that length, which is 25 for 602 standardised
+features. At that pace b runs away: the task's gradient sees b in the attention but not in q, so q
+narrows, the draws that it neglects weigh more and more, and the training loss rises.
 """
 
 from collections.abc import Mapping, Sequence
@@ -52,12 +57,18 @@ class AsGcn(bench.SeedMethod):
         return {"samples": bench.sizes_around(params.samples)}
 
     def build_model(self) -> torch.nn.Module:
-        model, width = super().build_model(), self.graph.compact_features.shape[1]
+        model, rows = super().build_model(), self.graph.compact_features
+        rows, width = rows[:: 1 + rows.shape[0] // 4096], rows.shape[1]
+        self.unit = 1 / max(1.0, float((rows * rows).sum() / rows.shape[0]) ** 0.5)
         model.attention = torch.nn.Parameter(0.1 * torch.randn(2, width) / width**0.5)
         return model
 
+    def vectors(self) -> Tensor:
+        """a and b."""
+        return self.unit * self.model.attention
+
     def probabilities(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        a, b = self.model.attention.detach().cpu().numpy()
+        a, b = self.vectors().detach().cpu().numpy()
         candidates, mass = bench.column_mass(self.graph, nodes)
         own = bench.row_dots(self.graph, candidates, b)
         q = np.sqrt(mass) * g(bench.row_dots(self.graph, nodes, a).mean() + own) * g(own)
@@ -85,7 +96,7 @@ class AsGcn(bench.SeedMethod):
         return bench.Batch(seeds, blocks, extras)
 
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:
-        a, b = self.model.attention
+        a, b = self.vectors()
         h = below = batch.features
         for depth, (layer, block) in enumerate(zip(self.model.layers, batch.blocks, strict=True)):
             above = batch.extras[f"targets{depth}"]
@@ -105,7 +116,7 @@ class AsGcn(bench.SeedMethod):
 
     def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
         everyone = np.arange(graph.num_nodes)
-        vectors = self.model.attention.detach().cpu().numpy()
+        vectors = self.vectors().detach().cpu().numpy()
         to, own = (bench.row_dots(graph, everyone, vector) for vector in vectors)
 
         def aggregate(graph: bench.Graph, values: np.ndarray, rows: np.ndarray) -> np.ndarray:

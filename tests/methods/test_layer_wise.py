@@ -7,6 +7,8 @@ import pytest
 import torch
 
 import bench
+from bench.data.cards import Generator
+from bench.data.synthetic import generate
 from bench.methods.as_gcn import AsGcn, variance
 from bench.methods.fastgcn import FastGcn
 from bench.methods.ladies import Ladies
@@ -104,12 +106,12 @@ def test_ladies_keeps_its_outputs_in_every_layer_and_the_row_sums_of_p():
 def as_gcn(scale, samples=3, **settings):
     trainer = trainer_for(AsGcn, dataset_of(KITE, 6), {"samples": samples}, dropout=0, **settings)
     with torch.no_grad():
-        trainer.method.model.attention.copy_(scale * torch.randn(2, 5))
+        trainer.method.model.attention.copy_(scale * torch.randn(2, 5) / trainer.method.unit)
     return trainer
 
 
 def attended(method):
-    to, own = method.model.attention.detach().numpy() @ method.graph.features.T
+    to, own = method.vectors().detach().numpy() @ method.graph.features.T
     return dense_p(method.graph) * (np.maximum(to[:, None] + own, 0) + 1)
 
 
@@ -149,6 +151,27 @@ def test_both_of_as_gcns_vectors_learn_from_the_task_and_from_the_penalty(part):
     output = forward(trainer, trainer.method.sample(SEEDS, np.random.default_rng(0)))
     getattr(output, part).square().sum().backward()
     assert (trainer.method.model.attention.grad.norm(dim=1) > 1e-6).all()
+
+
+def test_as_gcns_sampler_runs_away_on_long_features_unless_it_learns_in_their_units():
+    dataset = generate(
+        Generator(
+            nodes=4000, edges=100_000, features=602, communities=8, train=3600, valid=9, test=9
+        )
+    )
+
+    def losses_and_spread(unit):
+        trainer = trainer_for(AsGcn, dataset, {"samples": 256}, split="random", batch_size=64)
+        method = trainer.method
+        assert method.unit == pytest.approx(602**-0.5, 0.02)
+        method.unit = unit or method.unit
+        losses = [trainer.train_epoch() for _ in range(2)]
+        return losses, (method.graph.features @ method.vectors()[1].detach().numpy()).std()
+
+    (first, last), spread = losses_and_spread(None)
+    (_, wild_last), wild_spread = losses_and_spread(1.0)
+    assert last < first and spread < 0.5
+    assert wild_last > 1.3 * last and wild_spread > 2
 
 
 def test_the_penalty_and_its_gradient_are_those_of_the_estimators_variance():
