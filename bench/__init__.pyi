@@ -20,6 +20,7 @@ from .interop.dgl_samplers import DglBlockMethod, DglSubgraphMethod
 from .kernels.draws import WeightedDraws, draw_distinct
 from .kernels.neighbours import full_block, make_block, sample_neighbours
 from .kernels.products import propagate, row_dots
+from .kernels.seed_subgraphs import seed_subgraphs
 from .kernels.subgraphs import column_mass, induced_subgraph, restricted_block
 from .kernels.walks import random_walks
 from .loader import Loader
@@ -73,5 +74,6 @@ __all__ = [
     "row_dots",
     "run",
     "sample_neighbours",
+    "seed_subgraphs",
     "sizes_around",
 ]

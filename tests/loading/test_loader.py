@@ -26,6 +26,8 @@ SAMPLERS = [
     "labor",
     "fastgcn",
     "ladies",
+    "pladies",
+    "shadow",
     "cluster-gcn",
     "graphsaint-edge",
     "graphsaint-rw",

@@ -40,10 +40,11 @@ def test_settings_tuned_on_one_split_are_not_used_on_another(cora):
 
 
 @pytest.mark.parametrize("name", TUNED)
-def test_a_tuned_card_covers_every_method_and_takes_the_papers_preset(real_data, name):
+def test_a_tuned_card_says_which_methods_it_covers_and_takes_the_papers_preset(real_data, name):
     dataset = load_dataset(name, real_data, offline=True)
-    sources = {spec.columns["settings_source"] for spec in plan(dataset, None).specs}
-    assert sources == {"tuned"}
+    sources = {spec.method: spec.columns["settings_source"] for spec in plan(dataset, None).specs}
+    untuned = {method: source for method, source in sources.items() if source != "tuned"}
+    assert untuned == dict.fromkeys(("pladies", "shadow", "gas"), "default")
     (yoso,) = plan(dataset, ["yoso"], preset="paper").specs
     assert (yoso.params["measurements"], yoso.params["rank"]) == (128, 64)
 
@@ -62,7 +63,14 @@ OWN_FORWARD = ["vr-gcn", "as-gcn", "yoso", "sgc"]
 )
 def test_a_pair_that_cannot_work_is_skipped_by_default_and_refused_by_name(demo, values):
     planned, ((key, value),) = plan(demo, None, values), values.items()
-    assert [spec.method for spec in planned.specs] == [*SAMPLERS, "full-batch", "mlp"]
+    assert [spec.method for spec in planned.specs] == [
+        *SAMPLERS,
+        "pladies",
+        "shadow",
+        "gas",
+        "full-batch",
+        "mlp",
+    ]
     cause = f"does not support {key}={str(value).lower()}"
     assert planned.notices == [
         *(f"{name} is left out: it {cause}" for name in OWN_FORWARD),
@@ -107,10 +115,10 @@ def test_what_no_method_can_do_is_refused_for_the_default_list_too(demo, values,
 @pytest.mark.parametrize(
     ("name", "protocol", "metric", "count"),
     [
-        ("wordnet", "transductive", "accuracy", 12),
-        ("arxiv-tape", "transductive", "accuracy", 12),
-        ("gnn-re", "inductive", "macro-f1", 12),
-        ("minesweeper", "transductive", "roc-auc", 8),
+        ("wordnet", "transductive", "accuracy", 15),
+        ("arxiv-tape", "transductive", "accuracy", 15),
+        ("gnn-re", "inductive", "macro-f1", 15),
+        ("minesweeper", "transductive", "roc-auc", 11),
     ],
 )
 def test_the_cards_of_the_large_graphs(real_data, name, protocol, metric, count):

@@ -1,0 +1,82 @@
+"""GNNAutoScale (Fey, Lenssen, Weichert and Leskovec 2021).
+
+A batch is a few METIS parts, as in Cluster-GCN, but its nodes hear from all their neighbours. The
+first layer reads the neighbours' features. Later layers read, for a neighbour outside the batch,
+its history: the row that it had when it was last inside one, zero at first. No edge is dropped, so
+with fresh histories the outputs are the whole graph's. The gradient stops at a history, and is
+biased even then. Evaluation is exact. PX is precomputed where the model allows it, which
+changes no output. Its batch size is `parts_per_batch`.
+
+The histories live on the host, and reading and writing them is Mem2GPU. The authors' code overlaps
+that with computation, and also refreshes the histories whenever it evaluates; here evaluation
+leaves training as it was. A layer ends with its dropout, so a history keeps the mask that it was
+written with, where the authors' code draws one when it is read.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+import bench
+
+from .cluster_gcn import ClusterGcn
+
+
+class Gas(ClusterGcn):
+    name = "gas"
+    label = "GNNAutoScale"
+    order = 21
+    models = ("gcn", "sage", "gat", "gin")  # any: its forward pass only calls the model's layers
+    precompute = ("on", "off")
+    by_layer = True
+    takes_sparse = True
+
+    @classmethod
+    def fit_params(cls, params: Any, graph: bench.Graph, settings: bench.Settings) -> Any:
+        # A cut edge loses nothing, so the parts are small, and a batch mixes many classes.
+        usual = min(8192, max(2, graph.num_nodes // 16), graph.num_nodes)
+        parts = params.parts or max(usual, params.parts_per_batch or 1)
+        steps = min(128, max(2, graph.num_nodes**0.5 / 4))  # in an epoch, and so a history's age
+        sizes = params.with_defaults(parts=parts, parts_per_batch=math.ceil(parts / steps))
+        return super().fit_params(sizes, graph, settings)
+
+    def prepare(self, rng: np.random.Generator) -> None:
+        super().prepare(rng)
+        # One for each hidden layer. The first step makes them, as only the model knows its widths.
+        self.histories: dict[str, np.ndarray] = {}
+        self.inside = np.empty(0, np.int64)
+
+    def subgraphs(self, rng: np.random.Generator) -> Iterator[bench.Batch]:
+        order, size = rng.permutation(len(self.parts)), self.params.parts_per_batch
+        for start in range(0, len(order), size):
+            parts = [self.parts[part] for part in order[start : start + size]]
+            yield self.batch_around(np.sort(np.concatenate(parts)))
+
+    def batch_around(self, nodes: np.ndarray) -> bench.Batch:
+        block, self.inside = bench.full_block(self.graph, nodes), nodes
+        blocks, outside = [block] * self.setup.hops, block.sources[len(nodes) :]
+        if self.setup.settings.task == "link":  # it takes its edges from the last block
+            blocks.append(bench.induced_subgraph(self.graph, nodes))
+        extras = {name: bench.Rows(table, outside) for name, table in self.histories.items()}
+        return bench.Batch(nodes, blocks, extras)
+
+    def forward(self, batch: bench.DeviceBatch) -> bench.Output:
+        h, blocks, write_back = batch.features, batch.blocks[: self.setup.hops], []
+        padded: list[Any] = blocks
+        if self.setup.settings.precompute == "on":
+            h, padded = h[: blocks[0].num_targets], [None, *blocks]
+        for index, block in enumerate(padded):
+            if index:
+                name, width = f"history{index}", h.shape[1]
+                if name not in self.histories:
+                    self.histories[name] = np.zeros((self.graph.num_nodes, width), np.float32)
+                write_back.append((bench.Rows(self.histories[name], self.inside), h.detach()))
+                outside = batch.extras.get(name)
+                if outside is None:
+                    outside = h.new_zeros(block.num_sources - len(h), width)
+                h = torch.cat([h, outside])
+            h = self.model.forward_layer(index, h, block)
+        return bench.Output(h, write_back=write_back)
