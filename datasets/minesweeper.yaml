@@ -28,5 +28,3 @@ recipes:
       hidden: 64
       norm: layer
       residual: true
-      epochs: 300
-      patience: 20

@@ -60,6 +60,8 @@ recipes:
         settings: {weight_decay: 0.0005}  # Kipf and Welling's, which validated better than none
   link:
     settings:
-      link_loss: bce  # it validated better than cosine
+      # Chosen on validation scores with graphsage and full-batch.
+      link_loss: bce
+      link_decoder: mlp
+      dropout: 0.7
       batch_size: 4096
-      epochs: 25
