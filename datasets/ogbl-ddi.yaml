@@ -18,11 +18,9 @@ recipes:
   link:
     source: default
     settings:
-      max_steps: 100  # a pass over all edges would be a thousand steps between validations
-      # Chosen on validation scores with graphsaint-rw. A weight matrix on wide random features
-      # stands in for learned node embeddings. Sizes keep the defaults that follow the graph.
-      random_features: 1024
-      scaling: none
+      # Chosen on validation scores with graphsaint-rw. Sizes keep the defaults that follow the graph.
+      embeddings: true
+      link_decoder: mlp
       link_loss: bce
-      lr: 0.001
-      patience: 15
+      lr: 0.005
+      batch_size: 8192

@@ -8,11 +8,10 @@ to sampling. The batch size is `edges` or `roots`.
 
 K is set by `coverage`: pre-sampling ends when it has met that many times the training nodes.
 
-One departure is on by default for node classification. With `messages=rescaled`, a message weighs
-P_vu and each row is rescaled to its sum in P, which is biased. C_v / C_uv is large for just the
-neighbours that are seldom drawn, so a few of them make up a row, and that noise costs more than
-the bias (docs/defaults.md). `messages=counts` is the paper's estimator. It is also the default
-once `edges`, `roots` or `coverage` is given, so that a published recipe runs as published.
+PX is precomputed where the model allows it, which the paper does not do. C_v / C_uv is large for
+just the neighbours that are seldom drawn, and an exact first layer removes much of that noise.
+`messages=rescaled` is no estimator of the paper's: a message weighs P_vu and each row is rescaled
+to its sum in P, which is biased but quiet, and helps where nothing can be precomputed.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,14 +36,7 @@ def _batch_nodes(graph: bench.Graph) -> int:
 
 
 class GraphSaint(bench.SubgraphMethod):
-    @classmethod
-    def _with_size(cls, params: Any, settings: bench.Settings, key: str, size: int) -> Any:
-        if hasattr(params, "messages"):  # a subclass may have parameters of its own
-            is_recipe = getattr(params, key) is not None or "coverage" in params.model_fields_set
-            may_read_counts = cls.subgraphs is not GraphSaint.subgraphs
-            as_published = is_recipe or may_read_counts or settings.task == "link"
-            params = params.with_defaults(messages="counts" if as_published else "rescaled")
-        return params.with_defaults(**{key: size})
+    precompute = ("on", "off")
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
@@ -129,14 +121,14 @@ class GraphSaintEdge(GraphSaint):
     class Params(bench.Params):
         edges: PositiveInt | None = None
         coverage: int = Field(default=50, ge=1, le=10_000)
-        messages: Messages | None = None
+        messages: Messages = "counts"
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         if graph.num_edges == 0:
             raise bench.BadInput(f"{cls.name} draws edges, and the graph has none")
         edges = max(4, min(graph.num_nodes // 10, _batch_nodes(graph) // 2))
-        return cls._with_size(params, settings, "edges", edges)
+        return params.with_defaults(edges=edges)
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
@@ -163,12 +155,12 @@ class GraphSaintWalk(GraphSaint):
         roots: PositiveInt | None = None
         walk_length: PositiveInt = 4
         coverage: int = Field(default=50, ge=1, le=10_000)
-        messages: Messages | None = None
+        messages: Messages = "counts"
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         roots = max(2, min(graph.num_nodes // 20, _batch_nodes(graph) // 5))  # 5 nodes a walk
-        return cls._with_size(params, settings, "roots", roots)
+        return params.with_defaults(roots=roots)
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:

@@ -57,10 +57,14 @@ def shared_settings(layers: Sequence[SettingsLayer]) -> Settings:
 
 
 def _overridden(values: Overrides, later: Overrides) -> Overrides:
-    """A later limit replaces an earlier choice of rule, and a budget an earlier count of epochs."""
+    """An earlier setting gives way to a later one that contradicts it, as a card's to a user's."""
     stale = {"stopping"} if later.keys() & set(STOPPING_KEYS) else set()
     if later.get("budget") is not None:
         stale |= set(STOPPING_KEYS)
+    if later.get("link_loss") == "cosine":
+        stale.add("link_decoder")
+    if later.get("protocol") == "inductive":
+        stale.add("embeddings")
     return {key: value for key, value in values.items() if key not in stale} | later
 
 

@@ -169,7 +169,7 @@ class Trainer:
     def _evaluate(self, to_beat: float, keep_best: bool) -> tuple[float, float, float | None]:
         """The validation score and loss, and the test score if that beats the best so far."""
         task, model, trained = self.task, self.method.model, bool(self._optimiser)
-        model.eval()
+        self._trained.eval()
         predict = task.predictor(self.method)
         if keep_best:  # what is kept is then what was scored
             outputs = predict(np.arange(task.whole_graph.num_nodes))
@@ -202,7 +202,7 @@ class Trainer:
         """An epoch, with a pause after each step."""
         timer, method = self.timer, self.method
         with timer("compute"):
-            method.model.train()
+            self._trained.train()
         with timer("sampling"):
             self.counts["epochs"] += 1
             steps = self.loader.sample(self.counts["epochs"])
@@ -218,8 +218,8 @@ class Trainer:
             self._passes = self.counts["epochs"] - 1 + progress.after(step[0])
             self.counts["steps"] += 1
             yield
-            if not method.model.training:  # a validation came in between
-                method.model.train()
+            if not self._trained.training:  # a validation came in between
+                self._trained.train()
         self._passes = self.counts["epochs"]
 
     def count(self, batch: Batch) -> None:
