@@ -19,7 +19,7 @@ from bench.models.model import Model
 BUILT_IN_MODELS = ("gcn", "sage", "gat", "gin")
 
 
-class BatchNorm(nn.BatchNorm1d):
+class _BatchNorm(nn.BatchNorm1d):
     def forward(self, h: Tensor) -> Tensor:
         """A sampler may leave a layer one row, which has no spread, so the running one serves."""
         if len(h) > 1:
@@ -28,7 +28,7 @@ class BatchNorm(nn.BatchNorm1d):
         return nn.functional.batch_norm(h, *moments, self.weight, self.bias, eps=self.eps)
 
 
-_NORMS = {"none": nn.Identity, "batch": BatchNorm, "layer": nn.LayerNorm}
+_NORMS = {"none": nn.Identity, "batch": _BatchNorm, "layer": nn.LayerNorm}
 
 
 def _layer(model: str, width_in: int, width_out: int, settings: Settings, last: bool) -> nn.Module:

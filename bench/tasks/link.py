@@ -138,9 +138,8 @@ class LinkTask(Task):
 
     def loss(self, rows: Tensor, targets: dict[str, Tensor]) -> Tensor:
         ends, shares = targets["ends"], targets["shares"]
-        rows = self.decoder.standardise(rows) if self.decoder else self._embed(rows)
-        source, target, other = rows.index_select(0, ends.view(-1)).chunk(3)
-        decode = self.decoder.score if self.decoder else lambda u, v: (u * v).sum(dim=1)
+        source, target, other = self._embed(rows).index_select(0, ends.view(-1)).chunk(3)
+        decode = self.decoder or (lambda first, second: (first * second).sum(dim=1))
         positive, negative = decode(source, target), decode(source, other)
         if self.settings.link_loss == "cosine":
             return (1 - positive) @ shares[0] + (COSINE_MARGIN - (1 - negative)).relu() @ shares[1]

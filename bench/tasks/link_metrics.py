@@ -10,7 +10,6 @@ import torch
 
 from bench.errors import BadInput
 from bench.kernels.products import pair_dots
-from bench.models.decoder import MlpDecoder
 from bench.tasks.task import finite
 
 _CHUNK_PAIRS = 1 << 22
@@ -47,25 +46,17 @@ def link_score(
     edges: np.ndarray,
     negatives: np.ndarray,
     chunk_pairs: int = _CHUNK_PAIRS,
-    decoder: MlpDecoder | None = None,
+    decoder: torch.nn.Module | None = None,
 ) -> float:
     """Rank `edges` against `negatives` by `decoder`, or else by the dot products of their ends."""
-
-    if decoder is not None:
-        device, parts = (
-            decoder.out.weight.device,
-            torch.from_numpy(embeddings).split(_DECODED_PAIRS),
-        )
-        rows = torch.cat([decoder.standardise(part.to(device)).cpu() for part in parts])
 
     def scores_of(sources: np.ndarray, targets: np.ndarray) -> torch.Tensor:
         ends = [np.array(ids, np.int64) for ids in (sources, targets)]
         if decoder is None:
             return torch.from_numpy(pair_dots(embeddings, embeddings, *ends))
+        rows, device = torch.from_numpy(embeddings), next(decoder.parameters()).device
         chunks = torch.from_numpy(np.stack(ends)).split(_DECODED_PAIRS, dim=1)
-        scores = [
-            decoder.score(*(rows.index_select(0, ids).to(device) for ids in c)) for c in chunks
-        ]
+        scores = [decoder(*(rows.index_select(0, ids).to(device) for ids in c)) for c in chunks]
         return finite(torch.cat(scores).detach().cpu())
 
     evaluator = make_evaluator(metric, negatives)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from bench.config.settings import Settings
 from bench.contract.epoch import Examples
@@ -14,7 +14,6 @@ from bench.contract.method import Method
 from bench.data.dataset import Dataset
 from bench.graph.graph import Graph
 from bench.loading.loader import Targets
-from bench.models.decoder import MlpDecoder
 from bench.models.spec import ModelSpec
 
 Predict = Callable[[np.ndarray], Tensor]
@@ -34,9 +33,9 @@ class Task(Examples):
     whole_graph: Graph
     settings: Settings
     model: ModelSpec
-    decoder: MlpDecoder | None = field(default=None, init=False)  # a trainer's, and trained by it
+    decoder: nn.Module | None = field(default=None, init=False)  # a trainer's, and trained by it
 
-    def build_decoder(self) -> MlpDecoder | None:
+    def build_decoder(self) -> nn.Module | None:
         """Weights between the model's outputs and the score."""
         return None
 
