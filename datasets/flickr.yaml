@@ -38,4 +38,4 @@ recipes:
       # authors give no recipe for this graph.
   link:
     settings:
-      max_steps: 100  # a pass over all edges would be hundreds of steps between validations
+      max_steps: 100  # an epoch over all edges would be hundreds of steps

@@ -17,7 +17,7 @@ recipes:
   link:
     source: published
     settings:
-      max_steps: 100  # a pass over all edges would be thousands of steps between validations
+      max_steps: 100  # an epoch over all edges would be thousands of steps
       # The samplers of OGB's examples. Their rate of 0.001 goes with another model, a learned
       # decoder and 200 epochs, so the shared rate stays.
       cluster-gcn: &cluster {parts: 15000, parts_per_batch: 256}

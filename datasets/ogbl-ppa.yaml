@@ -17,7 +17,7 @@ recipes:
   link:
     source: default
     settings:
-      max_steps: 100  # a pass over all edges would be thousands of steps between validations
+      max_steps: 100  # an epoch over all edges would be thousands of steps
       # All methods keep the defaults that follow the graph. Only the YOSO paper has settings for
       # this graph, and its sizes (a layer budget of 64, 300 edges, M = 128) are far below the
       # defaults; `--preset paper` has those.

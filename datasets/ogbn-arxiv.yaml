@@ -27,4 +27,4 @@ recipes:
       # below the defaults; `--preset paper` has those.
   link:
     settings:
-      max_steps: 100  # a pass over all edges would be a thousand steps between validations
+      max_steps: 100  # an epoch over all edges would be a thousand steps

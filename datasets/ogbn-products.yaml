@@ -32,4 +32,4 @@ recipes:
       # the YOSO paper's M is below the default; `--preset paper` has the paper's.
   link:
     settings:
-      max_steps: 100  # a pass over all edges would be thousands of steps between validations
+      max_steps: 100  # an epoch over all edges would be thousands of steps

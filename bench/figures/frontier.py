@@ -16,6 +16,8 @@ from bench.results.front import point_front
 from bench.results.groups import short_line
 from bench.results.trials import read_trials
 
+_TIMES = {"time_to_best_s": "Seconds to its best score", "seconds": "Seconds that the trial took"}
+
 
 def draw_frontiers(axes: Axes, methods: Sequence[Sequence[Point]]) -> list[Point]:
     """Points that are faint already stay off the frontier. Each method's best keeps its name."""
@@ -38,7 +40,7 @@ def draw_frontiers(axes: Axes, methods: Sequence[Sequence[Point]]) -> list[Point
 def trials_figure(
     folders: Sequence[Path], highlight: str | None, titles: bool, notes: bool
 ) -> Figure:
-    """Validation score against each trial's `seconds`, with a row for each tuning folder."""
+    """Validation score against each trial's time, with a row for each tuning folder."""
     tables = {folder: read_trials(folder) for folder in folders}
     check_highlight(highlight, (name for table in tables.values() for name in table["method"]))
     finished = {f: ok for f, table in tables.items() if len(ok := table[table["status"] == "ok"])}
@@ -51,21 +53,22 @@ def trials_figure(
             heading = f"Tuning trials of {short_line('/'.join(folder.resolve().parts[-2:]))}"
             style.add_heading(row, heading, needed=len(finished) > 1)
             axes, legend, methods = row.subplots(), {}, []
+            is_timed = "time_to_best_s" in trials and trials["time_to_best_s"].notna().all()
+            column = "time_to_best_s" if is_timed else "seconds"
             for (method, label, role), own in trials.groupby(
                 ["method", "label", "role"], sort=False
             ):
                 legend[label] = look = method_look(method, role, highlight)
-                pairs = zip(own["seconds"], own["valid_score"], strict=True)
+                pairs = zip(own[column], own["valid_score"], strict=True)
                 methods.append([Point(time, score, look) for time, score in pairs])
-            axes.set(xlabel="Seconds that the trial took (log scale)", ylabel="Validation score")
+            axes.set(xlabel=f"{_TIMES[column]} (log scale)", ylabel="Validation score")
             draw_frontiers(axes, methods)
             style.add_legend(row, legend, loc="outside right center")
         left_out = sum(map(len, tables.values())) - sum(map(len, finished.values()))
         style.add_note(
             figure,
             "A point is one trial, and a line joins those of a method that no other of its own "
-            "beats in both. The seconds are the whole trial's, not a time to target, and the best "
-            "of many trials overstates its score."
+            "beats in both. The best of many trials overstates its score."
             + f" Trials that were pruned or failed are left out: {left_out}."
             * (left_out > 0),
         )

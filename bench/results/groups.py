@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -61,6 +62,11 @@ class Series:
         """Every setting as it would be typed, and the versions of the code and `libraries`."""
         problem = {key: self.first[key] for key in ("protocol", "metric")}
         params = ADDED_SETTINGS | problem | json.loads(self.first["params"] or "{}")
+        if (
+            params["stopping"] == "patience"
+            and params.get("epochs", inf) <= params.get("patience", 0) + 1
+        ):
+            params["stopping"] = "epochs"  # the limit comes before any patience runs out
         typed = {key: _typed_as(value) for key, value in (params | self.libraries).items()}
         return typed | {"code": self.first["code"]}
 

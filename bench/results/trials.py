@@ -26,15 +26,19 @@ def tuning_folders(source: Source) -> tuple[list[Path], list[Path]]:
 
 
 def read_trials(folder: Path) -> pd.DataFrame:
-    """With each method's `label` and `role`. A trials.csv alone has only its name."""
+    """With each method's `label` and `role`. A trials.csv alone has only its name.
+
+    Format version 1 has no `time_to_best_s`.
+    """
     path = folder / "trials.csv"
     cells = read_cells(path)
     if missing := [column for column in _NEEDED if column not in cells]:
         raise BadInput(f"{path} lacks the columns {', '.join(missing)}")
     trials = cells[list(_NEEDED)].assign(method=cells["method"].map(restore))
     decimal_comma = cells["valid_score"].str.contains(",").any()
-    for column in ("valid_score", "seconds"):
+    for column in ("valid_score", "seconds", *cells.columns.intersection(["time_to_best_s"])):
         trials[column] = parse_numbers(path, cells[column], decimal_comma)
+    for column in ("valid_score", "seconds"):
         empty = (cells["status"] == "ok") & trials[column].isna()
         refuse(path, cells["status"], empty, f"needs a value in {column}")
     known = _labels_and_roles(folder / "trials")

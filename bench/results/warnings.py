@@ -60,5 +60,6 @@ def _controls(series: Series, comparison: Comparison) -> list[Series]:
         other
         for other in comparison.finished
         if other.method == _GRAPH_FREE != series.method
+        and other.role == "control"  # a plug-in may have that name
         and other.shared_settings == series.shared_settings
     ]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.errors import BadInput
+from bench.errors import BadInput, install_command
 from bench.kernels.products import pair_dots
 from bench.tasks.task import finite
 
@@ -21,7 +21,7 @@ def _evaluator_class() -> Any:
     """Load the evaluator's file alone: importing `ogb` asks PyPI for its latest version."""
     package = importlib.util.find_spec("ogb")
     if package is None or package.origin is None:
-        raise BadInput("task=link is scored by ogb's evaluators; install them: pip install ogb")
+        raise BadInput(f"task=link is scored by ogb's evaluators: {install_command('ogb')}")
     path = Path(package.origin).parent / "linkproppred" / "evaluate.py"
     spec = importlib.util.spec_from_file_location("ogb_link_evaluate", path)
     assert spec is not None and spec.loader is not None

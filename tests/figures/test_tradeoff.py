@@ -74,3 +74,9 @@ def test_a_tuning_folder_gives_the_frontiers_of_its_finished_trials(tmp_path):
     assert "My sampler" in words(figure)
     assert steps(figure.axes[0]) == [[[1, 0.6], [3, 0.8]]]
     assert all(part in words(figure) for part in ("Seconds that the trial took", "left out: 2"))
+
+
+def test_a_trial_is_not_charged_for_the_wait_after_its_best_score(tmp_path):
+    rows = ["method,status,valid_score,seconds,time_to_best_s", "a,ok,0.6,9,1", "a,ok,0.8,5,3"]
+    (tmp_path / "trials.csv").write_text("\n".join(rows))
+    assert steps(figure1(tmp_path).axes[0]) == [[[1, 0.6], [3, 0.8]]]

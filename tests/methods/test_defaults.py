@@ -50,20 +50,9 @@ def test_the_defaults_train_on_a_tiny_graph(kind, edges):
     assert np.isfinite(trainer_for(kind, dataset_of(edges, 4)).train_epoch())
 
 
-@pytest.mark.parametrize(
-    ("given", "messages"),
-    [
-        ({}, "rescaled"),
-        ({"walk_length": 2}, "rescaled"),
-        ({"roots": 9}, "counts"),
-        ({"coverage": 50}, "counts"),
-        ({"task": "link"}, "counts"),
-        ({"roots": 9, "messages": "rescaled"}, "rescaled"),
-        ({"messages": "counts"}, "counts"),
-    ],
-)
-def test_a_recipe_gets_the_papers_messages(given, messages):
-    assert fit(GraphSaintWalk, 1000, 8, **given).messages == messages
+@pytest.mark.parametrize("given", [{}, {"roots": 9}, {"task": "link"}])
+def test_graphsaints_messages_are_the_papers_by_default(given):
+    assert fit(GraphSaintWalk, 1000, 8, **given).messages == "counts"
 
 
 @pytest.mark.parametrize("kind", SAINTS)

@@ -69,7 +69,8 @@ def test_every_sampler_trains_it_and_an_edit_repeats_its_runs_alone(tmp_path):
         return bench.run(settings=settings, **usual | options)
 
     runs, built_in = run("jumping"), run("sage", methods=["graphsage"])
-    assert len(runs) == 7 and runs["test_score"].min() > 0.6
+    samplers = runs[runs["method"] != "mlp"]  # the control has a model of its own
+    assert len(samplers) == 9 and samplers["test_score"].min() > 0.6
     plugin.write_text(plugin.read_text() + "EDITED = True\n")
     again = run("jumping", methods=["graphsage"])
     assert again["run_id"][0] not in set(runs["run_id"])

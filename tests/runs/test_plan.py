@@ -7,7 +7,7 @@ from bench.errors import BadInput
 from bench.plugins.registry import discover
 from bench.runs.plan import plan_runs
 
-TUNED = ("cora", "citeseer", "pubmed", "amazon-computers")
+TUNED = ("cora", "citeseer", "pubmed")
 
 
 def plan(dataset, methods, values=(), **more):

@@ -79,10 +79,10 @@ def test_a_slurm_receipt_gives_the_failed_repeat_to_the_command_that_forced_it(o
         return _Order(spec(), out, Placement("cpu", 1), RunPolicy(force=force), "site")
 
     forced, store, run_id = order(True), Store(out), ids(out)[0]
-    forced._receipt.parent.mkdir(parents=True)
-    forced._receipt.write_bytes(b"\xff\0")
+    forced.receipt.parent.mkdir(parents=True)
+    forced.receipt.write_bytes(b"\xff\0")
     assert forced.result(store) is None
-    forced._receipt.write_text(run_id)
+    forced.receipt.write_text(run_id)
     assert forced.result(store) is None
     store.put(record(status="oom", run_id=run_id, finished_at=now()))
     assert forced.result(store).run["status"] == "oom"

@@ -149,7 +149,7 @@ def test_validation_is_off_the_clock():
     timer = Timer(device.synchronize, lambda: device.now)
 
     class Slow(Validator):
-        def _check_batch(self, batch, seeds):
+        def _check_batch(self, batch, seeds, graph):
             device.spend("check")
 
     class Sampler(bench.SeedMethod):

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from bench.cli import options
-from bench.errors import BadInput
+from bench.errors import BadInput, install_command
 
 DEFAULT_TRIALS = 20
 
@@ -48,7 +48,7 @@ def command(
     What you fix with --set or --config is not searched.
     """
     if find_spec("optuna") is None:
-        raise BadInput("tune needs Optuna: pip install 'yoso-bench[tune]'")
+        raise BadInput(f"tune needs Optuna: {install_command('optuna')}")
     from bench.config.overrides import parse_assignments
     from bench.runs.command_line import format_command
     from bench.runs.machine import resolve_device, resolve_threads
