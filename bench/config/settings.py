@@ -81,6 +81,7 @@ class Settings(Params):
 
     link_loss: Literal["bce", "cosine"] = "bce"
     link_decoder: Literal["dot", "mlp"] = "dot"
+    link_negatives: Literal["corrupted", "uniform"] = "corrupted"
     link_targets: Literal["kept", "hidden"] = "kept"
     link_target_share: float = Field(default=0.3, gt=0, lt=1)
     link_edges: int = Field(default=8192, ge=1, le=100_000_000)

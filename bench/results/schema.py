@@ -79,6 +79,7 @@ ADDED_SETTINGS = {
     "validations": 20,
     "embeddings": False,
     "link_decoder": "dot",
+    "link_negatives": "corrupted",
     "link_targets": "kept",
     "link_target_share": 0.3,
 }

@@ -25,7 +25,10 @@ _REDRAWS = 4
 
 
 class LinkTask(Task):
-    """Targets are `ends` (sources, targets, negative targets) and `shares` of the loss."""
+    """Targets are `shares` of the loss, and `ends`: sources, targets and negative targets.
+
+    Under link_negatives=uniform, a fourth row holds the negatives' own sources.
+    """
 
     @cached_property
     def _split(self) -> EdgeSplit:
@@ -75,7 +78,7 @@ class LinkTask(Task):
     def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
         targets = self._with_negatives(self._edges[examples].T, None, None, rng)
         nodes, ends = np.unique(targets["ends"], return_inverse=True)
-        return Seeds(nodes, targets | {"ends": ends.reshape(3, -1)})
+        return Seeds(nodes, targets | {"ends": ends.reshape(targets["ends"].shape)})
 
     def whole_graph_seeds(self, rng: np.random.Generator) -> Seeds:
         return self.seeds(self._capped(self.num_examples, rng), rng)
@@ -110,15 +113,16 @@ class LinkTask(Task):
         nodes: np.ndarray | None,
         rng: np.random.Generator,
     ) -> Targets:
-        """Pair a random end of each edge with a uniform non-neighbour, among `nodes` if given."""
+        """A non-edge for each edge, among `nodes` if given: from one of its ends, or any node."""
         count, graph = pairs.shape[1], self.whole_graph
-        ends = np.empty((3, count), np.int64)
+        is_uniform = self.settings.link_negatives == "uniform"
+        ends = np.empty((3 + is_uniform, count), np.int64)
         ends[:2] = np.where(rng.random(count) < 0.5, pairs, pairs[::-1])
         pending = np.arange(count)
         for _ in range(_REDRAWS):
             pool = graph.num_nodes if nodes is None else len(nodes)
-            ends[2, pending] = rng.integers(pool, size=len(pending))
-            u, w = ends[0, pending], ends[2, pending]
+            ends[2:, pending] = rng.integers(pool, size=(len(ends) - 2, len(pending)))
+            u, w = ends[3 if is_uniform else 0, pending], ends[2, pending]
             if nodes is not None:
                 u, w = nodes[u], nodes[w]
             pending = pending[(u == w) | (find_edges(graph.indptr, graph.indices, u, w) >= 0)]
@@ -138,9 +142,11 @@ class LinkTask(Task):
 
     def loss(self, rows: Tensor, targets: dict[str, Tensor]) -> Tensor:
         ends, shares = targets["ends"], targets["shares"]
-        source, target, other = self._embed(rows).index_select(0, ends.view(-1)).chunk(3)
+        chosen = self._embed(rows).index_select(0, ends.view(-1))
+        source, target, other, *own_source = chosen.chunk(len(ends))
         decode = self.decoder or (lambda first, second: (first * second).sum(dim=1))
-        positive, negative = decode(source, target), decode(source, other)
+        positive = decode(source, target)
+        negative = decode(own_source[0] if own_source else source, other)
         if self.settings.link_loss == "cosine":
             return (1 - positive) @ shares[0] + (COSINE_MARGIN - (1 - negative)).relu() @ shares[1]
         return softplus(-positive) @ shares[0] + softplus(negative) @ shares[1]
@@ -162,7 +168,7 @@ class LinkTask(Task):
         targets = self._with_negatives(edges[self._capped(len(edges), rng)].T, None, None, rng)
         nodes, ends = np.unique(targets["ends"], return_inverse=True)
         device = next(self.decoder.parameters()).device if self.decoder else outputs.device
-        targets["ends"] = ends.reshape(3, -1)
+        targets["ends"] = ends.reshape(targets["ends"].shape)
         tensors = {name: torch.tensor(array, device=device) for name, array in targets.items()}
         return float(self.loss(outputs[torch.from_numpy(nodes)].to(device), tensors))
 
