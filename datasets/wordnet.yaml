@@ -17,3 +17,9 @@ counts:
   valid: 23532
   test: 23532
 fingerprint: 47f235ec30823438
+recipes:
+  node:
+    settings:
+      # It validated best of 0, 3, 6 and 12 for the first, and as well as 12 for the second.
+      yoso-smooth: {gain: 6}
+      sgc-smooth: {gain: 6}

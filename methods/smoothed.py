@@ -8,19 +8,21 @@ Smoothing fills sparse features in. Where that would cost more, `sgc` computes t
 P^depth (X W) at every step.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import torch
+from pydantic import Field, PositiveInt
 from scipy.sparse import issparse
 from torch import Tensor
 
 import bench
 
-_CHUNK_ROWS = 1 << 15
+_CHUNK_ROWS = 1 << 12
+_SMALL_TABLE = 1 << 27  # numbers
 _SPARSE_COST = 8  # of a multiply-add, in dense ones
 
 
@@ -30,38 +32,72 @@ class Smoothed(bench.WholeGraphMethod):
     precompute = ("on",)
 
     def prepare(self, rng: np.random.Generator) -> None:
-        self.smoothed = self.setup.inputs
-        for _ in range(self.setup.hops):
-            self.smoothed = bench.propagate(self.graph, self.smoothed)
+        self.table = self.smooth(self.graph)
+
+    @cached_property
+    def smoothed(self) -> np.ndarray:
+        """`table` on the host."""
+        return self.table.cpu().numpy()
+
+    def smooth(self, graph: bench.Graph) -> Tensor:
+        powers = getattr(self.params, "powers", None) or [self.setup.settings.depth]
+        tables = [graph.compact_features]
+        for hops in np.diff([0, *sorted(set(powers))]):
+            tables.append(self.setup.smooth(tables[-1], int(hops), graph))
+        return torch.cat(tables[1:], dim=1) if len(tables) > 2 else tables[1]
 
 
 class Sgc(Smoothed):
     name = "sgc"
     label = "SGC"
     order = 91
-    default_settings = MappingProxyType({"lr": 0.2})  # the paper's
+    default_settings = MappingProxyType({"lr": 0.05})  # the paper's 0.2 is too high for batches
     takes_sparse = True
-    unseen: np.ndarray | None = None  # the whole graph's smoothed features, in an inductive run
+    takes_batches = True
+    unseen: Tensor | None = None  # the whole graph's smoothed features, in an inductive run
+
+    class Params(bench.Params):
+        # The paper's model has one, the depth. Several stand side by side, as in YOSO's basis.
+        powers: tuple[PositiveInt, ...] | None = Field(default=None, min_length=1)
+
+    @classmethod
+    def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
+        is_wide = graph.num_nodes * graph.compact_features.shape[1] > _SMALL_TABLE
+        is_sparse = issparse(graph.compact_features)
+        return (
+            {"powers": [(2, 4)]}
+            if hasattr(params, "powers") and not (is_wide and is_sparse)
+            else {}
+        )
 
     @cached_property
     def smooths_outputs(self) -> bool:
-        graph, table = self.graph, self.graph.compact_features
-        if not issparse(table) or type(self) is not Sgc:  # a subclass may read `smoothed`
+        graph, table, settings = self.graph, self.graph.compact_features, self.setup.settings
+        is_ours = type(self).__module__.startswith("bench.methods.")  # others may read `smoothed`
+        if not issparse(table) or not is_ours or self.params.powers:
             return False
-        entries = table.nnz + self.setup.settings.depth * (len(graph.indices) + graph.num_nodes)
-        return _SPARSE_COST * entries < len(self.setup.train_nodes) * table.shape[1]
+        entries = table.nnz + settings.depth * (len(graph.indices) + graph.num_nodes)
+        rows = len(self.setup.train_nodes)
+        if graph.num_nodes * table.shape[1] <= _SMALL_TABLE:  # or memory decides, and not a step
+            rows = settings.batch_size or rows
+        return _SPARSE_COST * entries < rows * table.shape[1]
 
     def prepare(self, rng: np.random.Generator) -> None:
         if not self.smooths_outputs:
             super().prepare(rng)
 
+    @property
+    def _own_table(self) -> Any:
+        """A subclass may have set `smoothed` itself."""
+        return self.smoothed if "smoothed" in vars(self) else self.table
+
     def build_model(self) -> torch.nn.Module:
-        table = self.graph.compact_features if self.smooths_outputs else self.smoothed
+        table = self.graph.compact_features if self.smooths_outputs else self._own_table
         return torch.nn.Linear(table.shape[1], self.setup.output_width)
 
     def keep_on_device(self) -> Mapping[str, Any]:
         if not self.smooths_outputs:
-            return {"smoothed": self.smoothed}
+            return {"smoothed": self._own_table}
         block = bench.full_block(self.graph, np.arange(self.graph.num_nodes))
         block.symmetric = True
         return {"features": self.graph.compact_features, "P": block}
@@ -83,8 +119,11 @@ class Sgc(Smoothed):
         ids = torch.tensor(nodes, device=self.setup.device)
         if self.smooths_outputs:
             return self._smoothed_outputs(ids).cpu()
-        chunks = ids.split(_CHUNK_ROWS)
-        return torch.cat([self.model(self.kept["smoothed"][chunk]).cpu() for chunk in chunks])
+        return self._outputs(self.kept["smoothed"], ids)
+
+    def _outputs(self, table: Tensor, ids: Tensor) -> Tensor:
+        chunks = (table.index_select(0, chunk) for chunk in ids.split(_CHUNK_ROWS))
+        return torch.cat([self.model(rows).cpu() for rows in chunks])
 
     def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
         if self.smooths_outputs:
@@ -94,18 +133,14 @@ class Sgc(Smoothed):
                 outputs = bench.propagate(graph, outputs)
             return torch.from_numpy(outputs[nodes]) + bias
         if self.unseen is None:
-            self.unseen = graph.compact_features
-            for _ in range(self.setup.settings.depth):
-                self.unseen = bench.propagate(graph, self.unseen)
-        chunks = np.split(nodes, range(_CHUNK_ROWS, len(nodes), _CHUNK_ROWS))
-        rows = (torch.from_numpy(self.unseen[ids]).to(self.setup.device) for ids in chunks)
-        return torch.cat([self.model(chunk).cpu() for chunk in rows])
+            self.unseen = self.smooth(graph)
+        return self._outputs(self.unseen, torch.tensor(nodes, device=self.setup.device))
 
 
 class Untrained(Smoothed):
     name = "untrained"
     label = "Untrained"
-    order = 92
+    order = 93
     tasks = ("link",)
 
     def build_model(self) -> torch.nn.Module:
@@ -115,7 +150,4 @@ class Untrained(Smoothed):
         return torch.from_numpy(self.smoothed[nodes])
 
     def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
-        rows = graph.compact_features
-        for _ in range(self.setup.settings.depth):
-            rows = bench.propagate(graph, rows)
-        return torch.from_numpy(rows[nodes])
+        return self.smooth(graph).cpu()[torch.tensor(nodes)]

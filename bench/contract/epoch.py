@@ -84,8 +84,8 @@ class Examples(ABC):
 def make_loader(method: Method, examples: Examples, device: Device, seed: int) -> BatchLoader:
     """For a method that has prepared. PX is computed here, and features=device copied."""
     inputs = method.graph.compact_features
-    # Batches without blocks gather no row, and PX of sparse features may not even fit.
-    if not (issparse(inputs) and getattr(type(method), "sample", None) is WholeGraphMethod.sample):
+    # Batches without blocks gather no row, so PX is not computed for them.
+    if getattr(type(method), "sample", None) is not WholeGraphMethod.sample:
         inputs = method.setup.compact_inputs
     if examples.settings.features == "device" and not isinstance(method, WholeGraphMethod):
         inputs = device.copy(method.setup.inputs, resident=True)
@@ -105,9 +105,12 @@ def epoch_steps(method: Method, examples: Examples, rng: np.random.Generator) ->
 
 
 def _epoch_seeds(method: Method, examples: Examples, rng: np.random.Generator) -> Iterator[Seeds]:
-    if isinstance(method, WholeGraphMethod):
-        return (examples.whole_graph_seeds(rng) for _ in range(method.setup.whole_graph_steps))
     size, count = examples.settings.batch_size, examples.num_examples
+    if isinstance(method, WholeGraphMethod):
+        steps = range(method.setup.whole_graph_steps)
+        if size is None:
+            return (examples.whole_graph_seeds(rng) for _ in steps)
+        return (examples.seeds(examples.order(min(size, count), rng), rng) for _ in steps)
     assert size is not None
     if examples.settings.max_steps:
         count = min(count, size * examples.settings.max_steps)
@@ -136,7 +139,7 @@ class EpochProgress:
     def __init__(self, method: Method, examples: Examples) -> None:
         self._examples, self._steps, self._trained = examples, 0, 0
         self._is_subgraphs = isinstance(method, SubgraphMethod)
-        size = examples.settings.batch_size
+        size = None if isinstance(method, WholeGraphMethod) else examples.settings.batch_size
         steps = ceil(examples.num_examples / size) if size else method.setup.whole_graph_steps
         self._length = min(inf if self._is_subgraphs else steps, examples.settings.max_steps or inf)
 

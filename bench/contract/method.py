@@ -18,6 +18,7 @@ from bench.kernels.neighbours import with_targets_first
 from bench.kernels.products import propagate, propagate_compact
 from bench.loading.device import Device
 from bench.loading.loader import BatchLoader, DeviceBatch
+from bench.loading.smoothing import smooth
 from bench.models.gnn import BUILT_IN_MODELS, GNN
 from bench.models.inference import evaluate, evaluating
 from bench.models.spec import ModelSpec
@@ -73,6 +74,10 @@ class Setup:
         return read_only(
             table if graph.P.loops else np.hstack([table, dense(features)]), np.float32
         )
+
+    def smooth(self, values: Table | Tensor, hops: int, graph: Graph | None = None) -> Tensor:
+        """P^hops `values`, computed on the run's device and left there."""
+        return smooth(graph or self._graph, values, hops, self.device)
 
     @property
     def hops(self) -> int:
@@ -242,6 +247,9 @@ class SubgraphMethod(Method):
 
 class WholeGraphMethod(Method):
     """Keeps what it needs on the device, and gives the rows `batch.outputs` in `forward`."""
+
+    # Whether a step with fewer outputs is cheaper. It is then given `batch_size` labels or edges.
+    takes_batches: ClassVar[bool] = False
 
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> Batch:
         return Batch(seeds)

@@ -14,6 +14,7 @@ from bench.models.spec import ModelSpec
 # A method with one of these hooks knows something of its model.
 _MODEL_HOOKS = ("build_model", "forward", "predict")
 _DENSE_EMBEDDINGS = 20_000
+_LABELS_A_STEP = 4096
 
 
 class Unsupported(BadInput):
@@ -111,5 +112,21 @@ def fit_method(method: type[Method], params: Params, examples: Examples) -> tupl
         about_an_eighth = 1 << (examples.num_examples // 8).bit_length()
         settings = settings.with_defaults(batch_size=min(1024, max(16, about_an_eighth)))
     else:
-        settings = settings.model_copy(update={"batch_size": None})
+        size = _whole_graph_batch(settings, examples) if _takes_batches(method) else None
+        settings = settings.model_copy(update={"batch_size": size})
     return settings, method.fit_params(params, examples.graph, settings)
+
+
+def _takes_batches(method: type[Method]) -> bool:
+    """A base class cannot say so for a `forward` written later."""
+    if not (issubclass(method, WholeGraphMethod) and method.takes_batches):
+        return False
+    return _owner(method, "takes_batches") <= _owner(method, "forward")
+
+
+def _whole_graph_batch(settings: Settings, examples: Examples) -> int | None:
+    """None stands for every label, or for `link_edges` edges."""
+    if settings.task == "link":
+        return settings.batch_size
+    size = settings.batch_size or _LABELS_A_STEP
+    return size if size < examples.num_examples else None

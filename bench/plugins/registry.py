@@ -11,7 +11,7 @@ from bench.models.model import Model
 from bench.plugins.origins import Found, defined_in, origin_of, search_order, why_unavailable
 
 # Built in after the first release, so a user's plug-in may have had the name first, and keeps it.
-_YIELDING = ("gas", "mlp", "pladies", "shadow")
+_YIELDING = ("gas", "mlp", "pladies", "sgc-smooth", "shadow", "yoso-smooth")
 
 
 @dataclass

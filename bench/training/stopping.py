@@ -8,12 +8,15 @@ from typing import NamedTuple, Protocol
 from bench.config.settings import Settings
 
 # Less than this is not progress: in the score, and as a share of the validation loss.
-SCORE_GAIN = 0.001
+SCORE_GAIN = 0.0005
 LOSS_GAIN = 0.01
 # The work rule waits for all three: steps, validations, and a share of the steps before them.
 PATIENT_STEPS = 150
 PATIENT_VALIDATIONS = 10
-PATIENT_SHARE = 0.5
+PATIENT_SHARE = 1.0
+# A run is still improving if its last quarter gained this much, in the same two measures.
+_LATE_SCORE_GAIN = 0.003
+_LATE_LOSS_GAIN = 0.03
 
 
 class Validation(NamedTuple):
@@ -97,10 +100,9 @@ def stopping_rules(settings: Settings) -> list[StoppingRule]:
 
 
 def is_improving(history: Sequence[Validation]) -> bool:
-    """Whether the last quarter of the steps gave three times what counts as progress."""
     earlier = [v for v in history if v.steps <= 0.75 * history[-1].steps]
     if not earlier:
         return True
     score, loss = max(v.score for v in earlier), min(v.loss for v in earlier)
-    least_fall = 3 * LOSS_GAIN * max(loss, 0.1 * history[0].loss)
-    return any(v.score >= score + 3 * SCORE_GAIN or v.loss < loss - least_fall for v in history)
+    least_fall = _LATE_LOSS_GAIN * max(loss, 0.1 * history[0].loss)
+    return any(v.score >= score + _LATE_SCORE_GAIN or v.loss < loss - least_fall for v in history)

@@ -45,7 +45,8 @@ class WorkMeter:
         # way has no layers to run, and is taken to cost what its rows do.
         self._whole_step = 2 * whole_graph_work(task, task.graph) / self._evaluation
         if overrides(type(method), "predict"):
-            self._whole_step *= min(1, len(task.train_nodes) / task.graph.num_nodes)
+            rows = task.settings.batch_size or len(task.train_nodes)
+            self._whole_step *= min(1, rows / task.graph.num_nodes)
         self._whole_step = min(self._whole_step, 4 / WHOLE_GRAPH_STEPS)
         self._sampled_outputs = task.num_scored * overrides(type(method), "evaluation_batch")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.config.overrides import Overrides
 from bench.config.resolve import SettingsLayer
-from bench.contract.method import SeedMethod, sizes_around
+from bench.contract.method import sizes_around
 from bench.contract.support import Unsupported, check_support
 from bench.runs.plan import plan_runs
 from bench.runs.request import Request
@@ -35,7 +35,7 @@ def space_of(spec: RunSpec, request: Request) -> tuple[Space, Point]:
     entry, model = load_classes(spec)
     method, settings, task = entry.kind, spec.settings, open_task(spec, model)
     declared: dict[str, Any] = {"lr": LEARNING_RATES, "weight_decay": WEIGHT_DECAYS}
-    if issubclass(method, SeedMethod) and settings.batch_size:
+    if settings.batch_size:
         sizes = sizes_around(settings.batch_size)
         declared["batch_size"] = [size for size in sizes if size < 2 * task.num_examples]
     with suppress(Unsupported):

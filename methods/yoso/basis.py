@@ -1,85 +1,130 @@
-"""The first U: leading left singular vectors of P²X, filled up where they run out."""
+"""The first U: an orthonormal basis of a constant and a few powers of P times X."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array, issparse
 from torch import Tensor
 
 import bench
 
+# Shares of the largest eigenvalue: under the first is noise, and float32 serves over the second.
 _EIGENVALUE_FLOOR = 1e-10
+_FLOAT32_FLOOR = 1e-4
 _SPARE_COLUMNS = 16
-_CHUNK_ROWS = 1 << 13
+_SAMPLE_ROWS = 1 << 13
+_CHUNK_ROWS = 1 << 10
 
 
-def feature_basis(
-    smoothed: np.ndarray, rank: int, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
-    """Up to `rank` orthonormal columns U, and the float64 map A with U = `smoothed` A."""
-    span = torch.from_numpy(smoothed)
-    if span.shape[1] <= 2 * rank:
-        return _singular_vectors(span, rank)
-    directions = _leading_directions(span, rank + _SPARE_COLUMNS, rng)
-    basis, transform = _singular_vectors(span @ directions, rank)
-    return basis, directions.double() @ transform
+def widths_of(features: int, powers: int, rank: int) -> list[int]:
+    """Columns for each power, beside the constant. The later ones get a quarter or more."""
+    room = max(rank - 1, 1)
+    first = min(features, room - (room // 4 if powers > 1 else 0))
+    later = min(first, (room - first) // max(powers - 1, 1))
+    return [first, *[later] * (powers - 1)] if later else [first]
 
 
-def initial_basis(
-    graph: bench.Graph, smoothed: np.ndarray, rank: int, rng: np.random.Generator
-) -> np.ndarray:
-    """An orthonormal N × `rank` matrix from `smoothed`, which is P²X."""
-    latest, _ = feature_basis(smoothed, rank, rng)
-    if latest.shape[1] == rank:
-        return latest.numpy()
+@dataclass
+class FeatureMap:
+    """U = [1, S₁, S₂, ...] A on any graph. Each S is the one before it, narrowed and smoothed.
 
-    basis, filled = torch.from_numpy(np.empty((graph.num_nodes, rank), np.float32)), 0
-    noise_hops = [0, 2]  # plain noise is for a P whose own rank is too low, as a clique's is
-    while True:
-        basis[:, filled : filled + latest.shape[1]] = latest
-        filled += latest.shape[1]
-        if filled == rank:
-            return basis.numpy()
-        if latest.shape[1]:
-            more = bench.propagate(graph, latest[:, : rank - filled].numpy())
-        else:
-            more = rng.standard_normal((graph.num_nodes, rank - filled), dtype=np.float32)
-            for _ in range(noise_hops.pop() if noise_hops else 0):
-                more = bench.propagate(graph, more)
-        latest = _new_directions(torch.from_numpy(more), basis[:, :filled])
+    X is narrowed to its leading directions before P is applied, so P never sees a column in vain.
+    """
+
+    setup: bench.Setup
+    powers: Sequence[int]
+    directions: list[np.ndarray | None] = field(default_factory=list)
+    transform: Tensor = field(init=False)  # A
+
+    def fit(self, graph: bench.Graph, rank: int, rng: np.random.Generator) -> Tensor:
+        """Choose the directions and A, and return up to `rank` orthonormal columns."""
+        tables: list[Tensor] = []
+        nodes = rng.choice(graph.num_nodes, min(graph.num_nodes, _SAMPLE_ROWS), replace=False)
+        wide = graph.compact_features.shape[1]
+        for width in widths_of(wide, len(self.powers), rank):
+            directions = None
+            if width < wide:
+                rows = tables[-1][nodes].cpu().numpy() if tables else _rows_of_px(graph, nodes)
+                directions = _leading_directions(rows, width, rng)
+            self.directions.append(directions)
+            tables.append(self._next_table(graph, tables))
+            wide = tables[-1].shape[1]
+        for dtype in (torch.float32, torch.float64)[graph.num_nodes <= _SAMPLE_ROWS :]:
+            self.transform, faintest = _whitening(_chunks(tables, dtype), rank)
+            self.transform = self.transform.to(dtype)
+            if faintest > _FLOAT32_FLOOR:
+                break
+        return self._mapped(tables)
+
+    def __call__(self, graph: bench.Graph) -> Tensor:
+        tables: list[Tensor] = []
+        for _ in self.directions:
+            tables.append(self._next_table(graph, tables))
+        return self._mapped(tables)
+
+    def _next_table(self, graph: bench.Graph, tables: list[Tensor]) -> Tensor:
+        index = len(tables)
+        directions, hops = self.directions[index], int(np.diff([0, *self.powers])[index])
+        table = tables[-1] if tables else graph.compact_features
+        if directions is not None and isinstance(table, Tensor):
+            table = table @ torch.from_numpy(directions).to(table.device)
+        elif directions is not None:
+            table = _times(table, directions)
+        return self.setup.smooth(table, hops, graph)
+
+    def _mapped(self, tables: list[Tensor]) -> Tensor:
+        basis = tables[0].new_empty(len(tables[0]), self.transform.shape[1])
+        chunks = _chunks(tables, self.transform.dtype)
+        for out, rows in zip(basis.split(_CHUNK_ROWS), chunks, strict=True):
+            out.copy_(rows @ self.transform)
+        return basis
 
 
-def _leading_directions(matrix: Tensor, width: int, rng: np.random.Generator) -> Tensor:
-    """Of the rows, by a randomised range finder with one power step."""
-    probe = torch.from_numpy(rng.standard_normal((matrix.shape[1], width), dtype=np.float32))
-    sharpened = sum((rows.T @ (rows @ probe)).double() for rows in matrix.split(_CHUNK_ROWS))
-    return torch.linalg.qr(sharpened).Q.float()
+def _chunks(tables: list[Tensor], dtype: torch.dtype) -> Iterator[Tensor]:
+    """Rows of [1, S₁, S₂, ...]. The constant stands in for a bias."""
+    for parts in zip(*(table.split(_CHUNK_ROWS) for table in tables), strict=True):
+        yield torch.cat([parts[0].new_ones(len(parts[0]), 1), *parts], dim=1).to(dtype)
 
 
-def _new_directions(columns: Tensor, basis: Tensor) -> Tensor:
-    """Twice, because normalising a small remainder magnifies what rounding left of the basis."""
+def _whitening(chunks: Iterator[Tensor], most: int) -> tuple[Tensor, float]:
+    """The map to the left singular vectors, and the least eigenvalue as a share of the largest."""
+    gram = sum((rows.T @ rows).double() for rows in chunks)
+    assert isinstance(gram, Tensor)
+    # Columns count alike whatever their unit, and a column of zeros is left out.
+    scales = gram.diag().rsqrt().nan_to_num(posinf=0)
+    values, vectors = (part.flip(-1) for part in torch.linalg.eigh(gram * scales.outer(scales)))
+    count = min(most, int((values > _EIGENVALUE_FLOOR * values[0]).sum()))
+    transform = scales[:, None] * vectors[:, :count] / values[:count].sqrt()
+    return transform, float(values[count - 1] / values[0])
+
+
+def _rows_of_px(graph: bench.Graph, nodes: np.ndarray) -> np.ndarray | csr_array:
+    table = graph.compact_features
+    if not issparse(table):
+        return bench.propagate(graph, table, nodes)
+    block = bench.full_block(graph, nodes)
+    parts = block.weights, block.sources[block.indices], block.indptr
+    return csr_array(parts, (len(nodes), graph.num_nodes)) @ table
+
+
+def _leading_directions(rows: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
+    """Right singular vectors, by a randomised range finder."""
+    columns = min(width + _SPARE_COLUMNS, rows.shape[1])
+    probe = rng.standard_normal((rows.shape[1], columns), dtype=np.float32)
     for _ in range(2):
-        if columns.shape[1]:
-            scale = float(torch.linalg.vector_norm(columns, dim=0).max()) ** 2
-            columns.addmm_(basis, basis.T @ columns, alpha=-1)
-            columns, _ = _singular_vectors(columns, columns.shape[1], scale)
-    return columns
+        probe = torch.linalg.qr(torch.from_numpy(_times(rows.T, _times(rows, probe)))).Q.numpy()
+    narrow = torch.from_numpy(_times(rows, probe))
+    vectors = torch.linalg.eigh((narrow.T @ narrow).double()).eigenvectors
+    return _times(probe, vectors.flip(-1)[:, :width].float().numpy())
 
 
-def _singular_vectors(
-    matrix: Tensor, most: int, scale: float | None = None
-) -> tuple[Tensor, Tensor]:
-    """The left ones that are not noise beside `scale`, and the map from `matrix` to them."""
-    gram = torch.zeros(matrix.shape[1], matrix.shape[1], dtype=torch.float64)
-    for rows in matrix.split(_CHUNK_ROWS):
-        rows = rows.double()
-        gram.addmm_(rows.T, rows)
-    values, vectors = (part.flip(-1) for part in torch.linalg.eigh(gram))
-    count = min(most, int((values > _EIGENVALUE_FLOOR * (scale or values[0])).sum()))
-    transform = vectors[:, :count] / values[:count].sqrt()
-    if count and values[count - 1] > 1e-4 * values[0]:
-        return matrix @ transform.float(), transform
-    return apply_map(matrix, transform), transform
-
-
-def apply_map(matrix: Tensor, transform: Tensor) -> Tensor:
-    """In float64, as a map that magnifies faint directions would magnify float32's rounding."""
-    return torch.cat([(rows.double() @ transform).float() for rows in matrix.split(_CHUNK_ROWS)])
+def _times(table: Any, columns: np.ndarray) -> np.ndarray:
+    """By torch if it is dense, as NumPy's BLAS does not keep to the run's threads."""
+    if issparse(table):
+        return table @ columns
+    right = torch.from_numpy(columns)
+    chunks = (table[start : start + _CHUNK_ROWS] for start in range(0, len(table), _CHUNK_ROWS))
+    return torch.cat([torch.tensor(rows) @ right for rows in chunks]).numpy()

@@ -1,7 +1,11 @@
 """The measurement matrix Φ, which is drawn once."""
 
+from typing import NamedTuple
+
 import numpy as np
+import torch
 from scipy.sparse import csr_array
+from torch import Tensor
 
 import bench
 
@@ -22,15 +26,36 @@ def draw_phi(graph: bench.Graph, measurements: int, rng: np.random.Generator) ->
     return csr_array((values.astype(np.float32), (rows, columns)), (measurements, graph.num_nodes))
 
 
-def times_p(graph: bench.Graph, phi: csr_array) -> csr_array:
-    """ΦP, from the few rows of P that Φ touches."""
-    touched = np.unique(phi.indices)
-    block = bench.full_block(graph, touched)
-    parts = block.weights, block.sources[block.indices], block.indptr
-    return phi[:, touched] @ csr_array(parts, (len(touched), graph.num_nodes))
+def phi_block(phi: csr_array) -> bench.Block:
+    """Φ on the few columns that it touches, which are the block's sources."""
+    touched, places = np.unique(phi.indices, return_inverse=True)
+    parts = phi.indptr.astype(np.int64), places.astype(np.int32), phi.data
+    return bench.Block(np.arange(phi.shape[0]), touched.astype(np.int64), *parts)
 
 
-def as_block(matrix: csr_array, sources: np.ndarray) -> bench.Block:
-    """A matrix whose columns stand for `sources`, in the form that the harness moves."""
-    indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
-    return bench.Block(np.arange(matrix.shape[0]), sources, indptr, indices, matrix.data)
+class Sensors(NamedTuple):
+    """Φ, and under it ΦP if `p` is given, on the rows `field`, of which Φ's come first.
+
+    ΦP stays factored, as it would hold a hub's row of P once for each measurement of the hub.
+    """
+
+    field: Tensor
+    phi: bench.DeviceBlock
+    p: bench.DeviceBlock | None
+
+    def read(self, table: Tensor) -> Tensor:
+        rows = table.index_select(0, self.field)
+        measured = self.phi @ rows[: self.phi.num_sources]
+        return measured if self.p is None else torch.cat([measured, self.phi @ (self.p @ rows)])
+
+    def add_transposed(self, table: Tensor, values: Tensor) -> None:
+        """`table += Sᵀ values`, where `read(table)` is S `table`."""
+        count = self.phi.num_targets
+        rows = self.phi.transposed_product(values[:count])
+        if self.p is not None:
+            direct, rows = (
+                rows,
+                self.p.transposed_product(self.phi.transposed_product(values[count:])),
+            )
+            rows[: len(direct)] += direct
+        table.index_add_(0, self.field, rows)

@@ -1,14 +1,11 @@
 """YOSO's forward pass on M measurements, and the reconstruction of every node from them.
 
-    B = √N ΦU      G = √N ΦPU      R = (BᵀB/M + diag(λw + 1e-4))⁻¹ Bᵀ/M      once an epoch
+    B = √N ΦU      G = √N ΦPU      R = (BᵀB/M + diag(λw + 1e-4))⁻¹ Bᵀ/M      once a round
     T¹ = ReLU(G R (ΦX W¹ + b¹))    Z = G R (dropout(T¹) W² + b²)             `compressed`
     Z = Φ · GCN(P, X)                                                        `exact`
     Ĥ = R Z        H = √N U Ĥ
 
-It has no batch size: every step uses all training labels. U and w move on an epoch's last step.
-
-In an inductive run U starts as P²X A and nothing fills it, so that the map A carries over to nodes
-that training never saw. So it does while a link task hides its targets, and for the same reason.
+A step takes a batch of the labels. U and w move once a round, which is three epochs.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,19 +13,22 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from scipy.sparse import issparse, vstack
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from scipy.sparse import issparse
 from torch import Tensor
 
 import bench
 
-from .basis import apply_map, feature_basis, initial_basis
-from .measurement import as_block, draw_phi, times_p
+from .basis import FeatureMap
+from .measurement import Sensors, draw_phi, phi_block
 from .products import times
 from .recovery import reconstruction_loss, recovery_operator, reweight
 from .stiefel import OrthonormalBasis
 
+ROUND_EPOCHS = 3  # moving U costs as much as an epoch
+_LARGE_GRAPH = 50_000  # nodes
 _HEATMAP_SIDE = 10
+_COMPARED_NODES = 4096
 
 
 class Operators(NamedTuple):
@@ -49,10 +49,12 @@ class Yoso(bench.WholeGraphMethod):
     depths = (2,)
     precompute = ("off",)
     takes_sparse = True
+    takes_batches = True
 
     class Params(bench.Params):
         measurements: int | None = Field(default=None, ge=2)  # M
-        rank: PositiveInt | None = None  # k
+        rank: PositiveInt | None = None  # k, at most
+        powers: tuple[NonNegativeInt, ...] = Field(default=(2, 4), min_length=1)
         forward: Literal["compressed", "exact"] = "compressed"
         alpha: NonNegativeFloat = 1e-3
         beta: PositiveFloat = 1.0
@@ -65,7 +67,11 @@ class Yoso(bench.WholeGraphMethod):
         linked = int(np.count_nonzero(graph.degree))
         if linked == 0:
             raise bench.BadInput("yoso measures along edges, and the graph has none")
-        m = params.measurements or min(1024, linked)
+        # A smaller graph has too few labels for more columns, and a link's rows are no wider.
+        rank = 256 if graph.num_nodes >= _LARGE_GRAPH and settings.task == "node" else 128
+        rank = min(rank, 1 + len(set(params.powers)) * graph.compact_features.shape[1])
+        # ΦU is well conditioned from about four measurements a column.
+        m = params.measurements or min(max(512, 4 * (params.rank or rank)), linked)
         if m > linked:
             raise bench.BadInput(
                 f"yoso.measurements={m} is out of range; the most is {linked}, "
@@ -76,60 +82,45 @@ class Yoso(bench.WholeGraphMethod):
                 f"yoso.rank={params.rank} is out of range; the most is {m // 2}, "
                 "half of yoso.measurements"
             )
-        return params.with_defaults(measurements=m, rank=min(m // 2, 256))
+        return params.with_defaults(measurements=m, rank=min(m // 2, rank))
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
         return {
             "measurements": bench.sizes_around(params.measurements)[1:-1],
             "rank": bench.sizes_around(params.rank)[:-1],
+            "powers": [(2, 4), (2,), (1, 3)],
             "basis_lr": [1e-4, 1e-3, 1e-2],
         }
 
     def prepare(self, rng: np.random.Generator) -> None:
-        graph = self.graph
-        self.phi = phi = draw_phi(graph, self.params.measurements, rng)
-        phi_p = times_p(graph, phi)
-        px = bench.propagate(graph, graph.compact_features)
-        self.resident: dict[str, Any]
-        if self.params.forward == "exact":
-            field = np.unique(phi_p.indices).astype(np.int64)
-            sensors = phi
-            self.resident = {
-                "inputs": px[field],
-                "phi_p": as_block(phi_p[:, field], field),
-                "phi_sums": phi.sum(axis=1)[:, None],
-            }
+        graph, params = self.graph, self.params
+        self.phi = draw_phi(graph, params.measurements, rng)
+        phi = phi_block(self.phi)
+        p = bench.full_block(graph, phi.sources)
+        inputs: Any
+        if params.forward == "exact":
+            inputs, field = bench.propagate(graph, graph.compact_features, p.sources), phi.sources
         else:
-            sensors = vstack([phi, phi_p], format="csr")
-            sensed = phi @ graph.compact_features
-            self.resident = {"inputs": sensed.toarray() if issparse(sensed) else sensed}
-        smoothed = bench.propagate(graph, px)
-        del px
-        settings = self.setup.settings
-        hides_edges = settings.task == "link" and settings.link_targets == "hidden"
-        if settings.protocol == "inductive" or hides_edges:
-            self.start, self.feature_map = feature_basis(smoothed, self.params.rank, rng)
-            if self.start.shape[1] == 0:
-                raise ValueError("the training nodes' features are all zero, so they give no basis")
-            self.resident["start"] = self.start.numpy().copy()
-            self.unseen: np.ndarray | None = None
-        else:
-            self.resident["start"] = initial_basis(graph, smoothed, self.params.rank, rng)
-        self.resident["sensors"] = as_block(sensors, np.arange(graph.num_nodes))
+            inputs, field = self.phi @ graph.compact_features, p.sources
+        inputs = inputs.toarray() if issparse(inputs) else inputs
+        self.resident = {"phi": phi, "p": p, "field": field, "inputs": inputs}
+        self.feature_map = FeatureMap(self.setup, sorted(set(params.powers)))
+        self.start = self.feature_map.fit(graph, params.rank, rng)
+        self.unseen: Tensor | None = None
         self.basis: Any = None
+        self.round_steps = ROUND_EPOCHS * self.setup.whole_graph_steps
+        self.steps_left = 0  # in the round
         self.h_hat: Tensor | None = None
 
     def keep_on_device(self) -> Mapping[str, Any]:
         resident, self.resident = self.resident, {}
         return resident
 
-    def start_epoch(self, rng: np.random.Generator) -> None:
-        self.steps_left = self.setup.whole_graph_steps
-
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:
         params = self.params
-        if self.steps_left == self.setup.whole_graph_steps:
+        if not self.steps_left:
+            self.steps_left = self.round_steps
             self.sensed = self._sensed().requires_grad_(params.basis_lr > 0)
             self.attached = self._operators(self.sensed)
             self.detached = Operators(*(part.detach() for part in self.attached))
@@ -151,7 +142,9 @@ class Yoso(bench.WholeGraphMethod):
         self.row_weights = reweight(self.h_hat)
         if self.params.basis_lr:
             coefficients = self.graph.num_nodes**0.5 * self.h_hat
-            self.basis.step(self.params.basis_lr, self.rows.grad, coefficients, self.sensed.grad)
+            # U's entries shrink as 1/√N and its gradient grows as √N, so the rate takes a 1/N.
+            rate = self.params.basis_lr * self.params.measurements / self.graph.num_nodes
+            self.basis.step(rate, self.rows.grad, coefficients, self.sensed.grad)
 
     def predict(self, nodes: np.ndarray) -> Tensor:
         _, h_hat = self._recover(self._operators(self._sensed()))
@@ -159,24 +152,24 @@ class Yoso(bench.WholeGraphMethod):
         return self.basis.rows_on_host(ids, self.graph.num_nodes**0.5 * h_hat)
 
     def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
-        """H's projection on the first U, which is linear in P²X. The rest fits seen nodes alone."""
+        """H's projection on the first U, which carries over. The rest fits seen nodes alone."""
         if self.unseen is None:
-            self.unseen = bench.propagate(graph, bench.propagate(graph, graph.compact_features))
-        coefficients = self.start.T @ self.predict(np.arange(self.graph.num_nodes))
-        weights = self.feature_map @ coefficients.double()
-        return apply_map(torch.from_numpy(self.unseen[nodes]), weights)
+            self.start, self.unseen = self.feature_map(self.graph), self.feature_map(graph)
+        seen = self.predict(np.arange(self.graph.num_nodes)).to(self.setup.device)
+        return (self.unseen @ (self.start.T @ seen)).cpu()[torch.tensor(nodes)]
 
     def details(self) -> Mapping[str, Any]:
         """How far the reconstruction is from the full-graph output of the same weights."""
-        everyone = np.arange(self.graph.num_nodes)
-        full = bench.exact_outputs(self.model, self.graph, everyone)
-        difference = self.predict(everyone).sub_(full).abs_()
-        rng = np.random.default_rng(0)  # the same cells for every M
+        rng = np.random.default_rng(0)  # the same nodes and cells for every M
+        count = self.graph.num_nodes
+        nodes = rng.choice(count, min(count, _COMPARED_NODES), replace=False)
+        full = bench.exact_outputs(self.model, self.graph, nodes)
+        difference = self.predict(nodes).sub_(full).abs_()
         columns = rng.permutation(full.shape[1])[:_HEATMAP_SIDE]
-        nodes = rng.permutation(self.setup.train_nodes)[: _HEATMAP_SIDE**2]
-        cells = np.resize(difference.numpy()[np.ix_(nodes, columns)], (_HEATMAP_SIDE,) * 2)
+        cells = np.resize(difference.numpy()[: _HEATMAP_SIDE**2, columns], (_HEATMAP_SIDE,) * 2)
         phi_u = self._sensed()[: self.params.measurements].cpu().double()
         return {
+            "rank": phi_u.shape[1],
             "relative_error": float(difference.norm() / full.norm()),
             "condition_number": float(torch.linalg.cond(phi_u)),
             "difference": cells.astype(float).round(4).tolist(),
@@ -185,8 +178,11 @@ class Yoso(bench.WholeGraphMethod):
     def _sensed(self) -> Tensor:
         """ΦU, and under it ΦPU if the forward pass needs it."""
         if self.basis is None:
-            self.basis = OrthonormalBasis(self.kept["start"], self.kept["sensors"])
-            self.row_weights = self.kept["start"].new_ones(self.kept["start"].shape[1])
+            p = self.kept["p"] if self.params.forward == "compressed" else None
+            self.basis = OrthonormalBasis(
+                self.start, Sensors(self.kept["field"], self.kept["phi"], p)
+            )
+            self.row_weights = self.start.new_ones(self.start.shape[1])
         return self.basis.sensed()
 
     def _operators(self, sensed: Tensor) -> Operators:
@@ -199,7 +195,7 @@ class Yoso(bench.WholeGraphMethod):
         (first, second), (_, g, r, r_inputs), kept = self.model.layers, operators, self.kept
         if self.params.forward == "exact":
             hidden = self.model.activate(first(kept["inputs"], None))
-            z = kept["phi_p"] @ (hidden @ second.weight) + kept["phi_sums"] * second.bias
+            z = kept["phi"] @ (kept["p"] @ (hidden @ second.weight) + second.bias)
         else:
             hidden = g @ torch.addr(r_inputs @ first.weight, r.sum(dim=1), first.bias)
             z = times(g, times(r, second(self.model.activate(hidden), None)))

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-import bench
-
+from .measurement import Sensors
 from .products import times
 
-_CHUNK_ROWS = 1 << 15
+_CHUNK_ROWS = 1 << 11  # they stay in the cache
 # V drifts from orthonormal by about the sum of the rates, and rounding grows with that drift.
 _DRIFT_BEFORE_FOLDING = 0.01
+_DRIFT_OF_A_SHIFT = 0.001
 
 
 class OrthonormalBasis:
@@ -19,9 +19,9 @@ class OrthonormalBasis:
     retraction changes the k × k matrix T alone. `sensors` is the sparse S through which U is seen.
     """
 
-    def __init__(self, start: Tensor, sensors: bench.DeviceBlock) -> None:
+    def __init__(self, start: Tensor, sensors: Sensors) -> None:
         self._v, self._sensors = start, sensors
-        self._sensed = sensors @ start
+        self._sensed = sensors.read(start)
         self._ids: Tensor | None = None
         self._drift = 0.0
         self._retract(torch.eye(start.shape[1], dtype=torch.float64, device=start.device))
@@ -38,9 +38,13 @@ class OrthonormalBasis:
         """U[ids] @ coefficients."""
         return times(self._rows, times(self._t, coefficients))
 
+    @torch.no_grad()
     def rows_on_host(self, ids: Tensor, coefficients: Tensor) -> Tensor:
         right = self._t @ coefficients
-        return torch.cat([(self._v[chunk] @ right).cpu() for chunk in ids.split(_CHUNK_ROWS)])
+        out = right.new_empty(len(ids), right.shape[1])
+        for rows, chunk in zip(out.split(_CHUNK_ROWS), ids.split(_CHUNK_ROWS), strict=True):
+            rows.copy_(times(self._v.index_select(0, chunk), right))
+        return out.cpu()
 
     @torch.no_grad()
     def step(self, rate: float, to_rows: Tensor, coefficients: Tensor, to_sensed: Tensor) -> None:
@@ -51,16 +55,32 @@ class OrthonormalBasis:
         before = times(self._rows.T, to_rows) @ thin + self._sensed.T @ wide  # Vᵀ Δ
 
         self._v.index_copy_(0, self._ids, self._rows.addmm_(to_rows, thin))
-        self._v += self._sensors.transposed_product(wide)
+        self._sensors.add_transposed(self._v, wide)
         self._drift += rate
         folding = self._drift > _DRIFT_BEFORE_FOLDING
         if folding:
             gram, self._drift = self._fold(), 0.0
         torch.index_select(self._v, 0, self._ids, out=self._rows)
-        self._sensed = self._sensors @ self._v
+        self._sensed = self._sensors.read(self._v)
         if not folding:
             after = thin.T @ (to_rows.T @ self._rows) + wide.T @ self._sensed  # Δᵀ (V + Δ)
             gram = self._gram + before + after
+        self._retract(gram)
+
+    @torch.no_grad()
+    def shift(self, left: Tensor, right: Tensor) -> None:
+        """U ← Q(U + `left` @ `right`), for a `left` with a row for every node."""
+        thin = right @ self._t_inverse
+        cross = times(self._v.T, left) @ thin
+        self._v.addmm_(left, thin)
+        gram = self._gram + cross + cross.T + thin.T @ (left.T @ left) @ thin
+        self._drift += _DRIFT_OF_A_SHIFT
+        if self._drift > _DRIFT_BEFORE_FOLDING:
+            self._retract(gram)
+            gram, self._drift = self._fold(), 0.0
+        assert self._ids is not None
+        torch.index_select(self._v, 0, self._ids, out=self._rows)
+        self._sensed = self._sensors.read(self._v)
         self._retract(gram)
 
     def _fold(self) -> Tensor:

@@ -4,11 +4,13 @@ import torch
 
 import bench
 from bench.checking.trial import isolate
+from bench.loading.smoothing import smooth_by_torch
 from bench.methods.full_batch import FullBatch
 from bench.methods.mlp import Mlp
 from bench.methods.smoothed import Sgc, Untrained
+from bench.methods.yoso import Yoso
 from bench.training.gpu_meter import GpuMeter
-from support.graphs import communities, dense_p, forward, trainer_for
+from support.graphs import bags_of_words, communities, dense_p, forward, trainer_for
 from support.models import Jumping
 
 NODES = np.array([5, 0, 239])
@@ -66,3 +68,34 @@ def test_mlp_learns_the_same_without_the_edges():
         trainer.train_epoch()
         outputs.append(trainer.method.predict(NODES))
     torch.testing.assert_close(*outputs, rtol=0, atol=0)
+
+
+def test_sgc_takes_several_powers_side_by_side():
+    trainer = trainer_for(Sgc, communities(), {"powers": (2, 4)})
+    p, x = dense_p(trainer.task.graph), trainer.task.graph.features
+    expected = np.hstack([p @ p @ x, p @ p @ p @ p @ x])
+    np.testing.assert_allclose(trainer.method.smoothed, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("dataset", [communities(), bags_of_words()], ids=["dense", "sparse"])
+def test_a_device_smooths_as_the_host_does(dataset):
+    graph = trainer_for(Sgc, dataset).task.graph
+    rows = smooth_by_torch(graph, graph.compact_features, 2, torch.device("cpu"))
+    np.testing.assert_allclose(rows, dense_p(graph) @ dense_p(graph) @ graph.features, atol=1e-5)
+
+
+class OwnForward(Sgc):
+    def forward(self, batch):
+        return super().forward(batch)
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_batched"), [(Sgc, True), (Yoso, True), (FullBatch, False), (OwnForward, False)]
+)
+def test_a_whole_graph_step_takes_a_batch_of_labels_if_the_method_says_so(kind, is_batched):
+    trainer = trainer_for(kind, communities(), batch_size=32)
+    train, batches = set(trainer.task.train_nodes), trainer.loader.sample(1)
+    drawn = [frozenset(batch.outputs) for batch, _ in batches]
+    assert len(drawn) == 10 and all(nodes <= train for nodes in drawn)
+    assert {len(nodes) for nodes in drawn} == {32 if is_batched else len(train)}
+    assert len(set(drawn)) == (10 if is_batched else 1)

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,11 +8,20 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import bench
 from bench.methods.yoso import Yoso
-from bench.methods.yoso.basis import initial_basis
-from bench.methods.yoso.measurement import centre_weights, draw_phi, times_p
+from bench.methods.yoso.basis import FeatureMap, widths_of
+from bench.methods.yoso.measurement import centre_weights, draw_phi
+from bench.methods.yoso.method import ROUND_EPOCHS
 from bench.methods.yoso.recovery import reconstruction_loss, recovery_operator, reweight
 from support.expectations import assert_mean
-from support.graphs import KITE, communities, dataset_of, dense_p, graph_of, trainer_for
+from support.graphs import (
+    KITE,
+    bags_of_words,
+    communities,
+    dataset_of,
+    dense_p,
+    graph_of,
+    trainer_for,
+)
 
 MODES = ["compressed", "exact"]
 
@@ -60,34 +70,55 @@ def test_phi_has_full_rank_even_with_every_linked_node_a_centre(seed):
     linked = np.count_nonzero(graph.degree)
     phi = draw_phi(graph, linked, np.random.default_rng(seed))
     assert np.linalg.matrix_rank(phi.toarray().astype(float)) == linked
-    np.testing.assert_allclose(times_p(graph, phi).toarray(), phi @ dense_p(graph), atol=1e-6)
 
 
-@pytest.mark.parametrize("width", [12, 200])  # through the Gram matrix, and the range finder
-def test_the_first_basis_spans_the_leading_singular_vectors(width):
-    rng = np.random.default_rng(0)
-    smoothed = (rng.standard_normal((240, width)) * 0.7 ** np.arange(width)).astype(np.float32)
-    basis = initial_basis(graph_from(communities()), smoothed, 6, rng)
-    overlaps = np.abs(basis.T @ np.linalg.svd(smoothed)[0][:, :6])
-    np.testing.assert_allclose(overlaps, np.eye(6), atol=2e-3)
+def first_basis(dataset, rank, powers=(2, 4)):
+    method = trainer_for(Yoso, dataset).method
+    feature_map = FeatureMap(method.setup, powers)
+    basis = feature_map.fit(method.graph, rank, np.random.default_rng(0))
+    torch.testing.assert_close(feature_map(method.graph), basis)
+    np.testing.assert_allclose(basis.T @ basis, np.eye(basis.shape[1]), atol=1e-4)
+    return method.graph, basis.numpy()
 
 
 @pytest.mark.parametrize(
-    "dataset",
-    [
-        communities(width=4),
-        dataset_of([(u, v) for u in range(200) for v in range(u)], 200, width=2),
-        dataset_of([(u, u + 1) for u in range(0, 200, 2)], 200, width=1),
-    ],
-    ids=["few features", "clique", "pairs"],
+    ("features", "powers", "rank", "widths"),
+    [(128, 2, 257, [128, 128]), (200, 2, 257, [192, 64]), (4, 2, 64, [4, 4]), (9, 2, 1, [1])],
 )
-@pytest.mark.parametrize("scale", [1, 0])
-def test_a_basis_is_filled_to_its_rank_and_keeps_the_features(dataset, scale):
-    graph = graph_from(dataset)
-    smoothed = scale * bench.propagate(graph, bench.propagate(graph, graph.features))
-    basis = initial_basis(graph, smoothed, 100, np.random.default_rng(0))
-    np.testing.assert_allclose(basis.T @ basis, np.eye(100), atol=1e-4)
-    np.testing.assert_allclose(basis @ (basis.T @ smoothed), smoothed, atol=1e-4)
+def test_the_powers_share_the_rank(features, powers, rank, widths):
+    assert widths_of(features, powers, rank) == widths
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_wide_features_are_narrowed_to_the_leading_directions_of_px(sparse):
+    dataset = bags_of_words()
+    features = dataset.features.multiply(np.where(np.arange(1500) < 9, 30, 1)).tocsr()
+    features = features.astype(np.float32)
+    dataset = replace(dataset, features=features if sparse else features.toarray())
+    graph, basis = first_basis(dataset, 4, powers=(2,))
+    px = dense_p(graph) @ features.toarray()
+    leading = dense_p(graph) @ np.linalg.svd(px)[0][:, :3]
+    np.testing.assert_allclose(basis @ (basis.T @ leading), leading, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "rank"),
+    [
+        (communities(width=4), 9),
+        (communities(9000, width=4), 9),  # in float32
+        (dataset_of([(u, v) for u in range(200) for v in range(u)], 200, width=2), 1),
+        (dataset_of([(u, u + 1) for u in range(0, 200, 2)], 200, width=1), 2),
+    ],
+    ids=["few features", "many nodes", "clique", "pairs"],
+)
+@pytest.mark.parametrize("scale", [1, 1e4, 0])
+def test_the_basis_spans_a_constant_and_both_powers_and_no_more(dataset, rank, scale):
+    graph, basis = first_basis(replace(dataset, features=scale * dataset.features), 100)
+    assert basis.shape[1] == (rank if scale else 1)
+    twice = bench.propagate(graph, bench.propagate(graph, dataset.features)) * bool(scale)
+    further = bench.propagate(graph, bench.propagate(graph, twice))
+    span = np.hstack([np.ones((graph.num_nodes, 1)), twice, further])
+    np.testing.assert_allclose(basis @ (basis.T @ span), span, atol=2e-3)
 
 
 def test_autograd_agrees_with_the_papers_closed_forms():
@@ -114,15 +145,15 @@ def test_repeated_reweighting_recovers_a_row_sparse_signal_from_too_few_measurem
     assert errors[0] > 0.5 and errors[-1] < 0.03
 
 
-def dense_epoch(method, u, w, model, optimiser, labels):
-    """An epoch written straight from the equations, with dense matrices and a plain QR."""
+def dense_round(method, u, w, model, optimiser, labels):
+    """A round written straight from the equations, with dense matrices and a plain QR."""
     params, train = method.params, torch.tensor(method.setup.train_nodes)
     phi, p, x = (
         torch.tensor(m).double()
         for m in (method.phi.toarray(), dense_p(method.graph), method.graph.features)
     )
     (m, n), u = phi.shape, u.clone().requires_grad_()
-    for _ in range(method.setup.whole_graph_steps):
+    for _ in range(ROUND_EPOCHS * method.setup.whole_graph_steps):
         w1, b1, w2, b2 = model
         b, g = n**0.5 * phi @ u, n**0.5 * phi @ p @ u
         r = torch.linalg.solve(b.T @ b / m + torch.diag(params.sparsity * w + 1e-4), b.T / m)
@@ -137,12 +168,12 @@ def dense_epoch(method, u, w, model, optimiser, labels):
         u.grad = None
         (params.alpha * fit + params.beta * task).backward()
         optimiser.step()
-    q, triangle = torch.linalg.qr((u - params.basis_lr * u.grad).detach())
+    q, triangle = torch.linalg.qr((u - params.basis_lr * m / n * u.grad).detach())
     return q * triangle.diag().sign(), 1 / (h_hat.detach().norm(dim=1) + 0.01)
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("rate", [0.004, 0.1])  # folding every third epoch, and every epoch
+@pytest.mark.parametrize("rate", [0.015, 0.4])  # folding every third round, and every round
 def test_training_equals_the_dense_equations_and_keeps_u_orthonormal(mode, rate):
     dataset = communities()
     params = {
@@ -153,21 +184,22 @@ def test_training_equals_the_dense_equations_and_keeps_u_orthonormal(mode, rate)
         "alpha": 0.1,
         "beta": 2,
     }
-    trainer = trainer_for(Yoso, dataset, params, dropout=0, max_steps=3)
+    trainer = trainer_for(Yoso, dataset, params, dropout=0, max_steps=1)
     method = trainer.method
-    start = u = method.kept["start"].double()
-    phi, w = method.kept["sensors"].weights.clone(), torch.ones(8).double()
+    start = u = method.start.double()
+    phi, w = method.kept["phi"].weights.clone(), torch.ones(8).double()
     model = [weight.detach().double().requires_grad_() for weight in method.model.parameters()]
     optimiser = torch.optim.Adam(model, 0.01)
     for _ in range(5):
-        trainer.train_epoch()
-        u, w = dense_epoch(method, u, w, model, optimiser, torch.tensor(dataset.labels))
+        for _ in range(ROUND_EPOCHS):
+            trainer.train_epoch()
+        u, w = dense_round(method, u, w, model, optimiser, torch.tensor(dataset.labels))
         ours = dense_u(method)
         torch.testing.assert_close(ours.T @ ours, torch.eye(8), atol=1e-5, rtol=0)
         torch.testing.assert_close(ours.double(), u, atol=2e-5, rtol=0)
         torch.testing.assert_close(method.row_weights.double(), w, atol=0, rtol=1e-3)
     assert (u - start).abs().max() > 1e-3
-    assert torch.equal(method.kept["sensors"].weights, phi)
+    assert torch.equal(method.kept["phi"].weights, phi)
     assert trainer.counts["sampled_edges"] == 0
 
 
@@ -230,3 +262,40 @@ def test_nothing_of_size_n_by_m_is_dense(mode):
 def test_sizes_that_cannot_work_are_refused(edges, params, message):
     with pytest.raises(bench.BadInput, match=message):
         trainer_for(Yoso, dataset_of(edges, 6), params)
+
+
+def losses_and_movement(num_nodes, basis_lr):
+    """The last epoch's loss, and the largest change of a row of √N U."""
+    params = {"measurements": 128, "rank": 16, "basis_lr": basis_lr}
+    trainer = trainer_for(Yoso, communities(num_nodes), params, batch_size=256)
+    start = trainer.method.start.clone()
+    loss = [trainer.train_epoch() for _ in range(3 * ROUND_EPOCHS + 1)][-1]
+    return loss, float((dense_u(trainer.method) - start).norm(dim=1).max()) * num_nodes**0.5
+
+
+def test_the_same_settings_learn_alike_on_graphs_a_hundredfold_apart():
+    (small, small_move), (large, large_move) = (
+        losses_and_movement(count, 0.01) for count in (1000, 100_000)
+    )
+    assert large == pytest.approx(small, abs=0.1)
+    assert 0.2 < large_move / small_move < 5
+    assert large == pytest.approx(losses_and_movement(100_000, 0)[0], abs=0.02)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_hub_is_stored_once_however_often_it_is_measured(mode):
+    star = dataset_of([(0, leaf) for leaf in range(1, 5000)], 5000)
+    trainer = trainer_for(Yoso, star, {"measurements": 512, "forward": mode})
+    assert np.isfinite(trainer.train_epoch())
+    kept = trainer.method.kept
+    assert len(kept["phi"].indices) + len(kept["p"].indices) < 2 * 5000
+
+
+@pytest.mark.parametrize(
+    ("nodes", "width", "sizes"),
+    [(3000, 200, (512, 128)), (50_000, 130, (1024, 256)), (3000, 4, (512, 9))],
+)
+def test_the_sizes_follow_the_graph(nodes, width, sizes):
+    graph = graph_from(communities(nodes, width=width))
+    params = Yoso.fit_params(Yoso.Params(), graph, bench.Settings())
+    assert (params.measurements, params.rank) == sizes

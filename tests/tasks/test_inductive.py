@@ -21,7 +21,9 @@ from bench.training.gpu_meter import GpuMeter
 from support.graphs import communities, dense_p, trainer_for
 from support.plugins import BUILT_IN, available
 
-NAMES = [name for name, kind in BUILT_IN.items() if "node" in kind.tasks]
+NAMES = [
+    name for name, kind in BUILT_IN.items() if "node" in kind.tasks and not name.endswith("-smooth")
+]
 
 
 def with_other_held_out_nodes(dataset):
@@ -78,7 +80,7 @@ def test_every_method_classifies_unseen_nodes(name):
 
 
 @pytest.mark.parametrize("kind", [Sgc, Yoso])
-@pytest.mark.parametrize("width", [12, 150])  # fewer features than YOSO's rank, and many more
+@pytest.mark.parametrize("width", [12, 100])  # fewer features than YOSO's rank, and many more
 def test_one_linear_map_of_smoothed_features_serves_seen_and_unseen_nodes(kind, width):
     params = {"basis_lr": 0} if kind is Yoso else {}
     trainer = trainer_for(
@@ -93,7 +95,8 @@ def test_one_linear_map_of_smoothed_features_serves_seen_and_unseen_nodes(kind, 
 
     def smoothed(graph):
         rows = dense_p(graph) @ dense_p(graph) @ graph.features
-        return np.c_[rows, np.ones(len(rows))]
+        further = dense_p(graph) @ dense_p(graph) @ rows if kind is Yoso else rows[:, :0]
+        return np.c_[rows, further, np.ones(len(rows))]
 
     with torch.no_grad():
         weights = np.linalg.lstsq(smoothed(method.graph), method.predict(seen).numpy())[0]

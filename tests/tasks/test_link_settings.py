@@ -93,3 +93,23 @@ def test_the_decoder_is_trained_and_symmetric():
 def test_settings_that_contradict_each_other_are_refused(settings, cause, tmp_path):
     with pytest.raises(bench.BadInput, match=cause):
         bench.run(settings=settings, out=tmp_path)
+
+
+@pytest.mark.parametrize("negatives", ["corrupted", "uniform"])
+def test_a_negative_starts_at_an_end_of_its_edge_or_at_any_node(negatives):
+    task = trainer_for(GraphSage, communities(), task="link", link_negatives=negatives).task
+    nodes, targets = task.seeds(np.tile(np.arange(task.num_examples), 20), np.random.default_rng(0))
+    ends, degree = nodes[targets["ends"]], task.graph.degree
+    sources = ends[3 if negatives == "uniform" else 0]
+    is_edge = dense_adjacency(task.graph)[sources, ends[2]] > 0
+    assert not (is_edge | (sources == ends[2]))[targets["shares"][1] > 0].any()
+    expected = degree.mean() if negatives == "uniform" else (degree**2).sum() / degree.sum()
+    assert degree[sources].mean() == pytest.approx(expected, rel=0.1)
+
+    rows = torch.randn(len(nodes), 4, generator=torch.manual_seed(0))
+    places = torch.tensor(targets["ends"])
+    positive = (rows[places[0]] * rows[places[1]]).sum(1)
+    negative = (rows[places[3 if negatives == "uniform" else 0]] * rows[places[2]]).sum(1)
+    loss = -positive.sigmoid().log().mean() - (-negative).sigmoid().log().mean()
+    tensors = {name: torch.tensor(array) for name, array in targets.items()}
+    assert float(task.loss(rows, tensors)) == pytest.approx(float(loss), rel=1e-3)
