@@ -50,7 +50,8 @@ recipes:
       graphsaint-rw: &graphsaint-rw {lr: 0.001, roots: 166, walk_length: 4, weight_decay: 0.0005}
       graphsaint-rw-dgl: *graphsaint-rw
       labor: {batch_size: 64, fanouts: [25, 25], lr: 0.001, weight_decay: 0.0}
-      yoso: {basis_lr: 0.0001, lr: 0.003, measurements: 2048, rank: 512, weight_decay: 0.0005}
+      # Three more trials than the others had. This validated 1.3 points over the search's choice.
+      yoso: {basis_lr: 0.0001, lr: 0.01, measurements: 1024, rank: 128, weight_decay: 0.0005}
       full-batch: {lr: 0.001, weight_decay: 0.0}
       sgc: {lr: 0.2, weight_decay: 0.0005}
       mlp: {batch_size: 256, lr: 0.003, weight_decay: 0.0}

@@ -50,7 +50,7 @@ recipes:
       graphsaint-rw: &graphsaint-rw {lr: 0.01, roots: 135, walk_length: 4, weight_decay: 0.0}
       graphsaint-rw-dgl: *graphsaint-rw
       labor: {batch_size: 512, fanouts: [10, 10], lr: 0.03, weight_decay: 0.0001}
-      yoso: {basis_lr: 0.001, lr: 0.03, measurements: 2048, rank: 512, weight_decay: 1e-05}
+      yoso: {lr: 0.01, measurements: 512, rank: 128, weight_decay: 0.0}
       full-batch: {lr: 0.01, weight_decay: 0.0001}
       sgc: {lr: 0.3, weight_decay: 0.0}
       mlp: {batch_size: 64, lr: 0.001, weight_decay: 0.0001}
@@ -73,6 +73,6 @@ recipes:
       graphsaint-rw: &graphsaint-rw-link {lr: 0.001, roots: 135, walk_length: 4, weight_decay: 0.0005}
       graphsaint-rw-dgl: *graphsaint-rw-link
       labor: {batch_size: 256, fanouts: [25, 25], lr: 0.001, weight_decay: 0.0}
-      yoso: {basis_lr: 0.0001, lr: 0.03, measurements: 2048, rank: 64, weight_decay: 0.0}
       full-batch: {lr: 0.001, weight_decay: 0.0001}
+      yoso: {basis_lr: 0.0001, lr: 0.03, measurements: 512, powers: [2], rank: 64, weight_decay: 0.0}
       sgc: {lr: 0.003, weight_decay: 0.0}

@@ -51,7 +51,7 @@ recipes:
       graphsaint-rw: &graphsaint-rw {lr: 0.03, roots: 246, walk_length: 2, weight_decay: 0.0005}
       graphsaint-rw-dgl: *graphsaint-rw
       labor: {batch_size: 2048, fanouts: [25, 25], lr: 0.1, weight_decay: 1e-05}
-      yoso: {basis_lr: 0.0001, lr: 0.1, measurements: 1024, rank: 512, weight_decay: 0.0001}
+      yoso: {basis_lr: 0.01, lr: 0.01, measurements: 512, powers: [2], rank: 256, weight_decay: 0.0005}
       full-batch: {lr: 0.01, weight_decay: 0.0}
       sgc: {lr: 0.2, weight_decay: 1e-05}
       mlp: {batch_size: 2048, lr: 0.03, weight_decay: 0.0001}

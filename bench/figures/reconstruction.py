@@ -56,7 +56,7 @@ def figure5(results: Source, *, titles: bool = True, notes: bool = True) -> Figu
         style.add_note(
             figure,
             "100 entries of the reconstructed output against the full-graph output, with the final "
-            "weights of the first seed. The relative error of the whole output and the condition "
+            "weights of the first seed. The relative error of the output and the condition "
             f"number κ of ΦU are means over seeds. {wording.machine_note(comparisons)}",
         )
         freeze(figure)
