@@ -1,28 +1,26 @@
 # make bench [DATASET=reddit] [METHODS=yoso,graphsage] [SEEDS=3] [DATA=dir] [ARGS=...]
 DATASET ?= demo
 SEEDS ?= 3
-PYTHON ?= python3
-TORCH ?= torch==2.13.0
+# For the set-up: [PYTHON=python3.12] [TORCH="what to give pip"]. By default both are found.
 
 BIN := .venv/bin
-READY := .venv/.installed
 RUN = $(BIN)/yoso-bench run --dataset "$(DATASET)" --seeds $(SEEDS) $(if $(DATA),--data-root "$(DATA)")
 CHOSEN = $(if $(METHODS),--methods "$(METHODS)")
 WITH_DATA = $(if $(DATA),YOSO_BENCH_DATA="$(DATA)")
 OWN_RESULTS = $(filter-out results/reference/,$(dir $(wildcard results/*/runs.csv)))
 
-.PHONY: bench figures plots speed setup test test-bounds test-gpu lint
+.PHONY: bench figures plots speed setup test doctor test-bounds test-device test-gpu lint
 
-bench: $(READY)
+bench: setup
 	$(RUN) $(CHOSEN) $(ARGS)
 
 # Figures 1 to 5. A failed run (status 1) shows in the figures, and does not hold back the sweep.
-figures: $(READY)
+figures: setup
 	$(RUN) $(CHOSEN) $(ARGS) || test $$? = 1
 	$(RUN) $(ARGS) --methods yoso \
 		--sweep yoso.measurements=64,128,256,512,1024,2048 --sweep yoso.forward=compressed,exact
 
-plots: $(READY)
+plots: setup
 ifneq ($(OWN_RESULTS),)
 	$(BIN)/yoso-bench plot $(OWN_RESULTS) --out plots $(ARGS)
 else
@@ -30,31 +28,33 @@ else
 	$(BIN)/yoso-bench plot results/reference/pubmed --out plots/reference/pubmed $(ARGS)
 endif
 
-speed: $(READY)
+speed: setup
 	$(WITH_DATA) $(BIN)/python -m benchmarks.speed $(ARGS)
 
 # Idle OpenMP threads would otherwise spin on the other worker's core, and slow it tenfold.
-test: $(READY)
+test: setup
 	$(WITH_DATA) OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # numba's cache does not record the flag, so the methods' kernels get a cache of their own.
-test-bounds: $(READY)
+test-bounds: setup
 	$(WITH_DATA) NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache OMP_WAIT_POLICY=passive \
 		$(BIN)/pytest --numprocesses 2 --dist loadfile tests/kernels tests/methods $(ARGS)
 
-test-gpu: $(READY)
-	$(BIN)/pytest tests/training/test_cuda.py $(ARGS)
+test-gpu: setup
+	TEST_DEVICE=cuda $(BIN)/pytest tests/device $(ARGS)
 
-lint: $(READY)
+# The same tests on a stand-in, which patches torch and so needs processes of its own.
+test-device: setup
+	TEST_DEVICE=stand-in OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 tests/device $(ARGS)
+
+doctor: setup
+	$(BIN)/yoso-bench doctor $(if $(DATA),--data-root "$(DATA)") $(ARGS)
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy bench methods
 	$(BIN)/lint-imports --no-cache --no-logo
 
-setup: $(READY)
-
-$(READY): pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet "$(TORCH)"
-	$(BIN)/python -m pip install --quiet --editable ".[dgl,pyg,tune,slurm,dev]"
-	touch $@
+setup:
+	@sh scripts/setup.sh "$(PYTHON)" "$(TORCH)"

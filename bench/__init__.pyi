@@ -17,6 +17,7 @@ from .figures.tradeoff import figure1
 from .graph.batch import Batch, Block, Rows
 from .graph.graph import Graph
 from .interop.dgl_samplers import DglBlockMethod, DglSubgraphMethod
+from .kernels.device_graph import DeviceGraph
 from .kernels.draws import WeightedDraws, draw_distinct
 from .kernels.neighbours import full_block, make_block, sample_neighbours
 from .kernels.products import propagate, row_dots
@@ -40,6 +41,7 @@ __all__ = [
     "Block",
     "DeviceBatch",
     "DeviceBlock",
+    "DeviceGraph",
     "DglBlockMethod",
     "DglSubgraphMethod",
     "Graph",

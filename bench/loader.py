@@ -1,6 +1,6 @@
 """`bench.Loader`: the harness's samplers and loader, for a training loop of your own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,13 @@ import torch
 
 from bench.config.settings import Settings, parse_params
 from bench.contract.epoch import Examples, Seeds, make_loader
-from bench.contract.method import SeedMethod, WholeGraphMethod, overrides
+from bench.contract.method import (
+    SeedMethod,
+    SubgraphMethod,
+    WholeGraphMethod,
+    declares,
+    overrides,
+)
 from bench.contract.support import fit_method
 from bench.contract.validate import Validator
 from bench.data.problem import raw_features
@@ -21,7 +27,8 @@ from bench.graph.graph import Graph, read_only
 from bench.interop.batches import as_dgl, as_pyg
 from bench.interop.user_graph import UserGraph
 from bench.loading.device import Device
-from bench.loading.loader import Targets, epoch_rng
+from bench.loading.loader import Draw, Targets, epoch_rng
+from bench.loading.prefetch import Prefetcher
 from bench.models.spec import ModelSpec, model_spec
 from bench.plugins.origins import why_not_importable
 from bench.plugins.registry import discover
@@ -71,6 +78,8 @@ class Loader:
         model: Whose aggregation the sampler estimates. By default `gcn` for the format `"bench"`,
             and `sage`, a mean without self loops, for the others.
         device: Where the batches go.
+        workers: Threads that make whole batches ahead of the loop. The batches stay the same. A
+            plug-in gets none unless it sets `samples_ahead`.
         plugins, data_root, offline: As for `bench.run`.
         params: The method's own parameters. `fanouts` start at the input layer, as DGL's do.
 
@@ -95,6 +104,7 @@ class Loader:
         plugins: Sequence[str | Path] = (),
         data_root: str | Path | None = None,
         offline: bool = False,
+        workers: int | None = None,
         **params: Any,
     ) -> None:
         if format not in _FORMATS:
@@ -108,6 +118,8 @@ class Loader:
             raise BadInput(
                 f"{method} has a forward pass of its own, so only bench.run can train it"
             )
+        if "workers" in kind.Params.model_fields and workers is not None:  # a plug-in's own
+            params, workers = params | {"workers": workers}, None
         own = parse_params(kind.Params, params, f"{method}.")
         fanouts = getattr(own, "fanouts", None)
         chosen = {
@@ -115,6 +127,7 @@ class Loader:
             "depth": (len(fanouts) if fanouts else 2) if depth is None else depth,
             "batch_size": batch_size,
             "precompute": "off",
+            "workers": workers or None,
         }
         settings = parse_params(Settings, chosen)
         plugin = registry.model(settings.model)
@@ -137,15 +150,23 @@ class Loader:
         if format != "bench":  # their layers make what transposes they need
             self._loader.needs_transpose = lambda batch, index: False
         self._format, self._epoch = format, 0
+        self._samples_ahead, self._workers = declares(kind, "samples_ahead"), settings.workers
         self._last_length: int | None = None
         self.data, self.dataset = graph, torch.tensor(examples.train_nodes)
 
     def __iter__(self) -> Iterator[Any]:
         self._epoch += 1
-        count = 0
-        for batch, targets in self._loader.sample(self._epoch):
-            yield self._convert(batch, targets["rows"])
-            count += 1
+        draws, count = self._loader.draws(self._epoch), 0
+        if self._samples_ahead and isinstance(self._method, SubgraphMethod):
+            # Or how far workers had got when a loop was left would change the later epochs.
+            draws = iter(list(draws))
+        made: Iterable[Any] = map(self._make, draws)
+        if self._samples_ahead and self._workers:
+            made = Prefetcher(draws, lambda draw, slot: self._make(draw), self._workers)
+        for item in made:
+            if item is not None:
+                yield item
+                count += 1
         self._last_length = count
 
     def __len__(self) -> int:
@@ -156,12 +177,17 @@ class Loader:
             raise TypeError("a subgraph method's number of batches is known only after an epoch")
         return self._last_length
 
+    def _make(self, draw: Draw) -> Any:
+        step = self._loader.make(draw)
+        return None if step is None else self._convert(step[0], step[1]["rows"])
+
     def _convert(self, batch: Batch, rows: np.ndarray) -> Any:
         if self._format == "bench":
             extras = {**batch.extras, "rows": rows}
             if batch.node_weights is not None:
                 extras["loss_weight"] = batch.node_weights[rows].astype(np.float32)
-            return self._loader.load(replace(batch, extras=extras))
+            own = Device(str(self._loader.device.torch), reuse_buffers=False)
+            return replace(self._loader, device=own).load(replace(batch, extras=extras))
         graph, node_data = self._examples.graph, self._graph.node_data(self._format)
         if self._format == "dgl":
             inputs, outputs, blocks = as_dgl(batch, rows, graph, node_data)

@@ -122,7 +122,11 @@ class AsGcn(bench.SeedMethod):
         def aggregate(graph: bench.Graph, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
             return _attend(*graph.P[:3], to, own, values, rows)
 
-        return bench.exact_outputs(self.model, graph, nodes, aggregate)
+        def reweigh(targets: Tensor, sources: Tensor) -> Tensor:
+            a, b = (torch.from_numpy(dots).to(targets.device) for dots in (to, own))
+            return g(a[targets] + b[sources])
+
+        return bench.exact_outputs(self.model, graph, nodes, aggregate, reweigh=reweigh)
 
 
 def variance(block: bench.DeviceBlock, messages: Tensor, repeats: Tensor, log_q: Tensor) -> Tensor:

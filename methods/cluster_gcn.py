@@ -25,6 +25,7 @@ class ClusterGcn(bench.SubgraphMethod):
     order = 15
     requires: ClassVar[Sequence[str]] = ("pymetis",)
     precompute = ("on", "off")
+    samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
         parts: PositiveInt | None = None
@@ -67,10 +68,16 @@ class ClusterGcn(bench.SubgraphMethod):
         sizes = np.bincount(owners, minlength=self.params.parts)
         self.parts = np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1])
 
-    def subgraphs(self, rng: np.random.Generator) -> Iterator[bench.Batch]:
+    def node_sets(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         order, size = rng.permutation(len(self.parts)), self.params.parts_per_batch
         for start in range(0, len(order), size):
-            nodes = np.concatenate([self.parts[part] for part in order[start : start + size]])
+            yield np.sort(np.concatenate([self.parts[i] for i in order[start : start + size]]))
+
+    def subgraph_on(self, nodes: np.ndarray) -> bench.Batch:
+        block: bench.Block
+        if graph := self.setup.device_graph:
+            block = graph.induced_subgraph(graph.put(nodes), renormalise=True)
+        else:
             block = bench.induced_subgraph(self.graph, nodes, renormalise=True)
-            block.symmetric = self.graph.model != "sage"
-            yield self.batch_of(block)
+        block.symmetric = self.graph.model != "sage"
+        return self.batch_of(block)

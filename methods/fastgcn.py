@@ -12,7 +12,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from pydantic import PositiveInt
+from torch import Tensor
 
 import bench
 
@@ -22,6 +24,7 @@ class FastGcn(bench.SeedMethod):
     label = "FastGCN"
     order = 12
     unbiased = True
+    samples_ahead = samples_on_device = True
     precompute = ("on", "off")
 
     class Params(bench.Params):
@@ -45,7 +48,10 @@ class FastGcn(bench.SeedMethod):
         if not squares.any():  # no edges and no self loops, so no draw matters
             squares += 1
         self.q = squares / squares.sum()
-        self.draws = bench.WeightedDraws(self.q)
+        if graph := self.setup.device_graph:
+            self.device_q, self.cumulative = graph.put(self.q), graph.put(self.q.cumsum())
+        else:
+            self.draws = bench.WeightedDraws(self.q)
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
         s = self.params.samples
@@ -57,3 +63,12 @@ class FastGcn(bench.SeedMethod):
             q = self.q[near]
             drawn = near[bench.WeightedDraws(q).draw(rng.binomial(s, min(q.sum(), 1)), rng)]
         return bench.restricted_block(self.graph, nodes, drawn, 1 / (s * self.q[drawn]))
+
+    def sample_layer_on_device(
+        self, graph: bench.DeviceGraph, nodes: Tensor, layer: int, generator: torch.Generator
+    ) -> Any:
+        s, q = self.params.samples, self.device_q
+        points = graph.uniform(s, generator) * self.cumulative[-1]
+        drawn = torch.searchsorted(self.cumulative[:-1], points, right=True)
+        boost = torch.zeros_like(q).index_add_(0, drawn, 1 / (s * q[drawn]))
+        return graph.restricted_block(nodes, graph.entries(nodes), boost)

@@ -19,6 +19,7 @@ class FullBatch(bench.WholeGraphMethod):
     order = 90
     models = ("gcn", "sage", "gat", "gin")  # any: its forward pass only calls the model
     takes_sparse = True
+    samples_ahead = True
 
     def keep_on_device(self) -> Mapping[str, Any]:
         block = bench.full_block(self.graph, np.arange(self.graph.num_nodes))

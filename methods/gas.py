@@ -8,13 +8,12 @@ biased even then. Evaluation is exact. PX is precomputed where the model allows 
 changes no output. Its batch size is `parts_per_batch`.
 
 The histories live on the host, and reading and writing them is Mem2GPU. The authors' code overlaps
-that with computation, and also refreshes the histories whenever it evaluates; here evaluation
-leaves training as it was. A layer ends with its dropout, so a history keeps the mask that it was
-written with, where the authors' code draws one when it is read.
+that with computation, and also refreshes the histories whenever it evaluates; here a step waits for
+them, and evaluation leaves training as it was. A layer ends with its dropout, so a history keeps
+the mask that it was written with, where the authors' code draws one when it is read.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,7 @@ class Gas(ClusterGcn):
     precompute = ("on", "off")
     by_layer = True
     takes_sparse = True
+    samples_ahead = True
 
     @classmethod
     def fit_params(cls, params: Any, graph: bench.Graph, settings: bench.Settings) -> Any:
@@ -47,16 +47,9 @@ class Gas(ClusterGcn):
         super().prepare(rng)
         # One for each hidden layer. The first step makes them, as only the model knows its widths.
         self.histories: dict[str, np.ndarray] = {}
-        self.inside = np.empty(0, np.int64)
 
-    def subgraphs(self, rng: np.random.Generator) -> Iterator[bench.Batch]:
-        order, size = rng.permutation(len(self.parts)), self.params.parts_per_batch
-        for start in range(0, len(order), size):
-            parts = [self.parts[part] for part in order[start : start + size]]
-            yield self.batch_around(np.sort(np.concatenate(parts)))
-
-    def batch_around(self, nodes: np.ndarray) -> bench.Batch:
-        block, self.inside = bench.full_block(self.graph, nodes), nodes
+    def subgraph_on(self, nodes: np.ndarray) -> bench.Batch:
+        block = bench.full_block(self.graph, nodes)
         blocks, outside = [block] * self.setup.hops, block.sources[len(nodes) :]
         if self.setup.settings.task == "link":  # it takes its edges from the last block
             blocks.append(bench.induced_subgraph(self.graph, nodes))
@@ -73,7 +66,8 @@ class Gas(ClusterGcn):
                 name, width = f"history{index}", h.shape[1]
                 if name not in self.histories:
                     self.histories[name] = np.zeros((self.graph.num_nodes, width), np.float32)
-                write_back.append((bench.Rows(self.histories[name], self.inside), h.detach()))
+                inside = bench.Rows(self.histories[name], batch.sampled.outputs)
+                write_back.append((inside, h.detach()))
                 outside = batch.extras.get(name)
                 if outside is None:
                     outside = h.new_zeros(block.num_sources - len(h), width)

@@ -12,7 +12,9 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
+import torch
 from pydantic import Field, PositiveInt
+from torch import Tensor
 
 import bench
 
@@ -22,6 +24,7 @@ class GraphSage(bench.SeedMethod):
     label = "GraphSAGE"
     order = 10
     unbiased = True
+    samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
         # Input layer first: with (25, 10) an output draws 10 neighbours, and each of those 25.
@@ -46,3 +49,8 @@ class GraphSage(bench.SeedMethod):
         if self.params.fanouts[layer] < 0:
             return bench.full_block(self.graph, nodes)
         return bench.sample_neighbours(self.graph, nodes, self.params.fanouts[layer], rng)
+
+    def sample_layer_on_device(
+        self, graph: bench.DeviceGraph, nodes: Tensor, layer: int, generator: torch.Generator
+    ) -> Any:
+        return graph.sample_neighbours(nodes, self.params.fanouts[layer], generator)

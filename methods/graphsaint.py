@@ -18,6 +18,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from pydantic import Field, PositiveInt
 
 import bench
@@ -35,8 +36,14 @@ def _batch_nodes(graph: bench.Graph) -> int:
     return min(max(LEAST_NODES, wanted), MOST_NODES)
 
 
+def _distinct(nodes: np.ndarray) -> np.ndarray:
+    nodes = np.sort(nodes)
+    return nodes[np.diff(nodes, prepend=-1) > 0]
+
+
 class GraphSaint(bench.SubgraphMethod):
     precompute = ("on", "off")
+    subgraphs = bench.SubgraphMethod.subgraphs  # and not that of a later base class, such as DGL's
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
@@ -49,30 +56,44 @@ class GraphSaint(bench.SubgraphMethod):
     def draw_nodes(self, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError
 
+    def _walk(self, roots: np.ndarray, length: int, rng: np.random.Generator) -> np.ndarray:
+        """The nodes that walks from `roots` visit."""
+        if graph := self.setup.device_graph:
+            walks = graph.random_walks(graph.put(roots), length, graph.generator(rng))
+            return walks.ravel().cpu().numpy()
+        return bench.random_walks(self.graph, roots, length, rng).ravel()
+
     def induce(self, nodes: np.ndarray) -> bench.Block:
+        if graph := self.setup.device_graph:
+            return graph.induced_subgraph(graph.put(_distinct(nodes).astype(np.int64)))
         return bench.induced_subgraph(self.graph, nodes, edge_ids=True)
 
+    def _beside_blocks(self, table: np.ndarray) -> Any:
+        graph = self.setup.device_graph
+        return graph.put(table) if graph else table
+
     def prepare(self, rng: np.random.Generator) -> None:
-        graph, coverage = self.graph, self.params.coverage
+        graph, coverage, on_device = self.graph, self.params.coverage, self.setup.device_graph
         # Without the edges' counts nothing need be induced, which is most of the cost.
         self.counts_edges = not self.rescales or self.setup.settings.task == "link"
         is_train = np.zeros(graph.num_nodes, bool)
         is_train[self.setup.train_nodes] = True
         node_counts = np.zeros(graph.num_nodes, np.float32)
         # Self loops have the edge id -1, which lands in the spare last slot.
-        edge_counts = np.zeros(len(graph.indices) + 1 if self.counts_edges else 0, np.float32)
+        size = len(graph.indices) + 1 if self.counts_edges else 0
+        edge_counts = torch.zeros(size, device=self.setup.device if on_device else "cpu")
         self.pool: list[np.ndarray] = []
         trained = seen = 0
         while trained < coverage * len(self.setup.train_nodes):
             nodes = self.draw_nodes(rng)
             if self.counts_edges:
-                block = self.induce(nodes)
-                assert block.edge_ids is not None
-                np.add.at(edge_counts, block.edge_ids, np.float32(1))
-                nodes = block.targets
-            else:
-                nodes = np.sort(nodes)
-                nodes = nodes[np.diff(nodes, prepend=-1) > 0]
+                block: Any = self.induce(nodes)
+                if on_device:
+                    edge_counts[block.edge_ids] += 1
+                else:
+                    np.add.at(edge_counts.numpy(), block.edge_ids, np.float32(1))
+                    nodes = block.targets
+            nodes = _distinct(nodes)
             node_counts[nodes] += 1
             self.pool.append(nodes.astype(np.int32))
             trained += int(is_train[nodes].sum())
@@ -83,29 +104,34 @@ class GraphSaint(bench.SubgraphMethod):
         np.maximum(node_counts, UNSEEN, out=node_counts)
         self.node_weights = len(self.pool) / node_counts
         if self.rescales:
-            self.row_sums = bench.propagate(graph, np.ones((graph.num_nodes, 1), np.float32))[:, 0]
+            sums = bench.propagate(graph, np.ones((graph.num_nodes, 1), np.float32))[:, 0]
+            self.row_sums = self._beside_blocks(sums)
         if self.counts_edges:
-            self.unseen_edges = 1 - np.count_nonzero(edge_counts[:-1]) / max(len(graph.indices), 1)
-            np.maximum(edge_counts, UNSEEN, out=edge_counts)
-            self.edge_boost = edge_counts
-            np.divide(np.repeat(node_counts, graph.degree), edge_counts[:-1], out=edge_counts[:-1])
-            self.edge_boost[-1] = 1
+            counts = edge_counts[:-1]
+            self.unseen_edges = 1 - int(counts.count_nonzero()) / max(len(counts), 1)
+            of_targets = torch.as_tensor(self._beside_blocks(np.repeat(node_counts, graph.degree)))
+            torch.div(of_targets, counts.clamp_(min=UNSEEN), out=counts)
+            edge_counts[-1] = 1
+            self.edge_boost: Any = edge_counts if on_device else edge_counts.numpy()
 
-    def subgraphs(self, rng: np.random.Generator) -> Iterator[bench.Batch]:
+    def node_sets(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         while True:
-            block = self.induce(self.pool.pop() if self.pool else self.draw_nodes(rng))
-            assert block.edge_ids is not None
-            if self.rescales:
-                factors = self.row_sums[block.targets] / np.maximum(block.row_sums(), 1e-30)
-                block.weights *= block.per_entry(factors.astype(np.float32))
-            else:
-                block.weights *= self.edge_boost.take(block.edge_ids)
-            batch = self.batch_of(block)
-            batch.node_weights = self.node_weights[block.targets]
-            if self.setup.settings.task == "link":
-                boost = self.edge_boost.take(block.edge_ids)
-                batch.edge_weights = boost * block.per_entry(batch.node_weights)
-            yield batch
+            yield self.pool.pop() if self.pool else _distinct(self.draw_nodes(rng))
+
+    def subgraph_on(self, nodes: np.ndarray) -> bench.Batch:
+        block: Any = self.induce(nodes)
+        if self.rescales:
+            factors = self.row_sums[block.targets] / block.row_sums().clip(min=1e-30)
+            block.weights *= block.per_entry(factors)
+        else:
+            block.weights *= self.edge_boost.take(block.edge_ids)
+        batch = self.batch_of(block)
+        batch.node_weights = weights = self.node_weights[batch.outputs]
+        if self.setup.settings.task == "link":
+            boost = self.edge_boost.take(block.edge_ids)
+            boost = boost * block.per_entry(self._beside_blocks(weights))
+            batch.edge_weights = boost.cpu().numpy() if self.setup.device_graph else boost
+        return batch
 
     def details(self) -> Mapping[str, Any]:
         return {"unseen_edge_share": self.unseen_edges} if self.counts_edges else {}
@@ -117,6 +143,7 @@ class GraphSaintEdge(GraphSaint):
     name = "graphsaint-edge"
     label = "GraphSAINT-edge"
     order = 16
+    samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
         edges: PositiveInt | None = None
@@ -141,7 +168,7 @@ class GraphSaintEdge(GraphSaint):
     def draw_nodes(self, rng: np.random.Generator) -> np.ndarray:
         # A uniform neighbour of a uniform node has exactly that law, and needs no table.
         starts = self.linked[rng.integers(len(self.linked), size=self.params.edges)]
-        return bench.random_walks(self.graph, starts, 1, rng).ravel()
+        return self._walk(starts, 1, rng)
 
 
 class GraphSaintWalk(GraphSaint):
@@ -150,6 +177,7 @@ class GraphSaintWalk(GraphSaint):
     name = "graphsaint-rw"
     label = "GraphSAINT-RW"
     order = 17
+    samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
         roots: PositiveInt | None = None
@@ -170,4 +198,4 @@ class GraphSaintWalk(GraphSaint):
     def draw_nodes(self, rng: np.random.Generator) -> np.ndarray:
         train = self.setup.train_nodes
         roots = train[rng.integers(len(train), size=self.params.roots)]
-        return bench.random_walks(self.graph, roots, self.params.walk_length, rng).ravel()
+        return self._walk(roots, self.params.walk_length, rng)

@@ -14,7 +14,9 @@ from typing import Any
 
 import numba
 import numpy as np
+import torch
 from pydantic import PositiveInt
+from torch import Tensor
 
 import bench
 
@@ -25,6 +27,7 @@ class Labor(bench.SeedMethod):
     order = 18
     by_default = False
     unbiased = True
+    samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
         fanouts: tuple[PositiveInt, ...] | None = None  # each layer's k, input layer first
@@ -48,6 +51,16 @@ class Labor(bench.SeedMethod):
         kept = _keep(graph.indptr, graph.indices, nodes, fanout, key, numba.get_num_threads())
         return bench.make_block(graph, nodes, *kept)
 
+    def sample_layer_on_device(
+        self, graph: bench.DeviceGraph, nodes: Tensor, layer: int, generator: torch.Generator
+    ) -> Any:
+        entries = graph.entries(nodes)
+        inverse = (graph.degree[nodes] / self.params.fanouts[layer]).clamp(min=1)[entries.rows]
+        inverse = torch.where(entries.edge_ids < 0, 1, inverse)
+        shared = graph.uniform(graph.num_nodes, generator)
+        kept = shared[entries.columns] * inverse < 1
+        return graph.block(nodes, entries.times(inverse).where(kept))
+
 
 @numba.njit(cache=True, inline="always")
 def _shared_number(key: np.uint64, node: int) -> np.uint64:
@@ -58,7 +71,7 @@ def _shared_number(key: np.uint64, node: int) -> np.uint64:
     return ((bits ^ (bits >> half)) * odd) >> half
 
 
-@numba.njit(cache=True, parallel=not numba.config.BOUNDSCHECK, error_model="numpy")
+@numba.njit(cache=True, nogil=True, parallel=not numba.config.BOUNDSCHECK, error_model="numpy")
 def _keep(
     indptr: np.ndarray,
     indices: np.ndarray,

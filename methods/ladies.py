@@ -12,18 +12,31 @@ above for its rows, and one budget for all would leave many of them empty. Givin
 sets both.
 """
 
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numba
 import numpy as np
+import torch
 from pydantic import PositiveInt
+from torch import Tensor
 
 import bench
 
 ENTRIES_PER_DRAW = 16  # a draw costs about as much as summing this many entries
 ATTEMPTS = 3  # for each node wanted
 TOP_ENTRIES, LOWER_ENTRIES = 10, 25  # that a row should keep, as under GraphSAGE's fan-outs
+
+
+class _Drawing(threading.local):
+    """What one thread's batch is for."""
+
+    outputs: np.ndarray
+    is_top = True  # whether the layer is the last
+
+
+_drawing = _Drawing()
 
 
 def _budget(graph: bench.Graph, rows: int, entries: float) -> int:
@@ -38,7 +51,7 @@ class Ladies(bench.SeedMethod):
     name = "ladies"
     label = "LADIES"
     order = 14
-    is_top = True  # whether `draw` is drawing for the last layer
+    samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
         samples: PositiveInt | None = None
@@ -61,15 +74,25 @@ class Ladies(bench.SeedMethod):
     def prepare(self, rng: np.random.Generator) -> None:
         graph = self.graph
         self.row_sums = bench.propagate(graph, np.ones((graph.num_nodes, 1), np.float32))[:, 0]
-        self.row_squares, self.shares = _tabulate(*graph.P)
-        self.taken = np.zeros(graph.num_nodes, bool)
+        if device_graph := self.setup.device_graph:
+            self.device_sums = device_graph.put(self.row_sums)
+        else:
+            self.row_squares, self.shares = _tabulate(*graph.P)
+
+    @property
+    def outputs(self) -> np.ndarray:
+        return _drawing.outputs
+
+    @outputs.setter
+    def outputs(self, nodes: np.ndarray) -> None:
+        _drawing.outputs = nodes
 
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> bench.Batch:
         self.outputs = seeds
         return super().sample(seeds, rng)
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> bench.Block:
-        self.is_top = layer == self.setup.settings.depth - 1
+        _drawing.is_top = layer == self.setup.settings.depth - 1
         kept = np.sort(np.concatenate([self.draw(nodes, rng), self.outputs]))
         kept = kept[np.diff(kept, prepend=-1) > 0]
         block = bench.restricted_block(self.graph, nodes, kept, np.ones(len(kept)))
@@ -80,19 +103,35 @@ class Ladies(bench.SeedMethod):
         block.weights *= block.per_entry(factors.astype(np.float32))
         return block
 
+    def sample_layer_on_device(
+        self, graph: bench.DeviceGraph, nodes: Tensor, layer: int, generator: torch.Generator
+    ) -> Any:
+        entries = graph.entries(nodes)
+        q, count = graph.column_mass(entries), self._count(layer == self.setup.settings.depth - 1)
+        # The largest of these keys are draws without replacement (Efraimidis and Spirakis 2006).
+        keys = q / -graph.uniform(graph.num_nodes, generator).log()
+        drawn = keys.topk(min(count, graph.num_nodes), sorted=False).indices
+        kept = torch.zeros_like(q).index_fill_(0, torch.cat([drawn, graph.put(self.outputs)]), 1)
+        block = graph.restricted_block(nodes, entries, torch.where(q > 0, kept / q, 0))
+        factors = self.device_sums[nodes] / block.row_sums().clamp(min=1e-30)
+        block.weights *= block.per_entry(factors.float())
+        return block
+
+    def _count(self, is_top: bool) -> int:
+        lower = None if is_top else getattr(self.params, "lower_samples", None)
+        return lower or self.params.samples
+
     def draw(self, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A row by its squared norm, then an entry by its square, is a draw from q.
 
         Skipping repeats makes that sampling without replacement. q itself is summed only where the
         rows are short, or for the draws still missing when repeats have used up the attempts.
         """
-        graph, count, drawn = self.graph, self.params.samples, nodes[:0]
-        if not self.is_top:
-            count = getattr(self.params, "lower_samples", None) or count
+        graph, count, drawn = self.graph, self._count(_drawing.is_top), nodes[:0]
         if graph.degree[nodes].sum() > ENTRIES_PER_DRAW * count:
             rows = nodes[bench.WeightedDraws(self.row_squares[nodes]).draw(ATTEMPTS * count, rng)]
             table = graph.indptr, graph.indices, self.shares
-            drawn = _first_distinct(*table, rows, rng.random(len(rows)), count, self.taken)
+            drawn = _first_distinct(*table, rows, rng.random(len(rows)), count)
             if len(drawn) == count:
                 return drawn
         candidates, q = bench.column_mass(graph, nodes)
@@ -122,7 +161,7 @@ def _tabulate(
     return norms, shares
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _first_distinct(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -130,10 +169,10 @@ def _first_distinct(
     rows: np.ndarray,
     points: np.ndarray,
     count: int,
-    taken: np.ndarray,
 ) -> np.ndarray:
     """Up to `count` distinct columns, where attempt j takes the entry of rows[j] at points[j]."""
     drawn, filled = np.empty(count, np.int64), 0
+    taken = np.zeros(len(indptr) // 64 + 1, np.int64)  # a bit for each node
     while filled < count and len(rows):
         now = rows[: count - filled]
         low, end = indptr[now], indptr[now + 1]
@@ -152,8 +191,7 @@ def _first_distinct(
             low[j] = indices[low[j]] if low[j] < end[j] else now[j]
         for u in low:
             drawn[filled] = u
-            filled += not taken[u]
-            taken[u] = True
+            filled += 1 - (taken[u >> 6] >> (u & 63) & 1)
+            taken[u >> 6] |= 1 << (u & 63)
         rows, points = rows[len(now) :], points[len(now) :]
-    taken[drawn[:filled]] = False
     return drawn[:filled]

@@ -24,6 +24,7 @@ class Mlp(bench.SeedMethod):
     models = ("gcn", "sage", "gat", "gin")  # any
     precompute = ("off",)
     takes_sparse = True
+    samples_ahead = samples_on_device = True  # it has nothing to sample
     default_settings = MappingProxyType({"lr": 0.003})  # it validates better than at 0.01
 
     def build_model(self) -> torch.nn.Module:

@@ -17,7 +17,9 @@ from typing import Any
 
 import numba
 import numpy as np
+import torch
 from pydantic import PositiveInt
+from torch import Tensor
 
 import bench
 
@@ -29,6 +31,7 @@ class Pladies(bench.SeedMethod):
     label = "PLADIES"
     order = 19
     unbiased = True
+    samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
         # Each layer's budget, input layer first, or one for all.
@@ -58,6 +61,21 @@ class Pladies(bench.SeedMethod):
         kept = np.flatnonzero(rng.random(len(pi)) < pi)
         return bench.restricted_block(self.graph, nodes, candidates[kept], 1 / pi[kept])
 
+    def sample_layer_on_device(
+        self, graph: bench.DeviceGraph, nodes: Tensor, layer: int, generator: torch.Generator
+    ) -> Any:
+        entries, budget = graph.entries(nodes), self.params.samples[layer]
+        mass = graph.column_mass(entries).index_fill_(0, nodes, 0)
+        rising = mass[mass > 0].sort().values
+        pi = (mass > 0).double()
+        if len(rising) > budget:
+            # Capping the j heaviest gives a c that is too small, unless j is the right number.
+            capped = torch.arange(len(rising) - 1, -1, -1, device=graph.device)
+            pi = (((budget - capped) / rising.cumsum(0)).max() * mass).clamp(max=1)
+        pi.index_fill_(0, nodes, 1)
+        kept = graph.uniform(graph.num_nodes, generator) < pi
+        return graph.restricted_block(nodes, entries, torch.where(kept, 1 / pi, 0))
+
 
 def _default_budgets(graph: bench.Graph, settings: bench.Settings) -> tuple[int, ...]:
     """A row keeps the share of its entries that the layer does of its candidates."""
@@ -71,7 +89,7 @@ def _default_budgets(graph: bench.Graph, settings: bench.Settings) -> tuple[int,
     return tuple(budgets)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _inclusion(
     candidates: np.ndarray, mass: np.ndarray, targets: np.ndarray, budget: int
 ) -> np.ndarray:

@@ -31,6 +31,7 @@ class Shadow(bench.SeedMethod):
     name = "shadow"
     label = "ShaDow-GNN"
     order = 20
+    samples_ahead = True
     precompute = ("off",)  # PX would reach outside the subgraph
 
     class Params(bench.Params):
@@ -72,7 +73,7 @@ def _mix(bits: np.uint64) -> np.uint64:
     return bits ^ (bits >> half)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _draw(
     indptr: np.ndarray, indices: np.ndarray, seeds: np.ndarray, fanouts: np.ndarray, key: np.uint64
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -54,6 +54,7 @@ class Sgc(Smoothed):
     default_settings = MappingProxyType({"lr": 0.05})  # the paper's 0.2 is too high for batches
     takes_sparse = True
     takes_batches = True
+    samples_ahead = True
     unseen: Tensor | None = None  # the whole graph's smoothed features, in an inductive run
 
     class Params(bench.Params):
@@ -142,6 +143,7 @@ class Untrained(Smoothed):
     label = "Untrained"
     order = 93
     tasks = ("link",)
+    samples_ahead = True
 
     def build_model(self) -> torch.nn.Module:
         return torch.nn.Identity()

@@ -30,6 +30,7 @@ class VrGcn(bench.SeedMethod):
     depths = (2,)
     precompute = ("on",)
     takes_sparse = True
+    samples_ahead = True
 
     class Params(bench.Params):
         fanout: PositiveInt = 2
@@ -45,9 +46,10 @@ class VrGcn(bench.SeedMethod):
         sampled = bench.sample_neighbours(self.graph, seeds, self.params.fanout, rng)
         everyone = bench.full_block(self.graph, seeds)
         share = np.minimum(1, self.params.fanout / np.maximum(self.graph.degree[seeds], 1))
-        self.refreshed = bench.Rows(self.history, sampled.sources)
+        # A subclass may read `refreshed`; with workers it would be a later batch's.
+        self.refreshed = refreshed = bench.Rows(self.history, sampled.sources)
         extras: dict[str, Any] = {
-            "history": self.refreshed,
+            "history": refreshed,
             "everyone": everyone,
             "everyones_history": bench.Rows(self.history, everyone.sources),
             "noise_scale": np.sqrt(share, dtype=np.float32)[:, None],
@@ -61,4 +63,5 @@ class VrGcn(bench.SeedMethod):
         z = sampled @ (mean - extras["history"]) + extras["everyone"] @ extras["everyones_history"]
         if self.model.dropout:
             z = z + extras["noise_scale"] * (sampled @ (self.model.activate(hidden) - mean))
-        return bench.Output(second(z, None), write_back=[(self.refreshed, mean.detach())])
+        refreshed = batch.sampled.extras["history"]
+        return bench.Output(second(z, None), write_back=[(refreshed, mean.detach())])

@@ -77,7 +77,13 @@ class Settings(Params):
     validations: int = Field(default=20, ge=1, le=10_000)
     target: float | None = Field(default=None, ge=0, le=1)
     max_steps: int | None = Field(default=None, ge=1, le=10**12)
-    features: Literal["host", "device"] = "host"
+
+    pipeline: Literal["serial", "overlap"] = "serial"
+    workers: int | None = Field(default=None, ge=1, le=256)
+    sampler: Literal["host", "device"] = "host"
+    features: Literal["host", "device", "cache"] = "host"
+    cache_share: float = Field(default=0.2, gt=0, le=1)
+    precision: Literal["fp32", "bf16"] = "fp32"
 
     link_loss: Literal["bce", "cosine"] = "bce"
     link_decoder: Literal["dot", "mlp"] = "dot"
@@ -99,6 +105,16 @@ class Settings(Params):
             return values
         given = [key for key in STOPPING_KEYS if values.get(key) not in (None, *_NONE)]
         return {**values, "stopping": given[0]} if given else values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_pipeline(cls, values: Any) -> Any:
+        """Giving `workers` chooses the pipeline that has them. A serial one has none."""
+        if not isinstance(values, Mapping) or values.get("workers") in (None, *_NONE):
+            return values
+        if values.get("pipeline") == "serial":
+            return {**values, "workers": None}
+        return {"pipeline": "overlap", **values}
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:

@@ -1,33 +1,33 @@
 """An epoch of each kind of method, and the loader that draws it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import islice
 from math import ceil, inf
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from scipy.sparse import issparse
 
 from bench.config.settings import Settings
+from bench.contract.first_layer import needs_transpose
 from bench.contract.method import (
     Method,
     SeedMethod,
     Setup,
     SubgraphMethod,
     WholeGraphMethod,
-    overrides,
+    builds_in_parallel,
 )
 from bench.graph.batch import Batch
 from bench.graph.graph import Graph
 from bench.loading.device import Device
-from bench.loading.loader import BatchLoader, Step, Targets
-from bench.models.attention import GatLayer
-from bench.models.gnn import GNN
-from bench.models.inference import is_linear
+from bench.loading.features import CachedFeatures, DeviceFeatures, HostFeatures, most_used
+from bench.loading.loader import BatchLoader, Draw, Step, Targets
 from bench.models.spec import ModelSpec
+
+T = TypeVar("T")
 
 
 class Seeds(NamedTuple):
@@ -82,52 +82,89 @@ class Examples(ABC):
 
 
 def make_loader(method: Method, examples: Examples, device: Device, seed: int) -> BatchLoader:
-    """For a method that has prepared. PX is computed here, and features=device copied."""
-    inputs = method.graph.compact_features
-    # Batches without blocks gather no row, so PX is not computed for them.
-    if getattr(type(method), "sample", None) is not WholeGraphMethod.sample:
-        inputs = method.setup.compact_inputs
-    if examples.settings.features == "device" and not isinstance(method, WholeGraphMethod):
-        inputs = device.copy(method.setup.inputs, resident=True)
-    draw = partial(epoch_steps, method, examples)
-    return BatchLoader(draw, partial(_needs_transpose, method), inputs, device, seed)
+    """For a method that has prepared. PX is computed here, and what stays on the device copied."""
+    if not isinstance(method, WholeGraphMethod):
+        _ = method.setup.device_graph
+    plan, features = partial(plan_epoch, method, examples), _features(method, examples, device)
+    return BatchLoader(plan, partial(needs_transpose, method), features, device, seed)
 
 
-def epoch_steps(method: Method, examples: Examples, rng: np.random.Generator) -> Iterator[Step]:
+def _features(method: Method, examples: Examples, device: Device) -> HostFeatures:
+    setup, settings = method.setup, examples.settings
+    if getattr(type(method), "sample", None) is WholeGraphMethod.sample:
+        return HostFeatures(method.graph.compact_features)  # no row is read, so PX is not made
+    if settings.features == "host" or isinstance(method, WholeGraphMethod):
+        return HostFeatures(setup.compact_inputs)
+    if settings.features == "device":
+        return DeviceFeatures(setup.inputs, device)
+    kept = most_used(method.graph, setup.train_nodes, setup.hops, settings.cache_share)
+    return CachedFeatures(setup.inputs, kept, device)
+
+
+def plan_epoch(method: Method, examples: Examples, rng: np.random.Generator) -> Iterator[Draw]:
+    """Each draw has a random stream of its own, so the order in which they are made is free."""
     method.start_epoch(rng)
-    if isinstance(method, SubgraphMethod):
-        steps = _subgraph_steps(method, examples, rng)
-    else:
+    if not isinstance(method, SubgraphMethod):
         assert isinstance(method, SeedMethod | WholeGraphMethod)
-        asked = _epoch_seeds(method, examples, rng)
-        steps = ((method.sample(nodes, rng), targets) for nodes, targets in asked)
-    yield from islice(steps, examples.settings.max_steps)
+        draws = _seeded_draws(method, examples, rng)
+    elif builds_in_parallel(method):
+        draws = _node_set_draws(method, examples, rng)
+    else:
+        draws = _subgraph_draws(method, examples, rng)
+    yield from islice(draws, examples.settings.max_steps)
 
 
-def _epoch_seeds(method: Method, examples: Examples, rng: np.random.Generator) -> Iterator[Seeds]:
+def _seeded_draws(
+    method: SeedMethod | WholeGraphMethod, examples: Examples, rng: np.random.Generator
+) -> Iterator[Draw]:
     size, count = examples.settings.batch_size, examples.num_examples
-    if isinstance(method, WholeGraphMethod):
-        steps = range(method.setup.whole_graph_steps)
+
+    def draw(chosen: np.ndarray | None, own: np.random.Generator) -> Step:
         if size is None:
-            return (examples.whole_graph_seeds(rng) for _ in steps)
-        return (examples.seeds(examples.order(min(size, count), rng), rng) for _ in steps)
+            nodes, targets = examples.whole_graph_seeds(own)
+        else:
+            chosen = examples.order(min(size, count), own) if chosen is None else chosen
+            nodes, targets = examples.seeds(chosen, own)
+        return method.sample(nodes, own), targets
+
+    if isinstance(method, WholeGraphMethod):
+        return (partial(draw, None, own) for own in rng.spawn(method.setup.whole_graph_steps))
     assert size is not None
     if examples.settings.max_steps:
         count = min(count, size * examples.settings.max_steps)
     order = examples.order(count, rng)
-    return (examples.seeds(order[start : start + size], rng) for start in range(0, count, size))
+    return (partial(draw, order[i : i + size], *rng.spawn(1)) for i in range(0, count, size))
 
 
-def _subgraph_steps(
+def _node_set_draws(
     method: SubgraphMethod, examples: Examples, rng: np.random.Generator
-) -> Iterator[Step]:
+) -> Iterator[Draw]:
+    def draw(nodes: np.ndarray, own: np.random.Generator) -> Step | None:
+        batch = method.subgraph_on(nodes)
+        targets = examples.targets_inside(batch, own)
+        return None if targets is None else (batch, targets)
+
+    for nodes in _an_epoch_of(method.node_sets(rng), lambda nodes: nodes, examples):
+        if examples.is_train[nodes].any():
+            yield partial(draw, nodes, *rng.spawn(1))
+
+
+def _subgraph_draws(
+    method: SubgraphMethod, examples: Examples, rng: np.random.Generator
+) -> Iterator[Draw]:
+    for batch in _an_epoch_of(method.subgraphs(rng), lambda batch: batch.outputs, examples):
+        if (targets := examples.targets_inside(batch, *rng.spawn(1))) is not None:
+            yield partial(lambda step: step, (batch, targets))
+
+
+def _an_epoch_of(
+    subgraphs: Iterator[T], nodes_of: Callable[[T], np.ndarray], examples: Examples
+) -> Iterator[T]:
     trained = seen = 0
-    for batch in method.subgraphs(rng):
-        targets = examples.targets_inside(batch, rng)
-        if targets is not None:
-            yield batch, targets
-        trained += int(examples.is_train[batch.outputs].sum())
-        seen += max(len(batch.outputs), 1)
+    for subgraph in subgraphs:
+        yield subgraph
+        trained += int(examples.is_train[nodes_of(subgraph)].sum())
+        seen += max(len(nodes_of(subgraph)), 1)
         # The second bound ends an epoch whose subgraphs keep missing the training nodes.
         if trained >= len(examples.train_nodes) or seen >= 2 * examples.graph.num_nodes:
             return
@@ -149,22 +186,3 @@ class EpochProgress:
             self._trained += int(np.count_nonzero(self._examples.is_train[batch.outputs]))
         share = self._trained / len(self._examples.train_nodes)
         return min(1, max(share, self._steps / self._length))
-
-
-def _needs_transpose(method: Method, batch: Batch, index: int) -> bool:
-    """Always, but for two cases in the built-in models."""
-    model, block = getattr(method, "model", None), batch.blocks[index]
-    if type(model) is not GNN or len(batch.blocks) != len(model.layers):
-        return True
-    if method.setup.settings.precompute == "on":  # no block then reads the features
-        return True
-    layer = model.layers[index]
-    if isinstance(layer, GatLayer):  # its backward pass scatters
-        return overrides(type(method), "forward")
-    if index or not is_linear(model, 0):
-        return True
-    if issparse(method.setup.compact_inputs):  # which are always transformed first
-        return True
-    # Features need no gradient, but their product with the weights does.
-    shape = len(block.targets), len(block.sources), len(block.indices)
-    return layer.transforms_first(*shape, deep=False)

@@ -14,9 +14,12 @@ from bench.config.settings import Params, Settings
 from bench.graph.batch import Batch, Block, Movable, Rows
 from bench.graph.graph import Graph, read_only
 from bench.graph.sparse import Table, dense
+from bench.kernels.device_graph import DeviceGraph, TensorBlock
 from bench.kernels.neighbours import with_targets_first
-from bench.kernels.products import propagate, propagate_compact
+from bench.kernels.products import propagate_compact
+from bench.kernels.tensors import on_host
 from bench.loading.device import Device
+from bench.loading.features import HostFeatures
 from bench.loading.loader import BatchLoader, DeviceBatch
 from bench.loading.smoothing import smooth
 from bench.models.gnn import BUILT_IN_MODELS, GNN
@@ -68,7 +71,10 @@ class Setup:
         features = graph.compact_features
         if self.settings.precompute != "on":
             return features
-        table = (propagate_compact if self._takes_sparse else propagate)(graph, features)
+        if self._takes_sparse and issparse(features):
+            table = propagate_compact(graph, features)
+        else:
+            table = on_host(smooth(graph, features, 1, self.device))
         if issparse(table):  # where there are no loops, the layer adds a node's own term
             return table if graph.P.loops else hstack([table, features], "csr")
         return read_only(
@@ -76,8 +82,13 @@ class Setup:
         )
 
     def smooth(self, values: Table | Tensor, hops: int, graph: Graph | None = None) -> Tensor:
-        """P^hops `values`, computed on the run's device and left there."""
-        return smooth(graph or self._graph, values, hops, self.device)
+        """P^hops `values` on the run's device, which computes it too if the graph fits."""
+        return smooth(graph or self._graph, values, hops, self.device).to(self.device)
+
+    @cached_property
+    def device_graph(self) -> DeviceGraph | None:
+        """The graph on the run's device under sampler=device, and else None."""
+        return DeviceGraph(self._graph, self.device) if self.settings.sampler == "device" else None
 
     @property
     def hops(self) -> int:
@@ -124,6 +135,10 @@ class Method:
     takes_sparse: ClassVar[bool] = True
     # Whether its own `forward` calls `forward_layer`, and so would pass over a model's `forward`.
     by_layer: ClassVar[bool] = False
+    # Neither of the next two is inherited. The first says that batches depend on nothing that
+    # training changes but `Rows` of a history, and that threads may draw several at once.
+    samples_ahead: ClassVar[bool] = False
+    samples_on_device: ClassVar[bool] = False  # whether it can use `setup.device_graph`
     # Its own defaults for lr, weight_decay or batch_size. Cards and users override them.
     default_settings: ClassVar[Mapping[str, Any]] = {}
 
@@ -196,7 +211,8 @@ class Method:
         if not overrides(type(self), "evaluation_batch"):
             return evaluate(self.model, graph, nodes, inputs, self._num_blocks())
         device = Device(str(self.setup.device))
-        loader = BatchLoader(lambda rng: iter(()), lambda batch, i: False, inputs(), device, 0)
+        features = HostFeatures(inputs())
+        loader = BatchLoader(lambda rng: iter(()), lambda batch, i: False, features, device, 0)
         chunks = np.split(
             graph._ids(nodes), range(_EVALUATED_AT_ONCE, len(nodes), _EVALUATED_AT_ONCE)
         )
@@ -215,6 +231,11 @@ def overrides(method: type[Method], hook: str) -> bool:
     return getattr(method, hook) is not getattr(Method, hook)
 
 
+def declares(method: type[Method], flag: str) -> bool:
+    """A base class cannot say so for a subclass, which may sample in any way."""
+    return vars(method).get(flag) is True
+
+
 class SeedMethod(Method):
     """Is given distinct output nodes. Override `sample_layer`, or `sample` for more control."""
 
@@ -222,7 +243,15 @@ class SeedMethod(Method):
         """The block whose targets are `nodes`. Layer 0 reads the features."""
         raise NotImplementedError(f"{type(self).__name__} needs `sample_layer` or `sample`")
 
+    def sample_layer_on_device(
+        self, graph: DeviceGraph, nodes: Tensor, layer: int, generator: torch.Generator
+    ) -> TensorBlock:
+        """`sample_layer` under sampler=device, with the same distribution."""
+        raise NotImplementedError(f"{type(self).__name__} needs `sample_layer_on_device`")
+
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> Batch:
+        if graph := self.setup.device_graph:
+            return Batch(seeds, self._blocks_on_device(graph, seeds, graph.generator(rng)))
         blocks: list[Block] = []
         for hop in range(self.setup.hops):
             nodes = blocks[0].sources if blocks else seeds
@@ -232,17 +261,44 @@ class SeedMethod(Method):
             blocks.insert(0, block)
         return Batch(seeds, blocks)
 
+    def _blocks_on_device(
+        self, graph: DeviceGraph, seeds: np.ndarray, generator: torch.Generator
+    ) -> list[TensorBlock]:
+        blocks: list[TensorBlock] = []
+        for hop in range(self.setup.hops):
+            nodes = blocks[0].sources if blocks else graph.put(self.graph._ids(seeds))
+            layer = self.setup.settings.depth - 1 - hop
+            block = self.sample_layer_on_device(graph, nodes, layer, generator)
+            reads_targets = self.setup._model.reads_targets
+            blocks.insert(0, graph.with_targets_first(block) if reads_targets else block)
+        return blocks
+
 
 class SubgraphMethod(Method):
     """Chooses the nodes itself; the task takes the labels or the edges among them."""
 
     def subgraphs(self, rng: np.random.Generator) -> Iterator[Batch]:
         """One epoch's batches. It may be endless: the harness stops when it has had enough."""
+        return map(self.subgraph_on, self.node_sets(rng))
+
+    def node_sets(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """With `subgraph_on`, in place of `subgraphs`: each batch's outputs, without repeats."""
         raise NotImplementedError(f"{type(self).__name__} needs `subgraphs`")
+
+    def subgraph_on(self, nodes: np.ndarray) -> Batch:
+        """The costly part of a batch, which several workers can then do at once."""
+        raise NotImplementedError(f"{type(self).__name__} needs `subgraph_on`")
 
     def batch_of(self, subgraph: Block) -> Batch:
         """The batch that uses one subgraph in every layer."""
-        return Batch(subgraph.targets, [subgraph] * self.setup.hops)
+        return Batch(on_host(subgraph.targets), [subgraph] * self.setup.hops)
+
+
+def builds_in_parallel(method: Method) -> bool:
+    """Whether the harness calls `node_sets` and `subgraph_on` itself."""
+    kind = type(method)
+    is_split = getattr(kind, "subgraphs", None) is SubgraphMethod.subgraphs
+    return is_split and declares(kind, "samples_ahead")
 
 
 class WholeGraphMethod(Method):

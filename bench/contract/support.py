@@ -5,7 +5,7 @@ from typing import Any
 
 from bench.config.settings import Params, Settings
 from bench.contract.epoch import Examples
-from bench.contract.method import Method, SeedMethod, WholeGraphMethod, overrides
+from bench.contract.method import Method, SeedMethod, WholeGraphMethod, declares, overrides
 from bench.errors import BadInput
 from bench.models.gnn import BUILT_IN_MODELS, GNN
 from bench.models.model import Model
@@ -40,7 +40,7 @@ def takes_sparse(method: type[Method], examples: Examples) -> bool:
     """Whether sparse features can stay so. A base class cannot say so for a later hook."""
     hooks = ("build_model", "forward")
     declared = all(_owner(method, "takes_sparse") <= _owner(method, hook) for hook in hooks)
-    # features=device gathers by one dense `index_select`.
+    # Rows on the device are gathered by one dense `index_select`.
     gathers = examples.settings.features == "host" or issubclass(method, WholeGraphMethod)
     return method.takes_sparse and declared and gathers and examples.model.kind is GNN
 
@@ -68,6 +68,8 @@ def supported_values(method: type[Method], settings: Settings) -> dict[str, Sequ
         values["protocol"] = ["transductive"]
         if settings.task == "link":
             values["link_targets"] = ["kept"]
+    if not (issubclass(method, WholeGraphMethod) or declares(method, "samples_on_device")):
+        values["sampler"] = ["host"]
     if settings.precompute != "auto":
         values["precompute"] = method.precompute
     return values

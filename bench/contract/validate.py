@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,11 +17,13 @@ from bench.contract.method import (
     SeedMethod,
     SubgraphMethod,
     WholeGraphMethod,
+    builds_in_parallel,
     overrides,
 )
 from bench.errors import ContractError
 from bench.graph.batch import Batch, Block, Rows
 from bench.graph.graph import Graph
+from bench.kernels.device_graph import host_block
 from bench.kernels.edges import find_edges
 from bench.models.model import Model
 
@@ -45,21 +48,27 @@ class Validator:
 
     The checks run inside `pause()`, which may stop a clock. Only an `exact_types` validator
     refuses 64-bit numbers where 32 are due, or the reverse: they cost time, but are not wrong.
+    Without `batches`, those are trusted, as a built-in sampler's are.
     """
 
     def __init__(
-        self, pause: Callable[[], AbstractContextManager] = nullcontext, exact_types: bool = False
+        self,
+        pause: Callable[[], AbstractContextManager] = nullcontext,
+        exact_types: bool = False,
+        batches: bool = True,
     ) -> None:
-        self._pause, self._exact_types = pause, exact_types
+        self._pause, self._exact_types, self._batches = pause, exact_types, batches
 
     def watch(self, method: Method) -> None:
         self.method = method
         hooks = ["build_model", "keep_on_device", "forward", "predict", "predict_unseen"]
-        hooks.append("evaluation_batch")
-        hooks.append("subgraphs" if isinstance(method, SubgraphMethod) else "sample")
-        # A `sample` of its own may mean anything by `sample_layer`; its batch is checked whole.
-        if isinstance(method, SeedMethod) and type(method).sample is SeedMethod.sample:
-            hooks.append("sample_layer")
+        if self._batches:
+            subgraphs = "subgraph_on" if builds_in_parallel(method) else "subgraphs"
+            hooks.append(subgraphs if isinstance(method, SubgraphMethod) else "sample")
+            hooks.append("evaluation_batch")
+            # A `sample` of its own may mean anything by `sample_layer`; its batch is checked whole.
+            if isinstance(method, SeedMethod) and type(method).sample is SeedMethod.sample:
+                hooks.append("sample_layer")
         for name in hooks:
             setattr(method, name, partial(getattr(self, f"_{name}"), getattr(method, name)))
 
@@ -98,6 +107,9 @@ class Validator:
         expect(isinstance(batches, Iterable), "subgraphs should `yield` its batches")
         return (self.accept(batch, None) for batch in batches)
 
+    def _subgraph_on(self, hook: Any, nodes: np.ndarray) -> Batch:
+        return self.accept(hook(nodes), None)
+
     def _evaluation_batch(self, hook: Any, graph: Graph, nodes: np.ndarray) -> Batch:
         batch = hook(graph, nodes)
         with self._pause():
@@ -135,6 +147,8 @@ class Validator:
 
     def _check_batch(self, batch: Any, seeds: np.ndarray | None, graph: Graph) -> None:
         expect_type(batch, Batch, "a batch")
+        if self.method.setup.settings.sampler == "device":
+            batch = replace(batch, blocks=[host_block(block) for block in batch.blocks])
         method, outputs, blocks = self.method, batch.outputs, batch.blocks
         self._check_ids(outputs, graph.num_nodes, "batch.outputs", "node ids")
         if seeds is None:
@@ -184,7 +198,7 @@ class Validator:
                 )
                 self._check_ids(item.ids, item.table.shape[0], f"{where}.ids", "rows of the table")
             else:
-                is_array = isinstance(item, np.ndarray | csr_array)
+                is_array = isinstance(item, np.ndarray | csr_array | Tensor)
                 expect(is_array, f"{where} should be a NumPy array, Rows or a Block")
 
     def _check_block(self, block: Any, what: str, graph: Graph) -> None:

@@ -28,9 +28,12 @@ class _Unusable(BadInput):
     """Every file came, but they cannot be read or are not the card's dataset."""
 
 
+def download_root(data_root: Path | None) -> Path:
+    return (data_root or Path(os.environ.get("YOSO_BENCH_DATA") or "data")).expanduser().absolute()
+
+
 def home_of(name: str, data_root: Path | None) -> Path:
-    root = data_root or Path(os.environ.get("YOSO_BENCH_DATA") or "data")
-    return root.expanduser().absolute() / name.replace("-", "_")
+    return download_root(data_root) / name.replace("-", "_")
 
 
 def obtain(

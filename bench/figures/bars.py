@@ -24,12 +24,13 @@ PHASES: dict[str, dict[str, Any]] = {
 }
 ROW_HEIGHT = 0.175  # inches
 LABEL_WIDTH = 26  # characters
-_EDGE: dict[str, Any] = {"edgecolor": "white", "linewidth": 0}
+EDGE: dict[str, Any] = {"edgecolor": "white", "linewidth": 0}
+_WALL: dict[str, Any] = {"marker": "d", "ms": 4, "mfc": "white", "mec": "black", "ls": "none"}
 _FEWEST_ROWS = 4  # fewer bars do not grow thicker to fill the panel
 
 
 def add_phase_legend(figure: Figure) -> None:
-    handles = [Patch(**style, **_EDGE) for style in PHASES.values()]
+    handles = [Patch(**style, **EDGE) for style in PHASES.values()]
     figure.legend(handles=handles, loc="outside upper right", ncols=len(handles), borderpad=0.1)
 
 
@@ -40,7 +41,9 @@ def bars_height(members: Sequence[Series]) -> float:
 
 def cut_note(groups: Sequence[Sequence[Series]]) -> str:
     any_cut = any(s.mean("total_s") > longest_whole(group) for group in groups for s in group)
-    return " A broken bar is too long for its axis and keeps its proportions." * any_cut
+    note = " A broken bar is too long for its axis and keeps its proportions." * any_cut
+    overlapped = any(series.is_overlapped for group in groups for series in group)
+    return note + " A diamond marks the wall time." * overlapped
 
 
 def longest_whole(members: Sequence[Series], cut_above: float = 6) -> float:
@@ -65,7 +68,7 @@ def draw_stacks(axes: Axes, members: Sequence[Series], whole: float, upright: bo
     for column, style in PHASES.items():
         sizes = scale * [series.mean(column) for series in members]
         bar = axes.bar if upright else axes.barh
-        bar(places[drawn], sizes[drawn], 0.68, start[drawn], **style, **_EDGE)
+        bar(places[drawn], sizes[drawn], 0.68, start[drawn], **style, **EDGE)
         start = start + sizes
 
     shown = ~cut & ~np.isnan(spreads)
@@ -74,10 +77,13 @@ def draw_stacks(axes: Axes, members: Sequence[Series], whole: float, upright: bo
         whiskers: Any = {"yerr" if upright else "xerr": spreads[shown], "capthick": 0.6}
         x, y = (places[shown], totals[shown])[order]
         axes.errorbar(x, y, fmt="none", ecolor="black", elinewidth=0.6, capsize=1.5, **whiskers)
+    walls = scale * [s.mean("wall_s") if s.is_overlapped else np.nan for s in members]
+    if not np.isnan(walls).all():
+        axes.plot(*(places, walls)[order], **_WALL)
     for place in places[cut]:
         x, y = ([place - 0.4, place + 0.4], [1.08 * whole, 1.11 * whole])[order]
         axes.plot(x, y, color="white", linewidth=2.2, solid_capstyle="butt")
-    return list(np.nan_to_num(lengths + np.where(shown, spreads, 0)))
+    return list(np.nan_to_num(np.fmax(lengths + np.where(shown, spreads, 0), walls)))
 
 
 def draw_breakdown(axes: Axes, key: dict[Series, Look], markers: bool = False) -> None:
@@ -86,7 +92,8 @@ def draw_breakdown(axes: Axes, key: dict[Series, Look], markers: bool = False) -
     whole = longest_whole(members)
     ends = draw_stacks(axes, members, whole, upright=False)
     axes.set(xlim=(0, 1.02 * max(*ends, whole)), ylim=(max(len(members), _FEWEST_ROWS) - 0.4, -0.6))
-    axes.set_xlabel("Total training time (s)")
+    overlapped = any(series.is_overlapped for series in members)
+    axes.set_xlabel("Busy time (s)" if overlapped else "Total training time (s)")
     axes.locator_params(axis="x", nbins=4)
     axes.set_yticks(range(len(members)), [_label(series) for series in members])
     axes.tick_params(axis="y", length=0, pad=13 if markers else 3)
@@ -96,7 +103,10 @@ def draw_breakdown(axes: Axes, key: dict[Series, Look], markers: bool = False) -
 
     beside = axes.get_yaxis_transform()
     small: dict[str, Any] = {"textcoords": "offset points", "size": FONT_SIZE - 0.5}
-    for offset, heading in ((28, "Total\n(s)"), (62, "Sampling\nshare")):
+    for offset, heading in (
+        (28, f"{'Wall' if overlapped else 'Total'}\n(s)"),
+        (62, "Sampling\nshare"),
+    ):
         where: Any = {"xycoords": "axes fraction", "ha": "right", "va": "bottom"}
         axes.annotate(heading, (1, 1), (offset, 0), color=GREY, **where, **small)
     for row, series in enumerate(members):
@@ -107,7 +117,7 @@ def draw_breakdown(axes: Axes, key: dict[Series, Look], markers: bool = False) -
         if not series.finished:
             axes.annotate(series.failures, (0, row), (3, 0), color=ALERT, **where, **small)
             continue
-        total, share = wording.number(series.mean("total_s")), series.sampling_share
+        total, share = wording.number(series.mean(series.clock)), series.sampling_share
         for offset, text in ((28, total), (62, wording.percent(share))):
             axes.annotate(text, (1, row), (offset, 0), ha="right", **where, **small)
         if markers:

@@ -17,6 +17,7 @@ from bench.figures.curves import figure3
 from bench.figures.frontier import trials_figure
 from bench.figures.layout import NothingToDraw
 from bench.figures.looks import check_highlight
+from bench.figures.pipelines import pipelines
 from bench.figures.reconstruction import figure5
 from bench.figures.style import save
 from bench.figures.sweep import figure4
@@ -73,7 +74,7 @@ def publish(
 
 def draw_all(results: Results, options: Options) -> Iterator[tuple[str, Figure]]:
     check_highlight(options.highlight, results.runs["method"])
-    for draw in (figure1, figure2, figure3, figure4, figure5):
+    for draw in (figure1, figure2, figure3, figure4, figure5, pipelines):
         taken = {k: v for k, v in asdict(options).items() if k in signature(draw).parameters}
         with suppress(NothingToDraw):
             yield draw.__name__, draw(results, **taken)

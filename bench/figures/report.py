@@ -27,6 +27,7 @@ _CAPTIONS = {
     "figure3": "Figure 3. Training loss by epoch, and best validation score by training time.",
     "figure4": "Figure 4. Score and time along a swept setting.",
     "figure5": "Figure 5. Reconstructed outputs against full-graph ones.",
+    "pipelines": "Wall time of the serial pipeline, and of the overlapped one.",
 }
 
 

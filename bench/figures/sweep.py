@@ -84,7 +84,7 @@ def _draw_times(axes: Axes, line: Line, peers: list[Series], columns: int) -> No
     ends = bars.draw_stacks(axes, line.points, bars.longest_whole(peers, 20), upright=True)
     room = 100 // columns // len(line.points)  # characters for each bar
     for place, (series, end) in enumerate(zip(line.points, ends, strict=True)):
-        total = wording.number(series.mean("total_s")) if series.finished else ""
+        total = wording.number(series.mean(series.clock)) if series.finished else ""
         text = "\n".join(filter(None, [style.plain(series.failures, max(room, 8)), total]))
         axes.annotate(
             text,

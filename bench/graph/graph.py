@@ -1,5 +1,6 @@
 """The graph as a method sees it: read-only, with no label and no held-out edge."""
 
+import threading
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
@@ -57,14 +58,17 @@ def _read_only_table(features: Table) -> Table:
     return table
 
 
-class Scratch:
-    """Per-node tables that kernels borrow and leave clean, so that no batch pays for all N."""
+class Scratch(threading.local):
+    """A thread's per-node tables. Kernels leave them clean, so that no batch pays for all N."""
 
     def __init__(self, num_nodes: int) -> None:
         self.local = np.full(num_nodes, -1, np.int32)
         self.member = np.zeros(num_nodes // 64 + 1, np.uint64)  # bits, to fit the fastest cache
         self.mass = np.zeros(num_nodes, np.float32)
         self._slots = np.empty(0, np.int32)
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Scratch, (len(self.local),)
 
     def slots(self, count: int) -> np.ndarray:
         if len(self._slots) < count:
@@ -75,8 +79,7 @@ class Scratch:
 class Graph:
     """An undirected graph as sorted CSR rows without self loops, and its features.
 
-    The neighbours of v are `indices[indptr[v]:indptr[v + 1]]`. Kernels share scratch tables,
-    so sample from one Python thread at a time.
+    The neighbours of v are `indices[indptr[v]:indptr[v + 1]]`. Several threads may sample at once.
 
     Args:
         indptr, indices: The CSR rows, with each edge in both directions.

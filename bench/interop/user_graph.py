@@ -16,7 +16,7 @@ from bench.data.load import load_dataset
 from bench.data.readers.objects import as_array, as_mapping, node_ids, read_object
 from bench.errors import BadInput, unknown
 from bench.graph.sparse import dense
-from bench.models.aggregate import as_tensor
+from bench.kernels.tensors import as_tensor
 
 _DGL_NAMES = {"x": "feat", "y": "label"}
 _MASKS = ("train_mask", "val_mask", "test_mask")

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, diags_array, issparse
 
+from bench.graph.batch import Block
 from bench.graph.graph import Graph, Propagation, read_only
 from bench.graph.sparse import Table, compact, entries_of, is_quicker_sparse
 from bench.kernels.jit import (
@@ -56,6 +57,15 @@ def sparse_product(
     out = np.empty((len(indptr) - 1, values.shape[1]), np.float32)
     _sparse_product(indptr, indices, weights, values, out, balanced_chunks(indptr))
     return out
+
+
+def sum_table_rows(block: Block, table: np.ndarray, out: np.ndarray) -> None:
+    """`block @ table[block.sources]` without a gather; in a wider `out`, the targets' rows too."""
+    columns = block.sources.astype(np.int32).take(block.indices)
+    indptr, targets = read_only(block.indptr, np.int64), read_only(block.targets, np.int64)
+    parts = out.reshape(len(out), out.shape[1] // table.shape[1], table.shape[1])
+    weights = read_only(block.weights, np.float32)
+    _sum_table_rows(indptr, columns, weights, targets, table, parts, balanced_chunks(indptr))
 
 
 def row_dots(graph: Graph, nodes: np.ndarray, vector: np.ndarray) -> np.ndarray:
@@ -125,6 +135,32 @@ def _sparse_product(
             for j in range(len(total)):
                 total[j] = 0
             _add_rows(total, values, indices, weights, False, indptr[i], indptr[i + 1])
+
+
+@parallel
+def _sum_table_rows(
+    indptr: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    table: np.ndarray,
+    out: np.ndarray,
+    chunks: np.ndarray,
+) -> None:
+    width = table.shape[1]
+    for chunk in prange(len(chunks) - 1):
+        for i in range(chunks[chunk], chunks[chunk + 1]):
+            total = out[i, 0]
+            for j in range(width):
+                total[j] = 0
+            if out.shape[1] > 1:
+                ahead = targets[min(i + 2, len(targets) - 1)] * width
+                for offset in range(0, min(width, 8 * _LINE), _LINE):
+                    prefetch(table, ahead + offset)
+                own, row = out[i, 1], table[targets[i]]
+                for j in range(width):
+                    own[j] = row[j]
+            _add_rows(total, table, columns, weights, False, indptr[i], indptr[i + 1])
 
 
 @parallel

@@ -1,6 +1,8 @@
 """Moving arrays to the device through reused buffers, pinned on CUDA."""
 
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from math import prod
 from typing import Any
 
@@ -15,7 +17,8 @@ from bench.graph.sparse import entries_of
 from bench.kernels.dense import gather_rows
 from bench.kernels.jit import NO_CAP, row_offsets
 from bench.kernels.sparse_rows import gather_entries
-from bench.models.aggregate import Csr, DeviceBlock, as_tensor
+from bench.kernels.tensors import as_tensor, is_gpu
+from bench.models.aggregate import Csr, DeviceBlock
 from bench.models.sparse_rows import SparseRows
 
 
@@ -34,15 +37,29 @@ class Device:
 
     def __init__(self, name: str, reuse_buffers: bool = True) -> None:
         self.torch = torch.device(name)
-        self.is_cuda = self.torch.type == "cuda"
-        self.bytes_moved = 0
+        self.is_cuda = is_gpu(self.torch)
+        self.traffic: Counter[str] = Counter()  # `bytes`, and a cache's `rows` and `hits`
         self._reuse_buffers = reuse_buffers
         self._buffers: dict[int, Tensor] = {}
         self._used = 0
+        self._stream: Any = None  # which alone is waited for, once there are several
 
     def synchronize(self) -> None:
-        if self.is_cuda:
+        if self._stream is not None:
+            self._stream.synchronize()
+        elif self.is_cuda:
             torch.cuda.synchronize(self.torch)
+
+    def slot(self) -> "Device":
+        """The same device with other buffers and another stream, for a batch made ahead."""
+        slot = Device(str(self.torch))
+        if self.is_cuda:
+            self._stream = torch.cuda.current_stream(self.torch)
+            slot._stream = torch.cuda.Stream(self.torch)
+        return slot
+
+    def on_own_stream(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self._stream is None else torch.cuda.stream(self._stream)
 
     def start_batch(self) -> None:
         """The previous batch's buffers may be written again."""
@@ -61,7 +78,7 @@ class Device:
         if issparse(rows.table):
             return self._gather_sparse(rows, resident)
         shape = (len(rows.ids), rows.table.shape[1])
-        staged = torch.empty(shape) if resident else self._buffer(shape, torch.float32)
+        staged = torch.empty(shape) if resident else self.buffer(shape, torch.float32)
         if len(rows.ids):
             gather_rows(read_only(rows.table, np.float32), _checked_ids(rows), staged.numpy())
         return staged
@@ -70,7 +87,7 @@ class Device:
         entries, ids = entries_of(rows.table), _checked_ids(rows)
         offsets = row_offsets(entries[0], ids, NO_CAP, 0)
         indptr, indices, values = (
-            torch.empty(size, dtype=dtype) if resident else self._buffer((size,), dtype)
+            torch.empty(size, dtype=dtype) if resident else self.buffer((size,), dtype)
             for size, dtype in (
                 (len(offsets), torch.int64),
                 (int(offsets[-1]), torch.int32),
@@ -88,7 +105,9 @@ class Device:
         if issparse(item):
             return SparseRows.of(item, lambda array: self.copy(array, resident))
         if isinstance(item, Tensor):
-            self.bytes_moved += item.nbytes
+            if self.is_cuda and not item.is_cpu:
+                return item
+            self.traffic["bytes"] += item.nbytes
             return item.to(self.torch, non_blocking=not resident)
         if not isinstance(item, Block):
             return self.copy(item, resident)
@@ -100,20 +119,23 @@ class Device:
             transposed = Csr(*(self.copy(part, resident) for part in item._transpose))
         return DeviceBlock(indptr, indices, weights, len(item.sources), transposed, item.learned)
 
-    def copy(self, array: np.ndarray, resident: bool = False) -> Tensor:
+    def copy(self, array: np.ndarray | Tensor, resident: bool = False) -> Tensor:
+        if isinstance(array, Tensor):  # it was sampled there
+            return array
         tensor = as_tensor(array)
         if (self.is_cuda or not self._reuse_buffers) and not resident:
-            tensor = self._buffer(array.shape, tensor.dtype).copy_(tensor)
+            tensor = self.buffer(array.shape, tensor.dtype)
+            np.copyto(tensor.numpy(), array)  # torch would start a pool of threads for each worker
         return self.move(tensor, resident)
 
     def write_back(self, rows: Rows, values: Tensor) -> None:
-        values = values.detach()
-        self.bytes_moved += values.nbytes
+        values = values.detach().float()
+        self.traffic["bytes"] += values.nbytes
         if self.is_cuda:
-            values = self._buffer(tuple(values.shape), values.dtype).copy_(values)
+            values = self.buffer(tuple(values.shape), values.dtype).copy_(values)
         torch.from_numpy(rows.table).index_copy_(0, as_tensor(rows.ids), values)
 
-    def _buffer(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    def buffer(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         """The batch's next buffer. Fresh pages would cost more than the gather that fills them."""
         size, slot = prod(shape) * dtype.itemsize, self._used
         self._used += 1

@@ -1,20 +1,21 @@
 """The one way from a sampler to a model, in three stages: sample, fetch, copy."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from torch import Tensor
 
-from bench.graph.batch import Batch, Block, Rows
-from bench.graph.sparse import Table
+from bench.graph.batch import Batch, Block, Movable, Rows
 from bench.loading.device import Device
+from bench.loading.features import HostFeatures
 from bench.models.aggregate import DeviceBlock, build_transpose
-from bench.models.sparse_rows import SparseRows
 
 Targets = dict[str, np.ndarray]
 Step = tuple[Batch, Targets]  # a batch, and what the loss compares its outputs with
+Draw = Callable[[], Step | None]  # samples a step, unless it has nothing to learn from
 
 
 @dataclass
@@ -22,6 +23,7 @@ class DeviceBatch:
     """A Batch on the device. `features` has no rows if the batch has no blocks.
 
     `repeated` says that `outputs` are the previous step's, so what was selected for them holds.
+    `sampled` is the Batch that it was made from.
     """
 
     outputs: Tensor
@@ -29,14 +31,7 @@ class DeviceBatch:
     blocks: list[DeviceBlock]
     extras: dict[str, Any]
     repeated: bool = False
-
-
-class Fetched(NamedTuple):
-    """A batch with its rows gathered. `features` is None if their table is on the device."""
-
-    batch: Batch
-    features: Tensor | SparseRows | None
-    extras: dict[str, Any]
+    sampled: Any = field(default=None, repr=False, compare=False)
 
 
 def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
@@ -46,57 +41,76 @@ def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
 
 @dataclass
 class BatchLoader:
-    """`draw` gives an epoch's steps, and features are rows of `inputs`, on the host or the device.
+    """`plan` gives an epoch's draws, which may be made in any order and by any thread.
 
     `needs_transpose(batch, i)` says whether the backward pass multiplies by block i's transpose.
     """
 
-    draw: Callable[[np.random.Generator], Iterator[Step]]
+    plan: Callable[[np.random.Generator], Iterator[Draw]]
     needs_transpose: Callable[[Batch, int], bool]
-    inputs: Table | Tensor
+    features: HostFeatures
     device: Device
     seed: int
 
+    def draws(self, epoch: int) -> Iterator[Draw]:
+        return self.plan(epoch_rng(self.seed, epoch))
+
     def sample(self, epoch: int) -> Iterator[Step]:
-        for batch, targets in self.draw(epoch_rng(self.seed, epoch)):
-            self.add_transposes(batch)
-            yield batch, targets
+        return filter(None, map(self.make, self.draws(epoch)))
+
+    def make(self, draw: Draw) -> Step | None:
+        if step := draw():
+            self.add_transposes(step[0])
+        return step
 
     def add_transposes(self, batch: Batch) -> None:
         for index, block in enumerate(batch.blocks):
             if self.needs_transpose(batch, index):
                 build_transpose(block)
 
-    def fetch(self, batch: Batch) -> Fetched:
-        device, features = self.device, None
-        device.start_batch()
-        if not isinstance(self.inputs, Tensor):
-            features = device.gather(Rows(self.inputs, _input_nodes(batch)))
-        extras = {
-            k: device.gather(v) if isinstance(v, Rows) else v for k, v in batch.extras.items()
-        }
-        return Fetched(batch, features, extras)
+    def load(self, batch: Batch, with_own: bool | None = None) -> DeviceBatch:
+        """Fetch and copy. `with_own` is that of `load_ahead`."""
+        loaded = self.load_ahead(batch, self.device, with_own)
+        loaded.extras |= _moved(batch.extras, self.device, changing=True)
+        return loaded
 
-    def copy(self, fetched: Fetched) -> DeviceBatch:
-        device, batch = self.device, fetched.batch
-        if isinstance(self.inputs, Tensor):
-            features = self.inputs.index_select(0, device.copy(_input_nodes(batch)))
+    def load_ahead(self, batch: Batch, device: Device, with_own: bool | None = None) -> DeviceBatch:
+        """All that no step changes, through the buffers of `device`.
+
+        Unless `with_own` is None, the first block may be applied while the features are read. The
+        model then gets what it does under precompute=on.
+        """
+        device.start_batch()
+        blocks, features = batch.blocks, self.features
+        if with_own is not None and features.can_sum(device):
+            rows, blocks = features.sums(blocks[0], with_own, device), blocks[1:]
         else:
-            assert fetched.features is not None
-            features = device.move(fetched.features)
+            fetched = features.fetch(blocks[0].sources if blocks else batch.outputs[:0], device)
+            rows = features.copy(fetched, device)
         # A subgraph serves every layer, and moves once.
-        distinct: dict[int, Block] = {id(block): block for block in batch.blocks}
+        distinct: dict[int, Block] = {id(block): block for block in blocks}
         moved = {key: device.move(block) for key, block in distinct.items()}
         return DeviceBatch(
             outputs=device.copy(batch.outputs),
-            features=features,
-            blocks=[moved[id(block)] for block in batch.blocks],
-            extras={name: device.move(item) for name, item in fetched.extras.items()},
+            features=rows,
+            blocks=[moved[id(block)] for block in blocks],
+            extras=_moved(batch.extras, device, changing=False),
+            sampled=batch,
         )
 
-    def load(self, batch: Batch) -> DeviceBatch:
-        return self.copy(self.fetch(batch))
+    def load_histories(self, loaded: DeviceBatch) -> None:
+        """What `load_ahead` left out, once the step before has written it."""
+        self.device.start_batch()
+        loaded.extras |= _moved(loaded.sampled.extras, self.device, changing=True)
 
 
-def _input_nodes(batch: Batch) -> np.ndarray:
-    return batch.blocks[0].sources if batch.blocks else batch.outputs[:0]
+def _moved(extras: Mapping[str, Movable], device: Device, changing: bool) -> dict[str, Any]:
+    return {
+        name: device.move(device.gather(item) if isinstance(item, Rows) else item)
+        for name, item in extras.items()
+        if _may_change(item) == changing
+    }
+
+
+def _may_change(item: Movable) -> bool:
+    return isinstance(item, Rows) and not issparse(item.table) and item.table.flags.writeable

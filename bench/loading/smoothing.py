@@ -1,22 +1,23 @@
-"""Powers of P times a table, on the host or on a device."""
+"""Powers of P times a table: on the device if the graph fits there, and else on the host."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from bench.graph.graph import Graph
 from bench.graph.sparse import Table, dense
-from bench.kernels.neighbours import full_block
+from bench.kernels.device_graph import DeviceGraph
 from bench.kernels.products import propagate
-from bench.models.aggregate import DeviceBlock, as_tensor
+from bench.kernels.tensors import P_ENTRY_BYTES, as_tensor, has_room, on_host
+from bench.models.aggregate import DeviceBlock
 
 
 def smooth(graph: Graph, values: Table | Tensor, hops: int, device: torch.device) -> Tensor:
-    """P^hops `values`, on the device."""
-    if device.type != "cpu":
+    """P^hops `values`, left where it was computed."""
+    entries = len(graph.indices) + graph.num_nodes
+    if has_room(device, P_ENTRY_BYTES * entries + 3 * 4 * graph.num_nodes * values.shape[1]):
         return smooth_by_torch(graph, values, hops, device)
-    rows = values.numpy() if isinstance(values, Tensor) else values
-    for _ in range(hops):  # the host's kernel needs no weight for each edge
+    rows = on_host(values)
+    for _ in range(hops):
         rows = propagate(graph, rows)
     return as_tensor(dense(rows))
 
@@ -24,11 +25,7 @@ def smooth(graph: Graph, values: Table | Tensor, hops: int, device: torch.device
 def smooth_by_torch(
     graph: Graph, values: Table | Tensor, hops: int, device: torch.device
 ) -> Tensor:
-    block = full_block(graph, np.arange(graph.num_nodes))
-    indptr, indices, weights = (
-        as_tensor(part).to(device) for part in (block.indptr, block.indices, block.weights)
-    )
-    p = DeviceBlock(indptr, indices, weights, graph.num_nodes)
+    p = DeviceBlock(*DeviceGraph(graph, device).whole(), graph.num_nodes)
     rows = (values if isinstance(values, Tensor) else as_tensor(dense(values))).to(device)
     for _ in range(hops):
         rows = p @ rows

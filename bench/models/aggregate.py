@@ -1,16 +1,15 @@
 """Aggregation with a stored transpose: stock routes sort the indices on every backward pass."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from bench.graph.batch import Block
+from bench.kernels.device_graph import TensorBlock
 from bench.kernels.edges import transpose
 from bench.kernels.products import pair_dots, sparse_product
 
@@ -21,23 +20,24 @@ class Csr(NamedTuple):
     weights: Tensor
 
 
-def as_tensor(array: np.ndarray) -> Tensor:
-    """Share an array's memory, even if it is read-only; the tensor is then only read."""
-    if array.flags.writeable:
-        return torch.from_numpy(array)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return torch.from_numpy(array)
-
-
 def build_transpose(block: Block) -> None:
     """Give the block its transpose; for learned weights, with their order in place of values."""
-    if block._transpose is None and (block.learned or not block.symmetric):
+    if block._transpose is not None or (block.symmetric and not block.learned):
+        return
+    if isinstance(block, TensorBlock):
+        block._transpose = block._transposed()
+    else:
         values = torch.arange(len(block.indices)).numpy() if block.learned else block.weights
         block._transpose = transpose(block.indptr, block.indices, values, len(block.sources))
 
 
 def runs_numba(values: Tensor) -> bool:
     return values.is_cpu and values.dtype == torch.float32
+
+
+def in_float32(values: Tensor) -> Tensor:
+    """Under precision=bf16, sums over many neighbours would lose their small terms."""
+    return values.float() if values.dtype == torch.bfloat16 else values
 
 
 def _multiply(matrix: Csr, values: Tensor) -> Tensor:
@@ -111,7 +111,7 @@ class DeviceBlock:
 
     def __matmul__(self, values: Tensor) -> Tensor:
         self._check_rows(values)
-        return _Aggregate.apply(values, self.weights, self)
+        return _Aggregate.apply(in_float32(values), self.weights, self)
 
     def _check_rows(self, values: Tensor) -> None:
         if len(values) != self.num_sources:

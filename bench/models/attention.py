@@ -8,7 +8,7 @@ from torch.nn.functional import embedding_bag, leaky_relu
 
 from bench.kernels.attention import SLOPE, attend, attend_backward
 from bench.kernels.jit import balanced_chunks
-from bench.models.aggregate import DeviceBlock, runs_numba
+from bench.models.aggregate import DeviceBlock, in_float32, runs_numba
 
 
 class GatLayer(nn.Module):
@@ -30,9 +30,9 @@ class GatLayer(nn.Module):
 
     def forward(self, h: Tensor, block: DeviceBlock, deep: bool = True) -> Tensor:
         block._check_rows(h)
-        values = h @ self.weight
+        values = in_float32(h @ self.weight)
         # One product for all heads' scores, which is quicker than a sum over each head's columns.
-        left, right = (torch.block_diag(*a) @ values.T for a in (self.left, self.right))
+        left, right = (in_float32(torch.block_diag(*a) @ values.T) for a in (self.left, self.right))
         left, right = left.T[: block.num_targets], right.T
         values = values.view(len(h), *self.left.shape)
         route = _Attend.apply if runs_numba(values) else _attend_in_torch

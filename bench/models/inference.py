@@ -13,9 +13,11 @@ from torch import Tensor, nn
 from bench.errors import ContractError
 from bench.graph.graph import Graph
 from bench.graph.sparse import Table, dense
+from bench.kernels.device_graph import DeviceGraph
 from bench.kernels.neighbours import full_block
 from bench.kernels.products import propagate
-from bench.models.aggregate import DeviceBlock, as_tensor
+from bench.kernels.tensors import P_ENTRY_BYTES, as_tensor, has_room
+from bench.models.aggregate import DeviceBlock
 from bench.models.attention import GatLayer
 from bench.models.gnn import GNN
 from bench.models.linear import Aggregated, GinLayer, LinearLayer
@@ -23,6 +25,7 @@ from bench.models.model import Model
 from bench.models.sparse_rows import SparseRows
 
 Aggregate = Callable[[Graph, np.ndarray, np.ndarray], np.ndarray]
+Reweigh = Callable[[Tensor, Tensor], Tensor]
 _CHUNK_ROWS = 1 << 15
 _ENTRIES_PER_ROW = 64  # a chunk of hubs has fewer rows
 
@@ -37,11 +40,12 @@ def exact_outputs(
     nodes: np.ndarray,
     aggregate: Aggregate = propagate,
     chunk_rows: int = _CHUNK_ROWS,
+    reweigh: Reweigh | None = None,
 ) -> Tensor:
     """The model's outputs on the whole graph, without sampling and in evaluation mode.
 
-    It goes layer by layer. Activations stay on the host and visit the device a chunk at a time, so
-    that a small GPU can evaluate any graph. A model that overrides `forward`, or whose layers mix
+    A GPU that has room does all of it. Otherwise activations stay on the host and visit the device
+    a chunk at a time, layer by layer. A model that overrides `forward`, or whose layers mix
     unrelated nodes, cannot be cut up like that, and gets one pass over the whole graph.
 
     Args:
@@ -50,13 +54,14 @@ def exact_outputs(
         nodes: The ids whose rows are wanted.
         aggregate: `aggregate(graph, values, rows)` stands for those rows of P @ values, in a `GNN`
             without attention.
-        chunk_rows: The most targets that are on the device at once.
+        chunk_rows: If given, the most targets that are on the device at once.
+        reweigh: `aggregate` for a GPU. `reweigh(targets, sources)` gives a factor for each entry.
 
     Returns:
         A row for each of `nodes`, on the host.
     """
     if aggregate is not propagate:
-        return layerwise_outputs(model, graph, nodes, aggregate, chunk_rows)
+        return layerwise_outputs(model, graph, nodes, aggregate, chunk_rows, reweigh)
     return evaluate(model, graph, nodes, lambda: graph.features, len(model.layers), chunk_rows)
 
 
@@ -128,10 +133,15 @@ def layerwise_outputs(
     nodes: np.ndarray,
     aggregate: Aggregate = propagate,
     chunk_rows: int = _CHUNK_ROWS,
+    reweigh: Reweigh | None = None,
 ) -> Tensor:
-    wanted, order = np.unique(graph._ids(nodes), return_inverse=True)
     h = graph.compact_features
     with evaluating(model) as device:
+        may_be_whole = chunk_rows == _CHUNK_ROWS and (aggregate is propagate or reweigh)
+        if may_be_whole and has_room(device, _whole_bytes(model, graph)):
+            with suppress(torch.OutOfMemoryError):  # the size is only an estimate
+                return _whole_outputs(model, graph, nodes, device, reweigh)
+        wanted, order = np.unique(graph._ids(nodes), return_inverse=True)
         for index in range(len(model.layers)):
             rows = wanted if index == len(model.layers) - 1 else np.arange(graph.num_nodes)
             if is_linear(model, index):
@@ -149,6 +159,29 @@ def layerwise_outputs(
                     "is it random, or does it count degrees or take statistics inside the block?"
                 )
     return torch.from_numpy(h if np.array_equal(wanted, nodes) else h[order])
+
+
+def _whole_bytes(model: Model, graph: Graph) -> int:
+    table, entries = graph.compact_features, len(graph.indices) + graph.num_nodes
+    width = max((min(weight.shape) for weight in model.parameters() if weight.ndim > 1), default=1)
+    # Another library's layer may hold a few rows for each edge.
+    is_ours = all(isinstance(layer, LinearLayer | GatLayer) for layer in model.layers)
+    features = 3 * table.size if issparse(table) and is_ours else graph.num_nodes * table.shape[1]
+    rows = 6 * graph.num_nodes + (0 if is_ours else 3 * entries)
+    return P_ENTRY_BYTES * entries + 4 * (2 * features + rows * width)
+
+
+def _whole_outputs(
+    model: Model, graph: Graph, nodes: np.ndarray, device: torch.device, reweigh: Reweigh | None
+) -> Tensor:
+    """Nothing stays on the device afterwards, where it would take training's memory."""
+    block = DeviceBlock(*DeviceGraph(graph, device).whole(), graph.num_nodes, _learned=True)
+    if reweigh:
+        block.weights *= reweigh(block.entry_rows(), block.indices)
+    h = _on_device(model, graph.compact_features, device)
+    for index in range(len(model.layers)):
+        h = model.forward_layer(index, h, block)
+    return h.index_select(0, as_tensor(graph._ids(nodes)).to(device)).cpu()
 
 
 def is_linear(model: Model, index: int) -> bool:

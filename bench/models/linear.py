@@ -44,6 +44,10 @@ class LinearLayer(nn.Module):
         if model == "sage":
             self.own_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.weight)))
 
+    @property
+    def has_own_term(self) -> bool:
+        return self.own_weight is not None
+
     def transforms_first(self, targets: int, sources: int, entries: int, deep: bool) -> bool:
         """Whether P(hW) is cheaper than (Ph)W. In a `deep` layer h needs a gradient too."""
         width_in, width_out = self.weight.shape
@@ -80,6 +84,8 @@ class LinearLayer(nn.Module):
 
 class GinLayer(LinearLayer):
     """A two-layer MLP of the neighbours' sum plus (1 + ε) times the node (Xu et al. 2019)."""
+
+    has_own_term = True
 
     def __init__(self, width_in: int, width_out: int, hidden: int) -> None:
         super().__init__(width_in, hidden, "gin")

@@ -15,6 +15,7 @@ from bench.recommending.standings import (
     paired_curves,
     ranked,
 )
+from bench.results.schema import clock_of
 from bench.results.statistics import mean_interval
 from bench.results.warnings import MIN_SEEDS
 from bench.runs.target import FULL_GRAPH
@@ -111,7 +112,8 @@ class Advice:
             "for comparison": not standing.eligible,
             "no better than the majority class": self.valid.is_at_chance(standing.score),
             "still improving": standing.is_improving,
-            "mostly preparing": standing.is_improving and last["prepare_s"] > last["total_s"] / 2,
+            "mostly preparing": standing.is_improving
+            and last["prepare_s"] > last[clock_of(last)] / 2,
         }
         return ", ".join(remark for remark, is_so in holds.items() if is_so)
 

@@ -7,6 +7,7 @@ from statistics import fmean, median
 from typing import Protocol
 
 from bench.recommending.standings import Result, Standing, is_quicker, ranked
+from bench.results.schema import clock_of
 from bench.results.warnings import MIN_SEEDS
 from bench.tuning.curves import choose
 from bench.tuning.space import Point
@@ -195,5 +196,5 @@ def _got_further(result: Result, earlier: Result) -> bool:
 def _overhead(result: Result) -> float:
     """The wall time of its process and of the validations that even the shortest run has."""
     count, last = len(result.record.epochs), result.record.epochs[-1]
-    idle = result.cost - last["total_s"] - last["eval_s"]
+    idle = result.cost - last[clock_of(last)] - last["eval_s"]
     return max(idle, 0.0) + VALIDATIONS * last["eval_s"] / count

@@ -35,7 +35,7 @@ def score_differences(against: Series, members: Sequence[Series], column: str) -
 def time_differences(against: Series, times: Mapping[Series, TimesToTarget]) -> list[Difference]:
     """A miss counts as the longest run of the two series, so both are cut off alike."""
     samples, base = {}, times[against]
-    longest = {series: series.ok["total_s"].max() for series in times}
+    longest = {series: series.ok[series.clock].max() for series in times}
 
     def logarithms(seeds: TimesToTarget, cap: float) -> dict[float, float]:
         return {k: math.log(max(min(time, cap), _SHORTEST_S)) for k, time in seeds.total.items()}

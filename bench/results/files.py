@@ -71,11 +71,19 @@ def parse_runs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     for column in MEASURED_COLUMNS:
         empty = (runs["status"] == "ok") & runs[column].isna()
         refuse(path, runs["status"], empty, f"needs a value in {column}")
+    _require_wall(path, runs[runs["status"] == "ok"])
     return runs
 
 
 def parse_epochs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    return _parse(path, cells, EPOCH_COLUMNS, NEEDED_IN_EPOCHS)
+    epochs = _parse(path, cells, EPOCH_COLUMNS, NEEDED_IN_EPOCHS)
+    _require_wall(path, epochs)
+    return epochs
+
+
+def _require_wall(path: Path, rows: pd.DataFrame) -> None:
+    empty = (rows["pipeline"] == "overlap") & rows["wall_s"].isna()
+    refuse(path, rows["pipeline"], empty, "needs a value in wall_s")
 
 
 def _parse(

@@ -16,7 +16,7 @@ def best_so_far(history: pd.DataFrame, moments: np.ndarray) -> np.ndarray:
     Before its first validation it is taken to rise evenly from 0, once preparation is over.
     Otherwise whichever method happens to be validated first would lead, however poor its score.
     """
-    times = history["total_s"].to_numpy(float)
+    times = history["clock_s"].to_numpy(float)
     scores = np.maximum.accumulate(np.nan_to_num(history["valid_score"].to_numpy(float)))
     prepared = min(np.nan_to_num(history["prepare_s"].iloc[0]), times[0])
     early = np.interp(moments, [prepared, times[0]], [0, scores[0]])
@@ -26,8 +26,8 @@ def best_so_far(history: pd.DataFrame, moments: np.ndarray) -> np.ndarray:
 
 def validation_moments(histories: Sequence[pd.DataFrame]) -> np.ndarray:
     """When any seed was validated, from the moment at which all have a score."""
-    moments = np.unique(np.concatenate([history["total_s"] for history in histories]))
-    return moments[moments >= max(history["total_s"].iloc[0] for history in histories)]
+    moments = np.unique(np.concatenate([history["clock_s"] for history in histories]))
+    return moments[moments >= max(history["clock_s"].iloc[0] for history in histories)]
 
 
 def curve_front(histories: Mapping[Series, Sequence[pd.DataFrame]]) -> list[Series]:

@@ -15,7 +15,13 @@ import pandas as pd
 from bench.config.settings import PER_METHOD
 from bench.results.apart import SWEPT, dividing_keys
 from bench.results.libraries import core_versions, libraries_of, other_versions, version_table
-from bench.results.schema import ADDED_SETTINGS, MACHINE_COLUMNS, PROBLEM_COLUMNS, VARIANT_COLUMNS
+from bench.results.schema import (
+    ADDED_SETTINGS,
+    MACHINE_COLUMNS,
+    PROBLEM_COLUMNS,
+    VARIANT_COLUMNS,
+    clock_of,
+)
 
 _METRIC_NAMES = {
     "mrr": "MRR",
@@ -48,6 +54,14 @@ class Series:
     @property
     def role(self) -> str:
         return self.first["role"]
+
+    @property
+    def is_overlapped(self) -> bool:
+        return self.first["pipeline"] == "overlap"
+
+    @property
+    def clock(self) -> str:
+        return clock_of(self.first)
 
     @property
     def name(self) -> str:
@@ -181,6 +195,7 @@ class Comparison:
             "random features": row["random_features"],
             "link prediction": row["task"] == "link",
             "inductive": all(series.first["protocol"] == "inductive" for series in self.series),
+            "overlapped": all(series.is_overlapped for series in self.series),
             _name_split(row["split"]): len({series.first["split"] for series in self.series}) == 1,
             **dict.fromkeys(self.apart, True),
             f"graph {row['fingerprint']}": self.show_fingerprint,

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from bench.errors import BadInput
@@ -40,8 +41,14 @@ class Results:
         return compare(self.runs[ordinary | ~has_ordinary], among=self.runs)
 
     def histories(self, runs: pd.DataFrame) -> list[pd.DataFrame]:
-        """The validations of each of `runs` that has any, in order. An epoch may hold several."""
+        """The validations of each of `runs` that has any, in order. An epoch may hold several.
+
+        `clock_s` is added: `total_s`, or for an overlapped run `wall_s`.
+        """
         epochs = self.epochs[self.epochs.index.isin(runs.index)]
+        walls = epochs.reindex(columns=["pipeline", "wall_s"])
+        clock = np.where(walls["pipeline"] == "overlap", walls["wall_s"], epochs["total_s"])
+        epochs = epochs.assign(clock_s=clock.astype(float))
         return [rows.sort_values(["epoch", "total_s"]) for _, rows in epochs.groupby(level=0)]
 
 

@@ -1,5 +1,7 @@
 """The columns of the result files. What was not measured is empty, never 0."""
 
+from typing import Any
+
 FORMAT_VERSION = 1
 # The folder, inside a result folder, for the rows of an earlier graph, code or library.
 SUPERSEDED = "superseded"
@@ -17,6 +19,7 @@ RUN_COLUMNS = (
     "split",
     "task",
     "protocol",
+    "pipeline",
     "method",
     "params",
     "seed",
@@ -28,6 +31,8 @@ RUN_COLUMNS = (
     "test_score",
     *PHASE_COLUMNS,
     "total_s",
+    "wall_s",
+    "wait_s",
     "other_s",
     "eval_s",
     "time_to_best_s",
@@ -45,6 +50,7 @@ RUN_COLUMNS = (
     "sampled_edges",
     "empty_row_share",
     "bytes_moved",
+    "cache_hit_rate",
     "peak_rss_mb",
     "peak_gpu_mb",
     *MEMORY_COLUMNS,
@@ -68,7 +74,7 @@ RUN_COLUMNS = (
 )
 
 # What every run had before these columns and settings existed, which files may therefore lack.
-ADDED_COLUMNS = {"protocol": "transductive"}
+ADDED_COLUMNS = {"protocol": "transductive", "pipeline": "serial"}
 ADDED_SETTINGS = {
     "norm": "none",
     "residual": False,
@@ -82,6 +88,11 @@ ADDED_SETTINGS = {
     "link_negatives": "corrupted",
     "link_targets": "kept",
     "link_target_share": 0.3,
+    "pipeline": "serial",
+    "workers": None,
+    "sampler": "host",
+    "cache_share": 0.2,
+    "precision": "fp32",
 }
 
 # A row for each validation. Times are running totals, preparation included.
@@ -99,6 +110,9 @@ EPOCH_COLUMNS = (
     *PHASE_COLUMNS,
     "total_s",
     "eval_s",
+    "pipeline",
+    "wall_s",
+    "wait_s",
     "passes",
     "valid_loss",
 )
@@ -112,6 +126,8 @@ NUMBER_COLUMNS = (
     *MEASURED_COLUMNS,
     "format_version",
     "seed",
+    "wall_s",
+    "wait_s",
     "other_s",
     "eval_s",
     "epoch",
@@ -128,6 +144,7 @@ NUMBER_COLUMNS = (
     "sampled_edges",
     "empty_row_share",
     "bytes_moved",
+    "cache_hit_rate",
     "peak_rss_mb",
     "peak_gpu_mb",
     *MEMORY_COLUMNS,
@@ -139,7 +156,10 @@ NUMBER_COLUMNS = (
 
 # Rows are averaged together only if they agree in all of these, and in their libraries.
 # Of a device, only its kind counts.
-PROBLEM_COLUMNS = ("dataset", "fingerprint", "task", "split", "protocol", "metric", *FLAG_COLUMNS)
+PROBLEM_COLUMNS = (
+    *("dataset", "fingerprint", "task", "split", "protocol", "metric", "pipeline"),
+    *FLAG_COLUMNS,
+)
 MACHINE_COLUMNS = ("hardware", "device", "threads", "concurrent_runs")
 VARIANT_COLUMNS = ("method", "params", "code", "sweep")
 
@@ -152,3 +172,8 @@ NEEDED_IN_RUNS = (
     *("seed", "status", "role", "settings_source", "run_id"),
 )
 NEEDED_IN_EPOCHS = ("run_id", "epoch", "loss", "valid_score", "total_s")
+
+
+def clock_of(row: Any) -> str:
+    """The column that a row of either file is compared by. Overlapped phases do not add up."""
+    return "wall_s" if row.get("pipeline") == "overlap" else "total_s"

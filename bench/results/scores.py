@@ -86,21 +86,26 @@ def summary_table(ranking: Ranking) -> Table:
             if ranking.target
             else _mean_cell(series, "time_to_best_s"),
             score_cell(series, ranking),
-            _mean_cell(series, "total_s"),
+            _mean_cell(series, series.clock),
             _share_cell(series),
             _mean_cell(series, memory.column),
         ]
         for series in comparison.series
     ]
     header = ["Method", "Settings", f"To\n{'target' if ranking.target else 'best'}\n(s)"]
-    header += [f"Test {comparison.metric}", "Total\n(s)", "Sampling\nshare"]
+    header += [f"Test {comparison.metric}", f"{_clock_name(comparison)}\n(s)", "Sampling\nshare"]
     header.append(f"{'Train' if memory.evaluation else 'Peak'}\n{memory.name}\n(MB)")
     return Table(comparison.title, header, rows, _cost_note(ranking), warning_notes([ranking]))
 
 
+def _clock_name(comparison: Comparison) -> str:
+    return "Wall" if comparison.series[0].is_overlapped else "Total"
+
+
 def cost_table(ranking: Ranking) -> Table:
     comparison, memory = ranking.comparison, ranking.comparison.memory
-    times = {"time_to_best_s": "To best (s)", "total_s": "Total (s)"}
+    times = {"time_to_best_s": "To best (s)"}
+    times[comparison.series[0].clock] = f"{_clock_name(comparison)} (s)"
     peaks = {memory.column: f"{'Training' if memory.evaluation else 'Peak'} {memory.name} (MB)"}
     if memory.evaluation:
         peaks[memory.evaluation] = f"Evaluation {memory.name} (MB)"

@@ -32,8 +32,8 @@ def sweep_lines(results: Results, along: str | None = None) -> list[Line]:
     lines = []
     swept = results.runs[results.runs["sweep"] != ""]
     for keys, runs in swept.groupby("sweep"):
-        # A sweep of the split or the protocol is one line. Two tasks or metrics stay apart.
-        across = [keys] if keys in ("split", "protocol") else []
+        # A sweep of one of these is one line. Two tasks or metrics stay apart.
+        across = [keys] if keys in ("split", "protocol", "pipeline") else []
         for comparison in compare(runs, results.runs, across):
             for method in dict.fromkeys(series.method for series in comparison.series):
                 members = [series for series in comparison.series if series.method == method]

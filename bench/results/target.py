@@ -101,4 +101,4 @@ def _first_hit(history: pd.DataFrame, target: float) -> tuple[float, float]:
     if hits.empty:
         return math.inf, math.inf
     first = hits.iloc[0]
-    return first["total_s"], first["prepare_s"] + first["sampling_s"]
+    return first["clock_s"], first["prepare_s"] + first["sampling_s"]

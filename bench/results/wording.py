@@ -48,9 +48,13 @@ def seeds_note(comparisons: Sequence[Comparison], spread: str = "± standard dev
 
 def machine_note(comparisons: Sequence[Comparison]) -> str:
     machines = "; ".join(dict.fromkeys(comparison.machine for comparison in comparisons))
-    return f"{machines}; serial, no prefetch."
+    kinds = {series.is_overlapped for each in comparisons for series in each.series}
+    overlapped = "overlapped: times are wall times, and phases are busy times"
+    if kinds == {True, False}:
+        return f"{machines}; serial, or where marked {overlapped}."
+    return f"{machines}; {overlapped if True in kinds else 'serial, no prefetch'}."
 
 
 def timing_note(comparisons: Sequence[Comparison]) -> str:
     on_cpu = any(comparison.on_cpu for comparison in comparisons)
-    return machine_note(comparisons) + " On a CPU, Mem2GPU is the gather alone." * on_cpu
+    return machine_note(comparisons) + " On a CPU, Mem2GPU is reading the features." * on_cpu

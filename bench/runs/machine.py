@@ -13,18 +13,22 @@ import torch
 
 from bench.errors import BadInput, unknown
 from bench.runs.cgroups import cpu_quota
+from bench.runs.gpus import check_gpu
 from bench.runs.spec import Placement
 
 
 def resolve_device(name: str) -> str:
+    """A GPU is tried out now, before any download."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name == "auto":
-        return gpus[0] if gpus else "cpu"
+        name = gpus[0] if gpus else "cpu"
     if re.fullmatch(r"cuda(:\d+)?", name) and not gpus:
         raise BadInput(f"device {name!r} needs a GPU and torch finds none; the nearest is 'cpu'")
     name = "cuda:0" if name == "cuda" else name
     if name not in ("cpu", *gpus):
         raise unknown("device", name, ["auto", "cpu", *gpus])
+    if name != "cpu":
+        check_gpu(name)
     return name
 
 

@@ -17,7 +17,7 @@ from bench.config.resolve import (
     shared_settings,
 )
 from bench.config.settings import Params, Settings
-from bench.contract.method import Method
+from bench.contract.method import Method, declares
 from bench.contract.support import Unsupported, check_support, fit_method
 from bench.data.cache import open_dataset
 from bench.data.cards import Recipe
@@ -110,6 +110,11 @@ def plan_runs(
     if refusals and not specs:
         raise refusals[0]
     notices += [error.notice for error in refusals]
+    overlapped = {s.method for s in specs.values() if s.settings.pipeline == "overlap"}
+    for name in sorted(overlapped):
+        kind = registry.methods[name].kind
+        if not declares(kind, "samples_ahead"):
+            notices.append(f"{name} does not declare samples_ahead, so each step waits for it")
     if any(spec.columns["random_features"] for spec in specs.values()):
         notices.append(f"{stored.name} has no features, so seeded random ones stand in")
     for scaling in dict.fromkeys(spec.settings.scaling for spec in specs.values()):
@@ -229,6 +234,7 @@ class _MethodPlanner:
             "split": settings.split,
             "task": settings.task,
             "protocol": settings.protocol,
+            "pipeline": settings.pipeline,
             "metric": settings.metric,
             "method": method.name,
             "label": method.label or method.name,

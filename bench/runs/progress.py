@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from bench.results.cells import encodable
+from bench.results.schema import clock_of
 from bench.results.warnings import own_warnings
 from bench.runs.spec import Row, RunSpec
 
@@ -61,9 +62,8 @@ class Reporter:
         self.live.advance(self._overall)
         outcome = f"{run['status']}: {run['error']}"
         if run["status"] == "ok":
-            outcome = (
-                f"valid {run['valid_score']:.3f}, {run['epochs']} epochs, {run['total_s']:.2f} s"
-            )
+            seconds = run[clock_of(run)]
+            outcome = f"valid {run['valid_score']:.3f}, {run['epochs']} epochs, {seconds:.2f} s"
             outcome += "".join(f"; {warning}" for warning in own_warnings(run["warnings"]))
         place = f"[{self._finished}/{self._total}] {run['method']} seed {run['seed']}"
         remark = " (the finished run is kept)" if failed_repeat else " (stored)" * stored

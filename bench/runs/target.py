@@ -5,6 +5,7 @@ from typing import Any
 
 from bench.config.resolve import SettingsLayer
 from bench.config.settings import STOPPING_KEYS
+from bench.results.schema import clock_of
 from bench.runs.spec import Record, Row
 
 # The full-graph model's run is a target's source, and the target lies this far under its score.
@@ -40,4 +41,4 @@ def timed_to(record: Record, target: Row) -> Row:
     reached: Sequence[Row] = []
     if score is not None and record.finished:
         reached = [row for row in record.epochs if row["valid_score"] >= score - _ROUNDING]
-    return target | {"time_to_target_s": reached[0]["total_s"] if reached else None}
+    return target | {"time_to_target_s": reached[0][clock_of(reached[0])] if reached else None}

@@ -22,6 +22,7 @@ from bench.loading.device import Device
 from bench.models.model import Model
 from bench.plugins.origins import Found, load_class, why_unavailable
 from bench.results.warnings import IMPROVING, MAJORITY, SEPARATOR
+from bench.runs.gpus import is_out_of_memory
 from bench.runs.save import save_run
 from bench.runs.spec import Placement, Row, RunSpec, split_code
 from bench.tasks.create import create_task
@@ -29,6 +30,7 @@ from bench.tasks.task import Task
 from bench.training.agreement import check_own_forward
 from bench.training.gpu_meter import GpuMeter
 from bench.training.peak_memory import PeakMemory
+from bench.training.rehearsal import rehearse
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 from bench.training.warm_up import touch_pages, warm_up
@@ -88,17 +90,22 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
     touch_pages(task.graph)
 
     device, uuid = Device(placement.device), None
+    params = method.kind.Params.model_validate(spec.params)
+    is_tested = method.is_tested and model is None
     if device.is_cuda:
-        uuid = f"GPU-{torch.cuda.get_device_properties(device.torch).uuid}"
+        if not is_tested:  # a plug-in may not expect a rehearsal, so every kernel is loaded
+            os.environ.setdefault("CUDA_MODULE_LOADING", "EAGER")
+        uuid = str(torch.cuda.get_device_properties(device.torch).uuid)
     meter = GpuMeter(uuid)
     warm_up(device)
+    if device.is_cuda and is_tested:
+        rehearse(method.kind, params, task, placement.device)
     memory.device = device.torch
     memory.end(None)
     meter.start()
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():
-        params = method.kind.Params.model_validate(spec.params)
-        validator = None if method.is_tested and model is None else Validator(timer.paused)
+        validator = None if is_tested else Validator(timer.paused, batches=not method.is_tested)
         trainer = Trainer(method.kind, params, task, spec.seed, device, timer, validator)
         keep_best = spec.save_in is not None
         outcome = trainer.fit(meter, lambda row: pipe.send(("epoch", row)), keep_best, memory)
@@ -142,7 +149,7 @@ def _status_of(error: Exception) -> str:
     if isinstance(error, FloatingPointError):
         return "diverged"
     out_of_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
-    return "oom" if out_of_memory or "can't allocate memory" in str(error) else "failed"
+    return "oom" if out_of_memory or is_out_of_memory(str(error)) else "failed"
 
 
 def _locate(error: Exception) -> str:

@@ -13,6 +13,7 @@ from bench.data.dataset import EdgeSplit
 from bench.errors import BadInput
 from bench.graph.batch import Batch
 from bench.graph.graph import Graph, read_only
+from bench.kernels.device_graph import host_block
 from bench.kernels.edges import find_edges, undirected_csr
 from bench.kernels.subgraphs import induced_subgraph
 from bench.loading.loader import Targets
@@ -85,9 +86,10 @@ class LinkTask(Task):
 
     def targets_inside(self, batch: Batch, rng: np.random.Generator) -> Targets | None:
         is_hidden = self.graph is not self.whole_graph
-        block = (
-            induced_subgraph(self._target_graph, batch.outputs) if is_hidden else batch.blocks[-1]
-        )
+        if is_hidden:
+            block = induced_subgraph(self._target_graph, batch.outputs)
+        else:
+            block = host_block(batch.blocks[-1])
         rows = block.per_entry(np.arange(len(block.targets), dtype=np.int32))
         entries = np.flatnonzero(rows < block.indices)
         if len(entries) == 0:

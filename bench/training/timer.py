@@ -1,5 +1,6 @@
 """The one timer."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,17 +18,27 @@ class Timer:
             ...
 
     `eval` and `idle` are off the clock. So is compilation, wherever it happens, inside
-    `ignoring_compilation`. Wall time that no phase claims is `other_s`.
+    `ignoring_compilation`. Wall time that no phase claims is `other_s`. Workers time themselves
+    by `now`, and the trainer waits for them in the phase `wait`.
     """
 
     def __init__(
         self, synchronize: Callable[[], None], clock: Callable[[], float] = time.perf_counter
     ) -> None:
-        self._synchronize, self._clock = synchronize, clock
-        self._seconds = dict.fromkeys((*TRAINING_PHASES, "eval", "idle", "other"), 0.0)
+        self._synchronize, self._clock = synchronize, _StoppingClock(clock)
+        self._seconds = dict.fromkeys((*TRAINING_PHASES, "wait", "eval", "idle", "other"), 0.0)
+        self._overlapped = dict.fromkeys(TRAINING_PHASES, 0.0)
+        self._trainer, self._worker = threading.get_ident(), threading.local()
         self._phase = "other"
         synchronize()
-        self._since = clock()
+        self._since = self.now()
+
+    def now(self) -> float:
+        return self._clock.read() - getattr(self._worker, "paused_s", 0.0)
+
+    def add_overlapped(self, **seconds: float) -> None:
+        for phase, busy in seconds.items():
+            self._overlapped[phase] += busy
 
     def __call__(self, phase: str) -> "Timer":
         if self._phase != "other":
@@ -43,7 +54,7 @@ class Timer:
         self._switch("other")
 
     def _switch(self, phase: str) -> str:
-        now, previous = self._clock(), self._phase
+        now, previous = self.now(), self._phase
         self._seconds[previous] += now - self._since
         self._phase, self._since = phase, now
         return previous
@@ -51,6 +62,11 @@ class Timer:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Off the clock, inside any phase. What the device was given still counts in that phase."""
+        if threading.get_ident() != self._trainer:  # the trainer's clock has to run on
+            start = self.now()
+            yield
+            self._worker.paused_s = self._clock.read() - start
+            return
         self._synchronize()
         interrupted = self._switch("idle")
         try:
@@ -61,26 +77,40 @@ class Timer:
     @contextmanager
     def ignoring_compilation(self) -> Iterator[None]:
         """numba holds one lock to compile or load any kernel, a user's included."""
-        with event.install_listener("numba:compiler_lock", _Pause(self._switch)):
+        with event.install_listener("numba:compiler_lock", self._clock):
             yield
 
-    @property
-    def total_s(self) -> float:
-        """The training clock, without a phase that is still open."""
-        return sum(self._seconds[phase] for phase in TRAINING_PHASES)
-
     def columns(self) -> dict[str, float]:
-        seconds = {f"{phase}_s": value for phase, value in self._seconds.items() if phase != "idle"}
-        return seconds | {"total_s": self.total_s}
+        """Without a phase that is still open."""
+        own = self._seconds
+        busy = {f"{phase}_s": own[phase] + self._overlapped[phase] for phase in TRAINING_PHASES}
+        wait = own["sampling"] + own["mem2gpu"] + own["wait"]
+        return busy | {
+            "total_s": sum(busy.values()),
+            "wall_s": own["prepare"] + wait + own["compute"] + own["other"],
+            "wait_s": wait,
+            "other_s": own["other"],
+            "eval_s": own["eval"],
+        }
 
 
-class _Pause(event.Listener):
-    def __init__(self, switch: Callable[[str], str]) -> None:
-        self._switch = switch
-        self._interrupted: list[str] = []
+class _StoppingClock(event.Listener):
+    """It stands still while any thread compiles."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._lock = clock, threading.Lock()
+        self._compiling, self._stopped_at, self._lost = 0, 0.0, 0.0
+
+    def read(self) -> float:
+        with self._lock:
+            return (self._stopped_at if self._compiling else self._clock()) - self._lost
 
     def on_start(self, _: Any) -> None:
-        self._interrupted.append(self._switch("idle"))
+        with self._lock:
+            self._stopped_at = self._stopped_at if self._compiling else self._clock()
+            self._compiling += 1
 
     def on_end(self, _: Any) -> None:
-        self._switch(self._interrupted.pop())
+        with self._lock:
+            self._compiling -= 1
+            self._lost += 0 if self._compiling else self._clock() - self._stopped_at

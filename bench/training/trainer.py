@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from bench.contract.epoch import EpochProgress, make_loader
-from bench.contract.method import Method
+from bench.contract.method import Method, declares
 from bench.contract.support import takes_sparse
 from bench.contract.validate import Validator
 from bench.errors import ContractError
 from bench.graph.batch import Batch, Block
 from bench.loading.device import Device
-from bench.loading.loader import Targets, epoch_rng
-from bench.models.aggregate import build_transpose
+from bench.loading.loader import epoch_rng
+from bench.models.aggregate import build_transpose, in_float32
 from bench.tasks.task import Task
+from bench.training.feeds import Loaded, OverlappedFeed, SerialFeed
 from bench.training.gpu_meter import GpuMeter
 from bench.training.peak_memory import PeakMemory
 from bench.training.schedule import Schedule
@@ -25,6 +27,7 @@ from bench.training.timer import Timer
 from bench.training.work import WorkMeter
 
 Row = dict[str, Any]
+_USUAL_WORKERS = 4
 
 
 class NoStep(ContractError):
@@ -82,6 +85,10 @@ class Trainer:
                 if isinstance(item, Block):
                     build_transpose(item)
             self.loader = make_loader(method, task, device, seed)
+            self._feed = SerialFeed(method, self.loader, timer)
+            if settings.pipeline == "overlap" and declares(kind, "samples_ahead"):
+                workers = settings.workers or min(_USUAL_WORKERS, torch.get_num_threads())
+                self._feed = OverlappedFeed(method, self.loader, timer, workers)
         with timer("mem2gpu"):
             self._trained.to(device.torch)
             method.kept = device.keep(resident)
@@ -96,6 +103,12 @@ class Trainer:
     def rng(self, epoch: int) -> np.random.Generator:
         return epoch_rng(self.seed, epoch)
 
+    @property
+    def clock_s(self) -> float:
+        """What budgets and times to a score are counted in."""
+        is_serial = self.task.settings.pipeline == "serial"
+        return self.timer.columns()["total_s" if is_serial else "wall_s"]
+
     def fit(
         self,
         meter: GpuMeter,
@@ -107,12 +120,23 @@ class Trainer:
 
         With `keep_best`, `self.best` is the snapshot at the best validation.
         """
+        with closing(self._feed):
+            return self._fit(meter, report, keep_best, memory)
+
+    def _fit(
+        self,
+        meter: GpuMeter,
+        report: Callable[[Row], None],
+        keep_best: bool,
+        memory: PeakMemory | None,
+    ) -> Row:
         settings, timer = self.task.settings, self.timer
         schedule, rules = Schedule(settings), stopping_rules(settings)
         history: list[Validation] = []
         best: Row = {"valid_score": -math.inf}
         reason = None if self._optimiser else "untrained"
         for ends_epoch in self._train_to_validations(schedule):
+            self._feed.settle()
             with timer("eval"), torch.no_grad():
                 meter.stop()
                 if memory:
@@ -123,7 +147,7 @@ class Trainer:
                 valid, valid_loss, test = self._evaluate(best["valid_score"], keep_best)
                 if test is not None:
                     best = {"valid_score": valid, "test_score": test, "best_epoch": epoch}
-                    best["time_to_best_s"] = timer.total_s
+                    best["time_to_best_s"] = self.clock_s
                 if memory:
                     memory.end("eval")
             with timer("idle"):
@@ -160,9 +184,9 @@ class Trainer:
             empty_epochs += 1
             for _ in self._steps():
                 empty_epochs = 0
-                if schedule.is_due(self._work.total, self.timer.total_s, ends_epoch=False):
+                if schedule.is_due(self._work.total, self.clock_s, ends_epoch=False):
                     yield False
-            if schedule.is_due(self._work.total, self.timer.total_s, ends_epoch=True):
+            if schedule.is_due(self._work.total, self.clock_s, ends_epoch=True):
                 yield True
         yield True  # there is nothing to train, or the method has no more batches
 
@@ -203,19 +227,15 @@ class Trainer:
         timer, method = self.timer, self.method
         with timer("compute"):
             self._trained.train()
-        with timer("sampling"):
-            self.counts["epochs"] += 1
-            steps = self.loader.sample(self.counts["epochs"])
+        self.counts["epochs"] += 1
+        self._feed.start(self.counts["epochs"])
         progress = EpochProgress(method, self.task)
-        while True:
+        while step := self._feed.next():
             with timer("sampling"):
-                step = next(steps, None)
-                if step is None:
-                    break
-                self.count(step[0])
-            self._train_step(*step)
-            self._work.add(*step)
-            self._passes = self.counts["epochs"] - 1 + progress.after(step[0])
+                self.count(step.batch)
+            self._train_step(step)
+            self._work.add(step.batch, step.targets)
+            self._passes = self.counts["epochs"] - 1 + progress.after(step.batch)
             self.counts["steps"] += 1
             yield
             if not self._trained.training:  # a validation came in between
@@ -227,22 +247,21 @@ class Trainer:
         for block in blocks:
             self.counts["sampled_edges"] += len(block.indices)
             self._rows += len(block.targets)
-            self._empty_rows += int(np.count_nonzero(block.indptr[1:] == block.indptr[:-1]))
+            self._empty_rows += int((block.indptr[1:] == block.indptr[:-1]).sum())
         for extra in batch.extras.values():
             self.counts["sampled_edges"] += len(extra.indices) if isinstance(extra, Block) else 0
         self.counts["sampled_nodes"] += len(blocks[0].sources) if blocks else 0
 
-    def _train_step(self, batch: Batch, targets: Targets) -> None:
+    def _train_step(self, step: Loaded) -> None:
         timer, device, method = self.timer, self.device, self.method
         assert self._optimiser
-        with timer("mem2gpu"):
-            loaded = self.loader.load(batch)
-            loaded.repeated = batch.outputs is self._last_outputs is self.task.train_nodes
-            self._last_outputs = batch.outputs
-            expected = {name: device.copy(array) for name, array in targets.items()}
         with timer("compute"):
-            output = method.forward(loaded)
-            task_loss = self.task.loss(output.rows, expected)
+            outputs, is_fp32 = step.batch.outputs, self.task.settings.precision == "fp32"
+            step.on_device.repeated = outputs is self._last_outputs is self.task.train_nodes
+            self._last_outputs = outputs
+            with nullcontext() if is_fp32 else torch.autocast(device.torch.type, torch.bfloat16):
+                output = method.forward(step.on_device)
+            task_loss = self.task.loss(in_float32(output.rows), step.expected)
             loss = task_loss if output.task_weight == 1 else output.task_weight * task_loss
             (loss if output.penalty is None else loss + output.penalty).backward()
             self._optimiser.step()
@@ -250,19 +269,22 @@ class Trainer:
             self._optimiser.zero_grad()
             self._loss_total = self._loss_total + task_loss.detach()
             write_back = output.write_back
-            del output, loss, task_loss, loaded, expected  # freeing them is work too
+            del output, loss, task_loss, step.on_device, step.expected  # freeing is work too
         if write_back:
             with timer("mem2gpu"):
                 for rows, values in write_back:
                     device.write_back(rows, values)
 
     def _totals(self, meter: GpuMeter) -> Row:
+        traffic = self.device.traffic
         return {
             **self.timer.columns(),
             **self.counts,
+            "pipeline": self.task.settings.pipeline,
             "passes": self._passes,
             "empty_row_share": self._empty_rows / self._rows if self._rows else None,
-            "bytes_moved": self.device.bytes_moved,
+            "bytes_moved": traffic["bytes"],
+            "cache_hit_rate": traffic["hits"] / traffic["rows"] if traffic["rows"] else None,
             "peak_gpu_mb": meter.peak_mb,
             "energy_j": meter.energy_j,
         }

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from bench.results.schema import clock_of
 from bench.runs.spec import Row
 
 _ROUNDING = 1e-9
@@ -24,7 +25,7 @@ class Curve:
     @classmethod
     def of(cls, validations: Sequence[Row]) -> Self:
         scores = accumulate((row["valid_score"] for row in validations), max)
-        return cls([row["total_s"] for row in validations], list(scores))
+        return cls([row[clock_of(row)] for row in validations], list(scores))
 
     @classmethod
     def mean(cls, curves: Sequence[Self]) -> Self:

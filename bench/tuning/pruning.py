@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bench.config.settings import Settings
+from bench.results.schema import clock_of
 from bench.runs.spec import Row
 from bench.tuning.curves import Curve
 
@@ -32,7 +33,7 @@ class Pruner:
     def add(self, number: int, validations: Sequence[Row]) -> None:
         best = Curve.of(validations).score
         near = next(row for row in validations if row["valid_score"] >= best - self.within)
-        self._finished.append(_Finished(number, best, near["total_s"], near["passes"]))
+        self._finished.append(_Finished(number, best, near[clock_of(near)], near["passes"]))
 
     def reason(self, validations: Sequence[Row], settings: Settings) -> str | None:
         """Time alone would end a slow setting that scores more, and passes alone a cheap one."""
@@ -43,7 +44,7 @@ class Pruner:
             return None  # nothing is left to save
         hoped = Curve.of(validations).projected_score
         for other in self._finished:
-            had_as_much = last["total_s"] >= other.seconds and last["passes"] >= other.passes
+            had_as_much = last[clock_of(last)] >= other.seconds and last["passes"] >= other.passes
             if had_as_much and hoped < other.score - max(MARGIN, self.within):
                 return f"far behind trial {other.number} after as much time and as many passes"
         return None

@@ -12,6 +12,7 @@ from statistics import fmean
 from typing import Protocol
 
 from bench.errors import BadInput
+from bench.results.schema import clock_of
 from bench.runs.spec import Record, Row, RunSpec
 from bench.tuning.curves import Curve, choose
 from bench.tuning.pruning import MARGIN, Pruner
@@ -88,7 +89,7 @@ def _cost(record: Record) -> float:
     if record.run["status"] not in ("ok", PRUNED):
         return record.wall_s
     totals = record.run if record.finished else record.epochs[-1]
-    return totals["total_s"] + totals["eval_s"]
+    return totals[clock_of(totals)] + totals["eval_s"]
 
 
 @dataclass

@@ -17,15 +17,16 @@ COLUMNS = ("case", "graph", "threads", "ours_ms", "peer", "peer_ms", "ratio")
 
 
 def default_graphs() -> list[str]:
-    arxiv = Path(os.environ.get("YOSO_BENCH_DATA") or "data", "arxiv_structure")
-    return [*([str(arxiv)] if arxiv.is_dir() else []), "synthetic-arxiv", "synthetic-reddit"]
+    root = Path(os.environ.get("YOSO_BENCH_DATA") or "data")
+    real = [name for name in ("wordnet", "arxiv-tape") if (root / name.replace("-", "_")).is_dir()]
+    return [*(real or ["synthetic-arxiv"]), "synthetic-reddit"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--graphs", nargs="+", default=default_graphs())
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--threads", nargs="+", type=int, default=[2])
     parser.add_argument("--out", type=Path, default=Path("results/speed.csv"))
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module=r"dgl\.")
@@ -39,11 +40,10 @@ def main() -> None:
             stored = load_dataset(graph, offline=True)
             arena = Arena(stored.folder)
             for name in arguments.cases:
-                case = CASES[name](arena)
                 for threads in arguments.threads:
                     use_threads(threads)
                     dgl.utils.set_num_threads(threads)
-                    ours, peer, theirs = race(case)
+                    ours, peer, theirs = race(CASES[name](arena))
                     figures = f"{ours:.3f}", peer, f"{theirs:.3f}", f"{theirs / ours:.2f}"
                     table.writerow((name, stored.name, threads, *figures))
                     stream.flush()

@@ -19,17 +19,19 @@ from bench.data.cache import open_dataset
 from bench.data.problem import fit_to_dataset, open_problem
 from bench.graph.sparse import dense
 from bench.loading.device import Device
+from bench.loading.prefetch import Prefetcher
 from bench.models.aggregate import build_transpose
 from bench.plugins.registry import discover
+from bench.runs.worker import use_threads
 from bench.tasks.create import create_task
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 from bench.training.warm_up import touch_pages
 from benchmarks.speed import scipy_peers
-from benchmarks.speed.dgl_epoch import DglSage
-from benchmarks.speed.timing import Case
+from benchmarks.speed.dgl_steps import DglSage
+from benchmarks.speed.timing import Case, Contender
 
-BATCH, FANOUTS, WIDTH = 1024, (25, 10), 256
+BATCH, FANOUTS, WIDTH, STEPS = 1024, (25, 10), 256, 60
 ROOTS, WALK_LENGTH, EDGES, PARTS, PARTS_PER_BATCH = 2000, 4, 6000, 1500, 20
 
 
@@ -235,26 +237,57 @@ def gather(arena: Arena) -> Case:
     return Case(ours, {"memory copy": copy}, 9)
 
 
-def epoch(arena: Arena) -> Case:
-    """The warm-up is three steps; a round is a whole epoch."""
-    trainer = arena.trainer("graphsage", {"fanouts": FANOUTS}, model="sage")
+def steps(arena: Arena) -> Case:
+    """Whole GraphSAGE steps. DGL spends as many cores in whichever way suits it best."""
+    trainer = arena.trainer("graphsage", {"fanouts": FANOUTS}, model="sage", max_steps=STEPS)
     graph = arena.dgl.local_var()
     graph.ndata["feat"] = torch.tensor(arena.graph.features)
     graph.ndata["label"] = torch.tensor(arena.problem.labels)
-    peer = DglSage(graph, torch.tensor(arena.task.train_nodes), arena.problem.num_classes)
+    problem = graph, torch.tensor(arena.task.train_nodes), arena.problem.num_classes
 
-    def ours(index: int) -> tuple[int, int]:
-        cap = {"max_steps": 3 if index < 0 else None}
-        trainer.task.settings = trainer.task.settings.model_copy(update=cap)
+    def ours(_: int) -> tuple[int, int]:
         trainer.counts.update(sampled_nodes=0, sampled_edges=0)
         trainer.train_epoch()
         return trainer.counts["sampled_nodes"], trainer.counts["sampled_edges"]
 
-    peers = {"DGL DataLoader and SAGEConv": lambda index: peer.epoch(3 if index < 0 else None)}
-    return Case(ours, peers, rounds=1, warm_up=1)
+    def peer(threads: int, workers: int) -> Contender:
+        model = DglSage(*problem, workers)
+
+        def contender(_: int) -> tuple[int, int]:
+            cores = torch.get_num_threads()
+            use_threads(threads)
+            dgl.utils.set_num_threads(threads)
+            size = model.steps(STEPS)
+            use_threads(cores)
+            return size
+
+        return contender
+
+    cores = torch.get_num_threads()
+    ways = dict.fromkeys([(cores, 0), (1, 0), (1, cores - 1)])
+    peers = {f"DGL, threads={way[0]} workers={way[1]}": peer(*way) for way in ways}
+    return Case(ours, peers, rounds=3 if arena.graph.features.nbytes > 2**28 else 5, warm_up=1)
+
+
+def workers(arena: Arena) -> Case:
+    """Neighbour batches from a worker for each thread, against those from one."""
+    loader = arena.trainer("graphsage", {"fanouts": FANOUTS}, max_steps=STEPS).loader
+
+    def drawn_by(count: int) -> Contender:
+        def contender(index: int) -> tuple[int, int]:
+            draws = (draw for epoch in range(1, 6) for draw in loader.draws(epoch))
+            made = Prefetcher(draws, lambda draw, slot: loader.make(draw), count)
+            return tuple(np.sum([_size(batch.blocks, True) for batch, _ in made], axis=0))
+
+        return contender
+
+    return Case(drawn_by(torch.get_num_threads()), {"one worker": drawn_by(1)}, 9, 1)
 
 
 CASES = {
     case.__name__.replace("_", "-"): case
-    for case in (neighbor, saint_rw, saint_edge, cluster, fastgcn, ladies, aggregate, gather, epoch)
+    for case in (
+        *(steps, workers, neighbor, saint_rw, saint_edge, cluster, fastgcn, ladies),
+        *(aggregate, gather),
+    )
 }

@@ -72,7 +72,7 @@ class FeatureMap:
         if directions is not None and isinstance(table, Tensor):
             table = table @ torch.from_numpy(directions).to(table.device)
         elif directions is not None:
-            table = _times(table, directions)
+            table = _times(table, directions, self.setup.device)
         return self.setup.smooth(table, hops, graph)
 
     def _mapped(self, tables: list[Tensor]) -> Tensor:
@@ -121,10 +121,14 @@ def _leading_directions(rows: np.ndarray, width: int, rng: np.random.Generator) 
     return _times(probe, vectors.flip(-1)[:, :width].float().numpy())
 
 
-def _times(table: Any, columns: np.ndarray) -> np.ndarray:
-    """By torch if it is dense, as NumPy's BLAS does not keep to the run's threads."""
+def _times(table: Any, columns: np.ndarray, device: torch.device | None = None) -> Any:
+    """By torch if it is dense, as NumPy's BLAS does not keep to the run's threads.
+
+    On a `device`, the product is left there.
+    """
     if issparse(table):
         return table @ columns
-    right = torch.from_numpy(columns)
+    right = torch.from_numpy(columns).to(device)
     chunks = (table[start : start + _CHUNK_ROWS] for start in range(0, len(table), _CHUNK_ROWS))
-    return torch.cat([torch.tensor(rows) @ right for rows in chunks]).numpy()
+    product = torch.cat([torch.tensor(rows, device=device) @ right for rows in chunks])
+    return product.numpy() if device is None else product

@@ -58,7 +58,7 @@ class _PropagatesLabels(bench.WholeGraphMethod):
         super().after_step()
         gradient, self.steps = self.output.rows.grad, self.steps + 1
         assert gradient is not None
-        self.residuals[self.nodes] = gradient * (-len(gradient) / self.output.task_weight)
+        self.residuals[self.nodes] = gradient.float() * (-len(gradient) / self.output.task_weight)
         if self.params.gain and self.steps % (ROUND_EPOCHS * self.setup.whole_graph_steps) == 0:
             spread = self.residuals
             for _ in range(self.params.hops):
@@ -79,6 +79,7 @@ class YosoSmooth(_PropagatesLabels, Yoso):
     label = "YOSO-smooth (propagates labels)"
     role = "variant"
     order = 81
+    samples_ahead = True
 
     class Params(_Params, Yoso.Params):
         pass
@@ -96,6 +97,7 @@ class SgcSmooth(_PropagatesLabels, Sgc):
     name = "sgc-smooth"
     label = "SGC-smooth (propagates labels)"
     order = 92
+    samples_ahead = True
     takes_batches = takes_sparse = True
     models = ("gcn",)
 

@@ -50,6 +50,7 @@ class Yoso(bench.WholeGraphMethod):
     precompute = ("off",)
     takes_sparse = True
     takes_batches = True
+    samples_ahead = True
 
     class Params(bench.Params):
         measurements: int | None = Field(default=None, ge=2)  # M
@@ -121,15 +122,16 @@ class Yoso(bench.WholeGraphMethod):
         params = self.params
         if not self.steps_left:
             self.steps_left = self.round_steps
-            self.sensed = self._sensed().requires_grad_(params.basis_lr > 0)
-            self.attached = self._operators(self.sensed)
+            with torch.autocast(self.setup.device.type, enabled=False):  # ΦU is inverted
+                self.sensed = self._sensed().requires_grad_(params.basis_lr > 0)
+                self.attached = self._operators(self.sensed)
             self.detached = Operators(*(part.detach() for part in self.attached))
         self.steps_left -= 1
         operators = self.detached if self.steps_left else self.attached
         z, h_hat = self._recover(operators)
         if not batch.repeated:
             self.basis.select(batch.outputs)
-        self.rows = self.basis.times(self.graph.num_nodes**0.5 * h_hat)
+        self.rows = self.basis.times(self.graph.num_nodes**0.5 * h_hat).to(h_hat.dtype)
         if not self.steps_left:
             self.rows.retain_grad()
         self.h_hat = h_hat.detach()
@@ -199,7 +201,7 @@ class Yoso(bench.WholeGraphMethod):
         else:
             hidden = g @ torch.addr(r_inputs @ first.weight, r.sum(dim=1), first.bias)
             z = times(g, times(r, second(self.model.activate(hidden), None)))
-        h_hat = times(r, z)
+        h_hat = times(r, z).to(r.dtype)
         if self.h_hat is not None and self.params.damping < 1:
             h_hat = self.h_hat.lerp(h_hat, self.params.damping)
         return z, h_hat

@@ -51,7 +51,7 @@ def test_every_figure_carries_its_caveats_and_failures(hard_case, draw):
     text = words(hard_case[draw])
     expected = ["synthetic", "random features", "Some CPU", "serial, no prefetch"]
     if draw in (figure1, figure2, figure4):
-        expected.append("Mem2GPU is the gather alone")
+        expected.append("Mem2GPU is reading the features")
     if draw in (figure4, figure5):
         expected.append("timeout")
     else:
@@ -114,8 +114,8 @@ def test_losses_are_drawn_by_passes_over_what_every_seed_ran():
 
 
 def test_a_seed_keeps_its_best_score_after_it_stopped():
-    early = history(total_s=[1, 2, 3], valid_score=[0.3, 0.8, 0.5])
-    late = history(total_s=[2.5, 6], valid_score=[0.2, 0.9])
+    early = history(clock_s=[1, 2, 3], valid_score=[0.3, 0.8, 0.5])
+    late = history(clock_s=[2.5, 6], valid_score=[0.2, 0.9])
     times, scores = score_curve([early, late])
     assert (times.tolist(), scores.tolist()) == ([2.5, 3, 6], [[0.8, 0.8, 0.8], [0.2, 0.2, 0.9]])
 

@@ -68,7 +68,7 @@ def test_outside_neighbours_give_their_history_and_take_no_gradient():
     results = [
         (rows, torch.autograd.grad(rows.square().sum(), [first.weight, second.weight]))
         for rows in (
-            forward(trainer, method.batch_around(nodes)).rows,
+            forward(trainer, method.subgraph_on(nodes)).rows,
             p[nodes] @ hidden @ second.weight,
         )
     ]

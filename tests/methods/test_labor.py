@@ -1,12 +1,13 @@
-from itertools import combinations
+from itertools import combinations, product
 
 import numba
 import numpy as np
 import pytest
 
 import bench
-from support.graphs import communities, dense_block, dense_p, graph_of, trainer_for
+from support.graphs import communities, dataset_of, dense_block, dense_p, graph_of, trainer_for
 from support.plugins import BUILT_IN
+from support.samplers import layer_of
 
 # Targets 0, 1 and 2 have the first 8, 4 and 2 of the nodes from 3 on as neighbours.
 DEGREES = np.array([8, 4, 2])
@@ -25,11 +26,12 @@ def within_noise(events, probability):
     )
 
 
-@pytest.fixture(scope="module", params=["gcn", "sage"])
+@pytest.fixture(scope="module", params=product(["gcn", "sage"], ["host", "device"]), ids="-".join)
 def drawn(request):
-    graph, rng = graph_of(EDGES, 11, request.param), np.random.default_rng(0)
-    labor = labor_on(graph, FANOUT)
-    blocks = [labor.sample_layer(TARGETS, 0, rng) for _ in range(DRAWS)]
+    settings = dict(zip(("model", "sampler"), request.param, strict=True), depth=1)
+    params, rng = {"fanouts": (FANOUT,)}, np.random.default_rng(0)
+    labor = trainer_for(BUILT_IN["labor"], dataset_of(EDGES, 11), params, **settings).method
+    graph, blocks = labor.graph, [layer_of(labor, TARGETS, 0, rng) for _ in range(DRAWS)]
     return graph, np.stack([dense_block(block, 11) for block in blocks])
 
 

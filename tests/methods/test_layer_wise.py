@@ -9,11 +9,13 @@ import torch
 import bench
 from bench.data.cards import Generator
 from bench.data.synthetic import generate
+from bench.kernels.device_graph import host_block
 from bench.methods.as_gcn import AsGcn, variance
 from bench.methods.fastgcn import FastGcn
 from bench.methods.ladies import Ladies
 from support.expectations import assert_mean
 from support.graphs import KITE, communities, dataset_of, dense_block, dense_p, forward, trainer_for
+from support.samplers import both_samplers, trials_for
 
 SEEDS = np.array([1, 4])
 
@@ -28,8 +30,11 @@ def test_fastgcn_squares_the_column_norm():
 
 @pytest.mark.parametrize("model", ["gcn", "sage", "gin"])
 @pytest.mark.parametrize("samples", [2, 5])  # fewer and more than the batch's 4 entries
-def test_fastgcn_is_unbiased_and_draws_from_q_whatever_the_batch(samples, model):
-    method = trainer_for(FastGcn, dataset_of(KITE, 6), {"samples": samples}, model=model).method
+@both_samplers
+def test_fastgcn_is_unbiased_and_draws_from_q_whatever_the_batch(samples, model, sampler):
+    method = trainer_for(
+        FastGcn, dataset_of(KITE, 6), {"samples": samples}, model=model, sampler=sampler
+    ).method
     p = dense_p(method.graph)
     q = (p**2).sum(axis=0) / (p**2).sum()
 
@@ -37,7 +42,7 @@ def test_fastgcn_is_unbiased_and_draws_from_q_whatever_the_batch(samples, model)
         (block,) = method.sample(SEEDS, rng).blocks
         return dense_block(block, 6), dense_block(block, 6) > 0
 
-    assert_mean(draw, [p[SEEDS], (p[SEEDS] > 0) * (1 - (1 - q) ** samples)], 5000)
+    assert_mean(draw, [p[SEEDS], (p[SEEDS] > 0) * (1 - (1 - q) ** samples)], trials_for(sampler))
 
 
 def test_empty_rows_are_recorded_and_leave_the_loss_finite():
@@ -46,16 +51,26 @@ def test_empty_rows_are_recorded_and_leave_the_loss_finite():
     assert trainer._empty_rows / trainer._rows > 0.8
 
 
-@pytest.fixture(params=[(16, 3), (0, 20), (0, 1)], ids=["summed", "row then entry", "both"])
+ROUTES = [(16, 3), (0, 20), (0, 1)]
+
+
+@pytest.fixture(params=ROUTES, ids=["summed", "row then entry", "both"])
 def route(request, monkeypatch):
     for name, value in zip(("ENTRIES_PER_DRAW", "ATTEMPTS"), request.param, strict=True):
         monkeypatch.setattr(f"bench.methods.ladies.{name}", value)
 
 
 @pytest.mark.parametrize("model", ["gcn", "sage", "gin"])
-def test_ladies_matches_the_enumeration_of_its_draws(route, model):
+@pytest.mark.parametrize(
+    ("route", "sampler"),
+    [*((each, "host") for each in ROUTES), ((0, 0), "device")],
+    indirect=["route"],
+)
+def test_ladies_matches_the_enumeration_of_its_draws(route, model, sampler):
     settings = {"precompute": "on", "model": model}
-    method = trainer_for(Ladies, dataset_of(KITE, 6), {"samples": 2}, **settings).method
+    method = trainer_for(
+        Ladies, dataset_of(KITE, 6), {"samples": 2}, sampler=sampler, **settings
+    ).method
     rows = dense_p(method.graph)[SEEDS]
     q = (rows**2).sum(axis=0) / (rows**2).sum()
     expected = np.zeros_like(rows)
@@ -66,7 +81,11 @@ def test_ladies_matches_the_enumeration_of_its_draws(route, model):
         block *= (rows.sum(axis=1) / np.maximum(block.sum(axis=1), 1e-30))[:, None]
         expected += q[first] * q[second] / (1 - q[first]) * block
     assert np.abs(expected - rows).max() > 0.05  # biased by design
-    assert_mean(lambda rng: dense_block(method.sample(SEEDS, rng).blocks[0], 6), expected, 5000)
+    assert_mean(
+        lambda rng: dense_block(method.sample(SEEDS, rng).blocks[0], 6),
+        expected,
+        trials_for(sampler),
+    )
 
 
 def test_ladies_draws_without_replacement_in_proportion_to_q(route):
@@ -94,10 +113,11 @@ def test_the_kernels_give_the_known_bias_of_row_scaling_with_replacement():
     assert mean == pytest.approx([0.4971, 0.3450, 0.1579], abs=1e-4)
 
 
-def test_ladies_keeps_its_outputs_in_every_layer_and_the_row_sums_of_p():
-    method = trainer_for(Ladies, communities(), {"samples": 12}, depth=3).method
+@both_samplers
+def test_ladies_keeps_its_outputs_in_every_layer_and_the_row_sums_of_p(sampler):
+    method = trainer_for(Ladies, communities(), {"samples": 12}, depth=3, sampler=sampler).method
     seeds, sums = np.array([3, 50, 239]), dense_p(method.graph).sum(axis=1)
-    for block in method.sample(seeds, np.random.default_rng(0)).blocks:
+    for block in map(host_block, method.sample(seeds, np.random.default_rng(0)).blocks):
         assert set(seeds) <= set(block.sources) and 12 <= len(block.sources) <= 12 + len(seeds)
         filled = np.diff(block.indptr) > 0
         np.testing.assert_allclose(block.row_sums(), sums[block.targets] * filled, 1e-5)

@@ -8,21 +8,37 @@ from bench.methods.graphsage import GraphSage
 from bench.methods.vr_gcn import VrGcn
 from support.expectations import assert_mean
 from support.graphs import KITE, communities, dataset_of, dense_block, dense_p, forward, trainer_for
+from support.samplers import both_samplers, layer_of, trials_for
 
 NODES = np.arange(6)
 
 
 @pytest.mark.parametrize("model", ["gcn", "sage"])
-def test_graphsage_includes_k_in_d_neighbours_and_is_unbiased(model):
-    method = trainer_for(GraphSage, dataset_of(KITE, 6), {"fanouts": (9, 2)}, model=model).method
+@both_samplers
+def test_graphsage_includes_k_in_d_neighbours_and_is_unbiased(model, sampler):
+    method = trainer_for(
+        GraphSage, dataset_of(KITE, 6), {"fanouts": (9, 2)}, model=model, sampler=sampler
+    ).method
     p, degree = dense_p(method.graph), np.maximum(method.graph.degree, 1)[:, None]
     included = np.where(np.eye(6), 1, np.minimum(2, degree) / degree) * (p > 0)
 
     def draw(rng):
-        top = dense_block(method.sample(NODES, rng).blocks[-1], 6)
+        top = dense_block(layer_of(method, NODES, 1, rng), 6)
         return top, top > 0
 
     assert_mean(draw, [p, included])
+
+
+@both_samplers
+def test_graphsage_draws_every_set_of_neighbours_equally_often(sampler):
+    star = dataset_of([(0, leaf) for leaf in range(1, 6)], 6)
+    method = trainer_for(GraphSage, star, {"fanouts": (3, 3)}, model="sage", sampler=sampler).method
+    sets = np.array([bits for bits in range(0, 64, 2) if bits.bit_count() == 3])
+
+    def draw(rng):
+        return sets == (1 << layer_of(method, NODES[:1], 1, rng).sources[1:]).sum()
+
+    assert_mean(draw, np.full(10, 0.1), trials_for(sampler))
 
 
 def test_graphsage_fanouts_run_from_the_input_layer_up():
@@ -35,9 +51,14 @@ def test_graphsage_fanouts_run_from_the_input_layer_up():
 @pytest.mark.parametrize("model", ["gcn", "sage"])
 @pytest.mark.parametrize("precompute", ["on", "off"])
 @pytest.mark.parametrize("depth", [2, 3])
-def test_graphsage_with_every_neighbour_gives_the_full_graph_output(model, precompute, depth):
+@both_samplers
+def test_graphsage_with_every_neighbour_gives_the_full_graph_output(
+    model, precompute, depth, sampler
+):
     settings = {"model": model, "precompute": precompute, "depth": depth, "dropout": 0}
-    trainer = trainer_for(GraphSage, communities(), {"fanouts": (240,) * depth}, **settings)
+    trainer = trainer_for(
+        GraphSage, communities(), {"fanouts": (240,) * depth}, sampler=sampler, **settings
+    )
     seeds = np.array([7, 239, 0, 100])
     rows = forward(trainer, trainer.method.sample(seeds, np.random.default_rng(0))).rows
     torch.testing.assert_close(rows, trainer.method.predict(seeds))

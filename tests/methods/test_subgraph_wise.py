@@ -21,6 +21,7 @@ from support.graphs import (
     normalised,
     trainer_for,
 )
+from support.samplers import both_samplers, trials_for
 
 
 def cliques(count, size=6):
@@ -37,8 +38,11 @@ def test_metis_finds_planted_parts():
     assert sorted(map(sorted, method.parts)) == sorted(map(sorted, ids))
 
 
-def test_a_cluster_epoch_holds_each_training_node_once_in_renormalised_induced_subgraphs():
-    trainer = trainer_for(ClusterGcn, communities(), {"parts": 7, "parts_per_batch": 2})
+@both_samplers
+def test_a_cluster_epoch_holds_each_training_node_once_in_renormalised_induced_subgraphs(sampler):
+    trainer = trainer_for(
+        ClusterGcn, communities(), {"parts": 7, "parts_per_batch": 2}, sampler=sampler
+    )
     graph, trained = trainer.task.graph, []
     for batch, targets in trainer.loader.sample(1):
         expected = normalised(dense_adjacency(graph)[np.ix_(batch.outputs, batch.outputs)])
@@ -50,9 +54,12 @@ def test_a_cluster_epoch_holds_each_training_node_once_in_renormalised_induced_s
 
 
 @pytest.mark.parametrize("model", ["gcn", "sage"])
-def test_one_batch_of_all_parts_is_the_whole_graph(model):
+@both_samplers
+def test_one_batch_of_all_parts_is_the_whole_graph(model, sampler):
     params = {"parts": 4, "parts_per_batch": 4}
-    trainer = trainer_for(ClusterGcn, communities(), params, dropout=0, model=model)
+    trainer = trainer_for(
+        ClusterGcn, communities(), params, dropout=0, model=model, sampler=sampler
+    )
     (batch,) = trainer.method.subgraphs(np.random.default_rng(0))
     torch.testing.assert_close(forward(trainer, batch).rows, trainer.method.predict(np.arange(240)))
 
@@ -68,10 +75,13 @@ def test_a_cut_edge_survives_an_epoch_with_probability_c_minus_1_over_p_minus_1(
     assert_mean(survives, 2 / 5, 1500)
 
 
-def test_edges_are_drawn_by_inverse_degree():
-    method = trainer_for(GraphSaintEdge, dataset_of(PATH, 4), {"edges": 1}).method
+@both_samplers
+def test_edges_are_drawn_by_inverse_degree(sampler):
+    method = trainer_for(GraphSaintEdge, dataset_of(PATH, 4), {"edges": 1}, sampler=sampler).method
     assert_mean(
-        lambda rng: np.arange(3) == method.draw_nodes(rng).min(), [3 / 8, 1 / 4, 3 / 8], 5000
+        lambda rng: np.arange(3) == method.draw_nodes(rng).min(),
+        [3 / 8, 1 / 4, 3 / 8],
+        trials_for(sampler),
     )
 
 
@@ -84,8 +94,11 @@ def test_two_edges_of_a_path_give_the_exact_inclusion_probabilities():
     assert method.edge_boost[:-1] == pytest.approx(expected, abs=0.04)
 
 
-def test_walks_start_from_training_nodes():
-    method = trainer_for(GraphSaintWalk, communities(), {"roots": 2000, "walk_length": 3}).method
+@both_samplers
+def test_walks_start_from_training_nodes(sampler):
+    method = trainer_for(
+        GraphSaintWalk, communities(), {"roots": 2000, "walk_length": 3}, sampler=sampler
+    ).method
     walks = method.draw_nodes(np.random.default_rng(0)).reshape(4, 2000)
     assert set(walks[0]) == set(method.setup.train_nodes)
 
@@ -94,8 +107,9 @@ SAINTS = [(GraphSaintEdge, {"edges": 2}), (GraphSaintWalk, {"roots": 2, "walk_le
 
 
 @pytest.mark.parametrize(("kind", "params"), SAINTS)
-def test_both_normalisations_are_exact_over_the_stored_subgraphs(kind, params):
-    trainer = trainer_for(kind, dataset_of(KITE, 5), params)
+@both_samplers
+def test_both_normalisations_are_exact_over_the_stored_subgraphs(kind, params, sampler):
+    trainer = trainer_for(kind, dataset_of(KITE, 5), params, sampler=sampler)
     method, rng = trainer.method, np.random.default_rng(0)
     stored, logits = len(method.pool), torch.randn(5, 3)
     messages, visits, loss = np.zeros((5, 5)), np.zeros(5), 0
@@ -121,16 +135,20 @@ def test_loss_weights_of_fresh_subgraphs_sum_to_about_one(coverage):
     assert np.mean(sums) == pytest.approx(1, abs=0.15 if coverage == 20 else 0.03)
 
 
-def test_an_edges_loss_weight_is_its_inverse_frequency():
-    method = trainer_for(GraphSaintEdge, communities(), {"edges": 60}, task="link").method
+@both_samplers
+def test_an_edges_loss_weight_is_its_inverse_frequency(sampler):
+    method = trainer_for(
+        GraphSaintEdge, communities(), {"edges": 60}, task="link", sampler=sampler
+    ).method
     stored, total = len(method.pool), np.zeros(len(method.graph.indices) + 1)
     for batch in islice(method.subgraphs(np.random.default_rng(0)), stored):
         total[batch.blocks[0].edge_ids] += batch.edge_weights
     np.testing.assert_allclose(total[:-1] / stored, 1, 1e-5)
 
 
-def test_what_was_never_seen_counts_a_tenth():
-    method = trainer_for(GraphSaintEdge, communities(), {"coverage": 1}).method
+@both_samplers
+def test_what_was_never_seen_counts_a_tenth(sampler):
+    method = trainer_for(GraphSaintEdge, communities(), {"coverage": 1}, sampler=sampler).method
     stored = len(method.pool)
     assert method.node_weights[-1] == pytest.approx(stored / 0.1)  # an isolated node
     seen = sum(np.outer(*[np.isin(range(240), nodes)] * 2) for nodes in method.pool)
@@ -138,3 +156,25 @@ def test_what_was_never_seen_counts_a_tenth():
     expected = np.maximum(seen[rows, rows], 0.1) / np.maximum(seen[rows, columns], 0.1)
     np.testing.assert_allclose(method.edge_boost[:-1], expected, 1e-6)
     assert method.details()["unseen_edge_share"] == pytest.approx(np.mean(seen[rows, columns] == 0))
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage", "gin"])
+def test_the_device_has_the_hosts_subgraphs_and_transposes(model):
+    trainers = [
+        trainer_for(
+            ClusterGcn, communities(), model=model, precompute="off", dropout=0, sampler=sampler
+        )
+        for sampler in ("host", "device")
+    ]
+    host, device = ([trainer.train_epoch() for _ in range(3)] for trainer in trainers)
+    assert device == pytest.approx(host, rel=1e-4)
+
+
+@both_samplers
+def test_a_walk_takes_a_uniform_neighbour_and_stays_at_an_isolated_node(sampler):
+    params = {"roots": 20_000, "walk_length": 2, "coverage": 1}
+    method = trainer_for(GraphSaintWalk, dataset_of(KITE, 6), params, sampler=sampler).method
+    walks, moves = method.draw_nodes(np.random.default_rng(0)).reshape(3, -1), np.zeros((6, 6))
+    np.add.at(moves, (walks[:-1], walks[1:]), 1)
+    due = normalised(dense_adjacency(method.graph), "sage") + np.diag(np.arange(6) == 5)
+    np.testing.assert_allclose(moves / moves.sum(axis=1, keepdims=True), due, atol=0.025)

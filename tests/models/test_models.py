@@ -90,6 +90,6 @@ def test_every_sampler_trains_every_model(name, model, shape):
 @pytest.mark.parametrize("settings", [{"model": "gat"}, {"model": "sage", **DEEP}], ids=str)
 def test_accuracy_on_cora(real_data, tmp_path, settings):
     options = {"seeds": 1, "threads": 1, "data_root": real_data, "out": tmp_path, "offline": True}
-    runs = bench.run("cora", methods=SAMPLERS, settings=settings, **options)
+    runs = bench.run("cora", methods=SAMPLERS, settings=settings | {"patience": 5}, **options)
     floors = np.where(runs["method"] == "fastgcn", 0.80, 0.82)
     assert runs[~(runs["test_score"] >= floors)][["method", "test_score"]].values.tolist() == []

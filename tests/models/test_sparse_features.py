@@ -9,10 +9,10 @@ import torch
 
 import bench
 from bench.kernels.products import propagate_compact
+from bench.kernels.tensors import as_tensor
 from bench.methods.full_batch import FullBatch
 from bench.methods.graphsage import GraphSage
 from bench.methods.vr_gcn import VrGcn
-from bench.models.aggregate import as_tensor
 from bench.models.sparse_rows import SparseRows
 from bench.plugins.origins import why_unavailable
 from bench.plugins.registry import discover
@@ -45,7 +45,7 @@ def test_every_method(name):
     # YOSO's basis would otherwise end among directions that only rounding tells apart.
     trainer = assert_trains_alike(METHODS[name], {"rank": 8} if name == "yoso" else None)
     assert "features" not in vars(trainer.task.graph)
-    assert scipy.sparse.issparse(trainer.loader.inputs)
+    assert scipy.sparse.issparse(trainer.loader.features.table)
 
 
 @pytest.mark.parametrize(

@@ -112,4 +112,6 @@ def test_the_line_gives_a_loader_for_just_the_methods_that_are_said_to_have_one(
                 eval(line)
         else:
             assert eval(line)._method.params.model_dump(mode="json") == spec.params
-    assert {*LOADER_ARGUMENTS, "params"} == set(inspect.signature(bench.Loader).parameters)
+    assert {*LOADER_ARGUMENTS, "workers", "params"} == set(
+        inspect.signature(bench.Loader).parameters
+    )

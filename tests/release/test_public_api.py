@@ -18,7 +18,7 @@ RELEASED = """
     induced_subgraph make_block propagate random_walks read_results restricted_block row_dots run
     sample_neighbours sizes_around
     Loader Model SavedRun
-    seed_subgraphs
+    seed_subgraphs DeviceGraph
 """
 
 

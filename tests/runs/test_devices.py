@@ -33,6 +33,7 @@ def gpu_box(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
     monkeypatch.setattr("psutil.cpu_count", lambda logical: 4)
     monkeypatch.setattr(machine, "describe_hardware", lambda d: "B" if d == "cuda:2" else "A")
+    monkeypatch.setattr(machine, "check_gpu", lambda device: None)
     monkeypatch.setattr(machine, "cpu_quota", lambda: None)
     monkeypatch.setattr(machine, "usable_cores", lambda: list(range(8)))
     monkeypatch.setattr(machine, "_physical_core", lambda cpu: (0, cpu % 4))

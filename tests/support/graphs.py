@@ -9,6 +9,7 @@ import bench
 from bench.contract.support import fit_method
 from bench.data.dataset import Dataset, NodeSplit
 from bench.data.holdout import hold_out_edges
+from bench.kernels.device_graph import host_block
 from bench.kernels.edges import undirected_csr
 from bench.loading.device import Device
 from bench.tasks.create import create_task
@@ -77,6 +78,7 @@ def dense_p(graph):
 
 def dense_block(block, num_nodes):
     """The block with a row per target and a column per node of the graph."""
+    block = host_block(block)
     matrix = np.zeros((len(block.targets), num_nodes))
     rows = block.per_entry(np.arange(len(block.targets)))
     np.add.at(matrix, (rows, block.sources[block.indices]), block.weights)

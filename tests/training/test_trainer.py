@@ -81,11 +81,11 @@ def test_gathers_reuse_their_buffer_and_count_their_bytes():
     graph, device = trainer.task.graph, trainer.device
     addresses = set()
     for nodes in (np.arange(40), np.arange(100, 110)):
-        block, before = bench.induced_subgraph(graph, nodes), device.bytes_moved
+        block, before = bench.induced_subgraph(graph, nodes), device.traffic["bytes"]
         loaded = trainer.loader.load(bench.Batch(nodes, [block, block]))
         np.testing.assert_array_equal(loaded.features, graph.features[nodes])
         parts = graph.features[nodes], nodes, block.indptr, block.indices, block.weights
-        assert device.bytes_moved - before == sum(part.nbytes for part in parts)
+        assert device.traffic["bytes"] - before == sum(part.nbytes for part in parts)
         addresses.add(loaded.features.data_ptr())
     assert len(addresses) == 1
 

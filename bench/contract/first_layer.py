@@ -1,0 +1,47 @@
+"""What the loader may spare a built-in model's first layer, whose input needs no gradient."""
+
+from scipy.sparse import issparse
+
+from bench.contract.method import Method, overrides
+from bench.graph.batch import Batch
+from bench.models.attention import GatLayer
+from bench.models.gnn import GNN
+from bench.models.inference import is_layered, is_linear
+
+# Up to this many entries a source, summing rows takes about as long as reading them.
+_MOST_READS = 4
+
+
+def needs_transpose(method: Method, batch: Batch, index: int) -> bool:
+    """Whether the backward pass multiplies by that block's transpose."""
+    if not _starts_from_features(method, batch):
+        return True
+    if isinstance(method.model.layers[index], GatLayer):  # its backward pass scatters
+        return overrides(type(method), "forward")
+    return index > 0 or not _aggregates_first(method, batch)
+
+
+def sums_while_reading(method: Method, batch: Batch) -> bool | None:
+    """None if the features must be gathered. Or else whether the layer has an own term."""
+    if overrides(type(method), "forward") or not _starts_from_features(method, batch):
+        return None
+    model, block = method.model, batch.blocks[0]
+    if model._residual or not is_layered(model) or not _aggregates_first(method, batch):
+        return None
+    is_mostly_reading = len(block.indices) <= _MOST_READS * len(block.sources)
+    return model.layers[0].has_own_term if is_mostly_reading else None
+
+
+def _starts_from_features(method: Method, batch: Batch) -> bool:
+    model = getattr(method, "model", None)
+    is_whole = type(model) is GNN and len(batch.blocks) == len(model.layers)
+    return is_whole and method.setup.settings.precompute != "on"
+
+
+def _aggregates_first(method: Method, batch: Batch) -> bool:
+    """Otherwise it aggregates the features' product with the weights, which needs a gradient."""
+    if not is_linear(method.model, 0) or issparse(method.setup.compact_inputs):
+        return False
+    block = batch.blocks[0]
+    shape = len(block.targets), len(block.sources), len(block.indices)
+    return not method.model.layers[0].transforms_first(*shape, deep=False)

@@ -1,0 +1,69 @@
+"""Work that threads do ahead of its use: in order, and never far ahead."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, Generic, TypeVar
+
+import numba
+
+from bench.errors import BadInput, install_command
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+_END: Any = object()
+
+
+def ring_size(workers: int) -> int:
+    """A slot for each worker, one for a result that waits, and one for the result in use."""
+    return workers + 2
+
+
+def _keep_to_one_thread() -> None:
+    numba.set_num_threads(1)  # for this thread alone
+
+
+class Prefetcher(Generic[Job, Result]):
+    """Gives `work(job, slot)` for each of `jobs`, and raises its error in that job's turn.
+
+    One thread advances `jobs`, and `workers` threads do the work. A slot is given out again only
+    when the result after its own has been asked for.
+    """
+
+    def __init__(
+        self, jobs: Iterator[Job], work: Callable[[Job, int], Result], workers: int
+    ) -> None:
+        numba.get_num_threads()  # starts its pool
+        if numba.threading_layer() == "workqueue":  # which would abort the process
+            raise BadInput(f"workers need numba's OpenMP or TBB threads: {install_command('tbb')}")
+        self._jobs, self._work, self._slots = jobs, work, ring_size(workers)
+        self._planner = ThreadPoolExecutor(1, "planner", _keep_to_one_thread)
+        self._workers = ThreadPoolExecutor(workers, "worker", _keep_to_one_thread)
+        self._queue: deque[Future[Result]] = deque()
+        self._started = 0
+
+    def __iter__(self) -> Iterator[Result]:
+        try:
+            while (result := self.take()) is not _END:
+                yield result
+        finally:
+            self.close()
+
+    def take(self, ahead: bool = True) -> Result:
+        while len(self._queue) < (self._slots if ahead else 1):
+            job = self._planner.submit(next, self._jobs, _END)
+            self._queue.append(self._workers.submit(self._do, job, self._started % self._slots))
+            self._started += 1
+        return self._queue.popleft().result()
+
+    def settle(self) -> None:
+        """Wait until the threads are idle."""
+        wait(self._queue)
+
+    def close(self) -> None:
+        for pool in (self._workers, self._planner):
+            pool.shutdown(cancel_futures=True)
+
+    def _do(self, planned: Future[Job], slot: int) -> Result:
+        job: Any = planned.result()
+        return _END if job is _END else self._work(job, slot)

@@ -1,0 +1,83 @@
+"""Which build of torch suits a driver and a card.
+
+`make setup` runs this before anything is installed, so it needs only the standard library.
+"""
+
+import csv
+import platform
+import subprocess
+import sys
+from typing import NamedTuple
+
+LATEST = "torch==2.13.0"
+_INDEX = " --index-url https://download.pytorch.org/whl/"
+
+
+class Card(NamedTuple):
+    name: str
+    driver: str
+    capability: float | None  # an old nvidia-smi does not tell
+
+
+class _Build(NamedTuple):
+    least_driver: int
+    least_capability: float
+    most_capability: float
+    cuda: str
+    version: str
+    is_on_pypi: bool  # for Linux on x86
+
+
+_BUILDS = (
+    _Build(580, 7.5, 99, "cu130", LATEST, True),
+    _Build(525, 7.0, 99, "cu128", "torch==2.10.0", True),
+    _Build(525, 5.0, 9.0, "cu126", "torch==2.7.1", True),
+    _Build(450, 3.7, 9.0, "cu118", "torch==2.7.1", False),
+)
+
+
+class NoBuild(Exception):
+    pass
+
+
+def find_cards() -> list[Card]:
+    """As nvidia-smi lists them, which works whatever torch there is."""
+    for fields in ("name,driver_version,compute_cap", "name,driver_version"):
+        command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+        try:
+            text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        except (OSError, subprocess.CalledProcessError):
+            continue
+        rows = csv.reader(text.strip().splitlines(), skipinitialspace=True)
+        return [
+            Card(name, driver, float(rest[0]) if rest and rest[0][:1].isdigit() else None)
+            for name, driver, *rest in rows
+        ]
+    return []
+
+
+def pip_arguments(cards: list[Card]) -> str:
+    """For the newest torch that runs on all the cards."""
+    if not cards:
+        return LATEST
+    driver, system = int(cards[0].driver.partition(".")[0]), (sys.platform, platform.machine())
+    capabilities = [card.capability for card in cards if card.capability]
+    for build in _BUILDS:
+        if driver >= build.least_driver and all(
+            build.least_capability <= each <= build.most_capability for each in capabilities
+        ):
+            # Elsewhere PyPI's wheels are for the CPU alone, but for CUDA 13's on Arm.
+            is_on_pypi = build.is_on_pypi and system == ("linux", "x86_64")
+            is_on_pypi |= build.version == LATEST and system == ("linux", "aarch64")
+            return build.version + ("" if is_on_pypi else _INDEX + build.cuda)
+    raise NoBuild(
+        f"no torch from 2.6 on runs on {' and '.join(sorted({card.name for card in cards}))} "
+        f"with driver {cards[0].driver}; it needs driver 450 and compute capability 3.7"
+    )
+
+
+if __name__ == "__main__":
+    try:
+        print(pip_arguments(find_cards()))
+    except NoBuild as error:
+        sys.exit(f"error: {error}. For the CPU: make setup TORCH={LATEST}, and ARGS='--device cpu'")
