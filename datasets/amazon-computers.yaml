@@ -15,6 +15,7 @@ counts:
   valid: 2750
   test: 2751
 fingerprint: bfa8ec5beb56149a
+target: 0.9075  # 0.01 under the validation score of full-batch with seed 0
 recipes:
   node:
     settings:

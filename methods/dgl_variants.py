@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import PositiveInt
 
 import bench
 
@@ -36,6 +37,10 @@ class ClusterGcnDgl(_Variant, bench.DglSubgraphMethod, ClusterGcn):
 
     name = "cluster-gcn-dgl"
     label = "Cluster-GCN (DGL)"
+
+    class Params(bench.Params):
+        parts: PositiveInt | None = None
+        parts_per_batch: PositiveInt | None = None
 
     def make_sampler(self, dgl: Any) -> Any:
         return dgl.dataloading.ClusterGCNSampler(self.dgl_graph, self.params.parts)

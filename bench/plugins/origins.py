@@ -42,10 +42,13 @@ class Found:
         return self.origin in (f"{_BUILT_IN}.{name}" for name in tested)
 
     def source_files(self) -> set[Path]:
-        """Its module, or all of its package, and its base classes' modules."""
+        """Its module, or all of its package, and the same of its base classes."""
         modules = [sys.modules[kind.__module__] for kind in self.kind.__mro__[:-1]]
         files = {Path(module.__file__) for module in modules if getattr(module, "__file__", None)}  # type: ignore[arg-type]
-        for folder in getattr(import_origin(self.origin), "__path__", ()):
+        packages = {module.__package__ or "" for module in modules}
+        inherited = (name for name in packages if name.startswith(f"{_BUILT_IN}."))
+        origins = map(import_origin, (self.origin, *inherited))
+        for folder in (folder for each in origins for folder in getattr(each, "__path__", ())):
             files.update(Path(folder).rglob("*.py"))
         return files
 

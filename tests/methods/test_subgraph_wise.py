@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+import bench
+from bench.data.cache import open_dataset
+from bench.data.load import load_dataset
 from bench.methods.cluster_gcn import ClusterGcn
+from bench.methods.cluster_gcn.partition import partition
 from bench.methods.graphsaint import GraphSaintEdge, GraphSaintWalk
 from support.expectations import assert_mean
 from support.graphs import (
@@ -18,6 +22,7 @@ from support.graphs import (
     dense_block,
     dense_p,
     forward,
+    graph_of,
     normalised,
     trainer_for,
 )
@@ -32,10 +37,28 @@ def cliques(count, size=6):
     return dataset_of(edges, ids.size), ids
 
 
-def test_metis_finds_planted_parts():
-    dataset, ids = cliques(8)
-    method = trainer_for(ClusterGcn, dataset, {"parts": 8}).method
+@pytest.mark.parametrize(("partitioner", "size"), [("metis", 6), ("clusters", 40)])
+def test_each_partitioner_finds_planted_parts(partitioner, size):
+    dataset, ids = cliques(8, size)
+    method = trainer_for(ClusterGcn, dataset, {"parts": 8, "partitioner": partitioner}).method
     assert sorted(map(sorted, method.parts)) == sorted(map(sorted, ids))
+
+
+def test_cutting_clusters_is_within_a_tenth_of_metis_on_a_real_graph(real_data):
+    dataset = open_dataset(load_dataset("pubmed", real_data, offline=True).folder)
+    graph, cuts = bench.Graph(dataset.indptr, dataset.indices, dataset.features), {}
+    for partitioner in ("metis", "clusters"):
+        owners = partition(graph, 200, partitioner, np.random.default_rng(0))
+        cuts[partitioner] = np.mean(np.repeat(owners, graph.degree) != owners[graph.indices])
+        sizes = np.bincount(owners, minlength=200) * 200 / graph.num_nodes
+        assert 0.6 < sizes.min() <= sizes.max() < 1.4
+    assert cuts["metis"] != cuts["clusters"] < 1.1 * cuts["metis"]
+
+
+@pytest.mark.parametrize("edges", [[], [(0, leaf) for leaf in range(1, 200)]], ids=["none", "star"])
+def test_cutting_clusters_copes_with_a_graph_that_has_none(edges):
+    owners = partition(graph_of(edges, 200), 4, "clusters", np.random.default_rng(0))
+    assert np.bincount(owners, minlength=4).min() > 35
 
 
 @both_samplers

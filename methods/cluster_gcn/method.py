@@ -1,6 +1,6 @@
 """Cluster-GCN (Chiang, Liu, Si, Li, Bengio and Hsieh 2019).
 
-METIS cuts the graph into parts once. Each epoch shuffles them and takes a few at a time; a batch
+The graph is cut into parts once. Each epoch shuffles them and takes a few at a time; a batch
 is the subgraph that they induce, edges between its parts included, normalised by the degrees
 inside it. Nothing corrects for the edges left out, so it is biased by design. PX is precomputed,
 as in the paper, where the model allows it. Its batch size is `parts_per_batch`.
@@ -9,14 +9,17 @@ The paper's diagonal enhancement belongs to its deep models, and the model here 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
 import bench
 
+from .partition import partition
+
 MOST_NODES = 120_000  # in a default batch, which bounds its memory
+MOST_METIS_EDGES = 5_000_000  # by default, as it then takes several seconds
 
 
 class ClusterGcn(bench.SubgraphMethod):
@@ -30,6 +33,7 @@ class ClusterGcn(bench.SubgraphMethod):
     class Params(bench.Params):
         parts: PositiveInt | None = None
         parts_per_batch: PositiveInt | None = None
+        partitioner: Literal["metis", "clusters"] | None = None
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
@@ -46,6 +50,9 @@ class ClusterGcn(bench.SubgraphMethod):
             raise bench.BadInput(
                 f"{cls.name}.parts_per_batch={per_batch} is out of range; the most is {parts}"
             )
+        if hasattr(params, "partitioner"):  # a subclass may have parameters of its own
+            is_large = graph.num_edges > MOST_METIS_EDGES
+            params = params.with_defaults(partitioner="clusters" if is_large else "metis")
         return params.with_defaults(parts=parts, parts_per_batch=per_batch)
 
     @classmethod
@@ -55,16 +62,8 @@ class ClusterGcn(bench.SubgraphMethod):
         }
 
     def prepare(self, rng: np.random.Generator) -> None:
-        import pymetis
-
-        # Recursive bisection: k-way takes four times as long at Reddit's size.
-        _, owners = pymetis.part_graph(
-            self.params.parts,
-            pymetis.CSRAdjacency(self.graph.indptr, self.graph.indices.astype(np.int64)),
-            recursive=True,
-            options=pymetis.Options(seed=int(rng.integers(1 << 31))),
-        )
-        owners = np.asarray(owners)
+        partitioner = getattr(self.params, "partitioner", None) or "metis"
+        owners = partition(self.graph, self.params.parts, partitioner, rng)
         sizes = np.bincount(owners, minlength=self.params.parts)
         self.parts = np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1])
 

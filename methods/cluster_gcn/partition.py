@@ -1,0 +1,119 @@
+"""Cutting a graph into parts of about equal size, with few edges between them.
+
+The paper uses METIS, which on a large graph takes minutes and several copies of the edges. With
+`clusters`, METIS cuts a much smaller graph of clusters, and each node then moves to the part that
+holds most of its neighbours. Both steps are size-constrained label propagation (Meyerhenke, Sanders
+and Schulz 2014).
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from scipy.sparse import csr_array
+
+import bench
+
+_CLUSTERS_A_PART = 8
+_KEPT_EDGES = 32  # the heaviest of each cluster
+_IMBALANCE = 0.05
+_SWEEPS = 4
+
+
+def partition(
+    graph: bench.Graph, parts: int, partitioner: str, rng: np.random.Generator
+) -> np.ndarray:
+    """Each node's part."""
+    size = graph.num_nodes / parts
+    if partitioner == "metis" or size < 2 * _CLUSTERS_A_PART:
+        return _metis(parts, graph.indptr, graph.indices, rng)
+    edges, order = (graph.indptr, graph.indices), np.argsort(graph.degree, kind="stable")
+    clusters = np.arange(graph.num_nodes, dtype=np.int32)
+    _propagate_labels(*edges, order, clusters, 0, int(size / _CLUSTERS_A_PART), _SWEEPS)
+    _, clusters, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    members, starts = np.argsort(clusters, kind="stable"), np.append(0, sizes.cumsum())
+    heavy = _heaviest_edges(*edges, clusters.astype(np.int32), members, starts, _KEPT_EDGES)
+    coarse = csr_array(heavy, (len(sizes), len(sizes)))
+    coarse = coarse.maximum(coarse.T)
+    weights = {"vweights": sizes, "eweights": coarse.data.astype(np.int64)}
+    owners = _metis(parts, coarse.indptr, coarse.indices, rng, **weights)[clusters].astype(np.int32)
+    least, most = int(size * (1 - _IMBALANCE)), int(size * (1 + _IMBALANCE)) + 1
+    _propagate_labels(*edges, order, owners, least, most, _SWEEPS)
+    return owners
+
+
+def _metis(
+    parts: int, indptr: np.ndarray, indices: np.ndarray, rng: np.random.Generator, **weights: Any
+) -> np.ndarray:
+    import pymetis
+
+    adjacency = pymetis.CSRAdjacency(np.asarray(indptr, np.int64), indices.astype(np.int64))
+    options = pymetis.Options(seed=int(rng.integers(1 << 31)))
+    # Recursive bisection: k-way takes four times as long at Reddit's size.
+    _, owners = pymetis.part_graph(parts, adjacency, recursive=True, options=options, **weights)
+    return np.asarray(owners)
+
+
+@numba.njit(cache=True)
+def _propagate_labels(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    order: np.ndarray,
+    labels: np.ndarray,
+    least: int,
+    most: int,
+    sweeps: int,
+) -> None:
+    """Each node takes its neighbours' commonest label, if both stay within those sizes."""
+    sizes = np.bincount(labels).astype(np.int32)
+    votes, seen = np.zeros(len(sizes), np.int32), np.empty(np.diff(indptr).max(), np.int32)
+    for _ in range(sweeps):
+        for v in order:
+            own, degree = labels[v], indptr[v + 1] - indptr[v]
+            if sizes[own] <= least:
+                continue
+            for j in range(degree):  # in a loop of its own, so that cache misses overlap
+                seen[j] = labels[indices[indptr[v] + j]]
+            for label in seen[:degree]:
+                votes[label] += 1
+            best, highest = own, votes[own]
+            for label in seen[:degree]:
+                if votes[label] > highest and sizes[label] < most:
+                    best, highest = label, votes[label]
+                votes[label] = 0
+            labels[v] = best
+            sizes[own] -= 1
+            sizes[best] += 1
+
+
+@numba.njit(cache=True)
+def _heaviest_edges(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    clusters: np.ndarray,
+    members: np.ndarray,
+    starts: np.ndarray,
+    most: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each cluster, the `most` others to which it has most edges, as CSR's three arrays."""
+    count = len(starts) - 1
+    totals, met = np.zeros(count, np.int32), np.empty(count, np.int32)
+    room = min(count * most, len(indices))
+    weights, columns = np.empty(room, np.int32), np.empty(room, np.int32)
+    offsets = np.zeros(count + 1, np.int64)
+    for cluster in range(count):
+        found = 0
+        for v in members[starts[cluster] : starts[cluster + 1]]:
+            for u in indices[indptr[v] : indptr[v + 1]]:
+                other = clusters[u]
+                if other != cluster:
+                    met[found] = other
+                    found += totals[other] == 0
+                    totals[other] += 1
+        kept = met[:found][np.argsort(-totals[met[:found]], kind="mergesort")[:most]]
+        start = offsets[cluster]
+        end = start + len(kept)
+        offsets[cluster + 1] = end
+        weights[start:end], columns[start:end] = totals[kept], kept
+        totals[met[:found]] = 0
+    return weights[: offsets[-1]], columns[: offsets[-1]], offsets
