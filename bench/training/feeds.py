@@ -78,23 +78,25 @@ class OverlappedFeed(SerialFeed):
         pass
 
     def next(self) -> Loaded | None:
-        timer = self._timer
+        with self._timer("wait"):
+            loaded = self._take()
+        if loaded:
+            with self._timer("mem2gpu"):
+                self._loader.load_histories(loaded.on_device)
+        return loaded
+
+    def _take(self) -> Loaded | None:
         while True:
-            with timer("wait"):
-                # Nothing is drawn ahead of the first step, in which a method may set itself up.
-                ready = self._prefetcher.take(ahead=bool(self._in_use))
-            timer.add_overlapped(sampling=ready.sampling_s, mem2gpu=ready.mem2gpu_s)
+            # Nothing is drawn ahead of the first step, in which a method may set itself up.
+            ready = self._prefetcher.take(ahead=bool(self._in_use))
+            self._timer.add_overlapped(sampling=ready.sampling_s, mem2gpu=ready.mem2gpu_s)
             self._loader.device.traffic += ready.slot.traffic
             ready.slot.traffic.clear()
-            if ready.job.draw is None:
-                return None
             if ready.loaded:
-                break
-        # Freed before the step has ended, their memory could go to the slot's stream too soon.
-        self._in_use = ready.loaded.on_device, ready.loaded.expected
-        with timer("mem2gpu"):
-            self._loader.load_histories(ready.loaded.on_device)
-        return ready.loaded
+                # Freed before the step has ended, their memory could be the slot's again too soon.
+                self._in_use = ready.loaded.on_device, ready.loaded.expected
+            if ready.loaded or ready.job.draw is None:
+                return ready.loaded
 
     def settle(self) -> None:
         with self._timer("wait"):

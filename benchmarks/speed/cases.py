@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
+from timeit import repeat
 from typing import Any
 
 import dgl
@@ -239,7 +240,8 @@ def gather(arena: Arena) -> Case:
 
 def steps(arena: Arena) -> Case:
     """Whole GraphSAGE steps. DGL spends as many cores in whichever way suits it best."""
-    trainer = arena.trainer("graphsage", {"fanouts": FANOUTS}, model="sage", max_steps=STEPS)
+    length = STEPS // 4 if arena.graph.features.nbytes > 2**28 else STEPS  # or DGL takes minutes
+    trainer = arena.trainer("graphsage", {"fanouts": FANOUTS}, model="sage", max_steps=length)
     graph = arena.dgl.local_var()
     graph.ndata["feat"] = torch.tensor(arena.graph.features)
     graph.ndata["label"] = torch.tensor(arena.problem.labels)
@@ -253,11 +255,11 @@ def steps(arena: Arena) -> Case:
     def peer(threads: int, workers: int) -> Contender:
         model = DglSage(*problem, workers)
 
-        def contender(_: int) -> tuple[int, int]:
+        def contender(index: int) -> tuple[int, int]:
             cores = torch.get_num_threads()
             use_threads(threads)
             dgl.utils.set_num_threads(threads)
-            size = model.steps(STEPS)
+            size = model.steps(length // 3 if index < 0 else length)
             use_threads(cores)
             return size
 
@@ -266,7 +268,8 @@ def steps(arena: Arena) -> Case:
     cores = torch.get_num_threads()
     ways = dict.fromkeys([(cores, 0), (1, 0), (1, cores - 1)])
     peers = {f"DGL, threads={way[0]} workers={way[1]}": peer(*way) for way in ways}
-    return Case(ours, peers, rounds=3 if arena.graph.features.nbytes > 2**28 else 5, warm_up=1)
+    best = min(peers, key=lambda name: min(repeat(lambda: peers[name](-1), number=1, repeat=2)))
+    return Case(ours, {best: peers[best]}, rounds=5, warm_up=1)
 
 
 def workers(arena: Arena) -> Case:
