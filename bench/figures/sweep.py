@@ -63,6 +63,8 @@ def figure4(
         bars.add_phase_legend(figure)
         note = f"{wording.timing_note(list(groups))} {wording.seeds_note(list(groups))}"
         note += " The number on a bar is its total, also if it is broken."
+        if any(series.is_overlapped for line in lines for series in line.points):
+            note += " On an overlapped one it is the wall time, which the diamond marks."
         warned = (all_warnings(s, line.comparison) for line in lines for s in line.points)
         if warnings := dict.fromkeys(warning for found in warned for warning in found):
             note += f" {MARK} Has a warning: {', or '.join(warnings)}."

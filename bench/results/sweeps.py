@@ -8,6 +8,9 @@ import numpy as np
 from bench.results.groups import Comparison, Series, compare, differing, natural, spell
 from bench.results.read import Results
 
+# These keep runs apart unless they are swept, with the settings that follow them.
+_ONE_LINE = {"split": ("split",), "protocol": ("protocol",), "pipeline": ("pipeline", "workers")}
+
 
 @dataclass(frozen=True, eq=False)
 class Line:
@@ -32,8 +35,7 @@ def sweep_lines(results: Results, along: str | None = None) -> list[Line]:
     lines = []
     swept = results.runs[results.runs["sweep"] != ""]
     for keys, runs in swept.groupby("sweep"):
-        # A sweep of one of these is one line. Two tasks or metrics stay apart.
-        across = [keys] if keys in ("split", "protocol", "pipeline") else []
+        across = _ONE_LINE.get(str(keys), ())
         for comparison in compare(runs, results.runs, across):
             for method in dict.fromkeys(series.method for series in comparison.series):
                 members = [series for series in comparison.series if series.method == method]
@@ -62,6 +64,7 @@ def _lines(comparison: Comparison, members: list[Series], along: str | None) -> 
     shared = differing(
         [s.shared_settings | s.libraries | {"code": s.settings["code"]} for s in members]
     )
+    shared = [name for name in shared if name not in _ONE_LINE.get(key, ())]
     fixed = [name for name in dict.fromkeys([*swept, *shared]) if name != key]
     # What still differs at one point of the sweep does not follow it, but was set by the user.
     for twins in _grouped(members, [key, *fixed]):

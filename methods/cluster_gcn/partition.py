@@ -28,9 +28,9 @@ def partition(
     if partitioner == "metis" or size < 2 * _CLUSTERS_A_PART:
         return _metis(parts, graph.indptr, graph.indices, rng)
     edges, order = (graph.indptr, graph.indices), np.argsort(graph.degree, kind="stable")
-    clusters = np.arange(graph.num_nodes, dtype=np.int32)
-    _propagate_labels(*edges, order, clusters, 0, int(size / _CLUSTERS_A_PART), _SWEEPS)
-    _, clusters, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    labels = np.arange(graph.num_nodes, dtype=np.int32)
+    _propagate_labels(*edges, order, labels, 0, int(size / _CLUSTERS_A_PART), _SWEEPS)
+    _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     members, starts = np.argsort(clusters, kind="stable"), np.append(0, sizes.cumsum())
     heavy = _heaviest_edges(*edges, clusters.astype(np.int32), members, starts, _KEPT_EDGES)
     coarse = csr_array(heavy, (len(sizes), len(sizes)))

@@ -5,6 +5,7 @@ import pytest
 import bench
 from bench.figures.pipelines import pipelines
 from bench.results.ranking import rank
+from bench.results.sweeps import sweep_lines
 from support.campaigns import Campaign, assignments, yoso_bench
 
 
@@ -41,6 +42,14 @@ def test_serial_is_drawn_beside_overlapped(folder):
     ends = [bar.get_x() + bar.get_width() for bar in axes.patches[3::4]]
     assert ends == pytest.approx(runs["wall_s"].tolist(), rel=1e-4)
     assert (folder / "pipelines.png").exists()
+
+
+def test_a_sweep_of_the_pipeline_is_one_line_though_only_one_end_has_workers(tmp_path):
+    words = ["run", "--methods", "graphsage", "--seeds", 1, "--out", tmp_path, "--device", "cpu"]
+    settings = assignments({"epochs": 1, "target": 0.3, "workers": 1})
+    assert yoso_bench(*words, *settings, "--sweep", "pipeline=serial,overlap") == 0
+    (line,) = sweep_lines(bench.read_results(tmp_path))
+    assert sorted(line.values) == ["overlap", "serial"]
 
 
 def test_a_workers_error_is_the_runs(tmp_path):
