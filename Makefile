@@ -9,7 +9,7 @@ CHOSEN = $(if $(METHODS),--methods "$(METHODS)")
 WITH_DATA = $(if $(DATA),YOSO_BENCH_DATA="$(DATA)")
 OWN_RESULTS = $(filter-out results/reference/,$(dir $(wildcard results/*/runs.csv)))
 
-.PHONY: bench figures plots speed setup test doctor test-bounds test-device test-gpu lint
+.PHONY: bench figures plots speed setup doctor test test-slow test-bounds test-device test-gpu lint
 
 bench: setup
 	$(RUN) $(CHOSEN) $(ARGS)
@@ -32,13 +32,17 @@ speed: setup
 	$(WITH_DATA) $(BIN)/python -m benchmarks.speed $(ARGS)
 
 # Idle OpenMP threads would otherwise spin on the other worker's core, and slow it tenfold.
+PYTEST = $(WITH_DATA) OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+
 test: setup
-	$(WITH_DATA) OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: setup
+	$(PYTEST) -m slow $(ARGS)
 
 # numba's cache does not record the flag, so the methods' kernels get a cache of their own.
 test-bounds: setup
-	$(WITH_DATA) NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache OMP_WAIT_POLICY=passive \
-		$(BIN)/pytest --numprocesses 2 --dist loadfile tests/kernels tests/methods $(ARGS)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache $(PYTEST) tests/kernels tests/methods $(ARGS)
 
 test-gpu: setup
 	TEST_DEVICE=cuda $(BIN)/pytest tests/device $(ARGS)

@@ -9,6 +9,7 @@ from support.plugins import BUILT_IN, available, load_method
 
 @pytest.mark.filterwarnings("ignore:__array_wrap__:DeprecationWarning")  # from DGL
 @pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.slow
 def test_every_method_passes(name):
     kind = available(name)
     verdicts = {verdict.rule: verdict for verdict in check_plugin(kind)}

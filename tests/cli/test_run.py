@@ -40,6 +40,7 @@ def test_a_run_leaves_results_figures_and_a_report(tmp_path, monkeypatch, capsys
 
 
 @pytest.mark.parametrize("methods", ["probe", "probe,graphsage"])
+@pytest.mark.slow
 def test_a_failure_is_status_1_and_shows_in_the_table(tmp_path, methods):
     campaign = Campaign(tmp_path)
     words = campaign.words("run", "--seeds", 1, "--methods", methods, "--set", "probe.act=diverge")
@@ -48,6 +49,7 @@ def test_a_failure_is_status_1_and_shows_in_the_table(tmp_path, methods):
     assert "report.html" in names_in(campaign.out)
 
 
+@pytest.mark.slow
 def test_a_sweep_over_the_papers_preset(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     words = ["--methods", "graphsage,yoso", "--seeds", 1, "--out", "out", *assignments(QUICK)]

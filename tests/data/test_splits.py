@@ -83,6 +83,7 @@ def test_a_bad_npz(tmp_path, change, message):
         load_dataset(write(tmp_path, **change))
 
 
+@pytest.mark.slow
 def test_under_all_each_seed_takes_its_split_and_the_rows_are_averaged(tmp_path, capfd):
     def run(split, seeds):
         settings = {"split": split, "epochs": 1, "dropout": 0.9, "batch_size": 32}
@@ -98,6 +99,7 @@ def test_under_all_each_seed_takes_its_split_and_the_rows_are_averaged(tmp_path,
     assert {json.loads(params)["split"] for params in runs["params"]} == {"all"}
 
 
+@pytest.mark.slow
 def test_sizes_that_follow_the_split_are_the_same_for_all_of_them(tmp_path):
     settings = {"split": "all", "protocol": "inductive", "epochs": 1}
     options = {"methods": ["fastgcn", "yoso"], "threads": 1, "out": tmp_path / "out"}

@@ -29,6 +29,7 @@ def rows(path):
         return list(csv.DictReader(stream))
 
 
+@pytest.mark.slow
 def test_plot_merges_machines_and_writes_everything_without_torch(tmp_path):
     write_folder(tmp_path / "all" / "a", [made_up_run(NAME, score=0.5)])
     sweep = size_sweep([0.7, 0.8], [2, 1], ["exact"], seeds=1, **GPU)

@@ -100,7 +100,7 @@ def test_bars_are_the_mean_phases_and_a_far_longer_one_keeps_its_proportions():
 
 def history(**columns):
     return pd.DataFrame(columns).reindex(
-        columns=["epoch", "passes", "loss", "total_s", "prepare_s", "valid_score"]
+        columns=["epoch", "passes", "loss", "clock_s", "prepare_s", "valid_score"]
     )
 
 

@@ -52,7 +52,8 @@ def edge_frequencies(blocks, num_nodes):
 def test_a_variant_is_opt_in_and_has_our_parameters(name):
     ours, theirs = (trainer_for(kind, communities()).method for kind in pair(name))
     assert (theirs.role, theirs.by_default, list(theirs.requires)) == ("variant", False, ["dgl"])
-    assert (theirs.params, theirs.setup.settings) == (ours.params, ours.setup.settings)
+    shared = ours.params.model_dump(exclude={"partitioner"})  # DGL brings its own
+    assert (theirs.params.model_dump(), theirs.setup.settings) == (shared, ours.setup.settings)
     assert theirs.dgl_graph.idtype == torch.int64
 
 
@@ -117,6 +118,7 @@ def test_a_subgraph_has_our_weights_and_edge_ids(model, renormalise):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_accuracy_is_the_same_within_noise(name):
     spec = {"nodes": 1600, "edges": 8000, "features": 16, "communities": 6, "signal": 1.2}
     dataset = generate(Generator(**spec, train=600, valid=400, test=600))

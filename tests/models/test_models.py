@@ -80,6 +80,7 @@ def test_batch_norm_takes_a_batch_of_one_node():
 @pytest.mark.parametrize("shape", [{"depth": 1}, {"norm": "batch"}, DEEP], ids=str)
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.slow
 def test_every_sampler_trains_every_model(name, model, shape):
     trainer = trainer_for(
         BUILT_IN[name], communities(), model=model, epochs=80, patience=15, **shape
@@ -88,6 +89,7 @@ def test_every_sampler_trains_every_model(name, model, shape):
 
 
 @pytest.mark.parametrize("settings", [{"model": "gat"}, {"model": "sage", **DEEP}], ids=str)
+@pytest.mark.slow
 def test_accuracy_on_cora(real_data, tmp_path, settings):
     options = {"seeds": 1, "threads": 1, "data_root": real_data, "out": tmp_path, "offline": True}
     runs = bench.run("cora", methods=SAMPLERS, settings=settings | {"patience": 5}, **options)

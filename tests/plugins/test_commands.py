@@ -30,6 +30,7 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_new_method_is_short_and_passes_the_check(here):
     new_method.command("my-sampler")
     assert len(Path("my_sampler.py").read_text().splitlines()) < 40
@@ -83,6 +84,7 @@ def test_list_names_a_package_that_fails_to_import(here, monkeypatch, capsys, pa
     assert "is disabled: SyntaxError" in lines[str(here / "mine.py")]
 
 
+@pytest.mark.slow
 def test_every_way_in_reaches_a_worker_whatever_else_is_broken(here):
     site = here / "site"
     write_method(site, file="lab_samplers.py", name="installed")

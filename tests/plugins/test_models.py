@@ -16,6 +16,7 @@ MODELS = Path(__file__).parents[1] / "support" / "models.py"
 
 
 @pytest.mark.parametrize("name", ["with-pyg", "with-dgl", "jumping", "with-norm"])
+@pytest.mark.slow
 def test_it_passes_the_check(name):
     needs("dgl"), needs("torch_geometric")
     (entry,) = [e for e in discover([MODELS]).defined_in(MODELS) if e.kind.name == name]
@@ -60,6 +61,7 @@ def test_a_wrong_declaration_is_named(tmp_path, body, words):
         bench.run(settings={"model": "mine"}, plugins=[path], out=tmp_path)
 
 
+@pytest.mark.slow
 def test_every_sampler_trains_it_and_an_edit_repeats_its_runs_alone(tmp_path):
     plugin = Path(shutil.copy(MODELS, tmp_path))
 

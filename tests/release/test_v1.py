@@ -44,12 +44,14 @@ def test_released_settings_keep_their_defaults():
     assert RELEASED["settings"].items() <= TODAY["settings"].items()
 
 
+@pytest.mark.slow
 def test_released_plug_ins_pass_the_check(capfd):
     assert yoso_bench("check", V1 / "plugins.py") == 0
     assert set(PLUG_INS) <= set(capfd.readouterr().out.splitlines())
 
 
 @pytest.mark.parametrize("settings", [{}, {"model": "sage", "depth": 3}, {"task": "link"}])
+@pytest.mark.slow
 def test_released_plug_ins_learn(tmp_path, settings):
     methods = [name for name in PLUG_INS if name != "columns" or "model" not in settings]
     runs = bench.run(

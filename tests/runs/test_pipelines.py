@@ -8,6 +8,8 @@ from bench.results.ranking import rank
 from bench.results.sweeps import sweep_lines
 from support.campaigns import Campaign, assignments, yoso_bench
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

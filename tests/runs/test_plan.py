@@ -121,6 +121,7 @@ def test_what_no_method_can_do_is_refused_for_the_default_list_too(demo, values,
         ("minesweeper", "transductive", "roc-auc", 11),
     ],
 )
+@pytest.mark.slow
 def test_the_cards_of_the_large_graphs(real_data, name, protocol, metric, count):
     dataset = load_dataset(name, real_data, offline=True)
     assert load_dataset(real_data / name.replace("-", "_")).name == name

@@ -37,6 +37,7 @@ def accuracy(table, part):
 
 
 @pytest.mark.parametrize("protocol", ["transductive", "inductive"])
+@pytest.mark.slow
 def test_the_best_epochs_predictions_are_kept_under_the_users_names(tmp_path, protocol):
     settings = {"protocol": protocol, "lr": 0.3, "hidden": 8, "patience": 2}
     methods = ["graphsage", "cluster-gcn", "as-gcn", "yoso", "sgc"]
@@ -91,6 +92,7 @@ def test_links_keep_embeddings_and_several_labels_keep_probabilities(tmp_path):
     np.testing.assert_allclose(nodes.predictions.filter(like="p_"), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_stored_run_is_repeated_only_if_its_files_are_missing_or_out_of_date(tmp_path):
     def run(*more):
         graph, quick = tmp_path / "graph", ["--seeds", 1, "--threads", 1, "--set", "epochs=2"]

@@ -21,6 +21,7 @@ def is_alive(process):
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "kill -9"])
+@pytest.mark.slow
 def test_a_stopped_command_leaves_no_process_and_resumes(tmp_path, ending):
     campaign = Campaign(tmp_path)
     (tmp_path / "hang1").touch()
@@ -47,6 +48,7 @@ def test_a_stopped_command_leaves_no_process_and_resumes(tmp_path, ending):
     assert campaign.column("seed") == ["0", "1", "2"]
 
 
+@pytest.mark.slow
 def test_two_commands_share_a_folder_and_no_run(tmp_path):
     campaign = Campaign(tmp_path)
     (tmp_path / "wait0").touch()

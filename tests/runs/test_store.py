@@ -129,6 +129,7 @@ def test_a_repeat_that_fails_is_reported_and_leaves_the_finished_run(campaign, c
     assert list(campaign.run(save=True)["status"]) == ["ok"]
 
 
+@pytest.mark.slow
 def test_names_that_are_not_utf8_and_long_details_are_stored_and_drawn(tmp_path, monkeypatch):
     folder = tmp_path / os.fsdecode(b"caf\xe9")
     folder.mkdir()

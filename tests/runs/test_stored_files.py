@@ -164,6 +164,7 @@ def test_an_edit_during_a_campaign_is_backed_up(out):
 
 @pytest.mark.parametrize("name", ["runs.csv", "epochs.csv", "runs/.current"])
 @pytest.mark.parametrize("content", [None, b"", b"[]", b'{"graph toy": 1}', b"\xff{"])
+@pytest.mark.slow
 def test_a_lost_file_is_made_again_and_superseded_rows_stay_out(out, name, content):
     resume(out, code=NEW_CODE)
     Store(out).put(record(code=NEW_CODE, finished_at="2025-01-01"))

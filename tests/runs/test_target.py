@@ -48,6 +48,7 @@ def test_a_cards_target_is_not_for_another_problem_or_model(run, other):
     assert run(["graphsage"], "target: 0.5", epochs=1, **other).target.isna().all()
 
 
+@pytest.mark.slow
 def test_the_full_graph_model_gives_one_target_whoever_enters(run, tmp_path):
     alone = run(["sgc"], budget=0.01, **{"full-batch.lr": 1e-6})
     assert list(alone.method) == ["sgc"] and list(alone.target_source) == ["full-graph"]

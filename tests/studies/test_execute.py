@@ -22,6 +22,7 @@ def probe(tmp_path, monkeypatch):
     return ProbeStudy(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_manuals_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     # Drawing is slow, and has tests of its own.

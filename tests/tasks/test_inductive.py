@@ -50,6 +50,7 @@ def trained(kind, dataset, protocol):
 
 @pytest.mark.filterwarnings("ignore:__array_wrap__:DeprecationWarning")  # from DGL
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_held_out_nodes_change_nothing_that_is_learnt(name):
     kind, datasets = available(name), (communities(), with_other_held_out_nodes(communities()))
     one, other = (trained(kind, dataset, "inductive") for dataset in datasets)

@@ -32,6 +32,7 @@ def helpers():
 
 
 @pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.slow
 def test_every_method_has_its_serial_losses(name):
     variants = [{"depth": 3} if name in ("gas", "ladies") else {}]
     variants += [{"task": "link", "max_steps": 3}] * ("link" in BUILT_IN[name].tasks)

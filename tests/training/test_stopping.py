@@ -119,6 +119,7 @@ def on_clock(kind, step, **settings):
 
 
 @pytest.mark.parametrize("kind", [GraphSage, ClusterGcn, FullBatch])
+@pytest.mark.slow
 def test_the_default_rule_reads_no_clock(kind):
     (row, quick), (_, slow) = on_clock(kind, 0.001), on_clock(kind, 1000)
     assert [(r["steps"], r["valid_score"]) for r in quick] == [
@@ -165,6 +166,7 @@ def test_a_method_without_batches_fails_under_any_rule(settings):
         fit(trainer_for(Idle, communities(), **settings))
 
 
+@pytest.mark.slow
 def test_an_imbalanced_graph_is_learnt_where_patience_stops_at_the_majority():
     dataset = communities()
     labels = (np.random.default_rng(0).random(240) < 0.15).astype(np.int64)
