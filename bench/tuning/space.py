@@ -57,9 +57,14 @@ def space_of(spec: RunSpec, request: Request) -> tuple[Space, Point]:
 
 
 def first_points(space: Space, defaults: Point) -> list[Point]:
-    """The defaults, and then with the other `precompute`, which moves the time most."""
+    """The defaults, the other `precompute`, and both at the next higher learning rate.
+
+    These two settings move the time most, and a few random trials would seldom find them.
+    """
     others = [value for value in space.get("precompute", []) if value != defaults["precompute"]]
-    return [defaults, *(defaults | {"precompute": value} for value in others)]
+    points = [defaults, *(defaults | {"precompute": value} for value in others)]
+    higher = [rate for rate in space.get("lr", []) if rate > defaults["lr"]][:1]
+    return [*points, *(point | {"lr": rate} for rate in higher for point in points)]
 
 
 def is_ordered(choices: list[Any]) -> bool:
