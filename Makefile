@@ -1,4 +1,8 @@
 # make bench [DATASET=reddit] [METHODS=yoso,graphsage] [SEEDS=3] [DATA=dir] [ARGS=...]
+# Plain `make bench` is a first look that takes under a minute.
+ifndef DATASET
+bench: METHODS ?= graphsage,fastgcn,cluster-gcn,graphsaint-rw,yoso,mlp
+endif
 DATASET ?= demo
 SEEDS ?= 3
 # For the set-up: [PYTHON=python3.12] [TORCH="what to give pip"]. By default both are found.
@@ -9,7 +13,8 @@ CHOSEN = $(if $(METHODS),--methods "$(METHODS)")
 WITH_DATA = $(if $(DATA),YOSO_BENCH_DATA="$(DATA)")
 OWN_RESULTS = $(filter-out results/reference/,$(dir $(wildcard results/*/runs.csv)))
 
-.PHONY: bench figures plots speed setup doctor test test-slow test-bounds test-device test-gpu lint
+.PHONY: bench figures plots paper reference findings speed setup doctor lint
+.PHONY: test test-slow test-manual test-bounds test-device test-gpu
 
 bench: setup
 	$(RUN) $(CHOSEN) $(ARGS)
@@ -25,8 +30,15 @@ ifneq ($(OWN_RESULTS),)
 	$(BIN)/yoso-bench plot $(OWN_RESULTS) --out plots $(ARGS)
 else
 	$(BIN)/yoso-bench plot results/reference --out plots/reference $(ARGS)
-	$(BIN)/yoso-bench plot results/reference/pubmed --out plots/reference/pubmed $(ARGS)
 endif
+
+paper reference: setup
+	$(WITH_DATA) $(BIN)/yoso-bench study studies/$@.yaml $(ARGS)
+
+# From the rows in results/reference, to its figures and to the numbers in the README and the findings.
+findings: setup
+	$(BIN)/yoso-bench plot results/reference --out plots/reference
+	$(BIN)/python scripts/findings.py
 
 speed: setup
 	$(WITH_DATA) $(BIN)/python -m benchmarks.speed $(ARGS)
@@ -35,10 +47,13 @@ speed: setup
 PYTEST = $(WITH_DATA) OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test: setup
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow and not manual" $(ARGS)
 
 test-slow: setup
 	$(PYTEST) -m slow $(ARGS)
+
+test-manual: setup
+	$(PYTEST) --dist load --maxschedchunk 1 -m manual tests/manual $(ARGS)
 
 # numba's cache does not record the flag, so the methods' kernels get a cache of their own.
 test-bounds: setup

@@ -43,12 +43,37 @@ def run(
     quiet: bool = False,
     save: bool = False,
 ) -> pd.DataFrame:
-    """Train each method with seeds 0 to `seeds` - 1, and return their rows of runs.csv.
+    """Train each method with each seed. Runs that `out` holds already are not repeated.
 
-    `settings` takes the keys of `--set`, and a list for `device` is `--devices`. Results go to
-    `out`, by default `results/DATASET`, and runs that are stored there already are not repeated.
-    With `save`, each run keeps its best epoch in `out/saved/RUN_ID`, which `SavedRun` opens.
-    Raises BadInput before any training.
+    Args:
+        dataset: A name, a path, a card's file, a DGL graph, a PyG `Data`, a SciPy matrix, or a
+            dict of arrays.
+        methods: Their names. By default those of `config`, or all but the opt-in ones.
+        seeds: Run the seeds from 0 to one less than this.
+        settings: The keys of `--set`, as in `{"epochs": 5, "yoso.rank": 64}`.
+        config: A YAML file of settings, which `settings` overrides.
+        preset: `"paper"` for the settings of the YOSO paper.
+        sweep: A list of values for each key. Every combination is run.
+        plugins: Files that define methods or models.
+        data_root: The folder that holds named datasets. By default `$YOSO_BENCH_DATA`, or
+            `data`.
+        offline: Never download.
+        out: The result folder. By default `results/DATASET`.
+        device: `"auto"`, `"cpu"` or `"cuda:N"`; or a list, with one run at a time on each.
+        threads: CPU threads for a run. By default one for each physical core.
+        executor: `"local"` or `"slurm"`.
+        timeout: The most wall time for a run, in seconds.
+        memory_gb: The most memory for a run.
+        force: Repeat runs that are stored.
+        quiet: Print no progress and no notes.
+        save: Keep each run's best weights and predictions in `out/saved/RUN_ID`, for
+            `SavedRun`.
+
+    Returns:
+        The runs' rows of runs.csv. A run that failed has a `status` other than `ok`.
+
+    Raises:
+        BadInput: For a name, value or file that cannot be used, before any training.
     """
     require_positive(seeds=seeds, threads=threads, timeout=timeout, memory_gb=memory_gb)
     policy = RunPolicy(Limits(timeout, memory_gb), force)

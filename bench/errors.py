@@ -3,8 +3,11 @@
 import reprlib
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import SequenceMatcher
+
+_REASON = 110  # characters: a library may quote a whole row
 
 
 class BadInput(ValueError):
@@ -52,3 +55,13 @@ def describe(error: BaseException) -> str:
 def install_command(package: str) -> str:
     """With this interpreter, as a bare `pip` may belong to another environment."""
     return shlex.join([sys.executable, "-m", "pip", "install", package])
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    try:
+        yield
+    except (BadInput, MemoryError):
+        raise
+    except Exception as error:  # a damaged file can make a parser raise nearly anything
+        raise BadInput(f"cannot read {path}: {shorten(describe(error), _REASON)}") from None

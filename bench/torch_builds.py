@@ -1,4 +1,4 @@
-"""Which build of torch suits a driver and a card.
+"""Which build of torch suits a driver and a GPU.
 
 `make setup` runs this before anything is installed, so it needs only the standard library.
 """
@@ -13,7 +13,7 @@ LATEST = "torch==2.13.0"
 _INDEX = " --index-url https://download.pytorch.org/whl/"
 
 
-class Card(NamedTuple):
+class Gpu(NamedTuple):
     name: str
     driver: str
     capability: float | None  # an old nvidia-smi does not tell
@@ -40,7 +40,7 @@ class NoBuild(Exception):
     pass
 
 
-def find_cards() -> list[Card]:
+def find_gpus() -> list[Gpu]:
     """As nvidia-smi lists them, which works whatever torch there is."""
     for fields in ("name,driver_version,compute_cap", "name,driver_version"):
         command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
@@ -50,18 +50,18 @@ def find_cards() -> list[Card]:
             continue
         rows = csv.reader(text.strip().splitlines(), skipinitialspace=True)
         return [
-            Card(name, driver, float(rest[0]) if rest and rest[0][:1].isdigit() else None)
+            Gpu(name, driver, float(rest[0]) if rest and rest[0][:1].isdigit() else None)
             for name, driver, *rest in rows
         ]
     return []
 
 
-def pip_arguments(cards: list[Card]) -> str:
-    """For the newest torch that runs on all the cards."""
-    if not cards:
+def pip_arguments(gpus: list[Gpu]) -> str:
+    """For the newest torch that runs on all the GPUs."""
+    if not gpus:
         return LATEST
-    driver, system = int(cards[0].driver.partition(".")[0]), (sys.platform, platform.machine())
-    capabilities = [card.capability for card in cards if card.capability]
+    driver, system = int(gpus[0].driver.partition(".")[0]), (sys.platform, platform.machine())
+    capabilities = [gpu.capability for gpu in gpus if gpu.capability]
     for build in _BUILDS:
         if driver >= build.least_driver and all(
             build.least_capability <= each <= build.most_capability for each in capabilities
@@ -71,13 +71,13 @@ def pip_arguments(cards: list[Card]) -> str:
             is_on_pypi |= build.version == LATEST and system == ("linux", "aarch64")
             return build.version + ("" if is_on_pypi else _INDEX + build.cuda)
     raise NoBuild(
-        f"no torch from 2.6 on runs on {' and '.join(sorted({card.name for card in cards}))} "
-        f"with driver {cards[0].driver}; it needs driver 450 and compute capability 3.7"
+        f"no torch from 2.6 on runs on {' and '.join(sorted({gpu.name for gpu in gpus}))} "
+        f"with driver {gpus[0].driver}; it needs driver 450 and compute capability 3.7"
     )
 
 
 if __name__ == "__main__":
     try:
-        print(pip_arguments(find_cards()))
+        print(pip_arguments(find_gpus()))
     except NoBuild as error:
         sys.exit(f"error: {error}. For the CPU: make setup TORCH={LATEST}, and ARGS='--device cpu'")

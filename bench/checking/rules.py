@@ -14,15 +14,15 @@ import numpy as np
 import torch
 
 from bench.checking.bias import check_unbiased
-from bench.checking.trial import (
-    ModelCarrier,
-    Trial,
-    carrier_of,
+from bench.checking.run import (
+    CheckRun,
+    ModelSampler,
     digest,
     isolate,
     models_of,
     one_torch_thread,
     planted,
+    sampler_for,
     split_of,
     with_one_label,
 )
@@ -59,7 +59,7 @@ def check_plugin(
 ) -> Iterator[Verdict]:
     """A verdict on each of `rules`, or on all. Without valid batches no other can be judged."""
     kind, applicable = (
-        (carrier_of(plugin), _MODEL_RULES) if issubclass(plugin, Model) else (plugin, tuple(RULES))
+        (sampler_for(plugin), _MODEL_RULES) if issubclass(plugin, Model) else (plugin, tuple(RULES))
     )
     for name in rules or applicable:
         rule = RULES[name]
@@ -98,18 +98,18 @@ def _case(description: str) -> Iterator[None]:
         raise
 
 
-def _trials(
+def _run_cases(
     kind: type[Method], cases: Iterable[dict[str, Any]], test: Callable, **shared: Any
 ) -> int:
-    """Give `test` a trial of each case that the method supports, and return how many there were."""
+    """Give `test` a run of each case that the method supports, and return how many there were."""
     count = 0
     for case in cases:
         with _case(" ".join(f"{key}={str(value).lower()}" for key, value in case.items())):
             try:
-                trial = Trial(kind, planted(), **case, **shared)
+                run = CheckRun(kind, planted(), **case, **shared)
             except Unsupported:
                 continue
-            test(trial)
+            test(run)
             count += 1
     expect(count, "it supports none of the settings that it declares")
     return count
@@ -119,14 +119,14 @@ def _model_cases(kind: type[Method]) -> list[dict[str, Any]]:
     """Each model as it comes, and the first with all that a model can have."""
     models = models_of(kind)
     cases: list[dict[str, Any]] = [{"model": model} for model in models]
-    if trains_any_model(kind) or issubclass(kind, ModelCarrier):
+    if trains_any_model(kind) or issubclass(kind, ModelSampler):
         cases.append({"model": models[0], "norm": "batch", "residual": True})
     return cases
 
 
 def _valid_batches(kind: type[Method]) -> str:
-    def train(trial: Trial) -> None:
-        trial.fit()
+    def train(run: CheckRun) -> None:
+        run.fit()
 
     # The other models' blocks differ from these two's only in their weights.
     values = kind.tasks, models_of(kind)[:2], kind.depths or (2, 1, 3), kind.precompute
@@ -135,21 +135,21 @@ def _valid_batches(kind: type[Method]) -> str:
     cases += _model_cases(kind)[len(values[1]) :]
     if "node" in kind.tasks:
         cases.append({"task": "node", "protocol": "inductive"})
-    count = _trials(kind, cases, train, max_steps=2)
+    count = _run_cases(kind, cases, train, max_steps=2)
     return f"valid blocks of real edges, under {count} of the settings that it supports"
 
 
 def _evaluation(kind: type[Method]) -> str:
-    def compare(trial: Trial) -> None:
-        if trial.fit()[0]["stop_reason"] == "untrained":
+    def compare(run: CheckRun) -> None:
+        if run.fit()[0]["stop_reason"] == "untrained":
             raise NotComparable("it trains nothing")
-        method, nodes = trial.method, np.arange(trial.task.graph.num_nodes)
+        method, nodes = run.method, np.arange(run.task.graph.num_nodes)
         if not overrides(kind, "forward") and is_layered(method.model):
             layerwise_outputs(method.model, method.graph, nodes, chunk_rows=len(nodes) // 5)
-        check_agreement(trial.trainer, nodes)
+        check_agreement(run.trainer, nodes)
 
     try:
-        count = _trials(kind, _model_cases(kind), compare, epochs=2, max_steps=3)
+        count = _run_cases(kind, _model_cases(kind), compare, epochs=2, max_steps=3)
     except NotComparable as reason:
         raise _NotApplicable(str(reason)) from None
     if overrides(kind, "evaluation_batch"):
@@ -158,12 +158,12 @@ def _evaluation(kind: type[Method]) -> str:
 
 
 def _declarations(kind: type[Method]) -> str:
-    trial = Trial(kind, planted(), max_steps=1)
+    run = CheckRun(kind, planted(), max_steps=1)
     try:
-        json.dumps(trial.fit()[0]["details"])
+        json.dumps(run.fit()[0]["details"])
     except TypeError as error:
         raise ContractError(f"details() should hold plain Python values: {error}") from None
-    params, space = trial.method.params, kind.search_space(trial.method.params, trial.task.graph)
+    params, space = run.method.params, kind.search_space(run.method.params, run.task.graph)
     for key, values in space.items():
         with _case("in search_space"):
             expect(key in kind.Params.model_fields, f"{key!r} is not a field of Params")
@@ -173,9 +173,9 @@ def _declarations(kind: type[Method]) -> str:
     return f"tuning may vary {', '.join(space) or 'none of its own'}"
 
 
-def _epoch(trial: Trial, epoch: int) -> Iterator[Batch]:
+def _epoch(run: CheckRun, epoch: int) -> Iterator[Batch]:
     """Batches without training. A seed-driven method is always asked for the same nodes."""
-    method, rng = trial.method, trial.trainer.rng(epoch)
+    method, rng = run.method, run.trainer.rng(epoch)
     method.start_epoch(rng)
     if isinstance(method, SubgraphMethod):
         yield from method.subgraphs(rng)
@@ -188,8 +188,8 @@ def _seeding(kind: type[Method]) -> str:
     advice = "draw from `rng` alone, not from np.random, `random` or a generator of your own"
 
     def short_run(task: str) -> tuple[list[bytes], list[float]]:
-        trial = Trial(kind, planted(), task=task, epochs=2, max_steps=3)
-        return trial.digests, trial.fit()[1]
+        run = CheckRun(kind, planted(), task=task, epochs=2, max_steps=3)
+        return run.digests, run.fit()[1]
 
     for task in kind.tasks:
         with _case(f"task={task}"):
@@ -200,8 +200,8 @@ def _seeding(kind: type[Method]) -> str:
         return "the same losses for one seed"
 
     def two_epochs(seed: int) -> list[list[bytes]]:
-        trial = Trial(kind, planted(), seed)
-        return [[digest(b) for b in islice(_epoch(trial, epoch), 4)] for epoch in (1, 2)]
+        run = CheckRun(kind, planted(), seed)
+        return [[digest(b) for b in islice(_epoch(run, epoch), 4)] for epoch in (1, 2)]
 
     one, other = two_epochs(0), two_epochs(1)
     if one != other:
@@ -227,7 +227,7 @@ def _degenerate_graphs(kind: type[Method]) -> str:
     for (task, name, dataset), model in product(cases, models_of(kind)):
         with _case(f"{name}, task={task} model={model}"):
             try:
-                Trial(kind, dataset, task=task, model=model, epochs=2, max_steps=3).fit()
+                CheckRun(kind, dataset, task=task, model=model, epochs=2, max_steps=3).fit()
             except (Unsupported, NoStep):  # a sampler may well miss the one labelled node
                 continue
             except BadInput:
@@ -243,15 +243,15 @@ def _unbiasedness(kind: type[Method]) -> str:
     if issubclass(kind, WholeGraphMethod):
         raise _NotApplicable("a whole-graph method has no blocks to test")
 
-    def draw(trial: Trial) -> None:
-        batches = chain.from_iterable(_epoch(trial, epoch) for epoch in range(1, _DRAWS + 1))
+    def draw(run: CheckRun) -> None:
+        batches = chain.from_iterable(_epoch(run, epoch) for epoch in range(1, _DRAWS + 1))
         # A method may reuse a batch's arrays for the next.
         draws = [deepcopy(batch.blocks) for batch in islice(batches, _DRAWS)]
         for index, layer in enumerate(zip(*draws, strict=True)):
-            check_unbiased(layer, trial.task.graph, f"blocks[{index}]")
+            check_unbiased(layer, run.task.graph, f"blocks[{index}]")
 
     # gat has gin's blocks.
-    _trials(kind, [{"model": m} for m in models_of(kind) if m != "gat"] or [{}], draw)
+    _run_cases(kind, [{"model": m} for m in models_of(kind) if m != "gat"] or [{}], draw)
     return f"the mean of {_DRAWS} draws is P, within noise"
 
 
@@ -259,11 +259,11 @@ def _learning(kind: type[Method]) -> str:
     scores = []
     for task in kind.tasks:
         with _case(f"task={task}"):
-            trial = Trial(kind, planted(), task=task, epochs=_EPOCHS[task], max_steps=5)
-            weights = list(trial.method.model.parameters())
+            run = CheckRun(kind, planted(), task=task, epochs=_EPOCHS[task], max_steps=5)
+            weights = list(run.method.model.parameters())
             initial = deepcopy(weights)
-            row, _ = trial.fit()
-            score = f"{trial.task.metric} {row['valid_score']:.2f}"
+            row, _ = run.fit()
+            score = f"{run.task.metric} {row['valid_score']:.2f}"
             advice = "do `forward` and `predict` give each node's own row, from the same weights?"
             if weights:  # untrained embeddings rank links well too, so the score cannot show this
                 moved = not all(map(torch.equal, weights, initial))

@@ -62,5 +62,12 @@ def _split(assignment: str, flag: str) -> tuple[str, str]:
     return key, value
 
 
+def as_typed(value: object) -> str:
+    """A value as `--set` or `--sweep` takes it."""
+    if isinstance(value, list | tuple):
+        return ",".join(f"[{as_typed(v)}]" if isinstance(v, list) else as_typed(v) for v in value)
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
 def sweep_points(sweep: Mapping[str, Sequence[Any]]) -> list[Overrides]:
     return [dict(zip(sweep, point, strict=True)) for point in product(*sweep.values())]

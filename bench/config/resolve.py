@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import Any
 
-from bench.config.overrides import Overrides
+from bench.config.overrides import Overrides, flatten
 from bench.config.settings import PER_METHOD, STOPPING_KEYS, Params, Settings, parse_params
+from bench.config.yaml_text import read_yaml
 from bench.errors import BadInput, unknown
 
 # These say which problem is solved, so setting them does not make a method's settings the user's.
@@ -87,3 +89,18 @@ def resolve_method(
         if special or (layer.source == "user" and general.keys() - {*PROBLEM_KEYS, "target"}):
             source = layer.source
     return parse_params(Settings, shared), parse_params(kind, own, prefix), source
+
+
+def preset_layer(name: str, dataset: str, task: str) -> tuple[SettingsLayer, str]:
+    """The preset's column for this dataset, and a notice that says which one was taken."""
+    presets = read_yaml(files("bench.config") / "presets.yaml")
+    if name not in presets:
+        raise unknown("preset", name, presets)
+    preset = presets[name][task]
+    column = preset["aliases"].get(dataset, dataset)
+    notice = f"--preset {name} applies the {column} column"
+    if column not in preset["columns"]:
+        column = preset["fallback"]
+        notice = f"--preset {name} has no column for {dataset}, so it applies that of {column}"
+    values = flatten(preset["shared"]) | flatten(preset["columns"][column])
+    return SettingsLayer("published", values), notice

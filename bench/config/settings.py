@@ -51,7 +51,23 @@ class Params(BaseModel):
 
 
 class Settings(Params):
-    """The task, the model and the stopping rule: the same for every method in a comparison."""
+    """The task, the model and the stopping rule: the same for every method in a comparison.
+
+    The fields are the keys of `--set`. docs/protocol.md gives the meaning of each.
+
+    Attributes:
+        task, split, protocol, metric: The problem, and how it is scored.
+        scaling, random_features, embeddings: The features.
+        model, depth, hidden, dropout, norm, residual, heads: The model.
+        stopping, patience_scale, epochs, patience, budget, validations, max_steps: When a run
+            is validated, and when it ends.
+        target: The validation score that it is timed to.
+        pipeline, workers, sampler, features, cache_share, precision: How batches reach the
+            device.
+        link_loss, link_decoder, link_negatives, link_targets, link_target_share, link_edges:
+            For task=link.
+        lr, weight_decay, batch_size, precompute: The only ones that may differ between methods.
+    """
 
     task: Literal["node", "link"] = "node"
     split: str | None = None

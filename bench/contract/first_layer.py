@@ -1,4 +1,4 @@
-"""What the loader may spare a built-in model's first layer, whose input needs no gradient."""
+"""Work that the loader can skip for a built-in first layer, whose input needs no gradient."""
 
 from scipy.sparse import issparse
 

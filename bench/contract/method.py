@@ -31,7 +31,11 @@ _EVALUATED_AT_ONCE = 1024
 
 
 def sizes_around(size: int) -> list[int]:
-    """A search space for a size: from a quarter of it to four times it, in doublings."""
+    """A search space: from a quarter of a size to four times it, in doublings.
+
+    Args:
+        size: The default.
+    """
     return [max(1, round(size * factor)) for factor in (0.25, 0.5, 1, 2, 4)]
 
 
@@ -39,8 +43,12 @@ def sizes_around(size: int) -> list[int]:
 class Setup:
     """What a method may know of its run.
 
-    For links, `train_nodes` are the nodes that have a training edge. Under protocol=inductive they
-    are all the nodes of the method's graph.
+    Attributes:
+        settings: The shared settings, with this method's `lr`, `batch_size` and `precompute`.
+        train_nodes: For links, the nodes that have a training edge. Under protocol=inductive,
+            all the nodes of the method's graph.
+        output_width: The number of classes, or the width of a link's embeddings.
+        device: Where the model trains.
     """
 
     settings: Settings
@@ -102,9 +110,14 @@ class Setup:
 
 
 class Output(NamedTuple):
-    """A forward pass. The loss is `task_weight * task(rows) + penalty`.
+    """What `forward` returns. The loss is `task_weight * task(rows) + penalty`.
 
-    After the step, each tensor in `write_back` is stored in its rows of a host table.
+    Args:
+        rows: A row for each of the batch's outputs.
+        penalty: The method's own term of the loss.
+        task_weight: The factor on the task's loss.
+        write_back: Pairs of rows of a host table and the tensor that is stored there after the
+            step.
     """
 
     rows: Tensor
@@ -232,12 +245,18 @@ def overrides(method: type[Method], hook: str) -> bool:
 
 
 def declares(method: type[Method], flag: str) -> bool:
-    """A base class cannot say so for a subclass, which may sample in any way."""
+    """Whether the class itself sets the flag. It is not inherited."""
     return vars(method).get(flag) is True
 
 
 class SeedMethod(Method):
-    """Is given distinct output nodes. Override `sample_layer`, or `sample` for more control."""
+    """Is given distinct output nodes. Override `sample_layer`, or `sample` for more control.
+
+    The harness constructs it with:
+        graph: What it may train on, read-only.
+        params: Its `Params`, after `fit_params`.
+        setup: The settings, the training nodes and the device.
+    """
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> Block:
         """The block whose targets are `nodes`. Layer 0 reads the features."""
@@ -275,7 +294,13 @@ class SeedMethod(Method):
 
 
 class SubgraphMethod(Method):
-    """Chooses the nodes itself; the task takes the labels or the edges among them."""
+    """Chooses the nodes itself; the task takes the labels or the edges among them.
+
+    The harness constructs it with:
+        graph: What it may train on, read-only.
+        params: Its `Params`, after `fit_params`.
+        setup: The settings, the training nodes and the device.
+    """
 
     def subgraphs(self, rng: np.random.Generator) -> Iterator[Batch]:
         """One epoch's batches. It may be endless: the harness stops when it has had enough."""
@@ -302,7 +327,13 @@ def builds_in_parallel(method: Method) -> bool:
 
 
 class WholeGraphMethod(Method):
-    """Keeps what it needs on the device, and gives the rows `batch.outputs` in `forward`."""
+    """Keeps what it needs on the device, and gives the rows `batch.outputs` in `forward`.
+
+    The harness constructs it with:
+        graph: What it may train on, read-only.
+        params: Its `Params`, after `fit_params`.
+        setup: The settings, the training nodes and the device.
+    """
 
     # Whether a step with fewer outputs is cheaper. It is then given `batch_size` labels or edges.
     takes_batches: ClassVar[bool] = False

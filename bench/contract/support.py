@@ -31,13 +31,13 @@ def _owner(method: type[Method], attribute: str) -> int:
 
 
 def _declares_models(method: type[Method]) -> bool:
-    """Whether `models` speaks for its hooks: a base class cannot, for hooks written later."""
+    """Whether `models` is set by the class that overrides the model's hooks, or by a subclass."""
     own = [hook for hook in _MODEL_HOOKS if overrides(method, hook)]
     return all(_owner(method, "models") <= _owner(method, hook) for hook in own)
 
 
 def takes_sparse(method: type[Method], examples: Examples) -> bool:
-    """Whether sparse features can stay so. A base class cannot say so for a later hook."""
+    """Whether features can stay sparse. A subclass that overrides a hook must declare it again."""
     hooks = ("build_model", "forward")
     declared = all(_owner(method, "takes_sparse") <= _owner(method, hook) for hook in hooks)
     # Rows on the device are gathered by one dense `index_select`.
@@ -120,7 +120,7 @@ def fit_method(method: type[Method], params: Params, examples: Examples) -> tupl
 
 
 def _takes_batches(method: type[Method]) -> bool:
-    """A base class cannot say so for a `forward` written later."""
+    """A subclass that overrides `forward` must declare `takes_batches` again."""
     if not (issubclass(method, WholeGraphMethod) and method.takes_batches):
         return False
     return _owner(method, "takes_batches") <= _owner(method, "forward")

@@ -66,13 +66,13 @@ def take_read_keys(*sources: dict[str, Any]) -> ReadKeys:
 
 
 def flag(key: str, *values: str) -> str:
-    """The line that sets a key, for a message. What it cannot spell becomes a pattern."""
+    """The line that sets a key, for a message. What it cannot escaped becomes a pattern."""
 
-    def spell(value: str) -> str:
+    def escaped(value: str) -> str:
         pattern = re.sub(r"(?<=.),|,(?=.)|[\[\]\x00-\x1f]", "?", value)
         return pattern if shorten(pattern) == pattern else f"{pattern[:36]}*"
 
-    return f"--set {shlex.quote(PREFIX + key + '=' + (','.join(map(spell, values)) or '[]'))}"
+    return f"--set {shlex.quote(PREFIX + key + '=' + (','.join(map(escaped, values)) or '[]'))}"
 
 
 class AddToKey(BadInput):

@@ -93,9 +93,9 @@ def _errors(trainer: Trainer, reference: Reference, repeats: int) -> Row:
     if not outputs.measured.any():
         raise ValueError("no training node was drawn twice; raise --repeats")
     mean_square = _square(reference.outputs[outputs.measured]) / outputs.measured.sum()
-    output = outputs.split().relative_to(float(mean_square))
+    output = outputs.decompose().relative_to(float(mean_square))
     sampler, batch_choice, both = (
-        errors.split().relative_to(_square(reference.gradient))
+        errors.decompose().relative_to(_square(reference.gradient))
         for errors in (of_sampler, of_batch, of_both)
     )
     # Seeds that the task draws are uniform, so they add no bias and their noise can be left out.

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Split(NamedTuple):
+class Decomposition(NamedTuple):
     bias2: float
     variance: float
     floor: float
 
-    def relative_to(self, square: float) -> "Split":
-        return Split(*(value / square for value in self))
+    def relative_to(self, square: float) -> "Decomposition":
+        return Decomposition(*(value / square for value in self))
 
 
 class RowErrors:
@@ -36,14 +36,14 @@ class RowErrors:
         """One draw cannot tell bias from variance."""
         return self._counts >= 2
 
-    def split(self) -> Split:
+    def decompose(self) -> Decomposition:
         """The mean over the measured rows."""
         rows = self.measured
         n = self._counts[rows]
         square_of_mean = np.square(self._sums[rows]).sum(axis=1) / n**2
         variance = np.maximum(self._squares[rows] - n * square_of_mean, 0) / (n - 1)
         floor = float(np.mean(variance / n))
-        return Split(float(square_of_mean.mean()) - floor, float(variance.mean()), floor)
+        return Decomposition(float(square_of_mean.mean()) - floor, float(variance.mean()), floor)
 
 
 class StepErrors:
@@ -63,11 +63,11 @@ class StepErrors:
         self._counts[-1] += 1
         self._squares += float(error @ error)
 
-    def split(self) -> Split:
+    def decompose(self) -> Decomposition:
         sums, counts = np.array(self._sums), np.array(self._counts)
         steps, epochs = counts.sum(), len(counts)
         mean = sums.sum(axis=0) / steps
         # The variance of a ratio of sums, as epochs may differ in length.
         floor = np.square(sums - np.outer(counts, mean)).sum() / steps**2 * epochs / (epochs - 1)
         bias2 = float(mean @ mean - floor)
-        return Split(bias2, max(self._squares / steps - bias2, 0.0), float(floor))
+        return Decomposition(bias2, max(self._squares / steps - bias2, 0.0), float(floor))

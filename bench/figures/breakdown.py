@@ -3,8 +3,8 @@
 from matplotlib.figure import Figure
 
 from bench.figures import bars, style
-from bench.figures.layout import freeze
 from bench.figures.looks import check_highlight, series_looks
+from bench.figures.style import freeze
 from bench.results import wording
 from bench.results.read import Source, as_results
 
@@ -14,7 +14,8 @@ def figure2(
 ) -> Figure:
     """Each method's training time by phase, with a panel for each dataset and machine.
 
-    The arguments are those of `figure1`.
+    Args:
+        results, highlight, titles, notes: As for `figure1`.
     """
     loaded = as_results(results)
     check_highlight(highlight, loaded.runs["method"])

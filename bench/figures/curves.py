@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bench.figures import style
-from bench.figures.layout import NothingToDraw, freeze
 from bench.figures.looks import Look, check_highlight, series_looks
 from bench.figures.score_axis import scale_curves
+from bench.figures.style import NothingToDraw, freeze
 from bench.results import wording
 from bench.results.front import best_so_far, validation_moments
 from bench.results.groups import Series
@@ -34,7 +34,10 @@ def figure3(
 ) -> Figure:
     """(a) Training loss by epoch; (b) the best validation score so far, by training time.
 
-    It needs epochs.csv. The arguments are those of `figure1`.
+    It needs epochs.csv.
+
+    Args:
+        results, target, highlight, titles, notes: As for `figure1`.
     """
     loaded = as_results(results)
     check_highlight(highlight, loaded.runs["method"])

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bench.figures import style
-from bench.figures.layout import NothingToDraw, freeze
 from bench.figures.looks import check_highlight, method_look
 from bench.figures.scatter import Point, draw_points
+from bench.figures.style import NothingToDraw, freeze
 from bench.results.front import point_front
 from bench.results.groups import short_line
 from bench.results.trials import read_trials

@@ -5,9 +5,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bench.figures import bars, style
-from bench.figures.layout import NothingToDraw, freeze
+from bench.figures.style import NothingToDraw, freeze
 from bench.results import wording
-from bench.results.groups import Comparison, Series, compare, spell
+from bench.results.groups import Comparison, Series, compare, format_settings
 from bench.results.read import Source, as_results
 
 _PARTS = {
@@ -47,7 +47,7 @@ def _groups(comparison: Comparison) -> list[list[Series]]:
     """Each is a serial series, and then the overlapped ones that differ in nothing else."""
     groups: dict[tuple[str, str], list[Series]] = {}
     for series in comparison.finished:
-        rest = spell(series, sorted(series.settings.keys() - set(_OF_THE_PIPELINE)))
+        rest = format_settings(series, sorted(series.settings.keys() - set(_OF_THE_PIPELINE)))
         groups.setdefault((series.method, rest), []).append(series)
     split = (
         ([s for s in group if not s.is_overlapped], [s for s in group if s.is_overlapped])

@@ -15,11 +15,10 @@ from bench.errors import BadInput
 from bench.figures.breakdown import figure2
 from bench.figures.curves import figure3
 from bench.figures.frontier import trials_figure
-from bench.figures.layout import NothingToDraw
 from bench.figures.looks import check_highlight
 from bench.figures.pipelines import pipelines
 from bench.figures.reconstruction import figure5
-from bench.figures.style import save
+from bench.figures.style import NothingToDraw, save
 from bench.figures.sweep import figure4
 from bench.figures.tradeoff import figure1
 from bench.results.cells import encodable, protect, with_unix_rows
@@ -34,7 +33,7 @@ from bench.results.trials import tuning_folders
 
 
 @dataclass(frozen=True)
-class Options:
+class FigureOptions:
     """The keyword arguments of `figure1`. The other figures take those that apply to them."""
 
     target: float | None = None
@@ -47,11 +46,11 @@ class Options:
 def publish(
     folders: Sequence[Path],
     out: Path,
-    options: Options | None = None,
+    options: FigureOptions | None = None,
     say: Callable[[str], None] = lambda _: None,
 ) -> list[Path]:
     """Write the figures as PNG and PDF and the tables as Markdown, LaTeX and CSV into `out`."""
-    options = options or Options()
+    options = options or FigureOptions()
     tunings, others = tuning_folders(folders)
     figures, texts, rankings = {}, {}, []
     if others:
@@ -72,7 +71,7 @@ def publish(
     return written + [out / name for name in texts]
 
 
-def draw_all(results: Results, options: Options) -> Iterator[tuple[str, Figure]]:
+def draw_all(results: Results, options: FigureOptions) -> Iterator[tuple[str, Figure]]:
     check_highlight(options.highlight, results.runs["method"])
     for draw in (figure1, figure2, figure3, figure4, figure5, pipelines):
         taken = {k: v for k, v in asdict(options).items() if k in signature(draw).parameters}
@@ -91,7 +90,7 @@ def writing_to(path: Path) -> Iterator[None]:
 def _tables(rankings: list[Ranking], notes: bool) -> dict[str, str]:
     """The text of each file. A label names its datasets, so one paper can hold several folders'."""
 
-    def spell(name: str, tables: dict[str, Table], rows: list[Row]) -> dict[str, str]:
+    def as_files(name: str, tables: dict[str, Table], rows: list[Row]) -> dict[str, str]:
         if not notes:
             tables = {label: replace(t, note="", warnings=()) for label, t in tables.items()}
         return {
@@ -101,13 +100,13 @@ def _tables(rankings: list[Ranking], notes: bool) -> dict[str, str]:
         }
 
     scores = {f"tab:scores-{_slug(rankings)}": table1(rankings)}
-    texts = spell("table1", scores, table1_rows(rankings))
+    texts = as_files("table1", scores, table1_rows(rankings))
     if with_times := timed(rankings):
         tables: dict[str, Table] = {}
         for number, ranking in enumerate(with_times, 1):
             label = f"tab:time-to-target-{_slug([ranking])}"
             tables[label + f":{number}" * (label in tables)] = target_table(ranking)
-        texts |= spell("time_to_target", tables, target_rows(with_times))
+        texts |= as_files("time_to_target", tables, target_rows(with_times))
     if differences := difference_rows(rankings):
         texts["differences.csv"] = _as_csv(differences)
     return texts

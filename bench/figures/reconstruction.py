@@ -7,7 +7,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from bench.figures import style
-from bench.figures.layout import NothingToDraw, freeze
+from bench.figures.style import NothingToDraw, freeze
 from bench.results import wording
 from bench.results.groups import Comparison, Series
 from bench.results.read import Results, Source, as_results
@@ -22,7 +22,8 @@ Tile = tuple[str, Series]
 def figure5(results: Source, *, titles: bool = True, notes: bool = True) -> Figure:
     """Heatmaps, on one colour scale, of the `difference` that a method reports in `details`.
 
-    The arguments are those of `figure1`.
+    Args:
+        results, titles, notes: As for `figure1`.
     """
     rows = _rows(as_results(results))
     maps = [detail(series, "difference", 2) for _, _, tiles in rows for _, series in tiles]

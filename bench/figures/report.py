@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from bench.figures.publish import Options, draw_all, writing_to
+from bench.figures.publish import FigureOptions, draw_all, writing_to
 from bench.figures.style import as_png
 from bench.results.answers import answers
 from bench.results.cells import encodable
@@ -31,9 +31,9 @@ _CAPTIONS = {
 }
 
 
-def write_report(results_dir: Path, options: Options | None = None) -> Path:
+def write_report(results_dir: Path, options: FigureOptions | None = None) -> Path:
     """Write report.html into a result folder, or into a folder that holds several."""
-    options = options or Options()
+    options = options or FigureOptions()
     results = read_results(results_dir)
     rankings = rank(results, options.target)
     with_sweeps = compare(results.runs)

@@ -72,14 +72,14 @@ def _place_in_time(axes: Axes, points: Sequence[Point]) -> list[Point]:
 
 
 def _add_miss_column(axes: Axes, low: float, high: float, right: float) -> None:
-    spell = axes.xaxis.get_major_formatter()
+    formatter = axes.xaxis.get_major_formatter()
     major, minor = (
         [tick for tick in axes.get_xticks(minor=minor) if low <= tick <= high]
         for minor in (False, True)
     )
     axes.set_xticks(major)
     axes.set_xticks(minor, minor=True)
-    axes.xaxis.set_major_formatter(FuncFormatter(spell))
+    axes.xaxis.set_major_formatter(FuncFormatter(formatter))
     axes.set_xlim(low, right)
     axes.axvline(high, color=style.GREY, linewidth=0.6, linestyle=":")
     axes.axvspan(high, right, color=style.ALERT, alpha=0.04, linewidth=0, zorder=0.1)

@@ -17,6 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from bench.errors import BadInput
 from bench.figures.fonts import add_fallback_fonts, without_font_warnings
 from bench.figures.looks import Look
 
@@ -139,3 +140,15 @@ def save(figure: Figure, stem: Path) -> list[Path]:
     with matplotlib.rc_context(_RC):
         figure.savefig(pdf, metadata={"CreationDate": None})
     return [png, pdf]
+
+
+class NothingToDraw(BadInput):
+    """The results lack what this figure is made from."""
+
+
+def freeze(figure: Figure) -> None:
+    """Lay the figure out once, so that labels placed by position stay clear of each other."""
+    engine = figure.get_layout_engine()
+    assert engine is not None
+    engine.execute(figure)
+    figure.set_layout_engine("none")

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bench.figures import bars, style
-from bench.figures.layout import NothingToDraw, freeze
 from bench.figures.looks import check_highlight, method_look
+from bench.figures.style import NothingToDraw, freeze
 from bench.results import wording
 from bench.results.groups import Comparison, Series
 from bench.results.read import Source, as_results
@@ -24,7 +24,8 @@ def figure4(
 ) -> Figure:
     """Test score above the time by phase, for each value of a setting that `--sweep` varied.
 
-    The arguments are those of `figure1`.
+    Args:
+        results, highlight, titles, notes: As for `figure1`.
     """
     loaded = as_results(results)
     check_highlight(highlight, loaded.runs["method"])

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from bench.figures import bars, style
 from bench.figures.frontier import draw_frontiers, trials_figure
 from bench.figures.labels import label_points
-from bench.figures.layout import freeze
 from bench.figures.looks import Look, check_highlight, method_look, series_looks
 from bench.figures.scatter import Point, draw_points
+from bench.figures.style import freeze
 from bench.results import wording
 from bench.results.groups import Series, compare
 from bench.results.ranking import Ranking, rank

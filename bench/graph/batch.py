@@ -11,13 +11,18 @@ from bench.graph.graph import Graph
 
 @dataclass
 class Block:
-    """One layer's weighted adjacency in CSR form: row i is `targets[i]`, column j is `sources[j]`.
+    """One layer's weighted adjacency in CSR form.
 
-    `weights` are the model's normalisation, P, times the sampler's `correction`. Every model but a
-    plain GCN needs the targets to be the first sources. `edge_ids` gives each entry's position in
-    `graph.indices` (-1 for a self loop) where a kernel was asked for it. Set `learned` if the
-    forward pass replaces the weights by ones that need a gradient, and `symmetric` if the matrix is
-    its own transpose, so that none is built.
+    Args:
+        targets: The node of each row.
+        sources: The node of each column. Every model but a plain GCN needs the targets to come
+            first.
+        indptr, indices: Row i has entries in the columns `indices[indptr[i]:indptr[i + 1]]`.
+        weights: For each entry, the model's normalisation P times the sampler's `correction`.
+        edge_ids: Each entry's position in `graph.indices`, or -1 for a self loop, if a kernel
+            was asked for it.
+        learned: Set it if the forward pass replaces the weights by ones that need a gradient.
+        symmetric: Set it if the matrix is its own transpose, so that none is built.
     """
 
     targets: np.ndarray  # int64 node ids
@@ -48,7 +53,12 @@ class Block:
 
 
 class Rows(NamedTuple):
-    """Rows of a float32 table on the host, for the harness to gather or to write back."""
+    """Rows for the harness to gather, or to write back.
+
+    Args:
+        table: A float32 matrix on the host.
+        ids: Which of its rows.
+    """
 
     table: np.ndarray
     ids: np.ndarray
@@ -59,11 +69,15 @@ Movable = np.ndarray | Rows | Block
 
 @dataclass
 class Batch:
-    """`blocks` run from the input layer up; the features of the first one's sources are gathered.
+    """What a method yields for one step.
 
-    `outputs` are the nodes that the forward pass gives rows for. `extras` are moved to the device
-    with the rest. A subgraph method that corrects its loss gives inverse inclusion probabilities:
-    `node_weights` per output, and `edge_weights` per entry of the last block.
+    Args:
+        outputs: The nodes that the forward pass gives rows for.
+        blocks: From the input layer up. The features of the first one's sources are gathered.
+        extras: Arrays, `Rows` or blocks that are moved to the device with the rest.
+        node_weights: For a subgraph method that corrects its loss: 1 over each output's
+            inclusion probability.
+        edge_weights: The same for each entry of the last block, for links.
     """
 
     outputs: np.ndarray

@@ -69,6 +69,9 @@ class DglBlockMethod(_DglMethod, SeedMethod):
 
     A node that drew k of its d neighbours weighs each P_vu · d / k, times the block's
     `edge_weights` if the sampler sets them.
+
+    The harness constructs it with:
+        graph, params, setup: As for any method.
     """
 
     def prepare(self, rng: np.random.Generator) -> None:
@@ -103,6 +106,9 @@ class DglSubgraphMethod(_DglMethod, SubgraphMethod):
 
     Each is renormalised by its own degrees. For other weights, or a sampler that must be told
     what to take, override `subgraphs` too.
+
+    The harness constructs it with:
+        graph, params, setup: As for any method.
     """
 
     def prepare(self, rng: np.random.Generator) -> None:

@@ -69,7 +69,12 @@ class Entries(NamedTuple):
 
 
 class DeviceGraph:
-    """A graph's edges and P on a device. Node ids are int64 tensors there, from `put`."""
+    """A graph's edges and P on a device. Node ids are int64 tensors there, from `put`.
+
+    Args:
+        graph: The graph to copy. A method finds the copy in `setup.device_graph`.
+        device: Where it goes.
+    """
 
     def __init__(self, graph: Graph, device: torch.device) -> None:
         self.device, self.num_nodes, self.model = device, graph.num_nodes, graph.model

@@ -16,7 +16,11 @@ def _checked(weights: np.ndarray) -> np.ndarray:
 
 
 class WeightedDraws:
-    """Draws with replacement in constant time each, from an alias table that is built once."""
+    """Draws with replacement in constant time each, from an alias table that is built once.
+
+    Args:
+        weights: One for each category. None is negative, and they need not add up to 1.
+    """
 
     def __init__(self, weights: np.ndarray) -> None:
         weights = _checked(weights)
@@ -24,11 +28,21 @@ class WeightedDraws:
         self._alias = _build_alias(self._keep)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """`count` positions among the weights, from the generator `rng`."""
         return _draw_from_alias(self._keep, self._alias, count, draw_key(rng))
 
 
 def draw_distinct(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Sorted positions of `count` draws without replacement, or of all the positive weights."""
+    """Weighted draws without replacement.
+
+    Args:
+        weights: One for each category. None is negative, and they need not add up to 1.
+        count: How many to draw. If fewer weights are positive, all of those are taken.
+        rng: The generator that the hook was given.
+
+    Returns:
+        The sorted positions.
+    """
     return np.sort(_draw_distinct(_checked(weights), count, draw_key(rng)))
 
 

@@ -22,10 +22,16 @@ from bench.kernels.jit import (
 def make_block(
     graph: Graph, nodes: np.ndarray, indptr: np.ndarray, neighbours: np.ndarray, boost: np.ndarray
 ) -> Block:
-    """The block in which distinct `nodes[i]` hears from `neighbours[indptr[i]:indptr[i + 1]]`.
+    """A block from the neighbours that you chose.
 
-    Each entry weighs P_vu times its `boost`, usually an inverse inclusion probability. A node's
-    own term is added where the model has one, and the sources are numbered, targets first.
+    A node's own term is added where the model has one, and the sources are numbered, targets first.
+
+    Args:
+        graph: The graph, usually `self.graph`.
+        nodes: The targets, which are distinct.
+        indptr, neighbours: `nodes[i]` aggregates `neighbours[indptr[i]:indptr[i + 1]]`.
+        boost: For each of `neighbours`, the factor on P_vu: usually 1 over its inclusion
+            probability.
     """
     nodes, neighbours = graph._ids(nodes), graph._ids(neighbours, np.int32)
     indptr, boost = read_only(indptr, np.int64), read_only(boost, np.float32)
@@ -39,14 +45,26 @@ def make_block(
 def sample_neighbours(
     graph: Graph, nodes: np.ndarray, fanout: int, rng: np.random.Generator
 ) -> Block:
-    """Up to `fanout` uniform neighbours of each node without replacement, weighted without bias."""
+    """Uniform neighbours of each node, without replacement and weighted without bias.
+
+    Args:
+        graph: The graph, usually `self.graph`.
+        nodes: The targets, which are distinct.
+        fanout: The most neighbours that a node draws.
+        rng: The generator that the hook was given.
+    """
     if fanout < 0:
         raise ValueError(f"the fanout is {fanout}; use full_block for all neighbours")
     return _neighbour_block(graph, nodes, fanout, draw_key(rng))
 
 
 def full_block(graph: Graph, nodes: np.ndarray) -> Block:
-    """The rows of P for distinct `nodes`, exactly."""
+    """Rows of P exactly, with every neighbour.
+
+    Args:
+        graph: The graph, usually `self.graph`.
+        nodes: The targets, which are distinct.
+    """
     return _neighbour_block(graph, nodes, NO_CAP, np.uint64(0))
 
 

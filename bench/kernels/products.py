@@ -23,7 +23,13 @@ _AHEAD = 8  # entries between a prefetch and its use
 
 
 def propagate(graph: Graph, values: Table, nodes: np.ndarray | None = None) -> np.ndarray:
-    """P @ values, or its rows for `nodes`, without building P. It is dense even if they are not."""
+    """P @ values as a dense array, without building P.
+
+    Args:
+        graph: The graph, usually `self.graph`.
+        values: A row for each node, dense or sparse.
+        nodes: The rows to compute. By default all.
+    """
     if values.ndim != 2 or values.shape[0] != graph.num_nodes:
         raise ValueError(f"expected a matrix with {graph.num_nodes} rows, not shape {values.shape}")
     nodes = graph._ids(np.arange(graph.num_nodes) if nodes is None else nodes)
@@ -69,7 +75,13 @@ def sum_table_rows(block: Block, table: np.ndarray, out: np.ndarray) -> None:
 
 
 def row_dots(graph: Graph, nodes: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """`graph.features[nodes] @ vector`, without gathering the rows."""
+    """`graph.features[nodes] @ vector`, without gathering the rows.
+
+    Args:
+        graph: The graph, usually `self.graph`.
+        nodes: The rows of the features.
+        vector: A number for each feature.
+    """
     table = graph.compact_features
     if vector.shape != table.shape[1:]:
         raise ValueError(f"expected {table.shape[1]} values, not shape {vector.shape}")

@@ -28,7 +28,7 @@ def seed_subgraphs(
 ) -> Batch:
     """The batch in which every layer runs, for each seed, on a subgraph of that seed's own.
 
-    A subgraph is normalised by the degrees inside it, and hears nothing from the others, so a node
+    A subgraph is normalised by the degrees inside it, and shares no edge with the others, so a node
     may be in a block many times. Rows that cannot reach a seed's output are left out.
 
     Args:

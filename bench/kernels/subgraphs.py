@@ -35,9 +35,13 @@ class Selection(NamedTuple):
 def induced_subgraph(
     graph: Graph, nodes: np.ndarray, *, renormalise: bool = False, edge_ids: bool = False
 ) -> Block:
-    """P among `nodes`, which are sorted and freed of repeats first.
+    """P among some nodes, as a block whose targets are its sources.
 
-    With `renormalise` the weights come from the degrees inside the subgraph.
+    Args:
+        graph: The graph, usually `self.graph`.
+        nodes: They are sorted, and repeats are dropped.
+        renormalise: Take the weights from the degrees inside the subgraph.
+        edge_ids: Fill in the block's `edge_ids`.
     """
     nodes = np.sort(graph._ids(nodes))
     nodes = read_only(nodes[np.diff(nodes, prepend=-1) > 0], np.int64)
@@ -54,9 +58,15 @@ def induced_subgraph(
 def restricted_block(
     graph: Graph, targets: np.ndarray, sources: np.ndarray, boost: np.ndarray
 ) -> Block:
-    """P[targets, sources] with column j multiplied by `boost[j]`; a repeated source's add up.
+    """P[targets, sources] with scaled columns, for a layer-wise sampler.
 
-    Sources that no target hears from are left out, so that their rows are never gathered.
+    A source without an entry is left out, so that its features are never gathered.
+
+    Args:
+        graph: The graph, usually `self.graph`.
+        targets: The rows.
+        sources: The columns. The boosts of a repeated one add up.
+        boost: A factor for each of `sources`.
     """
     targets, sources = graph._ids(targets), graph._ids(sources)
     if np.shape(boost) != sources.shape:
@@ -69,7 +79,15 @@ def restricted_block(
 
 
 def column_mass(graph: Graph, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted columns in which P[nodes] has an entry, and the sum of squares in each."""
+    """The squared column norms of some rows of P.
+
+    Args:
+        graph: The graph, usually `self.graph`.
+        nodes: The rows.
+
+    Returns:
+        The sorted columns that have an entry, and the sum of squares in each.
+    """
     nodes, scratch = graph._ids(nodes), graph._scratch
     entries = int(graph.degree[nodes].sum()) + len(nodes)
     found = scratch.slots(min(entries, graph.num_nodes) + 1)

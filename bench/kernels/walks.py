@@ -9,7 +9,17 @@ from bench.kernels.jit import draw_key, prefetch, random_below, serial
 def random_walks(
     graph: Graph, roots: np.ndarray, length: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """A (length + 1, roots) array of uniform walks. A walk stays put at an isolated node."""
+    """Uniform random walks. A walk stays at a node that has no neighbour.
+
+    Args:
+        graph: The graph, usually `self.graph`.
+        roots: Where each walk starts.
+        length: The number of steps.
+        rng: The generator that the hook was given.
+
+    Returns:
+        Node ids, with a row for the roots and one for each step.
+    """
     return _walk(graph.indptr, graph.indices, graph._ids(roots), length, draw_key(rng))
 
 

@@ -20,10 +20,14 @@ Draw = Callable[[], Step | None]  # samples a step, unless it has nothing to lea
 
 @dataclass
 class DeviceBatch:
-    """A Batch on the device. `features` has no rows if the batch has no blocks.
+    """A Batch on the device.
 
-    `repeated` says that `outputs` are the previous step's, so what was selected for them holds.
-    `sampled` is the Batch that it was made from.
+    Attributes:
+        outputs, blocks, extras: Those of the Batch.
+        features: A row for each source of the first block, or no rows without blocks.
+        repeated: Whether `outputs` are the previous step's, so that what was selected for them
+            still holds.
+        sampled: The Batch that it was made from.
     """
 
     outputs: Tensor

@@ -57,7 +57,12 @@ def _multiply(matrix: Csr, values: Tensor) -> Tensor:
 
 @dataclass
 class DeviceBlock:
-    """A Block on the device. `block @ h` aggregates, and is differentiable in h."""
+    """A Block on the device. `block @ h` aggregates, and is differentiable in h.
+
+    Attributes:
+        indptr, indices, weights: Those of the Block, as tensors.
+        num_sources: The number of rows that h must have.
+    """
 
     indptr: Tensor
     indices: Tensor

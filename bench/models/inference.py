@@ -260,7 +260,7 @@ def _stacked(function: Callable[[np.ndarray], Tensor], chunks: list[np.ndarray])
 
 
 def _is_local(layer: Callable[[np.ndarray], Tensor], rows: np.ndarray, out: np.ndarray) -> bool:
-    """Whether a few rows come out the same in other company."""
+    """Whether a few rows come out the same in a block with other nodes."""
     few = slice(0, None, max(2, len(rows) // 32))
     return agree(layer(rows[few]).cpu().numpy(), out[few])
 

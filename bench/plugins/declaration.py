@@ -50,7 +50,7 @@ def check_declaration(kind: type[Method] | type[Model]) -> None:
 
 
 def _check_attributes(kind: type, attributes: type[BaseModel]) -> None:
-    with _blaming(kind.__name__):
+    with _as_bad_input(kind.__name__):
         attributes(**{key: getattr(kind, key) for key in attributes.model_fields})
 
 
@@ -67,12 +67,12 @@ def _check_method(method: type[Method]) -> None:
             raise BadInput(f"{title}.Params.{key} needs a default; None lets fit_params fill it in")
     _check_attributes(method, _Attributes)
     parse_params(Settings, method.default_settings, f"{title}.default_settings: ")
-    with _blaming(f"{title}.Params"):  # as a worker receives them
+    with _as_bad_input(f"{title}.Params"):  # as a worker receives them
         params.model_validate(params().model_dump(mode="json", warnings=False))
 
 
 @contextmanager
-def _blaming(title: str) -> Iterator[None]:
+def _as_bad_input(title: str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:

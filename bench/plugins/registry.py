@@ -11,7 +11,7 @@ from bench.models.model import Model
 from bench.plugins.origins import Found, defined_in, origin_of, search_order, why_unavailable
 
 # Built in after the first release, so a user's plug-in may have had the name first, and keeps it.
-_YIELDING = ("gas", "mlp", "pladies", "sgc-smooth", "shadow", "yoso-smooth")
+_REPLACEABLE = ("gas", "mlp", "pladies", "sgc-smooth", "shadow", "yoso-smooth")
 
 
 @dataclass
@@ -85,7 +85,7 @@ def discover(plugins: Iterable[str | Path] = ()) -> Registry:
         for entry in sorted(entries, key=lambda e: not _is_named_for(e.origin, e.kind.name)):
             name = entry.kind.name
             table = registry.models if issubclass(entry.kind, Model) else registry.methods
-            if name in _YIELDING and name in table and table[name].is_tested:
+            if name in _REPLACEABLE and name in table and table[name].is_tested:
                 del table[name]
             owner = table.setdefault(name, entry)
             if owner.kind is not entry.kind:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from bench.recommending.standings import (
+from bench.recommending.candidates import (
     MOST_COST,
     NEAR,
-    Standing,
+    Candidate,
     is_quicker,
     paired,
     paired_curves,
@@ -17,10 +17,9 @@ from bench.recommending.standings import (
 )
 from bench.results.schema import clock_of
 from bench.results.statistics import mean_interval
-from bench.results.warnings import MIN_SEEDS
-from bench.runs.target import FULL_GRAPH
+from bench.results.target import FULL_GRAPH
+from bench.results.warnings import GRAPH_FREE, MIN_SEEDS
 
-GRAPH_FREE = "mlp"
 _Z = 1.96
 
 
@@ -39,39 +38,39 @@ class ValidationSet:
 
 @dataclass
 class Advice:
-    standings: Sequence[Standing]
+    candidates: Sequence[Candidate]
     valid: ValidationSet
 
     @cached_property
-    def order(self) -> list[Standing]:
+    def order(self) -> list[Candidate]:
         """Those that may be recommended, best first."""
-        return [s for s in ranked(self.standings) if not self.valid.is_at_chance(s.score)]
+        return [s for s in ranked(self.candidates) if not self.valid.is_at_chance(s.score)]
 
     def table(self) -> list[str]:
-        raced = [standing for standing in self.standings if standing.first]
-        rest = sorted(raced, key=lambda standing: -standing.score if standing.has_score else 1)
+        raced = [candidate for candidate in self.candidates if candidate.first]
+        rest = sorted(raced, key=lambda candidate: -candidate.score if candidate.has_score else 1)
         rows = [("Method", "Valid", "Seeds", "Time (s)", "Budget (s)", "")]
-        for standing in dict.fromkeys([*self.order, *rest]):
+        for candidate in dict.fromkeys([*self.order, *rest]):
             cells = ("", "", "")
-            if standing.has_score:
-                seeds = str(len(standing.results))
-                cells = (f"{standing.score:.4f}", seeds, f"{standing.seconds:.2f}")
-            budget = f"{(standing.further or [standing.leading])[0].budget:g}"
-            rows.append((standing.method, *cells, budget, self._remark(standing)))
+            if candidate.has_score:
+                seeds = str(len(candidate.results))
+                cells = (f"{candidate.score:.4f}", seeds, f"{candidate.seconds:.2f}")
+            budget = f"{(candidate.further or [candidate.best_run])[0].budget:g}"
+            rows.append((candidate.method, *cells, budget, self._remark(candidate)))
         width = max(len(row[0]) for row in rows)
         lines = [f"{a:<{width}}  {b:>6}  {c:>5}  {d:>8}  {e:>10}  {f}" for a, b, c, d, e, f in rows]
         return [line.rstrip() for line in lines]
 
     def refusal(self) -> str:
         """Why `order` is empty."""
-        if scored := ranked(self.standings):
-            more = "more --seconds, " * any(standing.is_improving for standing in scored)
+        if scored := ranked(self.candidates):
+            more = "more --seconds, " * any(candidate.is_improving for candidate in scored)
             return (
                 "No recommendation: nothing beat the majority class (the best "
                 f"{self.valid.metric} was {scored[0].score:.4f}). Try {more}another model, or for "
                 "rare classes --set metric=macro-f1."
             )
-        if all(standing.failure for standing in self.standings if standing.eligible):
+        if all(candidate.failure for candidate in self.candidates if candidate.eligible):
             return "No recommendation: every method failed."
         return "No recommendation: the time was too short for any method to reach a score."
 
@@ -98,21 +97,21 @@ class Advice:
                 )
             if names := [other.method for other in self.order[1:] if other.is_improving]:
                 yield f"Still improving when stopped, and may win with more time: {_list(names)}."
-        lacking = [s for s in self.standings if not s.has_score and not s.failure]
-        if names := [standing.method for standing in lacking]:
+        lacking = [s for s in self.candidates if not s.has_score and not s.failure]
+        if names := [candidate.method for candidate in lacking]:
             yield f"The time was too short to tell about {_list(names)}; give more --seconds."
 
-    def _remark(self, standing: Standing) -> str:
-        if failure := standing.failure:
+    def _remark(self, candidate: Candidate) -> str:
+        if failure := candidate.failure:
             return f"{failure.status} on seed {failure.seed}: {failure.record.run['error']}"
-        if not standing.has_score:
-            return f"no score: {standing.leading.record.run['error']}"
-        last = standing.results[-1].record.epochs[-1]
+        if not candidate.has_score:
+            return f"no score: {candidate.best_run.record.run['error']}"
+        last = candidate.results[-1].record.epochs[-1]
         holds = {
-            "for comparison": not standing.eligible,
-            "no better than the majority class": self.valid.is_at_chance(standing.score),
-            "still improving": standing.is_improving,
-            "mostly preparing": standing.is_improving
+            "for comparison": not candidate.eligible,
+            "no better than the majority class": self.valid.is_at_chance(candidate.score),
+            "still improving": candidate.is_improving,
+            "mostly preparing": candidate.is_improving
             and last["prepare_s"] > last[clock_of(last)] / 2,
         }
         return ", ".join(remark for remark, is_so in holds.items() if is_so)
@@ -165,7 +164,7 @@ class Advice:
 
     def _controls(self) -> Iterator[str]:
         winner = self.order[0]
-        scored = {s.method: s for s in self.standings if s.has_score and not s.failure}
+        scored = {s.method: s for s in self.candidates if s.has_score and not s.failure}
         rival = next((other for other in self.order if other.method != GRAPH_FREE), None)
         if rival and (mlp := scored.get(GRAPH_FREE)):
             ours, theirs = paired_curves(rival, mlp)
@@ -187,7 +186,7 @@ class Advice:
                 )
 
 
-def _leads(first: Standing, second: Standing) -> list[float]:
+def _leads(first: Candidate, second: Candidate) -> list[float]:
     return [a.curve.score - b.curve.score for a, b in zip(*paired(first, second), strict=True)]
 
 

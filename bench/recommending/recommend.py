@@ -10,16 +10,17 @@ from typing import Any
 
 from bench.config.settings import PER_METHOD
 from bench.errors import BadInput
-from bench.recommending.advice import GRAPH_FREE, Advice, ValidationSet
+from bench.recommending.advice import Advice, ValidationSet
+from bench.recommending.candidates import NEAR, Candidate, Result
 from bench.recommending.loader_line import (
     loader_differences,
     loader_line,
     reading_card,
     why_no_loader,
 )
-from bench.recommending.race import Race
+from bench.recommending.rounds import Rounds
 from bench.recommending.runner import SEEDS, LocalRunner
-from bench.recommending.standings import NEAR, Result, Standing
+from bench.results.warnings import GRAPH_FREE
 from bench.runs.command_line import format_command
 from bench.runs.files import as_cells, make_folder, write_atomically, write_csv
 from bench.runs.plan import plan_runs
@@ -34,7 +35,7 @@ _NOTABLE_SHARE = 0.15  # of the seconds, for work that is done once
 
 
 @dataclass(frozen=True)
-class Source:
+class GivenOptions:
     """The options, as the user gave them, that the printed lines need too."""
 
     dataset: str
@@ -52,7 +53,7 @@ def recommend(
     out: Path,
     placement: Placement,
     limits: Limits,
-    source: Source,
+    source: GivenOptions,
 ) -> bool:
     """Whether there is a recommendation. `left` gives what remains of the `seconds`."""
     plan = plan_runs(request.dataset, request.registry, methods, SEEDS, request.layers)
@@ -64,8 +65,8 @@ def recommend(
     if GRAPH_FREE not in asked:
         with suppress(BadInput):
             specs = specs + plan_point(request, GRAPH_FREE, {}, SEEDS)
-    standings = [
-        Standing(name, not _why_no_loader(request, name, first), name in asked, role == "control")
+    candidates = [
+        Candidate(name, not _why_no_loader(request, name, first), name in asked, role == "control")
         for name, role in {spec.method: spec.columns["role"] for spec in specs}.items()
     ]
     valid, starting_s = _validation_set(first), seconds - left()
@@ -78,13 +79,13 @@ def recommend(
         say(f"[{max(left(), 0):.0f} s left] {stage}: {_describe(result)}")
 
     runner = LocalRunner(request, specs, placement, limits, left)
-    Race(standings, runner, left, report, first.settings.budget or math.inf).run()
+    Rounds(candidates, runner, left, report, first.settings.budget or math.inf).run()
 
-    advice = Advice(standings, valid)
+    advice = Advice(candidates, valid)
     notes = [*advice.doubts(), *_done_once(starting_s, rows, seconds)]
     lines = ["", *advice.table(), ""] if rows else []
     if advice.order:
-        chosen = [runner.specs(s.method, s.leading.changes)[0] for s in advice.order]
+        chosen = [runner.specs(s.method, s.best_run.changes)[0] for s in advice.order]
         lines.append(f"Use {chosen[0].method} with {describe_point(_settings_of(chosen[0]))}")
         lines += [*advice.reasons(), *(f"Note: {note}" for note in notes), ""]
         lines += _run_lines(request, chosen[0], out, source)
@@ -119,7 +120,7 @@ def _settings_of(spec: RunSpec) -> Point:
     return {key: v for key, v in values.items() if v is not None or key in spec.params}
 
 
-def _run_lines(request: Request, spec: RunSpec, out: Path, source: Source) -> list[str]:
+def _run_lines(request: Request, spec: RunSpec, out: Path, source: GivenOptions) -> list[str]:
     path = out / "recommended.yaml"
     content = [
         f"# Chosen on the validation scores of {request.dataset.name!r}; see recommendation.txt.",
@@ -134,12 +135,12 @@ def _run_lines(request: Request, spec: RunSpec, out: Path, source: Source) -> li
 
 
 def _loader_lines(
-    request: Request, specs: list[RunSpec], order: list[Standing], out: Path, source: Source
+    request: Request, specs: list[RunSpec], order: list[Candidate], out: Path, source: GivenOptions
 ) -> list[str]:
     lines = []
     if reason := _why_no_loader(request, specs[0].method, specs[0]):
         lines.append(f"{specs[0].method} has no bench.Loader form, as it {reason}.")
-    place = next((index for index, standing in enumerate(order) if standing.has_loader), None)
+    place = next((index for index, candidate in enumerate(order) if candidate.has_loader), None)
     if place is None:
         return lines
     spec, graph = specs[place], source.dataset

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bench.errors import BadInput, describe
-from bench.recommending.race import MAX_SEEDS, VALIDATIONS
-from bench.recommending.standings import Result
+from bench.recommending.candidates import Result
+from bench.recommending.rounds import MAX_SEEDS, VALIDATIONS
 from bench.runs.progress import say
 from bench.runs.request import Request
 from bench.runs.spec import Limits, Placement, RunSpec

@@ -1,13 +1,18 @@
-"""The short answer of a comparison: fastest to the target, most accurate, least memory."""
+"""The short answer of a comparison (fastest, most accurate, least memory), and its printing."""
 
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from rich.console import Console
+from rich.text import Text
+
 from bench.results import wording
-from bench.results.groups import Series
-from bench.results.ranking import Ranking, Standing
-from bench.results.target import NO_TARGET
+from bench.results.groups import Series, compare
+from bench.results.ranking import Leaderboard, Ranking
+from bench.results.read import Source, as_results
+from bench.results.scores import summary_table
+from bench.results.target import NO_TARGET, find_target
 from bench.results.warnings import SEPARATOR
 
 
@@ -59,21 +64,21 @@ def _fastest(ranking: Ranking) -> Answer:
 
 
 def _answer(
-    question: str, ranking: Ranking, standing: Standing, figure: Callable[[Series], str]
+    question: str, ranking: Ranking, leaders: Leaderboard, figure: Callable[[Series], str]
 ) -> Answer:
-    if not standing.measured:
+    if not leaders.measured:
         return Answer(question, "not measured")
-    best, winner = standing.measured[0], standing.winner
+    best, winner = leaders.measured[0], leaders.winner
     unranked = f"{best.label} ({SEPARATOR.join(ranking.warnings[best])}), {figure(best)}."
     if winner is None:
         why = "every method with a figure has a warning"
         return Answer(question, "no winner", why, [f"Best measured: {unranked}"])
     remarks = [f"Ahead, but not ranked: {unranked}"] * (best is not winner)
-    sampler = next((series for series in standing.ranked if series.role != "control"), winner)
+    sampler = next((series for series in leaders.ranked if series.role != "control"), winner)
     if sampler is not winner:
         remarks.append(f"Leaving out the controls: {sampler.label}, {figure(sampler)}.")
-    if standing.close:
-        close = ", ".join(series.label for series in standing.close)
+    if leaders.close:
+        close = ", ".join(series.label for series in leaders.close)
         remarks.append(f"With {len(winner.ok)} seeds, {winner.label} cannot be told from {close}.")
     name = wording.with_failures(wording.with_role(winner), winner)
     own = {series.label: _settings(series, shared=False) for series in (winner, sampler)}
@@ -83,3 +88,17 @@ def _answer(
 def _settings(series: Series, shared: bool) -> list[str]:
     keys = json.loads(series.first["params"] or "{}")
     return [f"{k}={series.settings[k]}" for k in keys if (k in series.shared_settings) == shared]
+
+
+def print_summary(source: Source) -> None:
+    """Print a table and the winners for each dataset and machine, sweeps included."""
+    results, console = as_results(source), Console()
+    for comparison in compare(results.runs):
+        ranking = Ranking(comparison, results, find_target(comparison))
+        summary_table(ranking).show()
+        if comparison.finished:
+            console.print()
+            for answer in answers(ranking):
+                verdict = ", ".join(filter(None, [answer.winner, answer.figure]))
+                text = " ".join([f"{verdict}.", *answer.remarks])
+                console.print(Text.assemble((f"{answer.question}: ", "bold"), text))

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from statistics import fmean
+from typing import Any
+
+import yaml
 
 from bench.results import wording
 from bench.results.groups import Comparison, Series
-from bench.results.paper import paper
 from bench.results.ranking import Ranking
 from bench.results.sweeps import Line, detail
 from bench.results.warnings import SEPARATOR, all_warnings
@@ -25,6 +29,20 @@ SCORE_SLACK = 0.01
 # One step to a larger size may raise the error by this factor, as noise does.
 ERROR_SLACK = 1.1
 _ROUNDING = 1e-9
+
+
+@cache
+def paper() -> dict[str, Any]:
+    return yaml.safe_load(Path(__file__).with_name("paper.yaml").read_bytes())
+
+
+def published_scores(comparison: Comparison) -> dict[str, Any] | None:
+    """The column of the paper's Table 1 that has this dataset, task, split and metric."""
+    row = comparison.first
+    if row["synthetic"] or row["random_features"]:
+        return None
+    keys = ("dataset", "task", "split", "metric")
+    return next((c for c in paper()["scores"] if all(c[key] == row[key] for key in keys)), None)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from bench.results.claims import (
     check_against_baselines,
     check_sizes,
     claim_inputs,
+    paper,
+    published_scores,
     time_cut,
 )
 from bench.results.groups import Comparison
-from bench.results.paper import paper, published_scores
 from bench.results.ranking import Ranking, rank
 from bench.results.read import Results
 from bench.results.scores import method_cell, plain_score_cell, target_note, warning_notes
@@ -62,8 +63,8 @@ def _verdicts(
 
 def _basis(inputs: ClaimInputs) -> str:
     ranking = inputs.ranking
-    entrants = [inputs.own, *inputs.rivals]
-    failed = "; ".join(f"{s.label}: {s.failures}" for s in entrants if s.failures)
+    compared = [inputs.own, *inputs.rivals]
+    failed = "; ".join(f"{s.label}: {s.failures}" for s in compared if s.failures)
     names = ", ".join(series.label for series in inputs.baselines)
     parts = [target_note(ranking) or NO_TARGET, f"Baselines: {names}." * bool(names)]
     parts += [f"Runs left out: {failed}." * bool(failed), *ranking.warning_lines]

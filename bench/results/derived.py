@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.results.differences import Difference, score_differences, time_differences
 from bench.results.groups import Series
-from bench.results.ranking import Ranking, Standing
+from bench.results.ranking import Leaderboard, Ranking
 from bench.results.schema import MACHINE_COLUMNS, PROBLEM_COLUMNS, SCORE_COLUMNS
 from bench.results.statistics import holm, mean_interval
 from bench.results.warnings import SEPARATOR
@@ -120,8 +120,8 @@ def _describe(series: Series, ranking: Ranking) -> Row:
     }
 
 
-def _marks(series: Series, standing: Standing) -> Row:
-    return {"best": series is standing.winner, "close_to_best": series in standing.close}
+def _marks(series: Series, leaders: Leaderboard) -> Row:
+    return {"best": series is leaders.winner, "close_to_best": series in leaders.close}
 
 
 def _warnings(series: Series, ranking: Ranking) -> Row:

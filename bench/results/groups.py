@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from bench.config.settings import PER_METHOD
-from bench.results.apart import SWEPT, dividing_keys
 from bench.results.libraries import core_versions, libraries_of, other_versions, version_table
 from bench.results.schema import (
     ADDED_SETTINGS,
@@ -33,6 +32,9 @@ _METRIC_NAMES = {
 _LONGEST_NAME = 100
 # What `identity` makes of `versions`: the first sets comparisons apart, the second series.
 _CORE, _OTHERS = "core_libraries", "other_libraries"
+# What a swept setting counts as, so that the points of its sweep stay together.
+SWEPT = "swept"
+_MODEL = ("model", "depth", "hidden", "norm", "residual", "heads", "dropout")
 
 
 @dataclass(eq=False)
@@ -282,7 +284,7 @@ def differing(settings: Sequence[Mapping[str, str]]) -> list[str]:
     return [key for key in keys if len({values.get(key) for values in settings}) > 1]
 
 
-def spell(series: Series, keys: Iterable[str]) -> str:
+def format_settings(series: Series, keys: Iterable[str]) -> str:
     """The given settings as `key=value`, without the method's own prefix."""
     pairs = ((key, series.settings.get(key, "none")) for key in keys)
     return ", ".join(
@@ -319,7 +321,7 @@ def _name_variants(members: list[Series]) -> None:
         telling = _telling_keys(siblings)
         for series in siblings:
             unusual = [key for key, value in usual.items() if series.settings.get(key) != value]
-            series.variant = spell(series, dict.fromkeys([*telling, *unusual]))
+            series.variant = format_settings(series, dict.fromkeys([*telling, *unusual]))
         counts = Counter(series.variant for series in siblings)
         for series in siblings:
             if counts[series.variant] > 1:
@@ -334,7 +336,7 @@ def _telling_keys(siblings: list[Series]) -> list[str]:
     keys: list[str] = []
 
     def distinct(keys: list[str]) -> int:
-        return len({spell(series, keys) for series in siblings})
+        return len({format_settings(series, keys) for series in siblings})
 
     for key in sorted(candidates, key=lambda key: key not in swept):
         if distinct([*keys, key]) > distinct(keys):
@@ -347,3 +349,25 @@ def _typed_as(value: Any) -> str:
         return short_line(",".join(map(_typed_as, value)))
     is_word = value is None or isinstance(value, bool)
     return str(value).lower() if is_word else short_line(str(value))
+
+
+def dividing_keys(series: Sequence[tuple[str, Mapping[str, str]]]) -> list[str]:
+    """From each series' method and shared settings: as few keys as tell the comparisons apart.
+
+    Two models are two comparisons. So are two values of another setting if one method has both;
+    a method that only departs from the others stays with them, and its label says how.
+    """
+
+    def divides(key: str) -> bool:
+        pairs = {("" if key in _MODEL else method, values.get(key)) for method, values in series}
+        owners = [owner for owner, value in pairs if value != SWEPT]
+        return len(set(owners)) < len(owners)
+
+    def distinct(keys: list[str]) -> int:
+        return len({tuple(map(values.get, keys)) for _, values in series})
+
+    keys: list[str] = []
+    for key in dict.fromkeys([*_MODEL, *sorted(key for _, values in series for key in values)]):
+        if divides(key) and distinct([*keys, key]) > distinct(keys):
+            keys.append(key)
+    return keys

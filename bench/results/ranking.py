@@ -14,7 +14,7 @@ from bench.results.warnings import MARK, all_warnings, warning_lines
 
 
 @dataclass(frozen=True)
-class Standing:
+class Leaderboard:
     """The series that have a figure, best first."""
 
     measured: list[Series]
@@ -56,28 +56,28 @@ class Ranking:
         return {series: times for series, times in found.items() if times is not None}
 
     @cached_property
-    def by_score(self) -> Standing:
+    def by_score(self) -> Leaderboard:
         """Chosen on validation scores. What is tested is the test score, which is reported."""
         finished = self.comparison.finished
         measured = sorted(finished, key=lambda series: -series.mean("valid_score"))
         ranked = self.unwarned(measured)
         tests = score_differences(ranked[0], finished, "test_score") if ranked else []
-        return Standing(measured, ranked, _close(ranked, tests))
+        return Leaderboard(measured, ranked, _close(ranked, tests))
 
     @cached_property
-    def by_time(self) -> Standing:
+    def by_time(self) -> Leaderboard:
         medians = {s: times.median for s, times in self.times.items() if times.median < math.inf}
         measured = sorted(medians, key=medians.__getitem__)
         ranked = self.unwarned(measured)
         tests = time_differences(ranked[0], self.times) if ranked else []
-        return Standing(measured, ranked, _close(ranked, tests))
+        return Leaderboard(measured, ranked, _close(ranked, tests))
 
     @cached_property
-    def by_memory(self) -> Standing:
+    def by_memory(self) -> Leaderboard:
         column = self.comparison.memory.column
         known = [series for series in self.comparison.finished if series.ok[column].notna().all()]
         measured = sorted(known, key=lambda series: series.mean(column))
-        return Standing(measured, self.unwarned(measured), [])
+        return Leaderboard(measured, self.unwarned(measured), [])
 
     @cached_property
     def front(self) -> list[Series]:

@@ -28,7 +28,12 @@ from bench.results.schema import (
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """The rows of runs.csv and epochs.csv. An epoch's index is that of its run."""
+    """Result files as frames.
+
+    Attributes:
+        runs: The rows of runs.csv.
+        epochs: The rows of epochs.csv, each with the index of its run.
+    """
 
     runs: pd.DataFrame
     epochs: pd.DataFrame
@@ -57,10 +62,13 @@ Source: TypeAlias = Results | pd.DataFrame | Folder | Sequence[Folder]
 
 
 def read_results(*folders: Folder) -> Results:
-    """Read and merge result folders, or folders that hold result folders.
+    """Read and merge result folders.
 
-    A run found twice counts once: the one that ended well, or else the later one. The
-    `superseded` folder of a result folder is read only if it is named.
+    A run found twice counts once: the one that ended well, or else the later one.
+
+    Args:
+        folders: Result folders, or folders that hold them. A `superseded` folder is read only
+            if it is named.
     """
     all_runs: list[pd.DataFrame] = []
     all_epochs = [_no_epochs()]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.results.groups import Comparison, Series, compare, differing, natural, spell
+from bench.results.groups import Comparison, Series, compare, differing, format_settings, natural
 from bench.results.read import Results
 
 # These keep runs apart unless they are swept, with the settings that follow them.
@@ -74,7 +74,7 @@ def _lines(comparison: Comparison, members: list[Series], along: str | None) -> 
             comparison,
             key,
             sorted(points, key=lambda series: natural(series.settings.get(key, ""))),
-            spell(points[0], fixed),
+            format_settings(points[0], fixed),
         )
         for points in _grouped(members, fixed)
     ]
@@ -83,5 +83,5 @@ def _lines(comparison: Comparison, members: list[Series], along: str | None) -> 
 def _grouped(members: list[Series], keys: list[str]) -> list[list[Series]]:
     groups: dict[str, list[Series]] = {}
     for series in members:
-        groups.setdefault(spell(series, keys), []).append(series)
+        groups.setdefault(format_settings(series, keys), []).append(series)
     return list(groups.values())

@@ -43,26 +43,26 @@ class Table:
         return any(row[column].value is not None for row in self.rows)
 
     def markdown(self) -> str:
-        def spell(text: str, bold: bool = False) -> str:
+        def escaped(text: str, bold: bool = False) -> str:
             text = re.sub(r"[\\`*_\[\]<>|$~&#]", r"\\\g<0>", one_line(text))
             return f"**{text}**" if bold else text
 
         rule = ["--:" if self.is_numeric(index) else ":--" for index in range(len(self.header))]
-        rows = [[spell(cell.text, cell.bold) for cell in row] for row in self.rows]
-        lines = [f"| {' | '.join(row)} |" for row in ([*map(spell, self.header)], rule, *rows)]
-        parts = f"### {spell(self.title)}", "\n".join(lines), *map(spell, self.footnotes)
+        rows = [[escaped(cell.text, cell.bold) for cell in row] for row in self.rows]
+        lines = [f"| {' | '.join(row)} |" for row in ([*map(escaped, self.header)], rule, *rows)]
+        parts = f"### {escaped(self.title)}", "\n".join(lines), *map(escaped, self.footnotes)
         return "\n\n".join(parts) + "\n"
 
     def latex(self, label: str) -> str:
         """A float that needs the packages booktabs and graphicx, and shrinks to fit the line."""
 
-        def spell(text: str, bold: bool = False) -> str:
+        def escaped(text: str, bold: bool = False) -> str:
             return rf"\textbf{{{escape(text)}}}" if bold else escape(text)
 
         def heading(column: int) -> str:
             width = max(_NARROWEST, *(len(row[column].text) for row in self.rows))
             lines = textwrap.wrap(self.header[column], width, break_long_words=False)
-            return r"\shortstack{" + r" \\ ".join(rf"\strut {spell(x)}" for x in lines) + "}"
+            return r"\shortstack{" + r" \\ ".join(rf"\strut {escaped(x)}" for x in lines) + "}"
 
         # On a page of two columns, a wide table takes both.
         kind = "table*" if len(self.header) > _MOST_IN_ONE_COLUMN else "table"
@@ -71,7 +71,7 @@ class Table:
             r"% Needs \usepackage{booktabs,graphicx}",
             rf"\begin{{{kind}}}",
             r"\centering",
-            rf"\caption{{{spell(self.title)}.}}",
+            rf"\caption{{{escaped(self.title)}.}}",
             rf"\label{{{label}}}",
             r"\smallskip\setlength{\tabcolsep}{4pt}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -79,11 +79,11 @@ class Table:
             r"\toprule",
             " & ".join(map(heading, range(len(self.header)))) + r" \\",
             r"\midrule",
-            *(" & ".join(spell(c.text, c.bold) for c in row) + r" \\" for row in self.rows),
+            *(" & ".join(escaped(c.text, c.bold) for c in row) + r" \\" for row in self.rows),
             r"\bottomrule",
             r"\end{tabular}}",
         ]
-        if notes := spell(" ".join(self.footnotes)):
+        if notes := escaped(" ".join(self.footnotes)):
             lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}")
         return "\n".join([*lines, rf"\end{{{kind}}}"]) + "\n"
 

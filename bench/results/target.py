@@ -1,4 +1,4 @@
-"""The target, a validation score that no entrant moves, and each seed's time to reach it."""
+"""The target, a validation score that is fixed beforehand, and each seed's time to reach it."""
 
 import math
 from dataclasses import dataclass
@@ -17,14 +17,14 @@ NO_TARGET = (
     "There is no target. Give a validation score: --set target=SCORE to run, "
     "or --target SCORE to plot, report or claims."
 )
-_FULL_GRAPH = "full-batch"
+FULL_GRAPH = "full-batch"
 _SOURCES = {
     "user": "given by the user",
     "card": "from the dataset's card",
     "full-graph": f"{MARGIN} under the full-graph model's",
-    _FULL_GRAPH: f"{MARGIN} under the mean of the {_FULL_GRAPH} rows",
+    FULL_GRAPH: f"{MARGIN} under the mean of the {FULL_GRAPH} rows",
 }
-_ROUNDING = 1e-9  # a score that equals the target on paper reaches it
+ROUNDING = 1e-9  # a score that equals the target on paper reaches it
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ def find_target(comparison: Comparison, given: float | None = None) -> Target | 
     scores = [
         series.mean("valid_score")
         for series in comparison.finished
-        if series.method == _FULL_GRAPH and not any(map(own_warnings, series.ok["warnings"]))
+        if series.method == FULL_GRAPH and not any(map(own_warnings, series.ok["warnings"]))
     ]
-    return Target(max(0.0, max(scores) - MARGIN), _FULL_GRAPH) if scores else None
+    return Target(max(0.0, max(scores) - MARGIN), FULL_GRAPH) if scores else None
 
 
 def times_to_target(series: Series, results: Results, target: float) -> TimesToTarget | None:
@@ -86,9 +86,9 @@ def times_to_target(series: Series, results: Results, target: float) -> TimesToT
             times.append((math.inf, math.inf))
         elif index in histories:
             times.append(_first_hit(histories[index], target))
-        elif run["valid_score"] < target - _ROUNDING:
+        elif run["valid_score"] < target - ROUNDING:
             times.append((math.inf, math.inf))
-        elif abs(run["target"] - target) <= _ROUNDING and pd.notna(run["time_to_target_s"]):
+        elif abs(run["target"] - target) <= ROUNDING and pd.notna(run["time_to_target_s"]):
             times.append((run["time_to_target_s"], math.nan))
         else:
             return None
@@ -97,7 +97,7 @@ def times_to_target(series: Series, results: Results, target: float) -> TimesToT
 
 
 def _first_hit(history: pd.DataFrame, target: float) -> tuple[float, float]:
-    hits = history[history["valid_score"] >= target - _ROUNDING]
+    hits = history[history["valid_score"] >= target - ROUNDING]
     if hits.empty:
         return math.inf, math.inf
     first = hits.iloc[0]

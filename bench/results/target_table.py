@@ -53,7 +53,7 @@ def target_table(ranking: Ranking) -> Table:
     return Table(title, header, rows, note, warning_notes([ranking]))
 
 
-def _interval_cell(interval: Interval | None, spell: Callable[[float], str]) -> Cell:
+def _interval_cell(interval: Interval | None, formatter: Callable[[float], str]) -> Cell:
     if interval is None:
         return Cell(wording.NOT_MEASURED)
-    return Cell(" to ".join(map(spell, interval)), interval[0])
+    return Cell(" to ".join(map(formatter, interval)), interval[0])

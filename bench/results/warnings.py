@@ -12,7 +12,7 @@ FEW_SEEDS = "too few seeds to rank"
 SEPARATOR = "; "
 MIN_SEEDS = 3
 MARK = "‡"  # after the name of a series that has a warning
-_GRAPH_FREE = "mlp"
+GRAPH_FREE = "mlp"
 
 
 def own_warnings(cell: object) -> list[str]:
@@ -59,7 +59,7 @@ def _controls(series: Series, comparison: Comparison) -> list[Series]:
     return [
         other
         for other in comparison.finished
-        if other.method == _GRAPH_FREE != series.method
+        if other.method == GRAPH_FREE != series.method
         and other.role == "control"  # a plug-in may have that name
         and other.shared_settings == series.shared_settings
     ]

@@ -9,7 +9,7 @@ from bench.results.schema import TARGET_FOLDER
 from bench.runs.machine import describe_hardware
 from bench.runs.plan import Plan
 from bench.runs.progress import Reporter
-from bench.runs.save import settle_saved
+from bench.runs.save import commit_saved
 from bench.runs.spec import Placement, Row, RunPolicy, RunSpec, series_of
 from bench.runs.store import Store
 from bench.runs.supervisor import supervise
@@ -101,7 +101,7 @@ def _attempt(
             with reporter.running(spec) as on_epoch:
                 record = supervise(spec, placement, policy.limits, on_epoch, stop)
             if spec.save_in is not None:
-                settle_saved(spec.save_in / run_id, record.finished)
+                commit_saved(spec.save_in / run_id, record.finished)
             for notice in store.put(record):
                 reporter.say(f"note: {notice}")
     reporter.finished(record.run, stored, store.records.is_failed_repeat(record.run))

@@ -17,7 +17,7 @@ _SEQUENCE = list | tuple | range | np.ndarray
 _PLAIN_IN_YAML = re.compile(r"[\w.+/][\w.+/@-]*|-[\d.]+")
 
 
-class _NoSpelling(Exception):
+class _NotTypable(Exception):
     """A value that only Python or a file can give, such as a list of lists."""
 
 
@@ -44,7 +44,7 @@ def format_command(
                 words += ["--set", f"{key}={_setting(value)}"]
         for key, values in sweep.items():
             words += ["--sweep", f"{key}={','.join(map(_in_yaml, values))}"]
-    except _NoSpelling:
+    except _NotTypable:
         return ""
     return shlex.join(words)
 
@@ -59,11 +59,11 @@ def _setting(value: Any) -> str:
     if isinstance(value, _SEQUENCE):
         items = [_scalar(item) for item in value]
         if items != [","] and any("," in item for item in items):
-            raise _NoSpelling
+            raise _NotTypable
         return ",".join(map(_setting, items)) or "[]"
     text = _scalar(value)
     if not text or text != text.strip():
-        raise _NoSpelling
+        raise _NotTypable
     return text
 
 
@@ -76,5 +76,5 @@ def _in_yaml(value: Any) -> str:
 
 def _scalar(value: Any) -> str:
     if isinstance(value, Mapping | _SEQUENCE):
-        raise _NoSpelling
+        raise _NotTypable
     return json.dumps(value) if value is None or isinstance(value, bool) else str(value)

@@ -15,9 +15,14 @@ from bench.data.memory import machine_bytes
 from bench.errors import BadInput, install_command
 from bench.plugins.origins import why_not_importable
 from bench.runs.cgroups import cpu_quota
-from bench.runs.gpus import torch_advice
-from bench.runs.machine import describe_hardware, resolve_device, resolve_threads, usable_cores
-from bench.torch_builds import find_cards
+from bench.runs.machine import (
+    describe_hardware,
+    resolve_device,
+    resolve_threads,
+    torch_advice,
+    usable_cores,
+)
+from bench.torch_builds import find_gpus
 
 _GB = 1e9
 _REDDIT_MEMORY_GB, _REDDIT_DISK_GB = 8, 6
@@ -54,18 +59,18 @@ def examine(device: str, folders: dict[str, Path]) -> Iterator[Finding]:
 
 
 def _device(name: str) -> Iterator[Finding]:
-    cards = find_cards()
-    for card in cards:
-        capability = f", compute capability {card.capability}" if card.capability else ""
-        yield Finding("driver", "ok", f"{card.driver}, for the {card.name}{capability}")
-    if not cards:
+    gpus = find_gpus()
+    for gpu in gpus:
+        capability = f", compute capability {gpu.capability}" if gpu.capability else ""
+        yield Finding("driver", "ok", f"{gpu.driver}, for the {gpu.name}{capability}")
+    if not gpus:
         yield Finding("driver", "note", "nvidia-smi lists no GPU")
     try:
         device = resolve_device(name)
     except BadInput as error:
         yield Finding("device", "fault", str(error))
         return
-    if device == "cpu" and cards and name == "auto":
+    if device == "cpu" and gpus and name == "auto":
         yield Finding("device", "note", f"cpu, as torch sees no GPU; {torch_advice()}")
     elif device == "cpu":
         yield Finding("device", "ok", f"cpu: {describe_hardware(device)}")

@@ -1,8 +1,10 @@
-"""This machine's devices, cores and software."""
+"""This machine's devices and cores, and whether torch can really use its GPU."""
 
 import os
 import platform
 import re
+import subprocess
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -13,8 +15,10 @@ import torch
 
 from bench.errors import BadInput, unknown
 from bench.runs.cgroups import cpu_quota
-from bench.runs.gpus import check_gpu
 from bench.runs.spec import Placement
+from bench.torch_builds import NoBuild, find_gpus, pip_arguments
+
+_TRIAL = "import sys, torch; x = torch.ones(2, 2, device=sys.argv[1]); (x @ x + 1).sum().item()"
 
 
 def resolve_device(name: str) -> str:
@@ -92,3 +96,36 @@ def describe_hardware(device: str) -> str:
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             cpu = " ".join(found[1].split())
     return cpu if device == "cpu" else f"{torch.cuda.get_device_name(device)} + {cpu}"
+
+
+@cache
+def check_gpu(device: str) -> None:
+    """In a process of its own, as this one would hold memory on the card during every run."""
+    trial = subprocess.run([sys.executable, "-c", _TRIAL, device], capture_output=True, text=True)
+    if trial.returncode == 0:
+        return
+    lines = trial.stderr.strip().splitlines() or [f"exit status {trial.returncode}"]
+    cause = next((line for line in reversed(lines) if "Error: " in line), lines[-1])
+    advice = "free the card" if is_out_of_memory(cause) else torch_advice()
+    raise BadInput(
+        f"torch {torch.__version__} cannot use {device} ({cause[:200]}); "
+        f"{advice}, or give --device cpu"
+    )
+
+
+def is_out_of_memory(message: str) -> bool:
+    signs = ("out of memory", "_ALLOC_FAILED", "can't allocate memory")
+    return any(sign in message for sign in signs)
+
+
+def torch_advice() -> str:
+    if not (gpus := find_gpus()):
+        return "check the driver with nvidia-smi"
+    try:
+        build = pip_arguments(gpus)
+    except NoBuild as error:
+        return str(error)
+    return (
+        f"for the {gpus[0].name} with driver {gpus[0].driver}, run "
+        f'`make setup TORCH="{build}"` or `pip install --force-reinstall {build}`'
+    )

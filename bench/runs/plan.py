@@ -8,11 +8,11 @@ from typing import Any
 
 from bench.code_hash import hash_modules
 from bench.config.overrides import Overrides, flatten, sweep_points
-from bench.config.presets import preset_layer
 from bench.config.resolve import (
     PROBLEM_KEYS,
     SettingsLayer,
     check_keys,
+    preset_layer,
     resolve_method,
     shared_settings,
 )
@@ -30,8 +30,9 @@ from bench.models.spec import model_spec
 from bench.plugins.origins import Found
 from bench.plugins.registry import Registry
 from bench.results.schema import FORMAT_VERSION
+from bench.results.target import FULL_GRAPH
 from bench.runs.spec import Row, RunSpec, join_code, series_of
-from bench.runs.target import FULL_GRAPH, MOST_WORK, problem_of, without_method_or_rule
+from bench.runs.target import MOST_WORK, problem_of, without_method_or_rule
 from bench.runs.versions import describe_versions
 from bench.tasks.create import create_task
 from bench.tasks.task import Task
@@ -47,7 +48,7 @@ _HARNESS = (*(f"{stage}/**/*.py" for stage in _STAGES), *(f"data/{name}.py" for 
 class Plan:
     specs: list[RunSpec]
     notices: list[str]
-    references: Sequence[RunSpec] = ()  # runs of the full-graph model, for the targets that lack
+    references: Sequence[RunSpec] = ()  # full-graph runs, which give the missing targets
 
 
 def check_request(

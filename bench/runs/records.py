@@ -32,7 +32,7 @@ class Records:
         return self._read(self.folder / f"{run_id}.json")
 
     def accepted(self, run_id: str, spec: RunSpec, policy: RunPolicy) -> Record | None:
-        """What spares this command the run: its record, or a repeat that has just failed."""
+        """The record that this command accepts for the run, or a repeat that has just failed."""
         record = self.get(run_id)
         if record is not None and policy.accept(record, spec):
             return record

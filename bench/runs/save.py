@@ -17,7 +17,7 @@ from bench.training.trainer import Trainer
 
 
 def save_run(spec: RunSpec, trainer: Trainer, outcome: Row) -> None:
-    """Beside its folder, as the run may yet fail: `settle_saved` puts it in place."""
+    """Beside its folder, as the run may yet fail: `commit_saved` puts it in place."""
     assert spec.save_in is not None and trainer.best is not None
     partial = _beside(spec.save_in / spec.columns["run_id"], "partial")
     shutil.rmtree(partial, ignore_errors=True)
@@ -36,7 +36,7 @@ def save_run(spec: RunSpec, trainer: Trainer, outcome: Row) -> None:
     (partial / FACTS).write_text(json.dumps(_facts(spec, trainer, outcome), indent=1))
 
 
-def settle_saved(folder: Path, finished: bool) -> None:
+def commit_saved(folder: Path, finished: bool) -> None:
     """The folder appears whole or not at all, and only a finished run replaces it."""
     partial, earlier = _beside(folder, "partial"), _beside(folder, "earlier")
     if finished:

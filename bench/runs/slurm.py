@@ -69,7 +69,7 @@ class Search(Protocol):
 class Cluster:
     options: SlurmOptions
     placement: Placement
-    _jobs: dict[Path, Any] = field(default_factory=dict)  # those not yet collected, by receipt
+    _jobs: dict[Path, Any] = field(default_factory=dict)  # those not yet collected, by id_file
 
     @classmethod
     def configure(cls, options: SlurmOptions, device: str, threads: int | None) -> "Cluster":
@@ -93,31 +93,31 @@ class Cluster:
     def execute(
         self, specs: Sequence[RunSpec], store: Store, policy: RunPolicy, reporter: Reporter
     ) -> list[Row]:
-        orders = [self._order(spec, store, policy) for spec in specs]
+        slurm_runs = [self._slurm_run(spec, store, policy) for spec in specs]
         rows: dict[int, Row] = {}
 
         def collect(index: int) -> bool:
-            if record := orders[index].result(store):
+            if record := slurm_runs[index].result(store):
                 rows[index] = record.run
             return record is not None
 
         with self.submitted([(spec, store) for spec in specs], store.folder, policy, reporter):
             jobs = {
-                i: job for i, order in enumerate(orders) if (job := self._jobs.get(order.receipt))
+                i: job for i, run in enumerate(slurm_runs) if (job := self._jobs.get(run.id_file))
             }
-            for index in range(len(orders)):
+            for index in range(len(slurm_runs)):
                 if index not in jobs and collect(index):
                     reporter.finished(rows[index], stored=True)
             for index, has_result in _as_ended(jobs, collect):
                 if not has_result:
                     rows[index] = _unfinished(specs[index], jobs[index])
-                self._jobs.pop(orders[index].receipt, None)
+                self._jobs.pop(slurm_runs[index].id_file, None)
                 kept = store.records.is_failed_repeat(rows[index])
                 reporter.finished(rows[index], failed_repeat=kept)
         return [rows[index] for index in range(len(specs))]
 
     def is_stored(self, spec: RunSpec, store: Store, policy: RunPolicy) -> bool:
-        return self._order(spec, store, policy).result(store) is not None
+        return self._slurm_run(spec, store, policy).result(store) is not None
 
     @contextmanager
     def submitted(
@@ -131,18 +131,18 @@ class Cluster:
 
         Those that it has not collected by the end are cancelled.
         """
-        orders = {}
+        slurm_runs = {}
         for folder in {store.folder for _, store in runs}:
             make_folder(_logs(folder) / "receipts")
         for spec, store in runs:
-            order = self._order(spec, store, policy)
-            if order.receipt not in self._jobs and not order.result(store):
-                orders[order.receipt] = order
+            run = self._slurm_run(spec, store, policy)
+            if run.id_file not in self._jobs and not run.result(store):
+                slurm_runs[run.id_file] = run
         try:
-            self._submit_all(orders, self._jobs, out, reporter, "runs", self.options.time)
+            self._submit_all(slurm_runs, self._jobs, out, reporter, "runs", self.options.time)
             yield
         finally:
-            _cancel([self._jobs.pop(receipt) for receipt in orders if receipt in self._jobs])
+            _cancel([self._jobs.pop(id_file) for id_file in slurm_runs if id_file in self._jobs])
 
     def search(self, searches: Sequence[Search], out: Path, reporter: Reporter) -> dict[int, str]:
         """A job for each search of a tuning. Returns the error of each that did not end."""
@@ -158,9 +158,9 @@ class Cluster:
             _cancel(jobs.values())
         return errors
 
-    def _order(self, spec: RunSpec, store: Store, policy: RunPolicy) -> "_Order":
+    def _slurm_run(self, spec: RunSpec, store: Store, policy: RunPolicy) -> "_SlurmRun":
         site = f"{self.options.partition} {self.options.constraint}"
-        return _Order(spec, store.folder.resolve(), self.placement, policy, site)
+        return _SlurmRun(spec, store.folder.resolve(), self.placement, policy, site)
 
     def _submit_all(
         self,
@@ -218,8 +218,8 @@ class _Job:
 
 
 @dataclass(frozen=True)
-class _Order:
-    """One run. Its id names the node's hardware, so the job leaves a receipt that gives it."""
+class _SlurmRun:
+    """One run. Its id names the node's hardware, so the job writes it to `id_file`."""
 
     spec: RunSpec
     folder: Path
@@ -228,18 +228,18 @@ class _Order:
     site: str
 
     @property
-    def receipt(self) -> Path:
+    def id_file(self) -> Path:
         return self.folder / "slurm" / "receipts" / self.spec.run_id(self.placement, self.site)
 
     def result(self, store: Store) -> Record | None:
-        run_id = self.receipt.read_text(errors="replace") if self.receipt.exists() else ""
+        run_id = self.id_file.read_text(errors="replace") if self.id_file.exists() else ""
         return store.records.accepted(run_id, self.spec, self.policy)
 
     def __call__(self) -> None:
         store = Store(self.folder)
         (row,) = execute([self.spec], store, [self.placement], self.policy, Reporter(1))
-        with store.records.lock(self.receipt.name):
-            write_atomically(self.receipt, row["run_id"])
+        with store.records.lock(self.id_file.name):
+            write_atomically(self.id_file, row["run_id"])
 
 
 def _logs(out: Path) -> Path:

@@ -1,4 +1,4 @@
-"""One run, described so that another process or machine can carry it out."""
+"""One run, described so that another process or machine can execute it."""
 
 import hashlib
 import json

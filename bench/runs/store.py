@@ -7,16 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
+from bench.results.groups import compare
 from bench.results.libraries import libraries_of
+from bench.results.read import as_results
 from bench.results.schema import SUPERSEDED
+from bench.results.warnings import SEPARATOR, own_warnings, shared_warnings
 from bench.runs.adoption import rows_without_records
-from bench.runs.conclusion import concluded_cells
 from bench.runs.files import make_folder, write_atomically
 from bench.runs.records import Records
 from bench.runs.spec import RUN_ID, Record, Row, RunSpec, series_of, split_code
 from bench.runs.tables import added_cells, write_tables
+from bench.runs.target import problem_of, timed_to
 
 Stamps = dict[str, str]
 
@@ -155,3 +159,20 @@ def _divide(records: Sequence[Record], current: Stamps) -> tuple[list[Record], l
         stays = is_current(record) or (record.adopted and subject(record) not in repeated)
         (kept if stays else superseded).append(record)
     return kept, superseded
+
+
+def concluded_cells(
+    records: Sequence[Record], targets: Mapping[tuple[Any, ...], Row]
+) -> dict[str, Row]:
+    """By `run_id`. A run whose problem is not in `targets` keeps the target that it has."""
+    cells: dict[str, Row] = {record.run["run_id"]: {} for record in records}
+    for record in records:
+        if target := targets.get(problem_of(record.run)):
+            cells[record.run["run_id"]] |= timed_to(record, target)
+    runs = as_results(pd.DataFrame([record.run for record in records])).runs
+    for comparison in compare(runs):
+        for series in comparison.finished:
+            shared = shared_warnings(series, comparison)
+            for run_id, cell in zip(series.ok["run_id"], series.ok["warnings"], strict=True):
+                cells[run_id]["warnings"] = SEPARATOR.join(own_warnings(cell) + shared) or None
+    return cells

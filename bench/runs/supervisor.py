@@ -52,7 +52,7 @@ def supervise(
     """
     hardware = describe_hardware(placement.device)
     spec = spec.with_columns(run_id=spec.run_id(placement, hardware))
-    process, pipe, lifeline = _start(_work_and_report if end_early else work, spec, placement)
+    process, pipe, parent_pipe = _start(_work_and_report if end_early else work, spec, placement)
     started, memory = time.monotonic(), MemoryWatch(process.pid)
     epochs: list[Row] = []
     compiling = _Stopwatch()
@@ -84,7 +84,7 @@ def supervise(
         process.kill()
         process.join()
         pipe.close()
-        lifeline.close()
+        parent_pipe.close()
 
     row = (
         spec.columns
@@ -138,10 +138,10 @@ class _ReportCompiling(event.Listener):
 
 
 def _work_and_report(
-    spec: RunSpec, placement: Placement, pipe: Connection, lifeline: Connection
+    spec: RunSpec, placement: Placement, pipe: Connection, parent_pipe: Connection
 ) -> None:
     with event.install_listener("numba:compiler_lock", _ReportCompiling(pipe)):
-        work(spec, placement, pipe, lifeline)
+        work(spec, placement, pipe, parent_pipe)
 
 
 def _start(
@@ -149,7 +149,7 @@ def _start(
 ) -> tuple[Any, Connection, Connection]:
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     receiver, sender = context.Pipe(duplex=False)
-    watched, lifeline = context.Pipe(duplex=False)
+    watched, parent_pipe = context.Pipe(duplex=False)
     process = context.Process(target=target, args=(spec, placement, sender, watched))
     # multiprocessing runs the caller's script again in the child unless it cannot see it.
     with _starting:
@@ -161,7 +161,7 @@ def _start(
             sys.modules["__main__"] = script
     sender.close()
     watched.close()
-    return process, receiver, lifeline
+    return process, receiver, parent_pipe
 
 
 def start_fork_server() -> None:

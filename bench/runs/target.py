@@ -6,14 +6,11 @@ from typing import Any
 from bench.config.resolve import SettingsLayer
 from bench.config.settings import STOPPING_KEYS
 from bench.results.schema import clock_of
+from bench.results.target import MARGIN, ROUNDING
 from bench.runs.spec import Record, Row
 
-# The full-graph model's run is a target's source, and the target lies this far under its score.
-FULL_GRAPH = "full-batch"
-MARGIN = 0.01
-# It is trained unasked only up to this much work a pass, about twice that of ogbn-arxiv.
+# The full-graph model is trained unasked only up to this much work a pass, about twice that of ogbn-arxiv.
 MOST_WORK = 3e10
-_ROUNDING = 1e-9
 
 
 def without_method_or_rule(layer: SettingsLayer) -> SettingsLayer:
@@ -40,5 +37,5 @@ def timed_to(record: Record, target: Row) -> Row:
     score = target["target"]
     reached: Sequence[Row] = []
     if score is not None and record.finished:
-        reached = [row for row in record.epochs if row["valid_score"] >= score - _ROUNDING]
+        reached = [row for row in record.epochs if row["valid_score"] >= score - ROUNDING]
     return target | {"time_to_target_s": reached[0][clock_of(reached[0])] if reached else None}

@@ -18,7 +18,7 @@ from bench.tasks.node_metrics import RANKING_METRICS
 from bench.version import VERSION
 
 # Imports that add nothing: the harness is in `code`, and pydantic only reads settings.
-_PASSED_OVER = {*sys.stdlib_module_names, *CORE_LIBRARIES, "bench", "pydantic"}
+_IGNORED = {*sys.stdlib_module_names, *CORE_LIBRARIES, "bench", "pydantic"}
 _HARNESS = Path(__file__).parents[1]
 _distributions = cache(packages_distributions)
 
@@ -30,9 +30,7 @@ def describe_versions(settings: Settings, method: Found, model: Found | None) ->
         modules.add("ogb")
     elif settings.metric in ("macro-f1", *RANKING_METRICS):
         modules.add("sklearn")
-    others = {
-        name for module in modules - _PASSED_OVER for name in _distributions().get(module, ())
-    }
+    others = {name for module in modules - _IGNORED for name in _distributions().get(module, ())}
     installed = {name: _installed(name) for name in (*CORE_LIBRARIES, *sorted(others))}
     return json.dumps({"yoso-bench": VERSION} | {k: v for k, v in installed.items() if v})
 

@@ -22,7 +22,7 @@ from bench.loading.device import Device
 from bench.models.model import Model
 from bench.plugins.origins import Found, load_class, why_unavailable
 from bench.results.warnings import IMPROVING, MAJORITY, SEPARATOR
-from bench.runs.gpus import is_out_of_memory
+from bench.runs.machine import is_out_of_memory
 from bench.runs.save import save_run
 from bench.runs.spec import Placement, Row, RunSpec, split_code
 from bench.tasks.create import create_task
@@ -36,10 +36,10 @@ from bench.training.trainer import Trainer
 from bench.training.warm_up import touch_pages, warm_up
 
 
-def work(spec: RunSpec, placement: Placement, pipe: Connection, lifeline: Connection) -> None:
+def work(spec: RunSpec, placement: Placement, pipe: Connection, parent_pipe: Connection) -> None:
     """Send `("epoch", row)` after each validation, and `("done", row)` at the end."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    _end_with(lifeline)
+    _end_with(parent_pipe)
     if sys.platform == "linux":  # or numba's start-up lock is a named semaphore, which a kill leaks
         multiprocessing.set_start_method("fork", force=True)
     memory = PeakMemory()
@@ -126,20 +126,20 @@ def _plain(value: Any) -> Any:
     return value.tolist()
 
 
-def _end_with(lifeline: Connection) -> None:
-    """Leave no orphan: the lifeline closes when the parent dies, however it dies."""
+def _end_with(parent_pipe: Connection) -> None:
+    """Leave no orphan: the pipe closes when the parent dies, however it dies."""
     if sys.platform != "win32":
         os.setsid()  # a process group, which holds what the method starts too
     if sys.platform == "linux":
         import fcntl
 
         # The kernel does it, as no thread of ours could while a compiled loop holds the GIL.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        fcntl.fcntl(parent_pipe, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(parent_pipe, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(parent_pipe, fcntl.F_SETFL, os.O_ASYNC)
 
     def wait() -> None:
-        wait_for([lifeline])
+        wait_for([parent_pipe])
         os._exit(1)
 
     threading.Thread(target=wait, daemon=True).start()

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 from bench.config.limits import check_sweep
 from bench.config.overrides import Overrides, flatten
-from bench.config.presets import preset_layer
-from bench.config.resolve import SettingsLayer, without_empty_sections
+from bench.config.resolve import SettingsLayer, preset_layer, without_empty_sections
 from bench.config.settings import Settings, parse_params
 from bench.config.yaml_text import parse_yaml
 from bench.data.read_keys import take_read_keys
@@ -37,7 +36,7 @@ class Entry:
 
 
 @contextmanager
-def blaming(place: object) -> Iterator[None]:
+def error_context(place: object) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
@@ -54,7 +53,7 @@ def named_sections(value: Any, key: str) -> list[tuple[str, dict[str, Any]]]:
         raise BadInput(f"`{key}` names nothing")
     sections = []
     for number, item in enumerate(value, 1):
-        with blaming(f"entry {number} of `{key}`"):
+        with error_context(f"entry {number} of `{key}`"):
             sections.append(_named_section(item, key.removesuffix("s")))
     return sections
 

@@ -1,24 +1,29 @@
-"""Carrying out a planned study: the tuning and the runs that its folders lack."""
+"""Executing a planned study, and gathering its cells' rows into its own CSVs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
 from filelock import FileLock
 
+from bench.data.digests import hash_text
+from bench.errors import BadInput
+from bench.results.cells import with_unix_rows
 from bench.results.saved_files import SAVED
 from bench.results.schema import TARGET_FOLDER
+from bench.runs.adoption import read_whole_rows
 from bench.runs.campaign import run_plan
 from bench.runs.executor import Executor
-from bench.runs.files import make_folder
+from bench.runs.files import backup_path, make_folder, write_atomically
 from bench.runs.plan import Plan
 from bench.runs.progress import Reporter, say
+from bench.runs.records import Records
 from bench.runs.spec import Row, RunSpec, series_of
 from bench.runs.store import Store
 from bench.studies.file import Study
 from bench.studies.plan import PlannedCell
-from bench.studies.tables import gather_tables
 from bench.studies.tuning import Tuning, tunings_of
 
 
@@ -57,9 +62,9 @@ def execute_study(out: Path, jobs: list[Job], executor: Executor, command: str |
     """On this machine cell by cell. Slurm gets all the searches at once, and then all the runs."""
     make_folder(out)
     stores = [Store(job.planned.folder) for job in jobs]
-    searches = {t.receipt: t for job in jobs for t in job.tunings if t.chosen is None}
-    for receipt in searches:  # a search in which no trial finished is tried again
-        receipt.unlink(missing_ok=True)
+    searches = {t.choice_file: t for job in jobs for t in job.tunings if t.chosen is None}
+    for choice_file in searches:  # a search in which no trial finished is tried again
+        choice_file.unlink(missing_ok=True)
 
     def begin(job: Job, store: Store) -> Plan:
         plan = job.plan([tuning for tuning in job.tunings if tuning.has_ended])
@@ -107,3 +112,30 @@ def _runs(plan: Plan, store: Store) -> list[tuple[RunSpec, Store]]:
     ]
     targets = [(spec, Store(store.folder / TARGET_FOLDER)) for spec in extra]
     return [*((spec, store) for spec in plan.specs), *targets]
+
+
+def check_folder(out: Path) -> None:
+    if (out / "runs" / ".locks").is_dir():
+        raise BadInput(f"{out} holds the results of a `run`; give the study another `out`")
+
+
+def gather_tables(out: Path, run_ids: Mapping[Path, Collection[str]]) -> list[str]:
+    """Returns a notice for each file that was backed up, as it is not what was last written."""
+    parts: dict[str, list[pd.DataFrame]] = {"epochs.csv": [], "runs.csv": []}
+    for folder, ids in run_ids.items():
+        with Records(folder / "runs").lock("tables"):
+            for name, tables in parts.items():
+                cells = read_whole_rows(folder / name)
+                tables.append(cells[cells["run_id"].isin(ids)])
+    notices = []
+    for name, tables in parts.items():
+        path, seal = out / name, out / f".{name}.hash"
+        text = with_unix_rows(pd.concat(tables).to_csv(index=False, lineterminator="\r\n"))
+        if path.exists():
+            content, written = path.read_bytes(), seal.exists() and seal.read_text(errors="replace")
+            if content != text.encode() and hash_text(content) != written:
+                write_atomically(backup := backup_path(out, path), content)
+                notices.append(f"{path} is written anew; it is kept as it was in {backup}")
+        write_atomically(path, text)
+        write_atomically(seal, hash_text(text.encode()))
+    return notices

@@ -18,8 +18,8 @@ from bench.models.gnn import BUILT_IN_MODELS
 from bench.plugins.registry import Registry, discover
 from bench.runs.request import take_slurm_options
 from bench.runs.slurm import SlurmOptions
-from bench.studies.entries import Entry, blaming, named_sections, read_entry
-from bench.studies.options import Options, TuneOptions
+from bench.studies.entries import Entry, error_context, named_sections, read_entry
+from bench.studies.options import StudyOptions, TuneOptions
 
 DEFAULT_SEEDS = 3
 _SOURCE_KEYS = ("dataset", "path")
@@ -44,7 +44,7 @@ class Cell:
 @dataclass(frozen=True)
 class Study:
     path: Path
-    options: Options
+    options: StudyOptions
     slurm: SlurmOptions
     registry: Registry
     cells: list[Cell]
@@ -61,22 +61,22 @@ def read_study(path: Path, given: Mapping[str, Any], assignments: Overrides) -> 
     top = read_yaml(path)
     if not isinstance(top, dict):
         raise BadInput(f"{path} should hold `key: value` lines, such as `datasets: [demo]`")
-    with blaming(path):
-        own = without_nulls({key: top.get(key) for key in Options.model_fields})
-        options = parse_params(Options, own).relative_to(path.parent)
+    with error_context(path):
+        own = without_nulls({key: top.get(key) for key in StudyOptions.model_fields})
+        options = parse_params(StudyOptions, own).relative_to(path.parent)
     plugins = [*options.plugins, *given.get("plugins", ())]
-    options = parse_params(Options, {**options.model_dump(), **given, "plugins": plugins})
+    options = parse_params(StudyOptions, {**options.model_dump(), **given, "plugins": plugins})
 
     assignments = dict(assignments)
     sections = {key: top.pop(key) for key in list(top) if key.partition(".")[0] == "slurm"}
-    with blaming(path):
+    with error_context(path):
         slurm = take_slurm_options(left := flatten(sections), assignments)
         if left:
             raise BadInput("`slurm` should be a section, such as {partition: gpu}")
         registry = discover(options.plugins)
-    with blaming("--set"):
+    with error_context("--set"):
         last = read_entry({"settings": assignments}, registry)
-    with blaming(path):
+    with error_context(path):
         cells = _Reader(path.parent, options.data_root, registry, last).cells(top)
         _check_size(cells, registry)
     return Study(path, options, slurm, registry, cells)
@@ -99,7 +99,7 @@ class _Reader:
         if "dataset" in top:
             raise unknown("key", "dataset", ["datasets"])
         first = read_entry(
-            top, self.registry, ("datasets", "models", "slurm", *Options.model_fields)
+            top, self.registry, ("datasets", "models", "slurm", *StudyOptions.model_fields)
         )
         usual = self._models(top.get("models"))
         if top.get("datasets") is None:
@@ -107,7 +107,7 @@ class _Reader:
         cells: list[Cell] = []
         for number, (name, section) in enumerate(named_sections(top["datasets"], "datasets"), 1):
             place = f"dataset {number} ({shorten(name, 80)})"
-            with blaming(place):
+            with error_context(place):
                 entry = read_entry(section, self.registry, ("models", *_SOURCE_KEYS))
                 source = self._source(next(filter(None, map(section.get, _SOURCE_KEYS)), name))
                 # An entry that sets `model` is not multiplied by the file's models.
@@ -117,14 +117,14 @@ class _Reader:
                 raise BadInput(f"its datasets and models make over {MAX_CELLS:,} cells, the limit")
             for model in models or [_Model("", Entry())]:
                 where = place + f", model {shorten(model.name)}" * bool(model.name)
-                with blaming(where):
+                with error_context(where):
                     cells.append(self._cell(where, source, first, entry, model))
         return cells
 
     def _models(self, value: Any) -> list[_Model]:
         models = []
         for name, section in [] if value is None else named_sections(value, "models"):
-            with blaming(f"model {shorten(name)}"):
+            with error_context(f"model {shorten(name)}"):
                 entry = read_entry(section, self.registry)
                 is_model = name in (*BUILT_IN_MODELS, *self.registry.models)
                 if "model" not in entry.settings and (is_model or not entry.settings):

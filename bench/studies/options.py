@@ -9,7 +9,7 @@ from bench.config.limits import MAX_COUNTS
 from bench.config.settings import Params
 
 
-class Options(Params):
+class StudyOptions(Params):
     """Where the study runs and where its files are. The command line overrides these."""
 
     out: Path | None = None
@@ -71,10 +71,3 @@ class Seeds(Params):
         if value != [str(seed) for seed in range(len(value))]:
             raise ValueError("give a number N, for the seeds 0 to N-1")
         return len(value)
-
-
-def as_typed(value: object) -> str:
-    """A value as `--set` or `--sweep` takes it."""
-    if isinstance(value, list):
-        return ",".join(f"[{as_typed(v)}]" if isinstance(v, list) else as_typed(v) for v in value)
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

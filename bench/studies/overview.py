@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from bench.config.overrides import as_typed
 from bench.runs.executor import Executor
 from bench.runs.store import Store
 from bench.studies.execute import Job
-from bench.studies.options import as_typed
 from bench.studies.plan import StudyPlan, shared_values
 
 

@@ -20,7 +20,7 @@ from bench.results.cells import encodable
 from bench.runs.plan import Plan, plan_runs
 from bench.runs.request import Request
 from bench.runs.spec import RunSpec
-from bench.studies.entries import blaming
+from bench.studies.entries import error_context
 from bench.studies.file import Cell, Study
 
 
@@ -60,7 +60,7 @@ def plan_study(study: Study, download: bool = True) -> StudyPlan:
             whole.notices.append(f"{cell.name} is left out: its two `methods` have none in common")
             continue
         key, offline = (cell.dataset, cell.read_keys), options.offline or not download
-        with blaming(f"{study.path}: {cell.name}"):
+        with error_context(f"{study.path}: {cell.name}"):
             try:
                 if key not in loaded:
                     loaded[key] = load_dataset(key[0], options.data_root, offline, keys=key[1])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from bench.config.overrides import Overrides, read_config
+from bench.config.overrides import Overrides, as_typed, read_config
 from bench.config.resolve import SettingsLayer
 from bench.config.settings import PER_METHOD
 from bench.data.digests import hash_text
@@ -18,7 +18,7 @@ from bench.plugins.registry import discover
 from bench.runs.files import make_folder, write_atomically
 from bench.runs.request import Request
 from bench.runs.spec import Limits, Placement, series_of
-from bench.studies.options import TuneOptions, as_typed
+from bench.studies.options import TuneOptions
 from bench.studies.plan import PlannedCell
 
 
@@ -34,16 +34,16 @@ class Tuning:
     options: TuneOptions
     placement: Placement
     limits: Limits
-    receipt: Path  # holds the choice, or null if no trial finished
+    choice_file: Path  # holds the choice, or null if no trial finished
 
     @property
     def has_ended(self) -> bool:
-        return self.receipt.exists()
+        return self.choice_file.exists()
 
     @property
     def chosen(self) -> Overrides | None:
         with suppress(OSError, ValueError):
-            if isinstance(values := json.loads(self.receipt.read_bytes()), dict):
+            if isinstance(values := json.loads(self.choice_file.read_bytes()), dict):
                 return values
         return None
 
@@ -57,7 +57,7 @@ class Tuning:
         from bench.tuning.trials import Budget  # late, as Optuna is an extra
         from bench.tuning.tune import tune
 
-        folder, options = self.receipt.parent, self.options
+        folder, options = self.choice_file.parent, self.options
         request = Request(self.dataset, discover(self.plugins), self.layers, [], self.read_keys)
         budget = Budget(options.trials, options.seconds)
         make_folder(folder)
@@ -67,12 +67,14 @@ class Tuning:
                 return
             rest = options.within, folder, self.placement, self.limits, options.confirm
             finished = tune(request, [self.method], options.seeds, budget, *rest)
-            write_atomically(self.receipt, json.dumps(self._read_choice() if finished else None))
+            write_atomically(
+                self.choice_file, json.dumps(self._read_choice() if finished else None)
+            )
 
     def _read_choice(self) -> Overrides:
         """Without what the file fixed, whose order of precedence a last layer would upset."""
         fixed = {key for layer in self.layers for key in layer.values}
-        values = read_config(self.receipt.with_name("tuned.yaml"))
+        values = read_config(self.choice_file.with_name("tuned.yaml"))
         return {
             k: v for k, v in values.items() if k.startswith(f"{self.method}.") and k not in fixed
         }
@@ -92,12 +94,12 @@ def tunings_of(
         search = f"{spec.method}-{hash_text(spec.columns['params'], fixed)[:8]}"
         kind = placement.device.partition(":")[0], placement.threads
         choice = hash_text(series_of(spec.columns), cell.tune.model_dump(), kind)[:8]
-        receipt = planned.folder.resolve() / "tuning" / search / f"chosen-{choice}.json"
+        choice_file = planned.folder.resolve() / "tuning" / search / f"chosen-{choice}.json"
         inputs = (
             planned.request.dataset,
             [p.resolve() for p in plugins],
             cell.layers,
             cell.read_keys,
         )
-        tunings.append(Tuning(spec.method, *inputs, cell.tune, placement, limits, receipt))
+        tunings.append(Tuning(spec.method, *inputs, cell.tune, placement, limits, choice_file))
     return tunings

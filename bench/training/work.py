@@ -41,8 +41,8 @@ class WorkMeter:
         self.total, self._task = 0.0, task
         self._layers = _layers(task, task.graph)
         self._evaluation = whole_graph_work(task, task.whole_graph) + _TOUCH * task.scoring_work
-        # What a step without blocks does is the method's secret. One that also predicts in its own
-        # way has no layers to run, and is taken to cost what its rows do.
+        # A step without blocks is taken to cost a pass over the whole graph. If the method also has
+        # its own `predict`, it runs no layers, and the cost is scaled by the rows of its batch.
         self._whole_step = 2 * whole_graph_work(task, task.graph) / self._evaluation
         if overrides(type(method), "predict"):
             rows = task.settings.batch_size or len(task.train_nodes)

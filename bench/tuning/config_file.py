@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from bench.config.overrides import as_typed
 from bench.config.yaml_text import TextLoader, parse_yaml
 from bench.runs.request import TUNED_ON, Request
 from bench.tuning.space import Point, fixed_settings
@@ -32,10 +33,7 @@ def line(key: str, value: Any) -> str:
 
 
 def describe_point(point: Mapping[str, Any]) -> str:
-    def text(value: Any) -> str:
-        return ",".join(map(text, value)) if isinstance(value, list | tuple) else str(value)
-
-    return " ".join(f"{key}={text(value)}" for key, value in point.items())
+    return " ".join(f"{key}={as_typed(value)}" for key, value in point.items())
 
 
 class _Untyped(yaml.SafeDumper):

@@ -2,8 +2,7 @@ import pytest
 
 import bench
 from bench.config.overrides import parse_assignments, parse_sweeps, read_config, sweep_points
-from bench.config.presets import preset_layer
-from bench.config.resolve import SettingsLayer, check_keys, resolve_method
+from bench.config.resolve import SettingsLayer, check_keys, preset_layer, resolve_method
 from bench.plugins.registry import discover
 
 PARAMS = {name: found.kind.Params for name, found in discover().methods.items()}

@@ -9,7 +9,7 @@ import torch
 
 import bench
 from bench.checking.rules import check_plugin
-from bench.checking.trial import Trial, one_torch_thread
+from bench.checking.run import CheckRun, one_torch_thread
 from bench.data.cards import Generator
 from bench.data.synthetic import generate
 from support.graphs import communities, dataset_of, dense_block, dense_p, trainer_for
@@ -123,7 +123,7 @@ def test_accuracy_is_the_same_within_noise(name):
     spec = {"nodes": 1600, "edges": 8000, "features": 16, "communities": 6, "signal": 1.2}
     dataset = generate(Generator(**spec, train=600, valid=400, test=600))
     scores = [
-        [Trial(kind, dataset, seed, epochs=8).fit()[0]["test_score"] for seed in range(3)]
+        [CheckRun(kind, dataset, seed, epochs=8).fit()[0]["test_score"] for seed in range(3)]
         for kind in pair(name)
     ]
     ours, theirs = np.mean(scores, axis=1)

@@ -1,4 +1,5 @@
 import ast
+import inspect
 import re
 import subprocess
 import sys
@@ -76,3 +77,11 @@ def test_methods_use_only_the_public_api():
     uses = {p: list(private_uses(p.read_bytes())) for p in (ROOT / "methods").rglob("*.py")}
     assert len(uses) > 10
     assert {path: found for path, found in uses.items() if found} == {}
+
+
+@pytest.mark.parametrize("name", sorted(set(bench.__all__) - {"BadInput", "Model"}))
+def test_a_public_name_documents_its_arguments(name):
+    item = getattr(bench, name)
+    labels = " ".join(re.findall(r"^ {4}(\w[\w, ]*):", inspect.getdoc(item), re.MULTILINE))
+    arguments = {key for key in inspect.signature(item).parameters if not key.startswith("_")}
+    assert arguments - set(re.findall(r"\w+", labels)) == set()

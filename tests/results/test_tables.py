@@ -7,10 +7,10 @@ from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
 
 from bench.figures import publish
+from bench.results.answers import print_summary
 from bench.results.ranking import rank
 from bench.results.schema import RUN_COLUMNS
 from bench.results.scores import cost_table, table1
-from bench.results.summary import print_summary
 from bench.results.table import Cell, Table
 from bench.results.warnings import IMPROVING
 from bench.results.wording import number
@@ -64,7 +64,7 @@ def test_the_latex_tables_compile_and_can_be_referred_to(tmp_path, monkeypatch, 
     for dataset in ("toy", "Toy", "图", "%#"):
         records += seeds("yoso", [0.9, 0.1], dataset=dataset, target=0.5)
     monkeypatch.setattr(publish, "draw_all", lambda *_: [])
-    publish.publish([write_folder(tmp_path, records)], tmp_path, publish.Options(notes=notes))
+    publish.publish([write_folder(tmp_path, records)], tmp_path, publish.FigureOptions(notes=notes))
     tables = "".join(path.read_text(encoding="utf-8") for path in tmp_path.glob("*.tex"))
     labels = re.findall(r"\\label\{(.*)\}", tables)
     assert len(set(labels)) == 5 and "tab:time-to-target-toy" in labels

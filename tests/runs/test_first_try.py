@@ -11,7 +11,7 @@ import torch
 
 import bench
 from bench import torch_builds
-from bench.runs import gpus, worker
+from bench.runs import machine, worker
 from support.campaigns import yoso_bench
 
 ROOT = Path(__file__).parents[2]
@@ -47,13 +47,13 @@ def smi(tmp_path, monkeypatch):
 def test_the_build_suits_the_driver_and_every_card(smi, monkeypatch, cards, machine, due):
     monkeypatch.setattr("platform.machine", lambda: machine)
     smi("\n".join(f"echo '{card}'" for card in cards) or "exit 9")
-    assert torch_builds.pip_arguments(torch_builds.find_cards()) == due
+    assert torch_builds.pip_arguments(torch_builds.find_gpus()) == due
 
 
 def test_an_old_nvidia_smi_still_gives_the_driver(smi):
     smi('case "$1" in *compute_cap*) exit 2;; esac; echo "Tesla V100, 418.87"')
     with pytest.raises(torch_builds.NoBuild, match=r"Tesla V100 with driver 418\.87"):
-        torch_builds.pip_arguments(torch_builds.find_cards())
+        torch_builds.pip_arguments(torch_builds.find_gpus())
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def old_driver(smi, monkeypatch):
     """torch counts a GPU, and fails when it first uses it."""
     smi("echo 'NVIDIA A100, 535.104.05, 8.0'")
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
-    monkeypatch.setattr(gpus, "_TRIAL", "raise RuntimeError('The NVIDIA driver is too old')")
+    monkeypatch.setattr(machine, "_TRIAL", "raise RuntimeError('The NVIDIA driver is too old')")
 
 
 def test_a_gpu_that_cannot_run_is_refused_before_any_download(old_driver, monkeypatch, tmp_path):
@@ -111,9 +111,9 @@ def test_a_gpu_that_cannot_run_is_refused_before_any_download(old_driver, monkey
 
 
 def test_the_trial_passes_on_a_device_that_works():
-    gpus.check_gpu("cpu")
+    machine.check_gpu("cpu")
     with pytest.raises(bench.BadInput, match="cannot use cuda:99"):
-        gpus.check_gpu("cuda:99")
+        machine.check_gpu("cuda:99")
 
 
 def test_doctor_names_a_fault_and_its_cure(old_driver, capsys):

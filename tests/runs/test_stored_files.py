@@ -74,15 +74,15 @@ def test_only_a_finished_run_replaces_a_finished_one(out, status):
     assert (scores(out), backups(out)) == ([0.25, 0.75], [])
 
 
-def test_a_slurm_receipt_gives_the_failed_repeat_to_the_command_that_forced_it(out):
+def test_a_slurm_job_gives_the_failed_repeat_to_the_command_that_forced_it(out):
     def order(force):
         return _Order(spec(), out, Placement("cpu", 1), RunPolicy(force=force), "site")
 
     forced, store, run_id = order(True), Store(out), ids(out)[0]
-    forced.receipt.parent.mkdir(parents=True)
-    forced.receipt.write_bytes(b"\xff\0")
+    forced.id_file.parent.mkdir(parents=True)
+    forced.id_file.write_bytes(b"\xff\0")
     assert forced.result(store) is None
-    forced.receipt.write_text(run_id)
+    forced.id_file.write_text(run_id)
     assert forced.result(store) is None
     store.put(record(status="oom", run_id=run_id, finished_at=now()))
     assert forced.result(store).run["status"] == "oom"

@@ -36,6 +36,7 @@ def test_each_method_gets_the_budget_once_and_what_is_fixed_stays_so(tuned):
     assert probe[0][0].keys() == {"lr", "weight_decay", "batch_size", "precompute", "fanout"}
     assert sage[0][0].keys() == {"lr", "weight_decay", "precompute", "fanouts"}
     assert sage[1][0] == sage[0][0] | {"precompute": "on"}
+    assert [point for point, _ in sage[2:]] == [point | {"lr": 0.03} for point, _ in sage[:2]]
     assert read_config(tuned.out / "tuned.yaml")["graphsage.batch_size"] == "50"
 
 

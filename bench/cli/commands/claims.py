@@ -5,8 +5,8 @@ from bench.cli.commands.plot import Folders, Target
 
 def command(folders: Folders, target: Target = None) -> None:
     """Set the YOSO paper's claims beside what was measured. Exits 0 whatever the verdicts."""
+    from bench.results.claims import paper
     from bench.results.claims_tables import claims_tables
-    from bench.results.paper import paper
     from bench.results.read import read_results
 
     tables = claims_tables(read_results(*folders), target)

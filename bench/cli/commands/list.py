@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bench.cli import options
+from bench.config.overrides import as_typed
 
 
 def command(plugins: options.Plugins = None) -> None:
@@ -41,11 +42,4 @@ def command(plugins: options.Plugins = None) -> None:
 
 
 def _as_assignments(values: Mapping[str, Any]) -> str:
-    """As `--set` takes them."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, list):
-            return ",".join(map(text, value))
-        return str(value).lower() if value is None or isinstance(value, bool) else str(value)
-
-    return shlex.join(f"{key}={text(value)}" for key, value in values.items())
+    return shlex.join(f"{key}={as_typed(value)}" for key, value in values.items())

@@ -35,9 +35,9 @@ def command(
     notes: Annotated[bool, Option(help="The footnotes of figures and tables.")] = True,
 ) -> None:
     """Draw the figures and tables from stored results or tuning trials, merging several folders."""
-    from bench.figures.publish import Options, publish
+    from bench.figures.publish import FigureOptions, publish
 
-    options = Options(target, frontier, highlight, titles, notes)
+    options = FigureOptions(target, frontier, highlight, titles, notes)
     print(*publish(folders, out or _default_out(folders), options, _note), sep="\n")
 
 

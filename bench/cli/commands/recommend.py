@@ -36,7 +36,7 @@ def command(
     """
     started = time.monotonic()
     from bench.config.overrides import parse_assignments
-    from bench.recommending.recommend import Source, recommend
+    from bench.recommending.recommend import GivenOptions, recommend
     from bench.results.cells import encodable
     from bench.runs.machine import resolve_device, resolve_threads
     from bench.runs.request import UserSettings, require_positive, split_names
@@ -58,6 +58,8 @@ def command(
         out or Path("results", encodable(request.dataset.name), "recommend"),
         placement,
         Limits(memory_gb=memory_gb),
-        Source(dataset, plugins or [], data_root, None if device == "auto" else device, threads),
+        GivenOptions(
+            dataset, plugins or [], data_root, None if device == "auto" else device, threads
+        ),
     )
     raise Exit(int(not found))

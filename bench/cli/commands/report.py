@@ -17,7 +17,7 @@ def command(
     frontier: Frontier = False,
 ) -> None:
     """Write report.html into the folder: one file with the answer, the figures and the tables."""
-    from bench.figures.publish import Options
+    from bench.figures.publish import FigureOptions
     from bench.figures.report import write_report
 
-    print(write_report(folder, Options(target, frontier, highlight)))
+    print(write_report(folder, FigureOptions(target, frontier, highlight)))

@@ -71,8 +71,8 @@ def command(
 def _conclude(runs: Any, results: Path, plots: Path) -> None:
     from bench.figures.publish import publish
     from bench.figures.report import write_report
+    from bench.results.answers import print_summary
     from bench.results.read import with_curves
-    from bench.results.summary import print_summary
     from bench.runs.records import Records
 
     if runs["run_id"].isna().all():  # no Slurm job finished

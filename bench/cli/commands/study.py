@@ -39,11 +39,10 @@ def command(
     from bench.runs.progress import say
     from bench.runs.request import split_names
     from bench.runs.spec import Limits, RunPolicy
-    from bench.studies.execute import execute_study, jobs_of
+    from bench.studies.execute import check_folder, execute_study, jobs_of
     from bench.studies.file import read_study
     from bench.studies.overview import describe_plan
     from bench.studies.plan import plan_study
-    from bench.studies.tables import check_folder
 
     flags: dict[str, Any] = {
         "out": out,
@@ -84,8 +83,8 @@ def _conclude(out: Path) -> None:
 
     from bench.figures.publish import publish
     from bench.figures.report import write_report
+    from bench.results.answers import print_summary
     from bench.results.read import read_results
-    from bench.results.summary import print_summary
 
     with FileLock(out / ".lock"):
         print_summary(read_results(out))

@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bench.data.readers.damage import reading
-from bench.errors import BadInput, nearest, quote
+from bench.errors import BadInput, nearest, quote, reading
 
 Cells = Any  # a pyarrow array
 
@@ -178,6 +177,6 @@ def select(columns: Sequence[Column], names: Sequence[str] | None, key: str) -> 
     return list(dict.fromkeys(column for named in found.values() for column in named))
 
 
-def spelt_out(*names: str | None) -> set[str]:
+def header_names(*names: str | None) -> set[str]:
     """Those of a user's names for columns that are no numbers, and so must be in a header."""
     return {plain_name(name) for name in names if name and not re.fullmatch(r"-?\d+", name)}

@@ -20,11 +20,11 @@ from bench.data.readers.columns import (
     Column,
     Table,
     encode,
+    header_names,
     matches,
     plain_name,
     select,
     skipped,
-    spelt_out,
 )
 from bench.data.readers.matrix_files import is_matrix, is_matrix_market, read_matrix
 from bench.data.readers.roles import describe_roles
@@ -73,7 +73,7 @@ def read_edges(path: Path, keys: ReadKeys) -> Edges:
         role = Role(path.name, "edges", f"a matrix of the nodes from {first}")
         return Edges(path, ids, np.stack([sources, targets]), [role], notes)
 
-    named = spelt_out(keys.source, keys.target)
+    named = header_names(keys.source, keys.target)
 
     def is_header(names: list[str]) -> bool:
         return named <= set(map(plain_name, names)) if named else bool(_usual_ends(names))

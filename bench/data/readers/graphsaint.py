@@ -8,9 +8,8 @@ import numpy as np
 from bench.data.assemble import check_node_ids, with_features, with_labels, with_roles, with_split
 from bench.data.dataset import Dataset
 from bench.data.inductive import with_train_edges
-from bench.data.readers.damage import reading
 from bench.data.readers.matrix_files import array_roles, read_adjacency, read_json, read_matrix
-from bench.errors import BadInput
+from bench.errors import BadInput, reading
 
 _PARTS = dict.fromkeys(("tr", "va", "te"), "split")
 

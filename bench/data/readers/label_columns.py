@@ -71,7 +71,7 @@ def read_labels(columns: Sequence[Column], keys: ReadKeys, in_split: np.ndarray 
 
 
 def _doubts(classes: list[str], sizes: np.ndarray) -> list[str]:
-    """Notes on classes that may be amounts, or slips of the pen."""
+    """Notes on classes that may be amounts, or typing errors."""
     numbers = (name for name in classes if re.fullmatch(NUMBER, name.replace(",", ".")))
     fractions = [name for name in numbers if not _number(name)]
     notes = [f"took fractions such as {quote(name)} for names of classes" for name in fractions[:1]]

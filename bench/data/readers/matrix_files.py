@@ -15,9 +15,8 @@ import scipy.sparse
 from bench.data.assemble import from_edges, with_roles
 from bench.data.dataset import Dataset, Role
 from bench.data.memory import require_memory
-from bench.data.readers.damage import reading
 from bench.data.readers.text_files import open_bytes, require_room
-from bench.errors import BadInput, shorten
+from bench.errors import BadInput, reading, shorten
 
 _SCIPY_MEMBERS = (
     "format",

@@ -20,19 +20,18 @@ from bench.data.readers.columns import (
     Table,
     encode,
     find,
+    header_names,
     matches,
     plain_name,
-    spelt_out,
     to_numpy,
 )
-from bench.data.readers.damage import reading
 from bench.data.readers.edge_files import Edges
 from bench.data.readers.feature_columns import indicators, read_feature_numbers, read_scalars
 from bench.data.readers.matrix_files import is_matrix, read_json, read_matrix
 from bench.data.readers.roles import ID_NAMES, LABEL_NAMES, describe_roles, looks_like_id
 from bench.data.readers.text_tables import read_table
 from bench.data.table_layout import is_label_file, is_split_file
-from bench.errors import BadInput, quote
+from bench.errors import BadInput, quote, reading
 
 _ID_WITHIN = 10  # columns
 
@@ -100,7 +99,7 @@ def read_node_files(paths: list[Path], keys: ReadKeys, edges: Edges) -> NodeFile
 def _read_text_file(path: Path, keys: ReadKeys, edges: Edges) -> NodeTable | FeatureList:
     if path.suffix.lower() == ".json":
         return _read_json(path)
-    names = {*ID_NAMES, "label", "split", *spelt_out(*keys.id or (), *keys.label or ())}
+    names = {*ID_NAMES, "label", "split", *header_names(*keys.id or (), *keys.label or ())}
     table = read_table(path, lambda header: not names.isdisjoint(map(plain_name, header)))
     if len(table) == 0:
         raise BadInput(f"{path} lists no nodes")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from bench.data.readers.damage import reading
+from bench.errors import reading
 
 
 def _empty_array(*_: object) -> np.ndarray:

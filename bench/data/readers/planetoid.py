@@ -10,10 +10,9 @@ import scipy.sparse
 from bench.data.assemble import check_node_ids, from_edges, with_features, with_labels, with_split
 from bench.data.dataset import Dataset
 from bench.data.memory import require_memory
-from bench.data.readers.damage import reading
 from bench.data.readers.matrix_files import checked
 from bench.data.readers.pickles import read_pickle
-from bench.errors import BadInput
+from bench.errors import BadInput, reading
 
 _VALIDATION_NODES = 500
 

@@ -16,9 +16,8 @@ import pyarrow.parquet
 from bench.data.memory import require_memory
 from bench.data.readers import text_files
 from bench.data.readers.columns import Cells, Table, check_width, listed, matches, skipped, to_numpy
-from bench.data.readers.damage import reading
 from bench.data.readers.headers import IsHeader, find_start, is_number, split_line, without_padding
-from bench.errors import BadInput
+from bench.errors import BadInput, reading
 
 _BLANK = r'([\s,;|]|"")*'
 # `#word` may be an id, so it is a comment only where it cannot be a row.

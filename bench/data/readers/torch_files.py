@@ -8,10 +8,9 @@ from zipfile import is_zipfile
 
 import numpy as np
 
-from bench.data.readers.damage import reading
 from bench.data.readers.matrix_files import require_unpacked
 from bench.data.readers.pickles import NUMPY_GLOBALS
-from bench.errors import BadInput, shorten
+from bench.errors import BadInput, reading, shorten
 
 
 def read_torch_file(path: Path) -> Any:

@@ -58,7 +58,7 @@ class Result:
 
 
 @dataclass(eq=False)
-class Standing:
+class Candidate:
     """A method's run on seed 0 with the best settings so far, and those on further seeds.
 
     One that is not `eligible` is there to be compared with, and is never recommended.
@@ -81,14 +81,14 @@ class Standing:
         return self.eligible and self.has_score and self.failure is None
 
     @property
-    def leading(self) -> Result:
+    def best_run(self) -> Result:
         assert self.first is not None
         return self.first
 
     @property
     def results(self) -> list[Result]:
         """Seed 0 favours whoever was lucky on it, so further seeds are judged alone."""
-        return self.further if len(self.further) > 1 else [self.leading, *self.further]
+        return self.further if len(self.further) > 1 else [self.best_run, *self.further]
 
     @property
     def curve(self) -> Curve:
@@ -107,25 +107,25 @@ class Standing:
         return 2 * sum(result.is_improving for result in self.results) >= len(self.results)
 
 
-def ranked(standings: Iterable[Standing]) -> list[Standing]:
+def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
     """Those that can win, best first. Finalists lead, as the others' one seed decides nothing."""
-    able = [standing for standing in standings if standing.can_win]
+    able = [candidate for candidate in candidates if candidate.can_win]
     return sorted(able, key=lambda s: (not s.further, -round(s.score, 9), s.seconds))
 
 
-def paired(first: Standing, second: Standing) -> tuple[list[Result], list[Result]]:
+def paired(first: Candidate, second: Candidate) -> tuple[list[Result], list[Result]]:
     """Their runs on the same seeds."""
     if first.further and len(first.further) == len(second.further):
         return first.results, second.results
-    return [first.leading], [second.leading]
+    return [first.best_run], [second.best_run]
 
 
-def paired_curves(first: Standing, second: Standing) -> tuple[Curve, Curve]:
+def paired_curves(first: Candidate, second: Candidate) -> tuple[Curve, Curve]:
     ours, theirs = ([result.curve for result in runs] for runs in paired(first, second))
     return Curve.mean(ours), Curve.mean(theirs)
 
 
-def is_quicker(other: Standing, winner: Standing) -> bool:
+def is_quicker(other: Candidate, winner: Candidate) -> bool:
     """To its own score: one that only stalls early saves nothing over stopping the winner there."""
     ours, theirs = paired_curves(winner, other)
     level = min(theirs.score, ours.score) - NEAR

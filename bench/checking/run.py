@@ -1,4 +1,4 @@
-"""A method on trial: small synthetic graphs, and the real trainer with every batch inspected."""
+"""One run of a check: a small synthetic graph, and the real trainer with every batch inspected."""
 
 import hashlib
 from collections.abc import Iterator
@@ -99,35 +99,35 @@ class _Recorder(Validator):
         return batch
 
 
-class ModelCarrier(SeedMethod):
+class ModelSampler(SeedMethod):
     """A plain sampler, through which a plug-in's model meets the rules."""
 
-    carried: type[Model]
+    tested_model: type[Model]
 
     def sample_layer(self, nodes: np.ndarray, layer: int, rng: np.random.Generator) -> Block:
         return sample_neighbours(self.graph, nodes, 5, rng)
 
 
-def carrier_of(model: type[Model]) -> type[Method]:
+def sampler_for(model: type[Model]) -> type[Method]:
     members = {
         "name": model.name,
-        "carried": model,
+        "tested_model": model,
         "models": (model.name,),
         "precompute": ("off",),
     }
-    return type(model.__name__, (ModelCarrier,), members)
+    return type(model.__name__, (ModelSampler,), members)
 
 
 def models_of(kind: type[Method]) -> list[str]:
     """Those that it can be tried with. Another plug-in's model is not at hand."""
-    if issubclass(kind, ModelCarrier):
+    if issubclass(kind, ModelSampler):
         return list(kind.models)
     names = [name for name in supported_models(kind) if name in BUILT_IN_MODELS]
     expect(names, f"`models` should name one of {', '.join(BUILT_IN_MODELS)}")
     return names
 
 
-class Trial:
+class CheckRun:
     """Raises ContractError as soon as a hook returns what the harness could not use."""
 
     def __init__(self, kind: type[Method], dataset: Dataset, seed: int = 0, **chosen: Any) -> None:
@@ -139,7 +139,7 @@ class Trial:
         if settings.task == "link":
             dataset = replace(hold_out_edges(dataset), features=dataset.features)
         task = create_task(
-            dataset, settings, kind.carried if issubclass(kind, ModelCarrier) else None
+            dataset, settings, kind.tested_model if issubclass(kind, ModelSampler) else None
         )
         settings, params = fit_method(kind, kind.Params(), task)
         expect(isinstance(params, kind.Params), "fit_params should return the parameters")

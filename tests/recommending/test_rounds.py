@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import pytest
 
 from bench.recommending.advice import Advice, ValidationSet
-from bench.recommending.race import MAX_SEEDS, Race
-from bench.recommending.standings import Result, Standing
+from bench.recommending.candidates import Candidate, Result
+from bench.recommending.rounds import MAX_SEEDS, Rounds
 from bench.results.warnings import IMPROVING
 from bench.runs.spec import Record
 
@@ -30,13 +30,15 @@ class Made:
 class World:
     def __init__(self, seconds, methods, valid_size=100_000, compared=()):
         self.remaining, self.methods, self.log = seconds, methods, []
-        standings = [
-            Standing(name, name != "full-batch", name not in compared, "control" in name)
+        candidates = [
+            Candidate(name, name != "full-batch", name not in compared, "control" in name)
             for name in self.methods
         ]
-        Race(standings, self, lambda: self.remaining, lambda *entry: self.log.append(entry)).run()
+        Rounds(
+            candidates, self, lambda: self.remaining, lambda *entry: self.log.append(entry)
+        ).run()
         valid = ValidationSet("accuracy", valid_size, "nodes", lambda score: score <= 0.3)
-        self.advice = advice = Advice(standings, valid)
+        self.advice = advice = Advice(candidates, valid)
         self.winner = advice.order[0] if advice.order else None
         verdict = advice.reasons() if advice.order else [advice.refusal()]
         self.text = "\n".join([*advice.table(), *verdict, *advice.doubts()])
@@ -84,7 +86,7 @@ def test_all_are_screened_alike_and_finalists_meet_on_new_seeds(seconds):
     assert len(world.runs("screening")) == 12
     assert len({result.budget for result in world.runs("screening")}) == 1
     assert len({result.budget for stage, result in world.log if stage != "screening"}) == 1
-    good, second = ([r.seed for r in standing.results] for standing in world.advice.order[:2])
+    good, second = ([r.seed for r in candidate.results] for candidate in world.advice.order[:2])
     assert good == second == list(range(1, len(good) + 1))
     assert 3 <= len(good) <= MAX_SEEDS
 
@@ -106,7 +108,7 @@ def test_controls_that_start_quickly_do_not_crowd_out_the_samplers():
 def test_a_setting_is_kept_only_if_it_helps():
     methods = {"a": Made(0.9, steps={0.1: -0.1, 0.003: 0.02}), "b": Made(0.91, steps={0.1: 0.0})}
     order = World(300, methods).advice.order
-    assert [(s.method, s.leading.changes) for s in order] == [("a", {"lr": 0.003}), ("b", {})]
+    assert [(s.method, s.best_run.changes) for s in order] == [("a", {"lr": 0.003}), ("b", {})]
     assert order[0].further[0].changes == {"lr": 0.003}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import Protocol
 
-from bench.recommending.standings import Result, Standing, is_quicker, ranked
+from bench.recommending.candidates import Candidate, Result, is_quicker, ranked
 from bench.results.schema import clock_of
 from bench.results.warnings import MIN_SEEDS
 from bench.tuning.curves import choose
@@ -45,10 +45,10 @@ class Runner(Protocol):
 
 
 @dataclass
-class Race:
+class Rounds:
     """`left` gives the seconds to the deadline, and `most_budget` is the user's own `budget`."""
 
-    standings: Sequence[Standing]
+    candidates: Sequence[Candidate]
     runner: Runner
     left: Callable[[], float]
     report: Callable[[str, Result], None]
@@ -58,82 +58,82 @@ class Race:
 
     def run(self) -> None:
         self._screen()
-        if ranked(self.standings):
+        if ranked(self.candidates):
             self._lengthen()
             self._vary()
             self._confirm()
 
     def _screen(self) -> None:
         """All get one budget. It is set anew only while no method has a score."""
-        waiting = list(self.standings)
+        waiting = list(self.candidates)
         while waiting and self.left() > 0:
-            costs = [standing.leading.cost for standing in ranked(self.standings)]
+            costs = [candidate.best_run.cost for candidate in ranked(self.candidates)]
             if costs:
                 limit = _OVERRUN * max(self._slot, median(costs))
             else:
                 share = min(_SCREENING_SHARE / len(waiting), 1 / (len(waiting) + _LATER_RUNS))
                 self._set_budget(share * self.left(), _GUESSED_OVERHEAD_S)
                 # Nothing is known yet of what one validation costs on this graph.
-                rivals = sum(standing.eligible for standing in waiting)
+                rivals = sum(candidate.eligible for candidate in waiting)
                 limit = self.left() / min(max(rivals, 1), _OVERRUN)
-            standing = waiting.pop(0)
-            standing.first = self._run("screening", standing, {}, 0, limit)
-            if standing.first and standing.first.has_failed:
-                standing.failure = standing.first
+            candidate = waiting.pop(0)
+            candidate.first = self._run("screening", candidate, {}, 0, limit)
+            if candidate.first and candidate.first.has_failed:
+                candidate.failure = candidate.first
 
-    def _survivors(self) -> list[Standing]:
+    def _survivors(self) -> list[Candidate]:
         """The leader, the most promising, enough samplers, and one with a loader."""
-        leader, *others = ranked(self.standings)
-        others.sort(key=lambda standing: -_promise(standing.leading))
+        leader, *others = ranked(self.candidates)
+        others.sort(key=lambda candidate: -_expected_score(candidate.best_run))
         kept = [leader, *others][:_SURVIVORS]
-        samplers = [standing for standing in (leader, *others) if not standing.is_control]
-        loaders = [standing for standing in (leader, *others) if standing.has_loader]
+        samplers = [candidate for candidate in (leader, *others) if not candidate.is_control]
+        loaders = [candidate for candidate in (leader, *others) if candidate.has_loader]
         return list(dict.fromkeys(kept + samplers[:_SAMPLERS] + loaders[:1]))
 
     def _lengthen(self) -> None:
         survivors, earlier = self._survivors(), self._budget
-        unfinished = [standing for standing in survivors if not standing.leading.is_complete]
-        overhead = fmean(_overhead(standing.leading) for standing in survivors)
+        unfinished = [candidate for candidate in survivors if not candidate.best_run.is_complete]
+        overhead = fmean(_overhead(candidate.best_run) for candidate in survivors)
         self._set_budget(self.left() / (len(unfinished) + _LATER_RUNS), overhead)
         if self._budget < _LONGER * earlier:
             self._budget, self._slot = earlier, overhead + earlier * (1 + _EVALUATION)
             return
-        for standing in unfinished:
-            result = self._run("longer", standing, {}, 0, self._limit(standing))
+        for candidate in unfinished:
+            result = self._run("longer", candidate, {}, 0, self._limit(candidate))
             if result and result.has_failed:
-                standing.failure = result
-            elif result and result.has_score and _got_further(result, standing.leading):
-                standing.first = result
+                candidate.failure = result
+            elif result and result.has_score and _got_further(result, candidate.best_run):
+                candidate.first = result
 
     def _vary(self) -> None:
         """One step at a time from each contender's best settings, with what the seeds can spare."""
-        contenders = [s for s in ranked(self.standings) if self._is_current(s)][:_CONTENDERS]
+        contenders = [s for s in ranked(self.candidates) if self._is_current(s)][:_CONTENDERS]
         steps: dict[str, Sequence[Point]] = {}
         for turn in range(_MAX_CHANGES):
-            for standing in contenders:
-                kept = _SLACK * MIN_SEEDS * sum(map(self._cost, ranked(self.standings)[:2]))
+            for candidate in contenders:
+                kept = _SLACK * MIN_SEEDS * sum(map(self._cost, ranked(self.candidates)[:2]))
                 spare = self.left() - kept
-                if spare < self._cost(standing):
+                if spare < self._cost(candidate):
                     return
-                if standing.method not in steps:
-                    steps[standing.method] = self.runner.changes(standing.method)
-                if turn < len(steps[standing.method]):
-                    self._try(standing, steps[standing.method][turn], spare)
+                if candidate.method not in steps:
+                    steps[candidate.method] = self.runner.changes(candidate.method)
+                if turn < len(steps[candidate.method]):
+                    self._try(candidate, steps[candidate.method][turn], spare)
 
-    def _try(self, standing: Standing, step: Point, spare: float) -> None:
-        best = standing.leading
+    def _try(self, candidate: Candidate, step: Point, spare: float) -> None:
+        best = candidate.best_run
         if step.keys() & best.changes.keys():  # the opposite step has helped already
             return
-        limit = min(spare + self._slot, self._limit(standing))
-        result = self._run("settings", standing, best.changes | step, 0, limit)
+        limit = min(spare + self._slot, self._limit(candidate))
+        result = self._run("settings", candidate, best.changes | step, 0, limit)
         if result and result.status == "ok" and choose([best.curve, result.curve], _TIE) == 1:
-            standing.first = result
+            candidate.first = result
 
-    def _finalists(self) -> list[Standing]:
+    def _finalists(self) -> list[Candidate]:
         """The best two, and as time allows the best of the quicker and of those with a loader."""
-        order = ranked(self.standings)
-        quicker = [standing for standing in order[1:] if is_quicker(standing, order[0])]
-        loaders = [standing for standing in order if standing.has_loader]
+        order = ranked(self.candidates)
+        quicker = [candidate for candidate in order[1:] if is_quicker(candidate, order[0])]
+        loaders = [candidate for candidate in order if candidate.has_loader]
         finalists = list(dict.fromkeys(order[:2] + quicker[:1] + loaders[:1]))
         while len(finalists) > 2 and MIN_SEEDS * sum(map(self._cost, finalists)) > self.left():
             finalists.pop()
@@ -146,46 +146,46 @@ class Race:
             if not finalists or sum(map(self._cost, finalists)) > self.left():
                 return
             results = []
-            for standing in finalists:
-                changes = standing.leading.changes
-                result = self._run("seeds", standing, changes, seed, self._limit(standing))
+            for candidate in finalists:
+                changes = candidate.best_run.changes
+                result = self._run("seeds", candidate, changes, seed, self._limit(candidate))
                 if result is None or result.status == "timeout":
                     return
                 if result.has_failed:
-                    standing.failure = result
+                    candidate.failure = result
                 else:
                     results.append(result)
-            finalists = [standing for standing in finalists if standing.failure is None]
-            for standing, result in zip(finalists, results, strict=True):
-                standing.further.append(result)
+            finalists = [candidate for candidate in finalists if candidate.failure is None]
+            for candidate, result in zip(finalists, results, strict=True):
+                candidate.further.append(result)
 
     def _set_budget(self, slot: float, overhead: float) -> None:
         budget = max(_LEAST_BUDGET_S, (slot - overhead) / (1 + _EVALUATION))
         self._budget = min(float(f"{budget:.3g}"), self.most_budget)
         self._slot = overhead + self._budget * (1 + _EVALUATION)
 
-    def _is_current(self, standing: Standing) -> bool:
-        return standing.leading.is_complete or standing.leading.budget >= self._budget
+    def _is_current(self, candidate: Candidate) -> bool:
+        return candidate.best_run.is_complete or candidate.best_run.budget >= self._budget
 
-    def _cost(self, standing: Standing) -> float:
-        cost = fmean(result.cost for result in standing.results)
-        return cost if standing.further or self._is_current(standing) else max(cost, self._slot)
+    def _cost(self, candidate: Candidate) -> float:
+        cost = fmean(result.cost for result in candidate.results)
+        return cost if candidate.further or self._is_current(candidate) else max(cost, self._slot)
 
-    def _limit(self, standing: Standing) -> float:
-        return _OVERRUN * max(self._slot, self._cost(standing))
+    def _limit(self, candidate: Candidate) -> float:
+        return _OVERRUN * max(self._slot, self._cost(candidate))
 
     def _run(
-        self, stage: str, standing: Standing, changes: Point, seed: int, limit: float
+        self, stage: str, candidate: Candidate, changes: Point, seed: int, limit: float
     ) -> Result | None:
         if self.left() <= 0:
             return None
-        result = self.runner.run(standing.method, changes, seed, self._budget, limit)
+        result = self.runner.run(candidate.method, changes, seed, self._budget, limit)
         if result is not None:
             self.report(stage, result)
         return result
 
 
-def _promise(result: Result) -> float:
+def _expected_score(result: Result) -> float:
     return result.curve.score if result.is_complete else result.curve.projected_score
 
 

@@ -1,0 +1,246 @@
+"""Writes the tables of README.md and docs/findings.md from the rows in results/reference.
+
+Each stands between `<!-- NAME -->` and `<!-- end -->`, where NAME is a key of TABLES.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from bench.results import wording
+from bench.results.claims import check_against_baselines, check_sizes, claim_inputs
+from bench.results.groups import Series
+from bench.results.ranking import Ranking, rank
+from bench.results.read import Results, read_results
+from bench.results.sweeps import sweep_lines
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT / "results" / "reference"
+PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md")
+LARGE = ("wordnet", "arxiv-tape", "gnn-re")
+REDDIT = "synthetic-reddit"
+Row = Sequence[str]
+
+
+@cache
+def results() -> Results:
+    return read_results(REFERENCE)
+
+
+@cache
+def rankings(dataset: str) -> list[Ranking]:
+    return [each for each in rank(results()) if each.comparison.first["dataset"] == dataset]
+
+
+def by_method(ranking: Ranking) -> dict[str, Series]:
+    return {series.method: series for series in ranking.comparison.series}
+
+
+def baselines(ranking: Ranking) -> list[Series]:
+    return [series for series in ranking.comparison.finished if series.role == "baseline"]
+
+
+def seconds(ranking: Ranking, series: Series) -> str:
+    median = ranking.times[series].median
+    return "missed" if math.isinf(median) else f"{median:.{1 if median >= 1 else 2}f}"
+
+
+def score(ranking: Ranking, series: Series) -> str:
+    return wording.score(series) + ranking.mark(series)
+
+
+def goal(ranking: Ranking) -> str:
+    assert ranking.target is not None
+    return f"{ranking.target.score:g}"
+
+
+def table(header: Row, rows: Iterable[Row]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def side_by_side(panels: dict[str, Ranking]) -> str:
+    """A row for each method, with its time to the target and its test score in each panel."""
+    header, rows = ["Method"], {}
+    for title, ranking in panels.items():
+        header += [f"{title}: seconds to {goal(ranking)}", f"Test {ranking.comparison.metric}"]
+    members = [series for ranking in panels.values() for series in ranking.comparison.series]
+    for member in sorted(members, key=lambda series: series.first["order"]):
+        row = rows[member.method] = [wording.with_role(member)]
+        for ranking in panels.values():
+            series = by_method(ranking).get(member.method)
+            row += [seconds(ranking, series), score(ranking, series)] if series else ["", ""]
+    return table(header, rows.values())
+
+
+def large() -> str:
+    return side_by_side({f"`{name}`": rankings(name)[0] for name in LARGE})
+
+
+def deep() -> str:
+    panels = rankings("minesweeper")
+    return side_by_side({f"`{r.comparison.series[0].settings['model']}`": r for r in panels})
+
+
+def others() -> str:
+    return side_by_side({"PubMed's links": rankings("pubmed")[0], "Cora": rankings("cora")[0]})
+
+
+def headline() -> str:
+    rows = []
+    for name in LARGE:
+        (ranking,) = rankings(name)
+        rivals, own = baselines(ranking), by_method(ranking)
+        first = min(rivals, key=lambda series: ranking.times[series].median)
+        best = max(rivals, key=lambda series: series.mean("valid_score"))
+        cells = [
+            f"{s.label}: {seconds(ranking, s)}, {s.mean('test_score'):.3f}" for s in (first, best)
+        ]
+        cells += [
+            f"{seconds(ranking, own[key])}, {own[key].mean('test_score'):.3f}"
+            for key in ("yoso", "full-batch")
+        ]
+        nodes = f"`{name}`, {ranking.comparison.metric} {goal(ranking)}"
+        rows.append([nodes, *cells])
+    header = ["Graph and target", "Quickest baseline", "Best-validated baseline"]
+    return table([*header, "YOSO", "No sampling"], rows)
+
+
+def against_dgl() -> str:
+    """The README's sentence."""
+    ratios = []
+    for name in LARGE:
+        (ranking,) = rankings(name)
+        ours, theirs = (by_method(ranking)[key] for key in ("graphsage", "graphsage-dgl"))
+        ratios.append(ranking.times[theirs].median / ranking.times[ours].median)
+    serial = by_method(reddit()["serial"])
+    whole = serial["graphsage-dgl"].mean("total_s") / serial["graphsage"].mean("total_s")
+    version = re.search(r'"dgl": "([^"]+)"', serial["graphsage-dgl"].first["versions"])
+    assert version is not None
+    return (
+        f"With the sampler of DGL {version[1]} in place of ours, GraphSAGE takes {min(ratios):.1f} "
+        f"to {max(ratios):.1f} times as long to these targets,\nand {whole:.1f} times as long for "
+        "two epochs of a synthetic graph of Reddit's size.\n"
+    )
+
+
+def implementation() -> str:
+    rows = []
+    for method in ("graphsage", "cluster-gcn", "graphsaint-rw"):
+        for name in LARGE:
+            (ranking,) = rankings(name)
+            pair = by_method(ranking)[method], by_method(ranking)[f"{method}-dgl"]
+            ours, theirs = (ranking.times[series].median for series in pair)
+            rest = [ranking.times[s].median for s in baselines(ranking) if s.method != method]
+            rows.append(
+                [
+                    pair[0].label * (name == LARGE[0]),
+                    f"`{name}`",
+                    ", ".join(seconds(ranking, series) for series in pair),
+                    f"{theirs / ours:.1f}" if math.isfinite(ours + theirs) else "",
+                    ", ".join(str(1 + sum(t < own for t in rest)) for own in (ours, theirs)),
+                    ", ".join(wording.percent(series.sampling_share) for series in pair),
+                ]
+            )
+    header = ["Method", "Graph", "Seconds to the target: ours, DGL's", "Ratio"]
+    return table([*header, "Place among the baselines", "Sampling share"], rows)
+
+
+def reddit() -> dict[str, Ranking]:
+    return {each.comparison.first["pipeline"]: each for each in rankings(REDDIT)}
+
+
+def pipeline() -> str:
+    serial, overlapped = (by_method(reddit()[key]) for key in ("serial", "overlap"))
+    rows = [
+        [
+            series.label,
+            f"{series.mean('prepare_s'):.1f}",
+            wording.percent(series.sampling_share),
+            f"{series.mean('wall_s'):.1f}",
+            f"{overlapped[method].mean('wall_s'):.1f}" if method in overlapped else "",
+        ]
+        for method, series in serial.items()
+    ]
+    return table(
+        ["Method", "Preparation (s)", "Sampling share", "Serial (s)", "Overlapped (s)"], rows
+    )
+
+
+def tuning() -> str:
+    rows = []
+    for name in LARGE:
+        trials = pd.concat(
+            map(pd.read_csv, sorted(REFERENCE.glob(f"{name}/*/tuning/*/trials.csv")))
+        )
+        names = {series.method: series.label for series in baselines(rankings(name)[0])}
+        trials = trials[trials["method"].isin(names)].set_index("method")
+        default, chosen = trials[trials["number"] == 1], trials[trials["chosen"]]
+        gain = 100 * (chosen["valid_score"] - default["valid_score"])
+        before, after = (
+            t["valid_score"].rank(ascending=False, method="min") for t in (default, chosen)
+        )
+        rows.append(
+            [
+                f"`{name}`",
+                f"{(chosen['number'] > 1).sum()} of {len(chosen)}",
+                f"{gain.median():+.1f}",
+                f"{gain.max():+.1f} ({names[gain.idxmax()]})",
+                f"{(after - before).abs().max():.0f}",
+            ]
+        )
+    header = ["Graph", "Baselines that left their defaults", "Median gain (points)", "Largest gain"]
+    return table([*header, "Largest change of place"], rows)
+
+
+def claims() -> str:
+    checked = {
+        name: check_against_baselines(claim_inputs(rankings(name)[0])[0])
+        for name in (*LARGE, "pubmed")
+    }
+    rows = [
+        [claim.text, f"`{name}`", claim.measured, claim.verdict]
+        for same in zip(*checked.values(), strict=True)
+        for name, claim in zip(checked, same, strict=True)
+    ]
+    for line in sweep_lines(results(), along="yoso.measurements"):
+        rows += [
+            [claim.text, "`cora`", claim.measured, claim.verdict] for claim in check_sizes(line)
+        ]
+    for row, above in reversed(list(zip(rows[1:], rows, strict=False))):
+        row[0] *= row[0] != above[0]
+    return table(["The paper's claim", "Graph", "Measured", "Verdict"], rows)
+
+
+def machine() -> str:
+    runs = results().runs
+    (hardware,) = runs["hardware"].unique()
+    finished = (runs["status"] == "ok").sum()
+    return f"The machine: {hardware}, two threads. Runs: {len(runs)}, of which {finished} ended well.\n"
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    make.__name__: make
+    for make in (
+        *(headline, against_dgl, machine, large, deep, others),
+        *(implementation, pipeline, tuning, claims),
+    )
+}
+
+
+def filled(text: str) -> str:
+    return re.sub(
+        r"<!-- (\w+) -->\n.*?<!-- end -->",
+        lambda found: f"<!-- {found[1]} -->\n{TABLES[found[1]]()}<!-- end -->",
+        text,
+        flags=re.DOTALL,
+    )
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(filled(page.read_text("utf-8")), "utf-8")
