@@ -220,7 +220,7 @@ def machine() -> str:
     runs = results().runs
     (hardware,) = runs["hardware"].unique()
     finished = (runs["status"] == "ok").sum()
-    return f"The machine: {hardware}, two threads. Runs: {len(runs)}, of which {finished} ended well.\n"
+    return f"The machine: {hardware}. Of {len(runs)} runs, {finished} ended well.\n"
 
 
 TABLES: dict[str, Callable[[], str]] = {

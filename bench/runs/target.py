@@ -9,7 +9,7 @@ from bench.results.schema import clock_of
 from bench.results.target import MARGIN, ROUNDING
 from bench.runs.spec import Record, Row
 
-# The full-graph model is trained unasked only up to this much work a pass, about twice that of ogbn-arxiv.
+# The most work a pass for which the full-graph model is trained unasked: twice ogbn-arxiv's.
 MOST_WORK = 3e10
 
 
