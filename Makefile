@@ -1,7 +1,9 @@
 # make bench [DATASET=reddit] [METHODS=yoso,graphsage] [SEEDS=3] [DATA=dir] [ARGS=...]
 # Plain `make bench` is a first look that takes under a minute.
 ifndef DATASET
-bench: METHODS ?= graphsage,fastgcn,cluster-gcn,graphsaint-rw,yoso,mlp
+bench: DATASET = first-look
+bench: METHODS ?= graphsage,fastgcn,cluster-gcn,graphsaint-rw,yoso
+bench: QUICK = --set budget=1 --set validations=20 --set hidden=32 --set lr=0.1 --set target=0.8
 endif
 DATASET ?= demo
 SEEDS ?= 3
@@ -17,7 +19,7 @@ OWN_RESULTS = $(filter-out results/reference/,$(dir $(wildcard results/*/runs.cs
 .PHONY: test test-slow test-manual test-bounds test-device test-gpu
 
 bench: setup
-	$(RUN) $(CHOSEN) $(ARGS)
+	$(RUN) $(CHOSEN) $(QUICK) $(ARGS)
 
 # Figures 1 to 5. A failed run (status 1) shows in the figures, and does not hold back the sweep.
 figures: setup
