@@ -10,7 +10,7 @@ import pytest
 import bench
 from bench.config.overrides import read_config
 from bench.data.load import load_dataset
-from bench.recommending import race
+from bench.recommending import rounds
 from bench.recommending.loader_line import LOADER_ARGUMENTS, loader_line, why_no_loader
 from bench.recommending.runner import LocalRunner
 from bench.runs.plan import plan_runs
@@ -26,7 +26,7 @@ from support.campaigns import Campaign, read_rows, yoso_bench
 def brief(monkeypatch):
     """One change of settings and one further seed, for models that have barely trained."""
     for name in ("MAX_SEEDS", "MIN_SEEDS", "_MAX_CHANGES"):
-        monkeypatch.setattr(race, name, 1)
+        monkeypatch.setattr(rounds, name, 1)
     monkeypatch.setattr(NodeTask, "is_at_chance", lambda task, score: False)
 
 

@@ -15,7 +15,7 @@ from bench.config.settings import Settings
 from bench.errors import BadInput
 from bench.results.read import read_results
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
-from bench.runs.slurm import _Order
+from bench.runs.slurm import _SlurmRun
 from bench.runs.spec import Placement, Record, RunPolicy, RunSpec, now
 from bench.runs.store import Store
 from bench.runs.tables import write_tables
@@ -76,7 +76,7 @@ def test_only_a_finished_run_replaces_a_finished_one(out, status):
 
 def test_a_slurm_job_gives_the_failed_repeat_to_the_command_that_forced_it(out):
     def order(force):
-        return _Order(spec(), out, Placement("cpu", 1), RunPolicy(force=force), "site")
+        return _SlurmRun(spec(), out, Placement("cpu", 1), RunPolicy(force=force), "site")
 
     forced, store, run_id = order(True), Store(out), ids(out)[0]
     forced.id_file.parent.mkdir(parents=True)

@@ -104,7 +104,8 @@ def test_paths_are_relative_to_the_file(tmp_path):
 
 def test_the_manuals_examples_are_valid():
     assert len(read(documented("mixed.yaml")).cells) == 6
-    plan = plan_study(read(documented("paper.yaml")), download=False)
+    paper = Path(__file__).parents[2] / "studies" / "paper.yaml"
+    plan = plan_study(read(paper.read_text("utf-8")), download=False)
     assert len(plan.absent) == 5
 
 
