@@ -44,13 +44,23 @@ def baselines(ranking: Ranking) -> list[Series]:
     return [series for series in ranking.comparison.finished if series.role == "baseline"]
 
 
-def seconds(ranking: Ranking, series: Series) -> str:
+def to_target(ranking: Ranking, series: Series) -> float:
+    """Rounded, so that two runs that reach the target at the same validation tie."""
     median = ranking.times[series].median
-    return "missed" if math.isinf(median) else f"{median:.{1 if median >= 1 else 2}f}"
+    return round(median, 1 if median >= 1 else 2)
+
+
+def seconds(ranking: Ranking, series: Series) -> str:
+    time = to_target(ranking, series)
+    return "missed" if math.isinf(time) else f"{time:.{1 if time >= 1 else 2}f}"
 
 
 def score(ranking: Ranking, series: Series) -> str:
     return wording.score(series) + ranking.mark(series)
+
+
+def time_and_score(ranking: Ranking, series: Series) -> str:
+    return f"{seconds(ranking, series)}, {series.mean('test_score'):.3f}{ranking.mark(series)}"
 
 
 def goal(ranking: Ranking) -> str:
@@ -82,8 +92,8 @@ def large() -> str:
 
 
 def deep() -> str:
-    panels = rankings("minesweeper")
-    return side_by_side({f"`{r.comparison.series[0].settings['model']}`": r for r in panels})
+    panels = {r.comparison.series[0].settings["model"]: r for r in rankings("minesweeper")}
+    return side_by_side({f"`{model}`": panels[model] for model in ("gcn", "sage", "gat")})
 
 
 def others() -> str:
@@ -94,20 +104,18 @@ def headline() -> str:
     rows = []
     for name in LARGE:
         (ranking,) = rankings(name)
-        rivals, own = baselines(ranking), by_method(ranking)
-        first = min(rivals, key=lambda series: ranking.times[series].median)
-        best = max(rivals, key=lambda series: series.mean("valid_score"))
-        cells = [
-            f"{s.label}: {seconds(ranking, s)}, {s.mean('test_score'):.3f}" for s in (first, best)
-        ]
-        cells += [
-            f"{seconds(ranking, own[key])}, {own[key].mean('test_score'):.3f}"
-            for key in ("yoso", "full-batch")
-        ]
-        nodes = f"`{name}`, {ranking.comparison.metric} {goal(ranking)}"
-        rows.append([nodes, *cells])
-    header = ["Graph and target", "Quickest baseline", "Best-validated baseline"]
-    return table([*header, "YOSO", "No sampling"], rows)
+        first = min(to_target(ranking, series) for series in baselines(ranking))
+        quickest = [s for s in baselines(ranking) if to_target(ranking, s) == first]
+        beside = [by_method(ranking)[key] for key in ("yoso", "full-batch", "mlp")]
+        rows.append(
+            [
+                f"`{name}`, {ranking.comparison.metric} {goal(ranking)}",
+                "<br>".join(f"{s.label}: {time_and_score(ranking, s)}" for s in quickest),
+                *(time_and_score(ranking, series) for series in beside),
+            ]
+        )
+    header = ["Graph and target", "First baselines to reach it"]
+    return table([*header, "YOSO", "No sampling", "No graph (MLP)"], rows)
 
 
 def against_dgl() -> str:
@@ -116,7 +124,7 @@ def against_dgl() -> str:
     for name in LARGE:
         (ranking,) = rankings(name)
         ours, theirs = (by_method(ranking)[key] for key in ("graphsage", "graphsage-dgl"))
-        ratios.append(ranking.times[theirs].median / ranking.times[ours].median)
+        ratios.append(to_target(ranking, theirs) / to_target(ranking, ours))
     serial = by_method(reddit()["serial"])
     whole = serial["graphsage-dgl"].mean("total_s") / serial["graphsage"].mean("total_s")
     version = re.search(r'"dgl": "([^"]+)"', serial["graphsage-dgl"].first["versions"])
@@ -134,15 +142,19 @@ def implementation() -> str:
         for name in LARGE:
             (ranking,) = rankings(name)
             pair = by_method(ranking)[method], by_method(ranking)[f"{method}-dgl"]
-            ours, theirs = (ranking.times[series].median for series in pair)
-            rest = [ranking.times[s].median for s in baselines(ranking) if s.method != method]
+            ours, theirs = (to_target(ranking, series) for series in pair)
+            rest = [to_target(ranking, s) for s in baselines(ranking) if s.method != method]
+            places = (
+                str(1 + sum(time < own for time in rest)) if math.isfinite(own) else "missed"
+                for own in (ours, theirs)
+            )
             rows.append(
                 [
                     pair[0].label * (name == LARGE[0]),
                     f"`{name}`",
                     ", ".join(seconds(ranking, series) for series in pair),
                     f"{theirs / ours:.1f}" if math.isfinite(ours + theirs) else "",
-                    ", ".join(str(1 + sum(t < own for t in rest)) for own in (ours, theirs)),
+                    ", ".join(places),
                     ", ".join(wording.percent(series.sampling_share) for series in pair),
                 ]
             )
@@ -220,7 +232,7 @@ def machine() -> str:
     runs = results().runs
     (hardware,) = runs["hardware"].unique()
     finished = (runs["status"] == "ok").sum()
-    return f"The machine: {hardware}. Of {len(runs)} runs, {finished} ended well.\n"
+    return f"Of {len(runs)} runs on one virtual machine ({hardware}), {finished} ended well.\n"
 
 
 TABLES: dict[str, Callable[[], str]] = {
