@@ -72,18 +72,20 @@ def test_only_a_class_that_itself_declares_it_is_sampled_ahead():
 
 
 def test_batches_are_drawn_at_once_and_beside_a_step():
-    together = threading.Barrier(3, timeout=60)
+    # A batch is known by its seeds, since workers may reach `sample` in any order.
+    together, in_order = threading.Barrier(3, timeout=60), []
+
+    class Records(Sampler):
+        def sample(self, seeds, rng):
+            in_order.append(seeds.tolist())
+            return super().sample(seeds, rng)
 
     class Meets(Sampler):
         samples_ahead = True
         steps = 0
 
-        def prepare(self, rng):
-            super().prepare(rng)
-            self.turns = iter(range(99))
-
         def sample(self, seeds, rng):
-            if next(self.turns) in (3, 4):
+            if seeds.tolist() in in_order[3:5]:
                 together.wait()
             return super().sample(seeds, rng)
 
@@ -92,6 +94,7 @@ def test_batches_are_drawn_at_once_and_beside_a_step():
             if self.steps == 2:
                 together.wait()
 
+    fit(Records, epochs=1)
     row, _ = fit(Meets, workers=2, epochs=1)
     assert row["steps"] == 8 and not together.broken
 
