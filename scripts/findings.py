@@ -44,15 +44,19 @@ def baselines(ranking: Ranking) -> list[Series]:
     return [series for series in ranking.comparison.finished if series.role == "baseline"]
 
 
+def decimals(time: float) -> int:
+    return 1 if time >= 1 else 2
+
+
 def to_target(ranking: Ranking, series: Series) -> float:
     """Rounded, so that two runs that reach the target at the same validation tie."""
     median = ranking.times[series].median
-    return round(median, 1 if median >= 1 else 2)
+    return round(median, decimals(median))
 
 
 def seconds(ranking: Ranking, series: Series) -> str:
     time = to_target(ranking, series)
-    return "missed" if math.isinf(time) else f"{time:.{1 if time >= 1 else 2}f}"
+    return "missed" if math.isinf(time) else f"{time:.{decimals(time)}f}"
 
 
 def score(ranking: Ranking, series: Series) -> str:
@@ -232,7 +236,7 @@ def machine() -> str:
     runs = results().runs
     (hardware,) = runs["hardware"].unique()
     finished = (runs["status"] == "ok").sum()
-    return f"Of {len(runs)} runs on one virtual machine ({hardware}), {finished} ended well.\n"
+    return f"Of {len(runs)} runs on one machine ({hardware}), {finished} ended well.\n"
 
 
 TABLES: dict[str, Callable[[], str]] = {

@@ -77,7 +77,7 @@ def shell(tmp_path, real_data, monkeypatch):
 
 
 @pytest.mark.manual
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
 def test_the_examples_work(page, shell):
     for language, text in examples(page):
         if language == "toml":
