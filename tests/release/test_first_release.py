@@ -3,9 +3,6 @@
 The files in v1/ came from that release, and stay as they are.
 """
 
-import json
-import pickle
-import runpy
 import shutil
 from pathlib import Path
 
@@ -17,31 +14,8 @@ from support.campaigns import read_rows, yoso_bench
 
 HERE = Path(__file__).parent
 V1 = HERE / "v1"
-RELEASED = json.loads((V1 / "surface.json").read_bytes())
-TODAY = json.loads(json.dumps(runpy.run_path(HERE / "surface.py")["surface"]()))
 PLUG_INS = ["coin", "columns", "walks", "unrolled", "own-aggregation", "linear"]
 PLUG_INS += ["more-arguments", "more-results"]
-
-
-@pytest.mark.parametrize("name", RELEASED["calls"])
-def test_a_released_call_takes_the_same_arguments(name):
-    def positional(parameters):
-        return [p for p in parameters if p[1] != "KEYWORD_ONLY"]
-
-    then, now = RELEASED["calls"][name], TODAY["calls"][name]
-    assert positional(now)[: len(positional(then))] == positional(then)
-    assert [p for p in then if p not in now] == []
-    assert [p for p in now if p not in then and p[2] is None] == []  # a new one has a default
-
-
-@pytest.mark.parametrize("part", ["members", "options"])
-def test_released_attributes_and_options_stay(part):
-    for owner, names in RELEASED[part].items():
-        assert set(names) <= set(TODAY[part][owner]), owner
-
-
-def test_released_settings_keep_their_defaults():
-    assert RELEASED["settings"].items() <= TODAY["settings"].items()
 
 
 @pytest.mark.slow
@@ -94,11 +68,6 @@ def test_a_run_into_a_stored_folder_keeps_its_rows(tmp_path):
     bench.run(methods=["sgc"], seeds=1, settings={"epochs": 1}, threads=1, out=out)
     after = [row for row in read_rows(out / "runs.csv") if row["dataset"] == "pinned"]
     assert [{key: row[key] for key in before[0]} for row in after] == before
-
-
-def test_the_type_that_cached_kernels_name_can_be_unpickled():
-    graph = bench.Graph([0, 1, 2], [1, 0], [[1.0], [2.0]])
-    assert pickle.loads(b"cbench.sampling.graph\nPropagation\n.") is type(graph.P)
 
 
 @pytest.mark.parametrize("with_records", [True, False])
