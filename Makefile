@@ -1,10 +1,13 @@
-# make bench [DATASET=reddit] [METHODS=yoso,graphsage] [SEEDS=3] [DATA=dir] [ARGS=...]
+# make bench [DATASET=reddit] [METHODS=yoso,graphsage] [SEEDS=3] [MINUTES=60] [DATA=dir] [ARGS=...]
 # Plain `make bench` is a first look that takes under a minute.
 ifndef DATASET
 bench: DATASET = first-look
 bench: METHODS ?= graphsage,fastgcn,cluster-gcn,graphsaint-rw,yoso
-bench: QUICK = --set budget=1 --set validations=20 --set hidden=32 --set lr=0.1 --set target=0.8
+bench: LIMIT = --set budget=1 --set validations=20 --set hidden=32 --set lr=0.1 --set target=0.8
 endif
+# MINUTES= lifts the limit. Slurm has none, as nobody knows how long its queue is.
+MINUTES ?= $(if $(findstring slurm,$(ARGS)),,60)
+LIMIT = $(if $(MINUTES),--minutes $(MINUTES))
 DATASET ?= demo
 SEEDS ?= 3
 # For the set-up: [PYTHON=python3.12] [TORCH="what to give pip"]. By default both are found.
@@ -19,7 +22,7 @@ OWN_RESULTS = $(filter-out results/reference/,$(dir $(wildcard results/*/runs.cs
 .PHONY: test test-slow test-manual test-bounds test-device test-gpu
 
 bench: setup
-	$(RUN) $(CHOSEN) $(QUICK) $(ARGS)
+	$(RUN) $(CHOSEN) $(LIMIT) $(ARGS)
 
 # Figures 1 to 5. A failed run (status 1) shows in the figures, and does not hold back the sweep.
 figures: setup

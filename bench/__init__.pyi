@@ -9,11 +9,6 @@ from .contract.method import (
     sizes_around,
 )
 from .errors import BadInput
-from .figures.breakdown import figure2
-from .figures.curves import figure3
-from .figures.reconstruction import figure5
-from .figures.sweep import figure4
-from .figures.tradeoff import figure1
 from .graph.batch import Batch, Block, Rows
 from .graph.graph import Graph
 from .interop.dgl_samplers import DglBlockMethod, DglSubgraphMethod
@@ -30,6 +25,11 @@ from .models.aggregate import DeviceBlock
 from .models.gnn import GNN
 from .models.inference import exact_outputs
 from .models.model import Model
+from .report.bars import figure2
+from .report.curves import figure3
+from .report.reconstruction import figure5
+from .report.sweep import figure4
+from .report.tradeoff import figure1
 from .results.read import Results, read_results
 from .saved_run import SavedRun
 

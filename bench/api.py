@@ -1,24 +1,15 @@
-"""`bench.run`, which the command line calls too."""
+"""`bench.run`."""
 
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bench.results.cells import encodable
-from bench.results.saved_files import SAVED
 from bench.results.schema import RUN_COLUMNS
-from bench.runs.campaign import run_plan
-from bench.runs.command_line import format_command
-from bench.runs.executor import Executor
-from bench.runs.plan import plan_runs
-from bench.runs.progress import Reporter
-from bench.runs.request import UserSettings, require_positive, split_names
-from bench.runs.spec import Limits, RunPolicy
-from bench.runs.store import Store
+from bench.runs.race import Race
+from bench.runs.request import Request
 
 
 def run(
@@ -42,6 +33,7 @@ def run(
     force: bool = False,
     quiet: bool = False,
     save: bool = False,
+    minutes: float | None = None,
 ) -> pd.DataFrame:
     """Train each method with each seed. Runs that `out` holds already are not repeated.
 
@@ -68,6 +60,7 @@ def run(
         quiet: Print no progress and no notes.
         save: Keep each run's best weights and predictions in `out/saved/RUN_ID`, for
             `SavedRun`.
+        minutes: End within so many minutes of wall time, which the runs share.
 
     Returns:
         The runs' rows of runs.csv. A run that failed has a `status` other than `ok`.
@@ -75,45 +68,19 @@ def run(
     Raises:
         BadInput: For a name, value or file that cannot be used, before any training.
     """
-    require_positive(seeds=seeds, threads=threads, timeout=timeout, memory_gb=memory_gb)
-    policy = RunPolicy(Limits(timeout, memory_gb), force)
-    methods, devices = split_names(methods, "--methods"), split_names(device, "--devices")
-    assert devices is not None
-    user = UserSettings.read(settings or {}, config)
-    methods = methods or user.methods
-    runner = Executor.configure(executor, devices, threads, user.slurm, policy)
-
-    request = user.open(dataset, methods, plugins, data_root, offline, sweep, seeds)
-    plan = plan_runs(
-        request.dataset, request.registry, methods, seeds, request.layers, sweep, preset
-    )
-    options = {
-        "dataset": dataset,
-        "methods": methods,
-        "seeds": seeds,
+    started = time.monotonic()
+    options: dict[str, Any] = {
+        "plugins": list(plugins),
         "data_root": data_root,
-        "config": config,
-        "preset": preset,
-        "devices" if len(devices) > 1 else "device": None if device == "auto" else devices,
-        "threads": threads,
-        "executor": executor if runner.cluster else None,
-        "timeout": timeout,
-        "memory_gb": memory_gb,
-        "save": True if save else None,
+        "offline": offline,
+        "out": out,
     }
-    # A graph that was passed in memory has no command.
-    named = isinstance(dataset, str | Path)
-    command = format_command(options, settings or {}, sweep or {}, plugins) if named else None
-
-    store = Store(results_folder(request.dataset.name, out))
-    save_in = store.folder.resolve() / SAVED if save else None
-    specs = [replace(spec, save_in=save_in).with_columns(command=command) for spec in plan.specs]
-    for notice in (*request.notices, *plan.notices, *store.begin(specs)):
-        Reporter(0, quiet).say(f"note: {notice}")
-
-    rows = run_plan(replace(plan, specs=specs), store, partial(runner.execute, quiet=quiet), quiet)
-    return pd.DataFrame(rows, columns=list(RUN_COLUMNS))
-
-
-def results_folder(dataset_name: str, out: str | Path | None) -> Path:
-    return Path(out) if out else Path("results", encodable(dataset_name))
+    options |= {"device": device, "threads": threads, "executor": executor, "force": force}
+    options |= {"timeout": timeout, "memory_gb": memory_gb, "save": save, "minutes": minutes}
+    request = Request.read(dataset, methods, seeds, settings, config, preset, sweep, **options)
+    race = Race.of(request, started, quiet, draws=False)
+    race.announce()
+    race.run()
+    runs = pd.DataFrame(race.cells[0].rows, columns=list(RUN_COLUMNS))
+    runs.attrs["folder"] = str(request.folder().resolve())  # where figures find the curves
+    return runs

@@ -23,8 +23,7 @@ from bench.models.inference import evaluate
 from bench.models.model import Model
 from bench.models.spec import ModelSpec, model_spec
 from bench.plugins.registry import discover
-from bench.results.saved_files import DECODER, FACTS, PREDICTIONS, WEIGHTS
-from bench.results.schema import FORMAT_VERSION
+from bench.results.schema import DECODER, FACTS, FORMAT_VERSION, PREDICTIONS, WEIGHTS
 from bench.tasks.node import for_all_classes
 
 

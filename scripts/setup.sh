@@ -37,10 +37,10 @@ if ! [ -e $venv/.installed ] || [ pyproject.toml -nt $venv/.installed ]; then
     echo "installing yoso-bench and its libraries"
     $venv/bin/python -m pip install --quiet --editable ".[dgl,pyg,tune,slurm,dev]"
     touch $venv/.installed
-    # numba keeps what it compiles, so the first look need not wait. A fault here shows in that run.
+    # numba keeps what it compiles, so no race spends its minutes on that. A fault here shows in that run.
     echo "compiling the samplers"
     program=$PWD/$venv/bin/yoso-bench scratch=$(mktemp -d)
-    (cd "$scratch" && "$program" run --dataset first-look --device cpu --seeds 1 --set epochs=1 \
-        --methods graphsage,fastgcn,cluster-gcn,graphsaint-rw,yoso) >/dev/null 2>&1 || true
+    (cd "$scratch" && "$program" run --dataset first-look --device cpu --seeds 1 \
+        --set epochs=1) >/dev/null 2>&1 || true
     rm -rf "$scratch"
 fi

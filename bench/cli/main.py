@@ -2,13 +2,11 @@
 
 import io
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import NoReturn
 
 import typer
 
-from bench.cli import commands
+from bench.cli import races, results, tools
 from bench.errors import BadInput
 
 _INTERRUPTED = 130  # what typer makes of Ctrl-C
@@ -19,9 +17,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in iter_modules(commands.__path__):
-    command = import_module(f"{commands.__name__}.{module.name}").command
-    app.command(module.name.replace("_", "-"))(command)
+for command in (
+    *(races.run, races.study, races.tune, races.recommend, races.diagnose),
+    *(results.plot, results.report, results.claims),
+    *(tools.list_, tools.inspect, tools.fetch, tools.doctor, tools.new_method, tools.check),
+):
+    app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 
 def main() -> None:

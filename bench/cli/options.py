@@ -41,3 +41,9 @@ Out = Annotated[
 ]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="For each run.")]
 MemoryGb = Annotated[float | None, Option(metavar="GB", help="For each run.")]
+Minutes = Annotated[
+    float | None, Option(metavar="M", help="End within M minutes, which the runs share.")
+]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Show the plan and what is stored, and train nothing.")
+]

@@ -69,5 +69,9 @@ def as_typed(value: object) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
+def as_assignments(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={as_typed(value)}" for key, value in values.items())
+
+
 def sweep_points(sweep: Mapping[str, Sequence[Any]]) -> list[Overrides]:
     return [dict(zip(sweep, point, strict=True)) for point in product(*sweep.values())]

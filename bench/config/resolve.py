@@ -91,6 +91,15 @@ def resolve_method(
     return parse_params(Settings, shared), parse_params(kind, own, prefix), source
 
 
+def is_tuned(name: str, layers: Sequence[SettingsLayer]) -> bool:
+    """Whether a search chose any of the values that the method ends up with."""
+    sources: dict[str, str] = {}
+    for layer in layers:
+        own = (k.removeprefix(f"{name}.") for k in layer.values if k.startswith(f"{name}."))
+        sources |= dict.fromkeys([*layer.values.keys() & set(PER_METHOD), *own], layer.source)
+    return "tuned" in sources.values()
+
+
 def preset_layer(name: str, dataset: str, task: str) -> tuple[SettingsLayer, str]:
     """The preset's column for this dataset, and a notice that says which one was taken."""
     presets = read_yaml(files("bench.config") / "presets.yaml")

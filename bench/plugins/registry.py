@@ -10,30 +10,34 @@ from bench.models.gnn import BUILT_IN_MODELS
 from bench.models.model import Model
 from bench.plugins.origins import Found, defined_in, origin_of, search_order, why_unavailable
 
-# Built in after the first release, so a user's plug-in may have had the name first, and keeps it.
-_REPLACEABLE = ("gas", "mlp", "pladies", "sgc-smooth", "shadow", "yoso-smooth")
-
 
 @dataclass
 class Registry:
-    """`models` are the plug-ins' alone. `broken` maps each origin that failed to the reason."""
+    """The classes by name. `models` are the plug-ins' alone.
+
+    `broken` maps each origin that failed to the reason, and `contested` each name that a plug-in
+    could not take to that plug-in.
+    """
 
     methods: dict[str, Found] = field(default_factory=dict)
     models: dict[str, Found] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
+    contested: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def default_methods(self) -> list[str]:
+        return [name for name, entry in self.methods.items() if entry.kind.by_default]
 
     def select(self, names: Sequence[str] | None, task: str) -> tuple[list[Found], list[str]]:
         """The named methods or the default ones, and a notice for each default that cannot run."""
         notices = [f"{origin} is disabled: {reason}" for origin, reason in self.broken.items()]
-        defaults = [
-            name
-            for name, entry in self.methods.items()
-            if entry.kind.by_default and task in entry.kind.tasks
-        ]
+        defaults = [name for name in self.default_methods if task in self.methods[name].kind.tasks]
         chosen = []
         for name in dict.fromkeys(names or defaults):
             if name not in self.methods:
                 raise self._not_found("method", name, self.methods)
+            if names and (origin := self.contested.get(name)):  # either class may be meant
+                raise BadInput(f"{origin}: {self.broken[origin]}; give the plug-in another name")
             reason = why_unavailable(self.methods[name].kind)
             if reason and names:
                 raise BadInput(f"{name} is unavailable: {reason}")
@@ -85,11 +89,10 @@ def discover(plugins: Iterable[str | Path] = ()) -> Registry:
         for entry in sorted(entries, key=lambda e: not _is_named_for(e.origin, e.kind.name)):
             name = entry.kind.name
             table = registry.models if issubclass(entry.kind, Model) else registry.methods
-            if name in _REPLACEABLE and name in table and table[name].is_tested:
-                del table[name]
             owner = table.setdefault(name, entry)
             if owner.kind is not entry.kind:
                 registry.broken[entry.origin] = f"the name {name!r} is taken by {owner.origin}"
+                registry.contested[name] = entry.origin
     ordered = sorted(registry.methods.items(), key=lambda item: (item[1].kind.order, item[0]))
     registry.methods = dict(ordered)
     return registry

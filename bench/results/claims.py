@@ -14,13 +14,14 @@ import yaml
 from bench.results import wording
 from bench.results.groups import Comparison, Series
 from bench.results.ranking import Ranking
+from bench.results.read import Results
 from bench.results.sweeps import Line, detail
-from bench.results.warnings import SEPARATOR, all_warnings
+from bench.results.warnings import FEW_SEEDS, SEPARATOR
 
 HOLDS, FAILS, NOT_MEASURED = "holds", "does not hold", "not measured"
 NO_VERDICT = "no verdict"
 NEEDS_GPU = "not measured on a GPU"
-NEEDS_REAL_GRAPH = "not measured on a real graph"
+ON_SYNTHETIC = "on this synthetic graph"
 
 # A share may miss the paper's by this much and still be "about" it.
 SHARE_SLACK = 0.05
@@ -29,6 +30,7 @@ SCORE_SLACK = 0.01
 # One step to a larger size may raise the error by this factor, as noise does.
 ERROR_SLACK = 1.1
 _ROUNDING = 1e-9
+_MOST_VARIANTS = 8  # of the paper's method, the best on validation, whose claims are checked
 
 
 @cache
@@ -66,8 +68,11 @@ class ClaimInputs:
 
     @property
     def baselines(self) -> list[Series]:
-        """Those without a warning. If all have one, they still give a figure, but no verdict."""
-        return self.ranking.unwarned(self.all_baselines) or self.all_baselines
+        """Those that are ranked by time. If none is, all give a figure, but no verdict."""
+        everyone = self.all_baselines
+        return [
+            series for series in everyone if not self.ranking.doubts(series, "time")
+        ] or everyone
 
     @property
     def lacking(self) -> str:
@@ -91,7 +96,7 @@ def claim_inputs(ranking: Ranking) -> list[ClaimInputs]:
 
     def rivals(like: Series) -> list[Series]:
         def rank(series: Series) -> tuple[bool, bool, float]:
-            usable = series.finished and not ranking.warnings[series]
+            usable = series.finished and not ranking.mark(series)
             score = series.mean("valid_score") if series.finished else -1
             return _harness(series) == _harness(like), usable, score
 
@@ -102,6 +107,8 @@ def claim_inputs(ranking: Ranking) -> list[ClaimInputs]:
         return list(chosen.values())
 
     own = [series for series in ranking.comparison.series if series.method == paper()["method"]]
+    if len(own) > _MOST_VARIANTS:
+        own = [series for series in ranking.by_score.measured if series in own][:_MOST_VARIANTS]
     return [ClaimInputs(ranking, series, rivals(series)) for series in own]
 
 
@@ -110,11 +117,11 @@ def check_against_baselines(inputs: ClaimInputs) -> list[Claim]:
         _time_cut(inputs, "training"),
         _time_cut(inputs, "sampling"),
         _sampling_share(inputs),
-        _on_a_par(inputs),
+        on_a_par(inputs),
     ]
 
 
-def check_sizes(line: Line | None) -> list[Claim]:
+def check_sizes(line: Line | None, results: Results) -> list[Claim]:
     """The two claims about M, from a sweep of it."""
     texts = "Accuracy rises with M", "Reconstruction error falls with M"
     if line is None:
@@ -138,7 +145,8 @@ def check_sizes(line: Line | None) -> list[Claim]:
         if len(values) > 1:
             first, *_, last = values.values()
             holds = steady and sign * (last - first) > _ROUNDING
-            verdict = _on_accuracy(line.comparison, [points[m] for m in values], holds)
+            ranking = Ranking(line.comparison, results, None)
+            verdict = _on_accuracy(ranking, [points[m] for m in values], holds)
         claims.append(Claim(text + f" ({line.fixed})" * bool(line.fixed), measured, verdict))
     return claims
 
@@ -148,10 +156,9 @@ def time_cut(series: Series, inputs: ClaimInputs, kind: str) -> Cut:
     times = inputs.ranking.times
     if inputs.ranking.target is None:
         return Cut("no target")
+    columns = ["total"] if kind == "training" else ["prepare_s", "sampling_s"]
     medians = {
-        each: (times[each].total if kind == "training" else times[each].sampling).median(
-            skipna=False
-        )
+        each: times[each].seeds[columns].sum(axis=1, skipna=False).median(skipna=False)
         for each in (series, *inputs.baselines)
         if each in times
     }
@@ -199,29 +206,37 @@ def _sampling_share(inputs: ClaimInputs) -> Claim:
     return Claim(text, measured, _on_time(inputs, baselines, inside == len(baselines)))
 
 
-def _on_a_par(inputs: ClaimInputs) -> Claim:
+def on_a_par(inputs: ClaimInputs) -> Claim:
     text = "Accuracy on a par with the best baseline"
     if inputs.lacking:
         return Claim(text, inputs.lacking, NOT_MEASURED)
-    # Passing over a best one that has a warning would lower the bar.
+    # Passing over a best one that is not ranked would lower the bar.
     best = max(inputs.all_baselines, key=lambda series: series.mean("valid_score"))
     gap = inputs.own.mean("test_score") - best.mean("test_score")
     own, rival = (wording.with_failures(wording.score(s), s) for s in (inputs.own, best))
     measured = f"{own} against {rival} ({best.label}): {100 * gap:+.1f} points"
+    measured += wording.within(inputs.ranking.seconds)
     holds = gap >= -SCORE_SLACK - _ROUNDING
-    return Claim(text, measured, _on_accuracy(inputs.ranking.comparison, [inputs.own, best], holds))
+    return Claim(text, measured, _on_accuracy(inputs.ranking, [inputs.own, best], holds))
 
 
 def _on_time(inputs: ClaimInputs, used: Sequence[Series], holds: bool) -> str:
-    comparison = inputs.ranking.comparison
-    return NEEDS_GPU if comparison.on_cpu else _verdict(comparison, used, holds)
+    ranking = inputs.ranking
+    return NEEDS_GPU if ranking.comparison.on_cpu else _verdict(ranking, "time", used, holds)
 
 
-def _on_accuracy(comparison: Comparison, used: Sequence[Series], holds: bool) -> str:
-    return NEEDS_REAL_GRAPH if comparison.first["synthetic"] else _verdict(comparison, used, holds)
+def _on_accuracy(ranking: Ranking, used: Sequence[Series], holds: bool) -> str:
+    verdict, is_synthetic = (
+        _verdict(ranking, "score", used, holds),
+        ranking.comparison.first["synthetic"],
+    )
+    return f"{verdict} {ON_SYNTHETIC}" if is_synthetic and verdict in (HOLDS, FAILS) else verdict
 
 
-def _verdict(comparison: Comparison, used: Sequence[Series], holds: bool) -> str:
-    if warnings := dict.fromkeys(w for series in used for w in all_warnings(series, comparison)):
-        return f"{NO_VERDICT}: {SEPARATOR.join(warnings)}"
+def _verdict(ranking: Ranking, measure: str, used: Sequence[Series], holds: bool) -> str:
+    doubts = [doubt for series in used for doubt in ranking.doubts(series, measure)]
+    if not ranking.has_seeds:
+        doubts.append(FEW_SEEDS)
+    if doubts:
+        return f"{NO_VERDICT}: {SEPARATOR.join(dict.fromkeys(doubts))}"
     return HOLDS if holds else FAILS

@@ -1,4 +1,4 @@
-"""One result CSV as a typed frame, also after a spreadsheet has saved it again."""
+"""A result CSV: users' text stays text in its cells, and a spreadsheet may have saved it again."""
 
 import csv
 import io
@@ -6,12 +6,12 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bench.errors import BadInput
-from bench.results.cells import restore
 from bench.results.schema import (
     ADDED_COLUMNS,
     EPOCH_COLUMNS,
@@ -26,6 +26,35 @@ from bench.results.schema import (
     SCORE_COLUMNS,
     STATUSES,
 )
+
+# Leading apostrophes are part of the pattern, so that text which has them round-trips too.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+_QUOTED_OR_ROW_END = re.compile(r'("[^"]*")|\r\n')
+
+
+def protect(value: Any) -> Any:
+    """Put an apostrophe before text that starts like a formula. Numbers pass unchanged."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def restore(text: str) -> str:
+    """The inverse of `protect`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def encodable(text: str) -> str:
+    r"""Spell out what UTF-8 cannot hold, so that a Latin-1 file name becomes `caf\xe9`."""
+    if text.isascii():
+        return text
+    text = _UNDECODED_BYTE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:x}", text)
+    return text.encode(errors="backslashreplace").decode()
+
+
+def with_unix_rows(text: str) -> str:
+    """A CSV whose rows end in LF. It is written with CRLF, or a cell with a CR gets no quotes."""
+    return _QUOTED_OR_ROW_END.sub(lambda found: found[1] or "\n", text)
+
 
 _FLAGS = {"true": True, "false": False, "1": True, "0": False}
 # The header as far as this name, so that a comma in a column added after it misleads nobody.

@@ -7,13 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import inf
+from math import inf, nan
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from bench.config.settings import PER_METHOD
-from bench.results.libraries import core_versions, libraries_of, other_versions, version_table
 from bench.results.schema import (
     ADDED_SETTINGS,
     MACHINE_COLUMNS,
@@ -45,6 +44,7 @@ class Series:
     libraries: dict[str, str] = field(default_factory=dict)  # where the method's runs differ
     variant: str = ""  # what tells it from the others of its comparison
     first: dict[str, Any] = field(init=False)
+    _means: dict[str, float] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.first = self.runs.iloc[0].to_dict()
@@ -100,12 +100,19 @@ class Series:
 
     @property
     def source(self) -> str:
-        return ", ".join(self.runs["settings_source"].unique())
+        """Where its settings came from. `tuned+user` are tuned ones that the user added to."""
+        sources = self.runs["settings_source"].unique()
+        is_mixed = self.is_tuned and "tuned" not in sources
+        return ", ".join(f"tuned+{source}" if is_mixed else source for source in sources)
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.first["tuned"] == "yes" or self.first["settings_source"] == "tuned"
 
     @cached_property
     def ok(self) -> pd.DataFrame:
-        runs = self.runs[self.runs["status"] == "ok"]
-        return runs.assign(all_sampling_s=runs["prepare_s"] + runs["sampling_s"])
+        is_ok = self.runs["status"].to_numpy() == "ok"
+        return self.runs if is_ok.all() else self.runs[is_ok]
 
     @property
     def finished(self) -> bool:
@@ -118,7 +125,9 @@ class Series:
         return ", ".join(s if n == total else f"{n} of {total} {s}" for s, n in counts.items())
 
     def mean(self, column: str) -> float:
-        return float(self.ok[column].mean())
+        if column not in self._means:
+            self._means[column] = float(self.ok[column].mean())
+        return self._means[column]
 
     def std(self, column: str) -> float:
         """The sample standard deviation, which is NaN for one seed."""
@@ -126,7 +135,7 @@ class Series:
 
     @property
     def sampling_share(self) -> float:
-        return self.mean("all_sampling_s") / (self.mean("total_s") or float("nan"))
+        return (self.mean("prepare_s") + self.mean("sampling_s")) / (self.mean("total_s") or nan)
 
 
 class Memory(NamedTuple):
@@ -149,9 +158,13 @@ class Comparison:
     def first(self) -> dict[str, Any]:
         return self.series[0].first
 
-    @property
+    @cached_property
     def finished(self) -> list[Series]:
         return [series for series in self.series if series.finished]
+
+    @cached_property
+    def controls(self) -> list[Series]:
+        return [series for series in self.finished if series.role == "control"]
 
     @property
     def on_cpu(self) -> bool:
@@ -162,7 +175,7 @@ class Comparison:
         shared = identity(self.series[0].runs).iloc[0].drop([*VARIANT_COLUMNS, _OTHERS])
         return (*map(str, shared), *self.apart)
 
-    @property
+    @cached_property
     def memory(self) -> Memory:
         """The memory that limits a run here. Older rows have only the whole process's peak."""
         name = "RSS" if self.on_cpu else "GPU"
@@ -189,7 +202,7 @@ class Comparison:
             parts.append(f"{row['concurrent_runs']:g} runs at once")
         return ", ".join(parts)
 
-    @property
+    @cached_property
     def title(self) -> str:
         row, versions = self.first, libraries_of(self.first["versions"])
         notes = {
@@ -371,3 +384,44 @@ def dividing_keys(series: Sequence[tuple[str, Mapping[str, str]]]) -> list[str]:
         if divides(key) and distinct([*keys, key]) > distinct(keys):
             keys.append(key)
     return keys
+
+
+# Every run depends on these. Any other library serves some methods or metrics only.
+CORE_LIBRARIES = ("python", "torch", "numba", "numpy", "scipy")
+
+
+def libraries_of(versions: str | None) -> dict[str, str]:
+    """From a cell of `versions`. The harness is in `code`, and Python's patches do not count."""
+    found = {name: str(version) for name, version in json.loads(versions or "{}").items()}
+    found.pop("yoso-bench", None)
+    if "python" in found:
+        found["python"] = ".".join(found["python"].split(".")[:2])
+    return found
+
+
+def version_table(runs: pd.DataFrame) -> pd.DataFrame:
+    """A column for each library, which is missing where a run does not name it."""
+    parsed = {text: libraries_of(text) for text in runs["versions"].unique()}
+    return pd.DataFrame([parsed[text] for text in runs["versions"]], runs.index, dtype=object)
+
+
+def core_versions(table: pd.DataFrame) -> pd.Series:
+    return _joined(table.reindex(columns=list(CORE_LIBRARIES)))
+
+
+def other_versions(table: pd.DataFrame, methods: pd.Series) -> pd.Series:
+    """The libraries whose version differs between the runs of one method.
+
+    The first release named all that was installed, so naming one more is no difference.
+    """
+    others = table.drop(columns=list(CORE_LIBRARIES), errors="ignore")
+    for name in others:
+        several = others[name].groupby(methods).transform("nunique") > 1
+        others[name] = others[name].where(several)
+    return _joined(others)
+
+
+def _joined(table: pd.DataFrame) -> pd.Series:
+    rows = (zip(table.columns, row, strict=True) for row in table.to_numpy())
+    texts = [json.dumps({k: v for k, v in row if pd.notna(v)}, sort_keys=True) for row in rows]
+    return pd.Series(texts, table.index, dtype=str)

@@ -1,16 +1,46 @@
-"""Who leads a comparison. A series with a warning is measured and shown, but never leads."""
+"""Who leads a comparison, and how surely: paired tests, leaderboards and the Pareto front."""
 
+import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from bench.results.differences import Difference, score_differences, time_differences
-from bench.results.front import curve_front
+import numpy as np
+import pandas as pd
+
 from bench.results.groups import Comparison, Series
 from bench.results.read import Results
+from bench.results.statistics import ALPHA, Interval, PairedTest, holm, paired_tests
 from bench.results.target import Target, TimesToTarget, find_target, times_to_target
-from bench.results.warnings import MARK, all_warnings, warning_lines
+from bench.results.warnings import (
+    BUSY,
+    CHANCE,
+    FEW_SEEDS,
+    IMPROVING,
+    MAJORITY,
+    MARK,
+    MIN_SEEDS,
+    all_warnings,
+)
+
+_SHORTEST_S = 1e-9  # zero has no logarithm
+_DECIMALS = 12  # means that are equal on paper tie
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`series` less the one it is tested against; for times, that of the logarithms."""
+
+    series: Series
+    pairs: int
+    test: PairedTest
+    p_holm: float
+    is_always_worse: bool  # on every seed
+
+    @property
+    def significant(self) -> bool:
+        return self.p_holm < ALPHA
 
 
 @dataclass(frozen=True)
@@ -18,8 +48,9 @@ class Leaderboard:
     """The series that have a figure, best first."""
 
     measured: list[Series]
-    ranked: list[Series]  # those without a warning
+    ranked: list[Series]  # those without a warning that bears on this figure
     close: list[Series]  # ranked ones that the paired test cannot tell from the winner
+    ties: list[Series]  # those of them that were not behind on every seed
 
     @property
     def winner(self) -> Series | None:
@@ -28,6 +59,8 @@ class Leaderboard:
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
+    """A warning takes a series out of the rankings that it bears on, and of no other."""
+
     comparison: Comparison
     results: Results
     target: Target | None
@@ -36,15 +69,47 @@ class Ranking:
     def warnings(self) -> dict[Series, list[str]]:
         return {series: all_warnings(series, self.comparison) for series in self.comparison.series}
 
-    @property
-    def warning_lines(self) -> list[str]:
-        return warning_lines(self.warnings)
+    def doubts(self, series: Series, measure: str) -> list[str]:
+        """The warnings that keep it out of the ranking by `time`, `score` or `memory`."""
+        barring = {MAJORITY, CHANCE}
+        if measure != "memory" and self.has_seeds:  # else all are ranked, as unsure
+            barring.add(FEW_SEEDS)
+        if measure == "time":
+            barring.add(BUSY)
+        elif measure == "score" and not {BUSY, IMPROVING}.isdisjoint(self.warnings[series]):
+            for cell, reason in zip(series.ok["warnings"], series.ok["stop_reason"], strict=True):
+                if BUSY in cell and reason == "budget":
+                    barring.add(BUSY)
+                if IMPROVING in cell and not (reason == "budget" and self.seconds):
+                    barring.add(IMPROVING)
+        return [warning for warning in self.warnings[series] if warning in barring]
 
     def mark(self, series: Series) -> str:
-        return MARK if self.warnings[series] else ""
+        return MARK if self.doubts(series, "time") or self.doubts(series, "score") else ""
 
-    def unwarned(self, members: Iterable[Series]) -> list[Series]:
-        return [series for series in members if not self.warnings[series]]
+    @cached_property
+    def has_seeds(self) -> bool:
+        """Whether any series has enough of them for a test."""
+        return any(len(series.ok) >= MIN_SEEDS for series in self.comparison.finished)
+
+    @cached_property
+    def seconds(self) -> Interval | None:
+        """The least and the most seconds of a seed, if a clock ended runs and all had the same."""
+        cuts: dict[float, set[float]] = {}
+        ended: dict[float, float] = {}  # the longest run that its own rule ended
+        for series in self.comparison.finished:
+            runs, budget = series.ok, json.loads(series.first["params"] or "{}").get("budget")
+            allowed = runs["allowed_s"].fillna(budget or math.inf)
+            columns = runs["seed"], runs["stop_reason"], allowed, runs[series.clock]
+            for seed, reason, limit, clock in zip(*columns, strict=True):
+                if reason == "budget":
+                    cuts.setdefault(seed, set()).add(limit)
+                else:
+                    ended[seed] = max(ended.get(seed, 0), min(clock, limit))
+        if any(len(each) > 1 or min(each) < ended.get(seed, 0) for seed, each in cuts.items()):
+            return None
+        limits = [min(each) for each in cuts.values()]
+        return (min(limits), max(limits)) if limits else None
 
     @cached_property
     def times(self) -> dict[Series, TimesToTarget]:
@@ -56,43 +121,156 @@ class Ranking:
         return {series: times for series, times in found.items() if times is not None}
 
     @cached_property
+    def why_not_timed(self) -> str:
+        """Why figures cannot show the times to the target, if they cannot."""
+        if self.target is None:
+            return "there is no target"
+        if any(series not in self.times for series in self.comparison.finished):
+            return "times to the target need epochs.csv"
+        if all(times.median == math.inf for times in self.times.values()):
+            return f"no method reached the target, {self.target.score:.3f}"
+        return ""
+
+    @cached_property
     def by_score(self) -> Leaderboard:
         """Chosen on validation scores. What is tested is the test score, which is reported."""
         finished = self.comparison.finished
         measured = sorted(finished, key=lambda series: -series.mean("valid_score"))
-        ranked = self.unwarned(measured)
-        tests = score_differences(ranked[0], finished, "test_score") if ranked else []
-        return Leaderboard(measured, ranked, _close(ranked, tests))
+        return self._board(
+            measured, "score", lambda s: score_differences(s, finished, "test_score")
+        )
 
     @cached_property
     def by_time(self) -> Leaderboard:
         medians = {s: times.median for s, times in self.times.items() if times.median < math.inf}
         measured = sorted(medians, key=medians.__getitem__)
-        ranked = self.unwarned(measured)
-        tests = time_differences(ranked[0], self.times) if ranked else []
-        return Leaderboard(measured, ranked, _close(ranked, tests))
+        return self._board(measured, "time", lambda s: time_differences(s, self.times))
 
     @cached_property
     def by_memory(self) -> Leaderboard:
         column = self.comparison.memory.column
         known = [series for series in self.comparison.finished if series.ok[column].notna().all()]
-        measured = sorted(known, key=lambda series: series.mean(column))
-        return Leaderboard(measured, self.unwarned(measured), [])
+        return self._board(sorted(known, key=lambda s: s.mean(column)), "memory", lambda s: [])
 
     @cached_property
     def front(self) -> list[Series]:
         """Empty unless every ranked series has all its curves, as a missing one might lead."""
-        histories = {
-            s: self.results.histories(s.ok) for s in self.unwarned(self.comparison.finished)
-        }
+        ranked = (series for series in self.comparison.finished if not self.doubts(series, "time"))
+        histories = {series: self.results.histories(series.ok) for series in ranked}
         whole = all(len(seeds) == len(series.ok) for series, seeds in histories.items())
         return curve_front(histories) if whole else []
+
+    def _board(
+        self, measured: list[Series], measure: str, test: Callable[[Series], list[Difference]]
+    ) -> Leaderboard:
+        ranked = [series for series in measured if not self.doubts(series, measure)]
+        tests = {each.series: each for each in (test(ranked[0]) if ranked else [])}
+        close = [
+            series for series in ranked[1:] if series in tests and not tests[series].significant
+        ]
+        return Leaderboard(
+            measured, ranked, close, [s for s in close if not tests[s].is_always_worse]
+        )
 
 
 def rank(results: Results, target: float | None = None) -> list[Ranking]:
     return [Ranking(each, results, find_target(each, target)) for each in results.comparisons]
 
 
-def _close(ranked: list[Series], tests: list[Difference]) -> list[Series]:
-    apart = {difference.series for difference in tests if difference.significant}
-    return [series for series in ranked[1:] if series not in apart]
+def score_differences(against: Series, members: Sequence[Series], column: str) -> list[Difference]:
+    scores = {s: dict(zip(s.ok["seed"], s.ok[column], strict=True)) for s in members}
+    samples = {s: _paired(scores[s], scores[against]) for s in members if s is not against}
+    worse = [bool((sample < 0).all()) for sample in samples.values()]
+    return _corrected(samples, paired_tests(list(samples.values())), worse)
+
+
+def time_differences(against: Series, times: Mapping[Series, TimesToTarget]) -> list[Difference]:
+    """Tests that hold wherever between two validations each run got there.
+
+    A miss counts as the longest run of the two series, so both are cut off alike.
+    """
+    base, samples, least, most = times[against], {}, [], []
+
+    def logarithms(each: TimesToTarget, column: str, cap: float) -> dict[float, float]:
+        seconds = each.seeds[column].items()
+        return {seed: math.log(max(min(time, cap), _SHORTEST_S)) for seed, time in seconds}
+
+    for series, own in times.items():
+        if series is not against and series.finished and (own.reached or base.reached):
+            cap = max(each.ok[each.clock].max() for each in (series, against))
+            high, low, base_high, base_low = (
+                logarithms(each, column, cap) for each in (own, base) for column in ("total", "low")
+            )
+            samples[series] = _paired(high, base_high)
+            least.append(_paired(low, base_high))
+            most.append(_paired(high, base_low))
+    tests = []
+    for sample, a, b in zip(samples.values(), paired_tests(least), paired_tests(most), strict=True):
+        p_value = a.p_value if a.mean > 0 or len(sample) < 2 else b.p_value if b.mean < 0 else 1.0
+        tests.append(
+            PairedTest(float(np.mean(sample)) if len(sample) else math.nan, a.low, b.high, p_value)
+        )
+    return _corrected(samples, tests, [bool((sample > 0).all()) for sample in least])
+
+
+def _paired(first: Mapping[float, float], second: Mapping[float, float]) -> np.ndarray:
+    return np.array([first[seed] - second[seed] for seed in first if seed in second])
+
+
+def _corrected(
+    samples: Mapping[Series, np.ndarray], tests: Sequence[PairedTest], worse: Sequence[bool]
+) -> list[Difference]:
+    columns = samples.items(), tests, holm([test.p_value for test in tests]), worse
+    return [
+        Difference(series, len(sample), test, float(p_holm), is_worse)
+        for (series, sample), test, p_holm, is_worse in zip(*columns, strict=True)
+    ]
+
+
+def best_so_far(history: pd.DataFrame, moments: np.ndarray) -> np.ndarray:
+    """A run's best validation score by each moment on its training clock.
+
+    Before its first validation it is taken to rise evenly from 0, once preparation is over.
+    Otherwise whichever method happens to be validated first would lead, however poor its score.
+    """
+    times = history["clock_s"].to_numpy(float)
+    scores = np.maximum.accumulate(np.nan_to_num(history["valid_score"].to_numpy(float)))
+    prepared = min(np.nan_to_num(history["prepare_s"].iloc[0]), times[0])
+    early = np.interp(moments, [prepared, times[0]], [0, scores[0]])
+    latest = np.searchsorted(times, moments, side="right") - 1
+    return np.where(latest < 0, early, scores[latest])
+
+
+def validation_moments(histories: Sequence[pd.DataFrame]) -> np.ndarray:
+    """When any seed was validated, from the moment at which all have a score."""
+    moments = np.unique(np.concatenate([history["clock_s"] for history in histories]))
+    return moments[moments >= max(history["clock_s"].iloc[0] for history in histories)]
+
+
+def curve_front(histories: Mapping[Series, Sequence[pd.DataFrame]]) -> list[Series]:
+    """The series whose mean best-so-far score is the highest at one of their own validations."""
+    if not histories:
+        return []
+    own = [validation_moments(seeds) for seeds in histories.values()]
+    moments = np.unique(np.concatenate(own))
+    curves = np.array(
+        [np.mean([best_so_far(h, moments) for h in seeds], axis=0) for seeds in histories.values()]
+    ).round(_DECIMALS)
+    # A tie goes to the curve that is higher overall, so drawing level with a leader is no lead.
+    heights = np.where(curves == curves.max(axis=0), curves.sum(axis=1, keepdims=True), -1)
+    leads = heights == heights.max(axis=0)
+    return [
+        series
+        for series, leading, validated in zip(histories, leads, own, strict=True)
+        if leading[np.isin(moments, validated)].any()
+    ]
+
+
+def point_front(points: Sequence[tuple[float, float]]) -> list[int]:
+    """The indices of the (time, score) points that none beats in both, fastest first."""
+    front = [
+        index
+        for index, (time, score) in enumerate(points)
+        if not any(t <= time and s >= score and (t, s) != (time, score) for t, s in points)
+    ]
+    return sorted(front, key=lambda index: points[index])

@@ -1,8 +1,10 @@
-"""Finding result folders and merging them."""
+"""Finding result folders and tuning folders, and reading them."""
 
+import json
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from bench.errors import BadInput
-from bench.results.files import parse_epochs, parse_runs, read_cells
-from bench.results.groups import Comparison, compare, identity
+from bench.results.files import parse_epochs, parse_numbers, parse_runs, read_cells, refuse, restore
+from bench.results.groups import Comparison, compare, identity, short_line
 from bench.results.schema import (
     ADDED_COLUMNS,
     EPOCH_COLUMNS,
@@ -45,16 +47,26 @@ class Results:
         has_ordinary = ordinary.groupby(self.runs["dataset"]).transform("any")
         return compare(self.runs[ordinary | ~has_ordinary], among=self.runs)
 
+    def only(self, run_ids: Iterable[str]) -> "Results":
+        runs = self.runs[self.runs["run_id"].isin(list(run_ids))]
+        return Results(runs, self.epochs[self.epochs.index.isin(runs.index)])
+
     def histories(self, runs: pd.DataFrame) -> list[pd.DataFrame]:
-        """The validations of each of `runs` that has any, in order. An epoch may hold several.
+        """The validations of each of `runs` that has all of them, in order.
 
         `clock_s` is added: `total_s`, or for an overlapped run `wall_s`.
         """
-        epochs = self.epochs[self.epochs.index.isin(runs.index)]
-        walls = epochs.reindex(columns=["pipeline", "wall_s"])
-        clock = np.where(walls["pipeline"] == "overlap", walls["wall_s"], epochs["total_s"])
-        epochs = epochs.assign(clock_s=clock.astype(float))
-        return [rows.sort_values(["epoch", "total_s"]) for _, rows in epochs.groupby(level=0)]
+        return [self._curves[index] for index in runs.index if index in self._curves]
+
+    @cached_property
+    def _curves(self) -> dict[int, pd.DataFrame]:
+        """A curve that a cut file left short is dropped, as it could turn a hit into a miss."""
+        epochs = self.epochs.sort_values(["epoch", "total_s"], kind="stable")
+        clock = np.where(epochs["pipeline"] == "overlap", epochs["wall_s"], epochs["total_s"])
+        numbers = epochs[[column for column in epochs if column in NUMBER_COLUMNS]].astype(float)
+        counts = self.runs["validations"].fillna(self.runs["epochs"]).fillna(0)
+        groups = numbers.assign(clock_s=clock.astype(float)).copy().groupby(level=0)
+        return {index: rows for index, rows in groups if len(rows) >= counts[index]}
 
 
 Folder = str | os.PathLike[str]
@@ -93,14 +105,9 @@ def as_results(source: Source) -> Results:
     if isinstance(source, pd.DataFrame):
         if missing := [column for column in NEEDED_IN_RUNS if column not in source]:
             raise BadInput(f"the frame lacks the columns {', '.join(missing)}")
-        return Results(_typed(source), _no_epochs())
+        runs, folder = _typed(source), source.attrs.get("folder")  # which `bench.run` notes
+        return Results(runs, _epochs_of(runs, Path(folder)) if folder else _no_epochs())
     return read_results(source) if isinstance(source, str | os.PathLike) else read_results(*source)
-
-
-def with_curves(frame: pd.DataFrame, folder: Path) -> Results:
-    """The rows that `bench.run` returned, with their validations from its result folder."""
-    runs = as_results(frame).runs
-    return Results(runs, _epochs_of(runs, folder))
 
 
 def _epochs_of(runs: pd.DataFrame, folder: Path) -> pd.DataFrame:
@@ -146,3 +153,47 @@ def _typed(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _no_epochs() -> pd.DataFrame:
     return pd.DataFrame(columns=list(EPOCH_COLUMNS))
+
+
+_NEEDED = ("method", "status", "valid_score", "seconds")
+
+
+def tuning_folders(source: Source) -> tuple[list[Path], list[Path]]:
+    """The named folders that hold trials and no runs, and the others."""
+    if isinstance(source, Results | pd.DataFrame):
+        return [], []
+    paths = [Path(source)] if isinstance(source, str | os.PathLike) else list(map(Path, source))
+    tunings = [p for p in paths if (p / "trials.csv").is_file() and not (p / "runs.csv").exists()]
+    return tunings, [path for path in paths if path not in tunings]
+
+
+def read_trials(folder: Path) -> pd.DataFrame:
+    """With each method's `label` and `role`. A trials.csv alone has only its name.
+
+    Format version 1 has no `time_to_best_s`.
+    """
+    path = folder / "trials.csv"
+    cells = read_cells(path)
+    if missing := [column for column in _NEEDED if column not in cells]:
+        raise BadInput(f"{path} lacks the columns {', '.join(missing)}")
+    trials = cells[list(_NEEDED)].assign(method=cells["method"].map(restore))
+    decimal_comma = cells["valid_score"].str.contains(",").any()
+    for column in ("valid_score", "seconds", *cells.columns.intersection(["time_to_best_s"])):
+        trials[column] = parse_numbers(path, cells[column], decimal_comma)
+    for column in ("valid_score", "seconds"):
+        empty = (cells["status"] == "ok") & trials[column].isna()
+        refuse(path, cells["status"], empty, f"needs a value in {column}")
+    known = _labels_and_roles(folder / "trials")
+    described = [known.get(method, (method, "")) for method in trials["method"]]
+    return trials.assign(
+        label=[short_line(label) for label, _ in described], role=[role for _, role in described]
+    )
+
+
+def _labels_and_roles(stored_runs: Path) -> dict[str, tuple[str, str]]:
+    known = {}
+    for path in stored_runs.glob("*.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # the name will do
+            run = json.loads(path.read_bytes())["run"]
+            known[run["method"]] = str(run["label"]), str(run["role"])
+    return known

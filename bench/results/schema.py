@@ -1,11 +1,13 @@
-"""The columns of the result files. What was not measured is empty, never 0."""
+"""The names in a result folder: its files, and their columns. What was not measured is empty."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 FORMAT_VERSION = 1
 # The folder, inside a result folder, for the rows of an earlier graph, code or library.
 SUPERSEDED = "superseded"
-# The one for the runs of the full-graph model that were made only to give a target.
+# The one for the runs that only set the bar: the exact model's, and a control that nobody named.
 TARGET_FOLDER = "target"
 
 PHASE_COLUMNS = ("prepare_s", "sampling_s", "mem2gpu_s", "compute_s")
@@ -39,8 +41,11 @@ RUN_COLUMNS = (
     "target",
     "target_source",
     "time_to_target_s",
+    "time_to_target_low_s",
+    "allowed_s",
     "stop_reason",
     "settings_source",
+    "tuned",
     "epochs",
     "best_epoch",
     "steps",
@@ -55,6 +60,7 @@ RUN_COLUMNS = (
     "peak_gpu_mb",
     *MEMORY_COLUMNS,
     "energy_j",
+    "cpu_wait_share",
     "device",
     "threads",
     "concurrent_runs",
@@ -140,6 +146,9 @@ NUMBER_COLUMNS = (
     "valid_loss",
     "target",
     "time_to_target_s",
+    "time_to_target_low_s",
+    "allowed_s",
+    "cpu_wait_share",
     "sampled_nodes",
     "sampled_edges",
     "empty_row_share",
@@ -177,3 +186,19 @@ NEEDED_IN_EPOCHS = ("run_id", "epoch", "loss", "valid_score", "total_s")
 def clock_of(row: Any) -> str:
     """The column that a row of either file is compared by. Overlapped phases do not add up."""
     return "wall_s" if row.get("pipeline") == "overlap" else "total_s"
+
+
+SAVED = "saved"
+WEIGHTS, PREDICTIONS, FACTS = "weights.pt", "predictions.parquet", "run.json"
+DECODER = "decoder.pt"  # under link_decoder=mlp
+
+
+def is_saved(folder: Path, dataset_folder: Path) -> bool:
+    """Whether all are there, and from these very files: a run's id does not cover node ids."""
+    try:
+        source = json.loads((folder / FACTS).read_bytes())["source"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+    return source == dataset_folder.name and all(
+        (folder / name).is_file() for name in (WEIGHTS, PREDICTIONS)
+    )

@@ -29,6 +29,12 @@ def mean_interval(values: ArrayLike) -> Interval | None:
     return float(sample.mean() - half), float(sample.mean() + half)
 
 
+def score_interval(scores: ArrayLike) -> Interval | None:
+    """The same, within the range that every metric has."""
+    interval = mean_interval(scores)
+    return interval and (max(interval[0], 0.0), min(interval[1], 1.0))
+
+
 def median_interval(times: Sequence[float]) -> Interval | None:
     """An interval for the median of positive times, among which a miss is infinite.
 

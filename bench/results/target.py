@@ -1,18 +1,22 @@
 """The target, a validation score that is fixed beforehand, and each seed's time to reach it."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bench.errors import BadInput
 from bench.results.groups import Comparison, Series, short_line
 from bench.results.read import Results
+from bench.results.schema import PHASE_COLUMNS, clock_of
 from bench.results.statistics import Interval, median_interval
 from bench.results.warnings import own_warnings
 
-MARGIN = 0.01  # a target from the full-graph model lies this far under its validation score
+MARGIN = 0.01  # a target from the exact model lies this far under its validation score
 NO_TARGET = (
     "There is no target. Give a validation score: --set target=SCORE to run, "
     "or --target SCORE to plot, report or claims."
@@ -21,10 +25,12 @@ FULL_GRAPH = "full-batch"
 _SOURCES = {
     "user": "given by the user",
     "card": "from the dataset's card",
-    "full-graph": f"{MARGIN} under the full-graph model's",
+    "full-graph": f"{MARGIN} under the exact model's",
     FULL_GRAPH: f"{MARGIN} under the mean of the {FULL_GRAPH} rows",
 }
 ROUNDING = 1e-9  # a score that equals the target on paper reaches it
+_COLUMNS = ("total", "low", *PHASE_COLUMNS)
+_CURVE = ("valid_score", "clock_s", *PHASE_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -39,22 +45,43 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class TimesToTarget:
-    """Seconds, indexed by seed. A seed that missed the target, or failed, took infinitely long."""
+    """Seconds, in a row for each seed. One that missed the target, or failed, took infinitely long.
 
-    total: pd.Series
-    sampling: pd.Series  # preparation and sampling until then; NaN without the curves
+    A run got there after `low` and by `total`. The other columns are the phases until then, which
+    are NaN without the curves.
+    """
+
+    seeds: pd.DataFrame
+
+    @property
+    def total(self) -> pd.Series:
+        return self.seeds["total"]
 
     @cached_property
     def median(self) -> float:
         return float(self.total.median())
 
     @cached_property
+    def at_median(self) -> pd.Series:
+        """The row of the median seed, or the mean of the middle two."""
+        ordered, count = self.seeds.sort_values("total"), len(self.seeds)
+        return ordered.iloc[(count - 1) // 2 : count // 2 + 1].mean(skipna=False)
+
+    @cached_property
     def reached(self) -> int:
         return int((self.total < math.inf).sum())
 
     @property
+    def span(self) -> Interval | None:
+        """The range of the seeds that got there."""
+        finite = self.total[self.total < math.inf]
+        return (finite.min(), finite.max()) if len(finite) > 1 else None
+
+    @property
     def interval(self) -> Interval | None:
-        return median_interval(self.total.tolist())
+        """For the median, wherever between two validations each run got there."""
+        low, high = (median_interval(self.seeds[column].tolist()) for column in ("low", "total"))
+        return low and high and (low[0], high[1])
 
 
 def find_target(comparison: Comparison, given: float | None = None) -> Target | None:
@@ -81,24 +108,38 @@ def times_to_target(series: Series, results: Results, target: float) -> TimesToT
     """From the curves, or else from rows that were timed to this target. None if neither tells."""
     histories = {history.index[0]: history for history in results.histories(series.ok)}
     times = []
-    for index, run in series.runs.iterrows():
-        if run["status"] != "ok":
-            times.append((math.inf, math.inf))
-        elif index in histories:
-            times.append(_first_hit(histories[index], target))
-        elif run["valid_score"] < target - ROUNDING:
-            times.append((math.inf, math.inf))
-        elif abs(run["target"] - target) <= ROUNDING and pd.notna(run["time_to_target_s"]):
-            times.append((run["time_to_target_s"], math.nan))
-        else:
-            return None
-    table = pd.DataFrame(times, series.runs["seed"], ["total", "sampling"], dtype=float)
-    return TimesToTarget(table["total"], table["sampling"])
+    for index, run in zip(series.runs.index, series.runs.itertuples(), strict=True):
+        seconds = dict.fromkeys(_COLUMNS, math.inf)
+        if index in histories:
+            curve = {name: histories[index][name].to_numpy() for name in _CURVE}
+            for at in np.flatnonzero(curve["valid_score"] >= target - ROUNDING)[:1]:
+                low = curve["clock_s"][at - 1] if at else np.nan_to_num(curve["prepare_s"][0])
+                seconds = {"total": curve["clock_s"][at], "low": low}
+                seconds |= {phase: curve[phase][at] for phase in PHASE_COLUMNS}
+        elif run.status == "ok" and run.valid_score >= target - ROUNDING:
+            if not (abs(run.target - target) <= ROUNDING and pd.notna(run.time_to_target_s)):
+                return None
+            seconds = {
+                "total": run.time_to_target_s,
+                "low": np.nan_to_num(run.time_to_target_low_s),
+            }
+        times.append(seconds)
+    return TimesToTarget(pd.DataFrame(times, series.runs["seed"], _COLUMNS, dtype=float))
 
 
-def _first_hit(history: pd.DataFrame, target: float) -> tuple[float, float]:
-    hits = history[history["valid_score"] >= target - ROUNDING]
-    if hits.empty:
-        return math.inf, math.inf
-    first = hits.iloc[0]
-    return first["clock_s"], first["prepare_s"] + first["sampling_s"]
+def target_cells(
+    run: Mapping[str, Any], validations: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    """A row's target and its times to it.
+
+    It got there after the validation before, or if there was none, after its preparation.
+    """
+    cells = {key: run[key] for key in ("target", "target_source")}
+    cells |= {"time_to_target_s": None, "time_to_target_low_s": None}
+    if run["status"] == "ok" and run["target"] is not None and validations:
+        low = validations[0]["prepare_s"]
+        for row in validations:
+            if row["valid_score"] >= run["target"] - ROUNDING:
+                return cells | {"time_to_target_s": row[clock_of(row)], "time_to_target_low_s": low}
+            low = row[clock_of(row)]
+    return cells

@@ -1,65 +1,74 @@
-"""Why a row should not be ranked. A run knows two of the warnings, and its comparison two."""
+"""What is doubtful about a row. A run knows some of the warnings, and its comparison the rest."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from bench.results.groups import Comparison, Series
+from bench.results.schema import clock_of
 
 MAJORITY = "no better than the majority class"
+CHANCE = "no better than chance"  # the same for links
 IMPROVING = "still improving when stopped"
+BUSY = "timed on a busy machine"
 MLP = "no better than the mlp control"
 FEW_SEEDS = "too few seeds to rank"
+_ALL = (MAJORITY, CHANCE, BUSY, MLP, IMPROVING, FEW_SEEDS)
 
 SEPARATOR = "; "
 MIN_SEEDS = 3
-MARK = "‡"  # after the name of a series that has a warning
+MARK = "‡"  # after the name of a series that is left out of a ranking
 GRAPH_FREE = "mlp"
+# A run was on a busy machine if others kept it waiting for this share of its time, and this long.
+BUSY_SHARE, _BUSY_S = 0.15, 0.03
+
+
+def is_busy(run: Mapping[str, Any]) -> bool:
+    share = run.get("cpu_wait_share") or 0
+    return share >= BUSY_SHARE and share * run[clock_of(run)] >= _BUSY_S
+
+
+def is_at_chance(cell: object) -> bool:
+    return not {MAJORITY, CHANCE}.isdisjoint(own_warnings(cell))
 
 
 def own_warnings(cell: object) -> list[str]:
     """Those in a row's `warnings` that hold whatever it is compared with."""
     listed = cell.split(SEPARATOR) if isinstance(cell, str) else []
-    return [warning for warning in (MAJORITY, IMPROVING) if warning in listed]
+    return [warning for warning in _ALL if warning in listed and warning not in (MLP, FEW_SEEDS)]
 
 
-def shared_warnings(series: Series, comparison: Comparison) -> list[str]:
-    """Those that all seeds of a finished series have."""
-    controls = [other.mean("valid_score") for other in _controls(series, comparison)]
+def shared_warnings(series: Series, comparison: Comparison, control: float | None) -> list[str]:
+    """Those that all seeds of a finished series have.
+
+    `control` is the validation score of an `mlp` that ran outside the comparison.
+    """
+    scores = [other.mean("valid_score") for other in _controls(series, comparison)]
+    if not scores and control is not None and series.method != GRAPH_FREE:
+        scores = [control]
     holds = {
-        MLP: any(series.mean("valid_score") <= score for score in controls),
+        MLP: any(series.mean("valid_score") <= score for score in scores),
         FEW_SEEDS: len(series.ok) < MIN_SEEDS,
     }
     return [warning for warning, is_so in holds.items() if is_so]
 
 
 def all_warnings(series: Series, comparison: Comparison) -> list[str]:
-    """Why a series is not ranked. One seed with a warning is enough, as it is in the mean."""
+    """A series' warnings. One seed with a warning is enough, as it is in the mean."""
     if not series.finished:
         return []
     cells = series.ok["warnings"]
     found = {warning for cell in cells for warning in own_warnings(cell)}
-    found.update(shared_warnings(series, comparison))
+    found.update(shared_warnings(series, comparison, None))
     # The control may have run beside it, and be missing from these rows.
     if not _controls(series, comparison) and any(MLP in cell for cell in cells):
         found.add(MLP)
-    return [warning for warning in (MAJORITY, MLP, IMPROVING, FEW_SEEDS) if warning in found]
-
-
-def warning_lines(warnings: Mapping[Series, list[str]]) -> list[str]:
-    """A sentence for each warning, naming the series that have it."""
-    lines = []
-    for warning in dict.fromkeys(each for found in warnings.values() for each in found):
-        names = [series.label for series, found in warnings.items() if warning in found]
-        everyone = 1 < len(names) == sum(series.finished for series in warnings)
-        reason = warning + f" (it takes {MIN_SEEDS})" * (warning == FEW_SEEDS)
-        lines.append(f"{reason.capitalize()}: {'all methods' if everyone else ', '.join(names)}.")
-    return lines
+    return [warning for warning in _ALL if warning in found]
 
 
 def _controls(series: Series, comparison: Comparison) -> list[Series]:
     return [
         other
-        for other in comparison.finished
+        for other in comparison.controls
         if other.method == GRAPH_FREE != series.method
-        and other.role == "control"  # a plug-in may have that name
         and other.shared_settings == series.shared_settings
     ]

@@ -24,9 +24,20 @@ def percent(share: float) -> str:
 def score(series: Series, column: str = "test_score") -> str:
     """Mean ± standard deviation, or the status if no seed ended well."""
     if not series.finished:
-        return series.failures
+        return with_best(series)
     spread = f" ± {series.std(column):.3f}" if len(series.ok) > 1 else ""
     return f"{series.mean(column):.3f}{spread}"
+
+
+def with_best(series: Series) -> str:
+    """How its seeds failed, and the best validation score of those that were cut off."""
+    best = series.runs.loc[series.runs["status"] != "ok", "valid_score"].max()
+    return series.failures + ("" if math.isnan(best) else f" (valid {best:.3f})")
+
+
+def within(seconds: tuple[float, float] | None) -> str:
+    """What qualifies a score, if a clock ended the runs."""
+    return f" within {' to '.join(dict.fromkeys(f'{s:g}' for s in seconds))} s" if seconds else ""
 
 
 def with_failures(text: str, series: Series) -> str:

@@ -1,1 +1,1 @@
-"""Planning runs, giving each a process, and storing what they return."""
+"""From a request to stored runs. Read `race`, and then `execute`."""

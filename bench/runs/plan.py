@@ -1,7 +1,8 @@
 """From what the user asked for to a list of runs. All bad input is refused here."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from bench.config.overrides import Overrides, flatten, sweep_points
 from bench.config.resolve import (
     PROBLEM_KEYS,
     SettingsLayer,
-    check_keys,
+    is_tuned,
     preset_layer,
     resolve_method,
     shared_settings,
@@ -28,117 +29,121 @@ from bench.errors import BadInput
 from bench.models.model import Model
 from bench.models.spec import model_spec
 from bench.plugins.origins import Found
-from bench.plugins.registry import Registry
 from bench.results.schema import FORMAT_VERSION
-from bench.results.target import FULL_GRAPH
-from bench.runs.spec import Row, RunSpec, join_code, series_of
-from bench.runs.target import MOST_WORK, problem_of, without_method_or_rule
+from bench.results.warnings import GRAPH_FREE
+from bench.runs.request import Request
+from bench.runs.spec import Row, RunSpec, goal_of, join_code
 from bench.runs.versions import describe_versions
 from bench.tasks.create import create_task
 from bench.tasks.task import Task
-from bench.training.work import whole_graph_work
+from bench.training.work import evaluation_work
 
 # The code that a run's times and scores depend on. What the readers do shows in the fingerprint.
 _STAGES = ("graph", "kernels", "models", "loading", "contract", "tasks", "training")
 _DERIVING = ("dataset", "problem", "holdout", "inductive", "scaling")
 _HARNESS = (*(f"{stage}/**/*.py" for stage in _STAGES), *(f"data/{name}.py" for name in _DERIVING))
+_EXACT = "graphsage"  # with every neighbour, it samples nothing
+_LEAST_BATCH = 32
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A request's runs, seed by seed, so that a drift in the machine's speed falls on all alike.
+
+    `references` set the bar, and are not ranked: the exact model for each goal that has no target,
+    and the `mlp` control if the request leaves it out.
+    """
+
     specs: list[RunSpec]
     notices: list[str]
-    references: Sequence[RunSpec] = ()  # full-graph runs, which give the missing targets
+    references: Sequence[RunSpec] = ()
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(spec.method for spec in self.specs))
 
 
-def check_request(
-    registry: Registry,
-    methods: Sequence[str] | None,
-    layers: Sequence[SettingsLayer],
-    sweep: Mapping[str, Sequence[Any]],
-) -> None:
-    """What can be refused without the dataset, whose loading may take minutes."""
-    if methods:
-        registry.select(methods, "node")
-    params = {name: entry.kind.Params for name, entry in registry.methods.items()}
-    for values in (*(layer.values for layer in layers), *sweep_points(sweep)):
-        check_keys(values, params)
-        if "model" in values:
-            registry.model(values["model"])
-
-
-def plan_runs(
-    stored: StoredDataset,
-    registry: Registry,
-    methods: Sequence[str] | None,
-    seeds: int,
-    layers: Sequence[SettingsLayer] = (),
-    sweep: Mapping[str, Sequence[Any]] | None = None,
-    preset: str | None = None,
-) -> Plan:
-    """Seeds are the outer loop, so that a drift in the machine's speed falls on all methods."""
+def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = False) -> Plan:
+    """Resolve every setting and size, with `tuned` values on top. `bar` adds the references."""
+    stored, registry, seeds = request.stored, request.registry, request.seeds
     dataset = open_dataset(stored.folder)
-    notices = stored.notices
+    layers, notices = request.sourced_layers()
+    notices += stored.notices
     specs: dict[tuple[str, str], RunSpec] = {}
     refusals: list[Unsupported] = []
-    tasks: dict[tuple[Any, ...], Task] = {}
-    first_runs: dict[tuple[Any, ...], tuple[RunSpec, list[SettingsLayer]]] = {}
-    for point in sweep_points(sweep or {}):
-        user = [*layers, SettingsLayer("user", point)]
+    goals: dict[tuple[Any, ...], tuple[RunSpec, list[SettingsLayer]]] = {}
+    for point in sweep_points(request.sweep):
+        user = [*layers, SettingsLayer("tuned", tuned or {}), SettingsLayer("user", point)]
         usual_task = "link" if dataset.labels is None else "node"
         default_task = SettingsLayer("default", {"task": usual_task})
         asked = shared_settings([default_task, *user])
         task, below = asked.task, [default_task, _card_layer(stored, asked, usual_task)]
-        if preset is not None:
-            layer, notice = preset_layer(preset, stored.name, task)
+        if request.preset is not None:
+            layer, notice = preset_layer(request.preset, stored.name, task)
             below.append(layer)
             notices.append(notice)
-        chosen, skipped = registry.select(methods, task)
+        chosen, skipped = registry.select(request.methods, task)
         notices += skipped
         for entry in chosen:
             swept = [key for key in point if key.rpartition(".")[0] in ("", entry.kind.name)]
-            planner = _MethodPlanner(stored, registry, entry, seeds, ",".join(swept), tasks)
+            planner = _MethodPlanner(request, entry, ",".join(swept))
             try:
                 spec, dropped = planner.plan_with_card([*below, *user])
             except Unsupported as error:
-                if methods:
+                if request.methods and not request.name:
                     raise
                 refusals.append(error)
                 continue
             notices += [f"the card's {key} gives way where it cannot work" for key in dropped]
             specs[spec.method, spec.columns["params"]] = spec
-            first_runs.setdefault(problem_of(spec.columns), (spec, [*below, *user]))
+            goals.setdefault(goal_of(spec.columns), (spec, [*below, *user]))
     if refusals and not specs:
         raise refusals[0]
     notices += [error.notice for error in refusals]
-    overlapped = {s.method for s in specs.values() if s.settings.pipeline == "overlap"}
-    for name in sorted(overlapped):
-        kind = registry.methods[name].kind
-        if not declares(kind, "samples_ahead"):
-            notices.append(f"{name} does not declare samples_ahead, so each step waits for it")
-    if any(spec.columns["random_features"] for spec in specs.values()):
-        notices.append(f"{stored.name} has no features, so seeded random ones stand in")
-    for scaling in dict.fromkeys(spec.settings.scaling for spec in specs.values()):
-        notices += [f"scaling={scaling}: {MEANINGS[scaling]}"] * (dataset.features is not None)
+    notices += _notices(request, list(specs.values()))
+
+    def with_seed(spec: RunSpec, seed: int) -> RunSpec:
+        settings = for_seed(spec.settings, dataset, seed)
+        return replace(spec, settings=settings).with_columns(seed=seed, command=request.command)
+
+    has_control = any(method == GRAPH_FREE for method, _ in specs)
+    found = (_references(request, *first, has_control) for first in goals.values() if bar)
+    return Plan(
+        [with_seed(spec, seed) for seed in range(seeds) for spec in specs.values()],
+        list(dict.fromkeys(notices)),
+        [with_seed(reference, 0) for references in found for reference in references],
+    )
+
+
+def _notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:
+    dataset, seeds = open_dataset(request.stored.folder), request.seeds
+    for name in sorted({spec.method for spec in specs if spec.settings.pipeline == "overlap"}):
+        if not declares(request.registry.methods[name].kind, "samples_ahead"):
+            yield f"{name} does not declare samples_ahead, so each step waits for it"
+    if any(spec.columns["random_features"] for spec in specs):
+        yield f"{request.stored.name} has no features, so seeded random ones stand in"
+    if dataset.features is not None:
+        yield from (f"scaling={s.settings.scaling}: {MEANINGS[s.settings.scaling]}" for s in specs)
     count = len(dataset.numbered_splits)
-    if count not in (0, seeds) and any(s.settings.split == ALL_SPLITS for s in specs.values()):
-        notices.append(
+    if count not in (0, seeds) and any(spec.settings.split == ALL_SPLITS for spec in specs):
+        yield (
             f"split=all gives seed i split i, so it takes {count} seeds, not {seeds}, "
             f"to use each of the {count} splits once"
         )
 
-    def with_seed(spec: RunSpec, seed: int) -> RunSpec:
-        return replace(spec, settings=for_seed(spec.settings, dataset, seed)).with_columns(
-            seed=seed
-        )
 
-    planner = _MethodPlanner(stored, registry, registry.methods[FULL_GRAPH], seeds, "", tasks)
-    references = [planner.plan_reference(*first, specs.values()) for first in first_runs.values()]
-    return Plan(
-        [with_seed(spec, seed) for seed in range(seeds) for spec in specs.values()],
-        list(dict.fromkeys(notices)),
-        [with_seed(reference, 0) for reference in references if reference],
-    )
+def _references(
+    request: Request, spec: RunSpec, layers: list[SettingsLayer], has_control: bool
+) -> Iterator[RunSpec]:
+    """The runs that set the bar for `spec`. One that cannot work with its settings is left out."""
+    methods, sweep = request.registry.methods, spec.columns["sweep"]
+    if spec.columns["target"] is None:
+        with suppress(BadInput):
+            exact = _MethodPlanner(request, methods[_EXACT], sweep).plan_exact(layers)
+            yield exact.with_columns(label="Exact model", role="control", tuned="no")
+    if not has_control and not sweep:
+        with suppress(BadInput):
+            yield _MethodPlanner(request, methods[GRAPH_FREE]).plan_with_card(layers)[0]
 
 
 def _card_layer(stored: StoredDataset, asked: Settings, usual_task: str) -> SettingsLayer:
@@ -154,12 +159,9 @@ def _card_layer(stored: StoredDataset, asked: Settings, usual_task: str) -> Sett
 
 @dataclass(frozen=True)
 class _MethodPlanner:
-    stored: StoredDataset
-    registry: Registry
+    request: Request
     entry: Found
-    seeds: int
-    sweep: str
-    tasks: dict[tuple[Any, ...], Task]  # one for each distinct problem, shared among methods
+    sweep: str = ""
 
     def plan_with_card(self, layers: list[SettingsLayer]) -> tuple[RunSpec, list[str]]:
         """A card's size may clash with the user's settings, as its rank does with a smaller M."""
@@ -173,23 +175,31 @@ class _MethodPlanner:
                     return self._plan([task, SettingsLayer(card.source, rest), *above]), [key]
             raise
 
-    def plan_reference(
-        self, spec: RunSpec, layers: list[SettingsLayer], planned: Iterable[RunSpec]
-    ) -> RunSpec | None:
-        """The run that gives `spec` a target, unless it has one or that run would be too long."""
-        if spec.columns["target"] is not None or spec.settings.stopping in ("epochs", "patience"):
-            return None
-        task, card, *above = layers
+    def plan_exact(self, layers: list[SettingsLayer]) -> RunSpec:
+        """The shared model on whole neighbourhoods. No method's tuning or budget may move it."""
+        plain = [
+            SettingsLayer("default", {k: v for k, v in layer.values.items() if "." not in k})
+            for layer in layers
+        ]
+        settings = shared_settings(plain)
+        own: Overrides = {f"{_EXACT}.fanouts": [-1] * settings.depth, "precompute": "on"}
+        if settings.stopping not in ("epochs", "patience"):
+            own |= {"stopping": "work", "budget": None}
         try:
-            reference = self.plan_with_card([task, card, *map(without_method_or_rule, above)])[0]
-        except BadInput:
-            return None
-        if any(series_of(other.columns) == series_of(reference.columns) for other in planned):
-            return reference
-        first = for_seed(spec.settings, open_dataset(self.stored.folder), 0)
-        model = self.registry.model(first.model)
-        problem = self._task(first, model.kind if model else None)
-        return reference if whole_graph_work(problem, problem.graph) <= MOST_WORK else None
+            spec = self._plan([*plain, SettingsLayer("default", own)])
+        except Unsupported:
+            own["precompute"] = "off"
+            spec = self._plan([*plain, SettingsLayer("default", own)])
+        # Where neighbourhoods are larger than a sampler's, the batch shrinks to cost as much.
+        dataset, hops = (
+            open_dataset(spec.dataset_folder),
+            settings.depth - (own["precompute"] == "on"),
+        )
+        growth = hops * math.log(1 + len(dataset.indices) / dataset.num_nodes)
+        excess = math.exp(min(0.0, math.log(25) + (settings.depth - 1) * math.log(10) - growth))
+        size = spec.settings.batch_size or _LEAST_BATCH
+        own["batch_size"] = max(min(size, _LEAST_BATCH), round(size * excess))
+        return self._plan([*plain, SettingsLayer("default", own)])
 
     def _target(self, settings: Settings, layers: list[SettingsLayer]) -> Row:
         """A card's target is for the card's own problem and model."""
@@ -198,7 +208,9 @@ class _MethodPlanner:
         if settings.target is not None and source is None:
             with suppress(BadInput):
                 own = shared_settings([task, card]).model_copy(update={"scaling": "none"})
-                own = fit_to_dataset(own, open_dataset(self.stored.folder), self.stored.metric)
+                own = fit_to_dataset(
+                    own, open_dataset(self.request.stored.folder), self.request.stored.metric
+                )
                 keys = (*PROBLEM_KEYS, "model")
                 source = (
                     "card" if all(getattr(own, k) == getattr(settings, k) for k in keys) else None
@@ -208,17 +220,18 @@ class _MethodPlanner:
         return {"target": settings.target, "target_source": source}
 
     def _plan(self, layers: list[SettingsLayer]) -> RunSpec:
-        stored, method, dataset = self.stored, self.entry.kind, open_dataset(self.stored.folder)
+        stored, method = self.request.stored, self.entry.kind
+        dataset = open_dataset(stored.folder)
         defaults = SettingsLayer("default", flatten({method.name: method.default_settings}))
         settings, params, source = resolve_method(method.name, method.Params, [defaults, *layers])
         settings = fit_to_dataset(settings, dataset, stored.metric)
-        model = self.registry.model(settings.model)
+        model = self.request.registry.model(settings.model)
         plugin = model.kind if model else None
         # Before any graph is scaled or validated for a method that cannot run.
         check_support(method, settings, model_spec(settings, plugin))
 
         splits = dict.fromkeys(
-            for_seed(settings, dataset, seed).split for seed in range(self.seeds)
+            for_seed(settings, dataset, seed).split for seed in range(self.request.seeds)
         )
         tasks = [self._task(settings.model_copy(update={"split": s}), plugin) for s in splits]
         fitted, params = _fit_to_all(method, params, tasks)
@@ -243,6 +256,7 @@ class _MethodPlanner:
             "order": method.order,
             "params": json.dumps(resolved, sort_keys=True),
             "settings_source": source,
+            "tuned": "yes" if is_tuned(method.name, layers) else "no",
             **self._target(settings, layers),
             "synthetic": stored.synthetic,
             "random_features": dataset.features is None and not settings.embeddings,
@@ -251,9 +265,8 @@ class _MethodPlanner:
             "versions": describe_versions(settings, self.entry, model),
         }
         origin = model.origin if model else None
-        return RunSpec(
-            stored.folder, self.entry.origin, settings, own, columns, model_origin=origin
-        )
+        spec = RunSpec(stored.folder, self.entry.origin, settings, own, columns)
+        return replace(spec, model_origin=origin, work=evaluation_work(tasks[0]))
 
     def _task(self, settings: Settings, plugin: type[Model] | None) -> Task:
         """Building a graph validates it, which reads every edge and feature."""
@@ -266,12 +279,13 @@ class _MethodPlanner:
             "link_targets",
             "link_target_share",
         )
-        key = (*(getattr(settings, name) for name in names), model.aggregation)
-        if key not in self.tasks:
-            task = create_task(open_problem(self.stored.folder, settings), settings, plugin)
+        folder = self.request.stored.folder
+        key = (folder, *(getattr(settings, name) for name in names), model.aggregation)
+        if key not in self.request.cache:
+            task = create_task(open_problem(folder, settings), settings, plugin)
             task.check()
-            self.tasks[key] = task
-        return replace(self.tasks[key], settings=settings, model=model)
+            self.request.cache[key] = task
+        return replace(self.request.cache[key], settings=settings, model=model)
 
 
 def _fit_to_all(method: type[Method], params: Params, tasks: list[Task]) -> tuple[Settings, Any]:

@@ -1,16 +1,20 @@
-"""Live progress on the terminal, and a plain line per finished run in a log."""
+"""What is happening: live on a terminal, and as a line now and then in a log."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import Progress, SpinnerColumn, TextColumn
 
-from bench.results.cells import encodable
+from bench.results.files import encodable
 from bench.results.schema import clock_of
 from bench.results.warnings import own_warnings
 from bench.runs.spec import Row, RunSpec
+from bench.runs.supervisor import RunSoFar
+
+_LOG_EVERY_S = 15
 
 
 def say(text: str) -> None:
@@ -18,53 +22,71 @@ def say(text: str) -> None:
 
 
 def _shown(text: str) -> str:
-    """An error or a name may hold characters that a terminal would obey."""
+    """The text without the characters that a terminal would obey."""
     return "".join(c if c.isprintable() else " " for c in encodable(text))
 
 
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{max(seconds, 0):.{0 if seconds >= 10 else 1}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def outcome_of(run: Row) -> str:
+    """How a run ended, with its best score even if it was cut off."""
+    if run["status"] == "ok":
+        seconds = f"{run[clock_of(run)]:.2f} s"
+        if run["time_to_target_s"] is not None:
+            seconds += f", at the target after {run['time_to_target_s']:.2f} s"
+        text = f"valid {run['valid_score']:.3f}, {run['epochs']} epochs, {seconds}"
+        return "; ".join([text, *own_warnings(run["warnings"])])
+    text = f"{run['status']}: {run['error']}"
+    if run["valid_score"] is not None:
+        text += f"; it had valid {run['valid_score']:.3f} after {run['time_to_best_s']:.2f} s"
+    return text
+
+
 class Reporter:
-    def __init__(self, total: int, quiet: bool = False) -> None:
+    """`end` is the time of `time.monotonic` by which the command will be over, if that is known."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self.end: float | None = None
         self._console = Console(
             stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False
         )
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False)
         # Redrawing takes a core from the run that is being timed, so it is rare.
         self.live = Progress(
             *columns,
-            TimeElapsedColumn(),
             console=self._console,
             refresh_per_second=2,
             transient=True,
+            disable=not self._console.is_terminal,
         )
-        self._total, self._finished = total, 0
-        self._overall = self.live.add_task("runs", total=total)
 
     def say(self, text: str) -> None:
         self._console.print(_shown(text), soft_wrap=True)
 
-    @contextmanager
-    def running(self, spec: RunSpec) -> Iterator[Callable[[Row], None]]:
-        name = f"{spec.method} seed {spec.seed}"
-        length = spec.settings.epochs if spec.settings.stopping in ("epochs", "patience") else None
-        bar = self.live.add_task(f"{name}: starting", total=length)
+    def with_time_left(self, text: str) -> str:
+        return f"{text} [up to {duration(self.end - time.monotonic())} left]" if self.end else text
 
-        def on_epoch(row: Row) -> None:
-            text = f"{name}: valid {row['valid_score']:.3f}"
-            self.live.update(bar, completed=row["epoch"], description=text)
+    @contextmanager
+    def running(self, spec: RunSpec) -> Iterator[Callable[[RunSoFar], None]]:
+        """Gives the function that shows the run's state."""
+        bar, logged = self.live.add_task(""), time.monotonic()
+
+        def show(run: RunSoFar) -> None:
+            nonlocal logged
+            phase = "compiling" if run.compiling_since else run.phase
+            text = f"{spec.name}: {phase}, {duration(run.wall_s)}"
+            if run.validations:
+                text += f", best valid {max(row['valid_score'] for row in run.validations):.3f}"
+            self.live.update(bar, description=self.with_time_left(text))
+            if not self._console.is_terminal and time.monotonic() > logged + _LOG_EVERY_S:
+                logged = time.monotonic()
+                self.say(f"  {self.with_time_left(text)}")
 
         try:
-            yield on_epoch
+            yield show
         finally:
             self.live.remove_task(bar)
-
-    def finished(self, run: Row, stored: bool = False, failed_repeat: bool = False) -> None:
-        self._finished += 1
-        self.live.advance(self._overall)
-        outcome = f"{run['status']}: {run['error']}"
-        if run["status"] == "ok":
-            seconds = run[clock_of(run)]
-            outcome = f"valid {run['valid_score']:.3f}, {run['epochs']} epochs, {seconds:.2f} s"
-            outcome += "".join(f"; {warning}" for warning in own_warnings(run["warnings"]))
-        place = f"[{self._finished}/{self._total}] {run['method']} seed {run['seed']}"
-        remark = " (the finished run is kept)" if failed_repeat else " (stored)" * stored
-        self.say(f"{place}: {outcome}{remark}")

@@ -1,9 +1,17 @@
-"""A folder with one file for each run that ended, which several processes may fill at once."""
+"""A folder with one file for each run that ended, which several processes may fill at once.
 
+Files are written so that a reader, or a crash, never meets half of one.
+"""
+
+import csv
+import io
 import json
-from collections.abc import Collection, Iterator, Sequence
+import os
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,8 +20,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, create_model
 
 from bench.errors import BadInput
 from bench.results import schema
-from bench.results.files import is_json_object
-from bench.runs.files import backup_path, make_folder, write_atomically
+from bench.results.files import encodable, is_json_object, protect, with_unix_rows
 from bench.runs.spec import Limits, Record, Row, RunPolicy, RunSpec
 
 _STRICT = ConfigDict(strict=True)
@@ -25,7 +32,7 @@ class Records:
     def __init__(self, folder: Path, blind: bool = False) -> None:
         self.folder = folder
         self._measured = [c for c in schema.MEASURED_COLUMNS if not (blind and c == "test_score")]
-        make_folder(folder / ".locks")
+        self._known: dict[Path, tuple[tuple[int, ...], Record | None]] = {}
 
     def get(self, run_id: str) -> Record | None:
         """A file that is damaged, or is not the record of that run, counts as missing."""
@@ -39,21 +46,22 @@ class Records:
         repeat = self._read(self._failed_repeat(run_id))
         return repeat if repeat is not None and policy.is_recent(repeat) else None
 
-    def put(self, record: Record) -> None:
-        """A finished run gives way only to another. A repeat that failed is stored beside it."""
+    def put(self, record: Record) -> list[str]:
+        """Store a run, and return notices. A repeat that failed is stored beside a finished run."""
         run_id = record.run["run_id"]
         path, earlier = self.folder / f"{run_id}.json", self.get(run_id)
         if earlier is None and path.exists():
             path.rename(backup_path(self.folder.parent, path))
         if earlier is not None and earlier.finished and not record.finished:
             path = self._failed_repeat(run_id)
-        write_atomically(path, json.dumps(asdict(record)))
+        write_atomically(path, _as_json(record))
         if record.finished:
             self._failed_repeat(run_id).unlink(missing_ok=True)
+        return []
 
     def amend(self, record: Record) -> None:
         """The same run with other cells, which says nothing of a repeat that failed."""
-        write_atomically(self.folder / f"{record.run['run_id']}.json", json.dumps(asdict(record)))
+        write_atomically(self.folder / f"{record.run['run_id']}.json", _as_json(record))
 
     def is_failed_repeat(self, run: Row) -> bool:
         """Whether it did not finish, and left a finished run in place."""
@@ -70,6 +78,7 @@ class Records:
 
     def lock(self, name: str) -> FileLock:
         """The system releases it when its holder dies, so a killed command blocks nobody."""
+        make_folder(self.folder / ".locks")
         return FileLock(self.folder / ".locks" / name)
 
     @contextmanager
@@ -87,7 +96,18 @@ class Records:
         return self.folder / f"{run_id}.failed"
 
     def _read(self, path: Path) -> Record | None:
-        """Only what makes rows that `read_results` takes."""
+        """The record in a file, which is parsed again only when it has changed."""
+        try:
+            status = path.stat()
+        except (OSError, ValueError):
+            return None
+        stamp = status.st_ino, status.st_mtime_ns, status.st_size
+        if path not in self._known or self._known[path][0] != stamp:
+            self._known[path] = stamp, self._parse(path)
+        return self._known[path][1]
+
+    def _parse(self, path: Path) -> Record | None:
+        """The record, if it makes rows that `read_results` takes."""
         try:
             fields = json.loads(path.read_bytes())
             record = Record(**fields | {"limits": Limits(**fields.get("limits", {}))})
@@ -106,6 +126,10 @@ class Records:
         if record.finished and any(run[column] is None for column in self._measured):
             return None
         return record if all(is_json_object(run[c]) for c in schema.JSON_COLUMNS) else None
+
+
+def _as_json(record: Record) -> str:
+    return json.dumps(vars(record) | {"limits": asdict(record.limits)})
 
 
 def _cell_type(column: str) -> Any:
@@ -139,3 +163,50 @@ class _Stored(BaseModel):
     limits: Limits
     wall_s: float
     adopted: bool
+
+
+def make_folder(folder: Path) -> None:
+    """Find out now, and not after the first run, if results cannot be kept there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadInput(
+            f"cannot write to {folder}: {error.strerror}; choose another --out"
+        ) from None
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """The caller holds the file's lock. What a killed writer left is overwritten."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as stream:
+            stream.write(encodable(content).encode() if isinstance(content, str) else content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:  # a failed write names no file
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def backup_path(out: Path, path: Path) -> Path:
+    """A new name in OUT/backups for a file of OUT that is about to be replaced."""
+    (out / "backups").mkdir(exist_ok=True)
+    name = "-".join(path.relative_to(out).with_suffix("").parts)
+    return out / "backups" / f"{name}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}{path.suffix}"
+
+
+def as_cells(row: Row) -> Row:
+    return {key: protect(value) for key, value in row.items()}
+
+
+def format_rows(columns: Sequence[str], cells: Iterable[Row]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(row.get, columns) for row in cells)
+    return with_unix_rows(text.getvalue())
+
+
+def format_csv(columns: Sequence[str], cells: Iterable[Row]) -> str:
+    return format_rows(columns, [{column: column for column in columns}, *cells])

@@ -1,90 +1,210 @@
-"""What `run`, `tune` and `diagnose` have in common: a graph, methods and the user's settings."""
+"""What to run. The command line, `bench.run` and each cell of a study make a `Request`."""
 
+import json
 import math
+import re
+import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator
 
 from bench.config.limits import check_counts, check_runs, check_sweep
-from bench.config.overrides import Overrides, flatten, read_config
-from bench.config.resolve import PROBLEM_KEYS, SettingsLayer, without_empty_sections
-from bench.config.settings import parse_params
+from bench.config.overrides import Overrides, flatten, read_config, sweep_points
+from bench.config.resolve import PROBLEM_KEYS, SettingsLayer, check_keys, without_empty_sections
+from bench.config.settings import PER_METHOD, Params, parse_params
+from bench.data.digests import hash_text
 from bench.data.load import StoredDataset, load_dataset
-from bench.data.read_keys import ReadKeys, take_read_keys
-from bench.errors import BadInput, shorten
+from bench.data.read_keys import PREFIX, ReadKeys, take_read_keys
+from bench.errors import BadInput, shorten, unknown
 from bench.plugins.registry import Registry, discover
-from bench.runs.plan import check_request
+from bench.results.files import encodable
 from bench.runs.slurm import SlurmOptions
 
-# The key of a configuration file that holds the fingerprint of the graph that `tune` used.
-TUNED_ON = "tuned_on"
+# The keys in which a search says what graph it ran on, and which of the file's values it wrote.
+TUNED_ON, TUNED_AS = "tuned_on", "tuned_as"
 _SLURM = "slurm."
+_SEQUENCE = list | tuple | range | np.ndarray
+_PLAIN_IN_YAML = re.compile(r"[\w.+/][\w.+/@-]*|-[\d.]+")
+
+
+class Options(Params):
+    """Where runs happen, within what limits, and where their files are."""
+
+    out: Path | None = None
+    data_root: Path | None = None
+    plugins: list[Path] = Field(default_factory=list)
+    offline: bool = False
+    executor: Literal["local", "slurm"] = "local"
+    device: str = "auto"  # or several, joined by commas
+    threads: int | None = Field(default=None, ge=1)
+    minutes: float | None = Field(default=None, gt=0)
+    timeout: float | None = Field(default=None, gt=0)
+    memory_gb: float | None = Field(default=None, gt=0)
+    save: bool = False
+    force: bool = False
+    slurm: SlurmOptions = SlurmOptions()
+
+    @field_validator("plugins", mode="before")
+    @classmethod
+    def _one_plugin(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _join_devices(cls, value: Any) -> Any:
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+    def updated(self, **flags: Any) -> Self:
+        """With those of the command line's flags that were given."""
+        given = {key: value for key, value in flags.items() if value is not None}
+        require_positive(
+            **{k: given.get(k) for k in ("threads", "minutes", "timeout", "memory_gb")}
+        )
+        if given.get("executor", "local") not in ("local", "slurm"):
+            raise unknown("executor", given["executor"], ["local", "slurm"])
+        return parse_params(type(self), {**dict(self), **given})
 
 
 @dataclass(frozen=True)
 class Request:
-    dataset: StoredDataset
-    registry: Registry
-    layers: list[SettingsLayer]
-    notices: list[str]
-    read_keys: ReadKeys
+    """A graph, the methods, the seeds and the user's settings. `methods` of None are the default.
 
+    `name` is its place in a study file, where a listed method that cannot run is left out.
+    """
 
-@dataclass(frozen=True)
-class UserSettings:
-    """`--config` and `--set`, with what is not a setting of a run taken out."""
-
-    from_file: Overrides
-    given: Overrides
-    slurm: SlurmOptions
-    tuned_on: str | None
-    read_keys: ReadKeys
-    methods: list[str] | None  # the file's, which `--methods` replaces
+    dataset: Any
+    options: Options
+    methods: list[str] | None = None
+    seeds: int = 1
+    layers: Sequence[SettingsLayer] = ()
+    read_keys: ReadKeys = field(default_factory=ReadKeys)
+    sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    preset: str | None = None
+    name: str = ""
+    command: str | None = None
+    tuning: Mapping[str, Any] = field(default_factory=dict)  # TUNED_ON and TUNED_AS of `--config`
+    # What is slow to make: the registry, datasets and tasks. Copies of a request share it.
+    cache: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def read(cls, settings: Mapping[str, Any], config: str | Path | None) -> "UserSettings":
-        from_file, given = read_config(Path(config)) if config else {}, flatten(settings)
-        methods = split_names(from_file.pop("methods", None), f"`methods` in {config}")
-        options = take_slurm_options(from_file, given)
-        keys = take_read_keys(from_file, given)
-        return cls(from_file, given, options, from_file.pop(TUNED_ON, None), keys, methods)
-
-    def open(
-        self,
-        dataset: Any,
-        methods: Sequence[str] | None,
-        plugins: Sequence[str | Path] = (),
-        data_root: str | Path | None = None,
-        offline: bool = False,
-        sweep: Mapping[str, Sequence[Any]] | None = None,
+    def read(
+        cls,
+        dataset: Any = "demo",
+        methods: str | Sequence[str] | None = None,
         seeds: int = 1,
+        settings: Mapping[str, Any] | None = None,
+        config: str | Path | None = None,
+        preset: str | None = None,
+        sweep: Mapping[str, Sequence[Any]] | None = None,
         trials: int = 1,
-    ) -> Request:
-        """Check the names, values and counts, and only then load the dataset."""
-        sweep = sweep or {}
+        **flags: Any,
+    ) -> Self:
+        """From a command's arguments. It checks names, values and counts, and loads no dataset."""
+        require_positive(seeds=seeds)
         check_counts(seeds=seeds, trials=trials)
-        check_sweep(sweep)
-        layers = [SettingsLayer("user", self.from_file), SettingsLayer("user", self.given)]
-        registry = discover(plugins)
-        defaults = (name for name, entry in registry.methods.items() if entry.kind.by_default)
-        check_runs(set(methods or defaults), sweep, seeds, trials)
-        check_request(registry, methods, layers, sweep)
-        layers = [SettingsLayer("user", without_empty_sections(layer.values)) for layer in layers]
-        root = Path(data_root) if data_root else None
-        stored = load_dataset(dataset, root, offline, keys=self.read_keys)
-        notices = []
-        if self.tuned_on == stored.fingerprint and self._same_problem():
-            # Only the methods that the file names were tuned.
-            own = {key: value for key, value in self.from_file.items() if "." in key}
-            layers.insert(1, SettingsLayer("tuned", own))
-        elif self.tuned_on:
-            notices.append("--config was tuned on another graph or problem, so it is `user`")
-        return Request(stored, registry, layers, notices, self.read_keys)
+        check_sweep(sweep := sweep or {})
+        from_file, given = read_config(Path(config)) if config else {}, flatten(settings or {})
+        listed = split_names(from_file.pop("methods", None), f"`methods` in {config}")
+        names = split_names(methods, "--methods") or listed
+        options = Options().updated(**flags, slurm=take_slurm_options(from_file, given))
+        keys = take_read_keys(from_file, given)
+        tuning = {k: v for k in (TUNED_ON, TUNED_AS) if (v := from_file.pop(k, None)) is not None}
+        layers = [SettingsLayer("user", without_empty_sections(v)) for v in (from_file, given)]
+        request = cls(dataset, options, names, seeds, layers, keys, sweep, preset, tuning=tuning)
+        check_runs(set(names or request.registry.default_methods), sweep, seeds, trials)
+        check_names(request.registry, names, [from_file, given], sweep)
+        if not isinstance(dataset, str | Path):  # a graph in memory has no command
+            return request
+        asked = {"methods": names, "seeds": seeds, "config": config, "preset": preset}
+        asked["executor"] = None if options.executor == "local" else options.executor
+        asked |= options.model_dump(include={"minutes", "timeout", "memory_gb"})
+        asked["save"] = options.save or None
+        return replace(request, command=request.run_command(settings or {}, sweep, **asked))
 
-    def _same_problem(self) -> bool:
-        changed = self.given.keys() & set(PROBLEM_KEYS)
-        return all(self.given[key] == self.from_file.get(key) for key in changed)
+    @property
+    def registry(self) -> Registry:
+        if "registry" not in self.cache:
+            self.cache["registry"] = discover(self.options.plugins)
+        return self.cache["registry"]
+
+    @property
+    def stored(self) -> StoredDataset:
+        """The dataset, which is downloaded and converted on first use."""
+        options, is_named = self.options, isinstance(self.dataset, str | Path)
+        key = self.dataset if is_named else id(self.dataset), self.read_keys
+        if key not in self.cache:
+            place = options.data_root, options.offline
+            self.cache[key] = load_dataset(self.dataset, *place, keys=self.read_keys)
+        return self.cache[key]
+
+    @property
+    def fixed(self) -> Overrides:
+        """All that the user set."""
+        return {key: value for layer in self.layers for key, value in layer.values.items()}
+
+    def folder(self, *inside: str) -> Path:
+        """`--out`, or else the dataset's folder in results/."""
+        return self.options.out or Path("results", encodable(self.stored.name), *inside)
+
+    def run_command(
+        self, settings: Mapping[str, Any], sweep: Mapping[str, Any], **more: Any
+    ) -> str:
+        """The `yoso-bench run` for this graph and machine."""
+        options, device = self.options, self.options.device
+        flags = {"dataset": self.dataset, **more, "data_root": options.data_root}
+        flags["devices" if "," in device else "device"] = None if device == "auto" else device
+        return format_command(
+            flags | {"threads": options.threads}, settings, sweep, options.plugins
+        )
+
+    def sourced_layers(self) -> tuple[list[SettingsLayer], list[str]]:
+        """The layers, with the values that a search wrote marked as `tuned`, and notices."""
+        if not self.tuning.get(TUNED_ON):
+            return list(self.layers), []
+        file, given, *later = self.layers
+        moved = (key for key in PROBLEM_KEYS if key in given.values)
+        is_same = all(given.values[key] == file.values.get(key) for key in moved)
+        if self.tuning[TUNED_ON] != self.stored.fingerprint or not is_same:
+            return list(self.layers), ["--config was tuned on another graph or problem"]
+        sums = checksums(file.values)
+        edited = {
+            name for name in sums if sums[name] not in self.tuning.get(TUNED_AS, sums.values())
+        }
+        own = {k: v for k, v in file.values.items() if k.rpartition(".")[0] not in {"", *edited}}
+        shared = {k: v for k, v in file.values.items() if "." not in k and k not in PER_METHOD}
+        changed = SettingsLayer("user", shared if "" in edited else {})
+        notices = [
+            f"--config was edited after tuning: {n or 'the shared settings'}" for n in edited
+        ]
+        return [file, SettingsLayer("tuned", own), changed, given, *later], sorted(notices)
+
+
+def checksums(values: Overrides) -> dict[str, str]:
+    """One for each method's values in a configuration file, and under "" for the shared ones."""
+    groups: dict[str, list[Any]] = {"": []}
+    for key in sorted(values.keys() - {"target"}):
+        groups.setdefault(key.rpartition(".")[0], []).append((key, values[key]))
+    return {name: hash_text(items)[:8] for name, items in groups.items()}
+
+
+def check_names(
+    registry: Registry,
+    methods: Sequence[str] | None,
+    settings: Sequence[Overrides],
+    sweep: Mapping[str, Sequence[Any]],
+) -> None:
+    """Refuse what can be refused without the dataset, whose loading may take minutes."""
+    if methods:
+        registry.select(methods, "node")
+    params = {name: entry.kind.Params for name, entry in registry.methods.items()}
+    for values in (*settings, *sweep_points(sweep)):
+        check_keys(values, params)
+        if "model" in values:
+            registry.model(values["model"])
 
 
 def take_slurm_options(*sources: Overrides) -> SlurmOptions:
@@ -117,3 +237,67 @@ def require_positive(**values: float | None) -> None:
             flag = f"--{name.replace('_', '-')}"
             shown = f"{value:g}" if isinstance(value, float) else shorten(value)
             raise BadInput(f"{flag} {shown} is out of range; it should be greater than 0")
+
+
+class _NotTypable(Exception):
+    """A value that only Python or a file can give, such as a list of lists."""
+
+
+def format_command(
+    options: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    sweep: Mapping[str, Sequence[Any]],
+    plugins: Sequence[str | Path],
+    *start: str,
+) -> str:
+    """The command line for these options. Those that are None are left out, and True is a flag.
+
+    Paths stay as they were given. It is empty if a setting cannot be typed, as a command without
+    it would be another campaign.
+    """
+    words = ["yoso-bench", *(start or ["run"])]
+    for name, value in options.items():
+        if value is not None:
+            words += [f"--{name.replace('_', '-')}", *[_option(name, value)] * (value is not True)]
+    for plugin in plugins:
+        words += ["--plugin", str(plugin)]
+    try:
+        for key, value in without_empty_sections(flatten(settings)).items():
+            if value is not None or not key.startswith(PREFIX):  # there `null` is a word
+                words += ["--set", f"{key}={_setting(value)}"]
+        for key, values in sweep.items():
+            words += ["--sweep", f"{key}={','.join(map(_in_yaml, values))}"]
+    except _NotTypable:
+        return ""
+    return shlex.join(words)
+
+
+def _option(name: str, value: Any) -> str:
+    if name == "dataset" and isinstance(value, Path) and value.parent == Path() and value.is_dir():
+        return f"./{value}"  # or it might be taken for a card's name
+    return ",".join(value) if isinstance(value, list | tuple) else str(value)
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, _SEQUENCE):
+        items = [_scalar(item) for item in value]
+        if items != [","] and any("," in item for item in items):
+            raise _NotTypable
+        return ",".join(map(_setting, items)) or "[]"
+    text = _scalar(value)
+    if not text or text != text.strip():
+        raise _NotTypable
+    return text
+
+
+def _in_yaml(value: Any) -> str:
+    if isinstance(value, _SEQUENCE):
+        return f"[{','.join(map(_in_yaml, value))}]"
+    text = _scalar(value)
+    return text if _PLAIN_IN_YAML.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, Mapping | _SEQUENCE):
+        raise _NotTypable
+    return json.dumps(value) if value is None or isinstance(value, bool) else str(value)

@@ -10,8 +10,7 @@ import torch
 from bench.contract.method import overrides
 from bench.data.cache import open_dataset, read_names
 from bench.data.problem import fitted_scaling
-from bench.results.saved_files import DECODER, FACTS, PREDICTIONS, WEIGHTS
-from bench.results.schema import FORMAT_VERSION
+from bench.results.schema import DECODER, FACTS, FORMAT_VERSION, PREDICTIONS, WEIGHTS
 from bench.runs.spec import Row, RunSpec
 from bench.training.trainer import Trainer
 

@@ -1,13 +1,12 @@
-"""Executing a plan as a Slurm job array. Each job stores its run as a local command would."""
+"""Slurm's options, and doing tasks as a job array."""
 
 import re
 import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
@@ -17,12 +16,7 @@ from pydantic import ConfigDict, Field, field_validator
 
 from bench.config.settings import Params
 from bench.errors import BadInput, install_command, shorten, unknown
-from bench.results.schema import RUN_COLUMNS
-from bench.runs.campaign import execute
-from bench.runs.files import make_folder, write_atomically
-from bench.runs.progress import Reporter
-from bench.runs.spec import Placement, Record, Row, RunPolicy, RunSpec
-from bench.runs.store import Store
+from bench.runs.spec import Placement
 
 _POLL_S = 5
 _MAX_ARRAY = 1000  # what Slurm allows unless it is told otherwise
@@ -56,7 +50,7 @@ class SlurmOptions(Params):
         return value
 
 
-class Search(Protocol):
+class Task(Protocol):
     """Work that a job can do, and that leaves a trace on the shared file system when it ends."""
 
     @property
@@ -69,7 +63,6 @@ class Search(Protocol):
 class Cluster:
     options: SlurmOptions
     placement: Placement
-    _jobs: dict[Path, Any] = field(default_factory=dict)  # those not yet collected, by id_file
 
     @classmethod
     def configure(cls, options: SlurmOptions, device: str, threads: int | None) -> "Cluster":
@@ -90,95 +83,32 @@ class Cluster:
         alone = 1 if options.exclusive else None
         return cls(options, Placement("cuda:0" if options.gpus else "cpu", threads, None, alone))
 
-    def execute(
-        self, specs: Sequence[RunSpec], store: Store, policy: RunPolicy, reporter: Reporter
-    ) -> list[Row]:
-        slurm_runs = [self._slurm_run(spec, store, policy) for spec in specs]
-        rows: dict[int, Row] = {}
+    def run(
+        self, tasks: Sequence[Task], out: Path, limit: str, say: Callable[[str], None]
+    ) -> Iterator[tuple[int, str | None]]:
+        """Give each task a job. Yields its index when it is over, with an error if it did not end.
 
-        def collect(index: int) -> bool:
-            if record := slurm_runs[index].result(store):
-                rows[index] = record.run
-            return record is not None
-
-        with self.submitted([(spec, store) for spec in specs], store.folder, policy, reporter):
-            jobs = {
-                i: job for i, run in enumerate(slurm_runs) if (job := self._jobs.get(run.id_file))
-            }
-            for index in range(len(slurm_runs)):
-                if index not in jobs and collect(index):
-                    reporter.finished(rows[index], stored=True)
-            for index, has_result in _as_ended(jobs, collect):
-                if not has_result:
-                    rows[index] = _unfinished(specs[index], jobs[index])
-                self._jobs.pop(slurm_runs[index].id_file, None)
-                kept = store.records.is_failed_repeat(rows[index])
-                reporter.finished(rows[index], failed_repeat=kept)
-        return [rows[index] for index in range(len(specs))]
-
-    def is_stored(self, spec: RunSpec, store: Store, policy: RunPolicy) -> bool:
-        return self._slurm_run(spec, store, policy).result(store) is not None
-
-    @contextmanager
-    def submitted(
-        self,
-        runs: Sequence[tuple[RunSpec, Store]],
-        out: Path,
-        policy: RunPolicy,
-        reporter: Reporter,
-    ) -> Iterator[None]:
-        """Queue the missing runs of several folders at once, for `execute` to collect.
-
-        Those that it has not collected by the end are cancelled.
+        Jobs that are still queued when the caller stops are cancelled.
         """
-        slurm_runs = {}
-        for folder in {store.folder for _, store in runs}:
-            make_folder(_logs(folder) / "receipts")
-        for spec, store in runs:
-            run = self._slurm_run(spec, store, policy)
-            if run.id_file not in self._jobs and not run.result(store):
-                slurm_runs[run.id_file] = run
-        try:
-            self._submit_all(slurm_runs, self._jobs, out, reporter, "runs", self.options.time)
-            yield
-        finally:
-            _cancel([self._jobs.pop(id_file) for id_file in slurm_runs if id_file in self._jobs])
-
-    def search(self, searches: Sequence[Search], out: Path, reporter: Reporter) -> dict[int, str]:
-        """A job for each search of a tuning. Returns the error of each that did not end."""
         jobs: dict[int, Any] = {}
-        limit, errors = self.options.tune_time or self.options.time, {}
         try:
-            self._submit_all(dict(enumerate(searches)), jobs, out, reporter, "searches", limit)
-            for index, has_ended in _as_ended(jobs, lambda index: searches[index].has_ended):
-                job = jobs.pop(index)
-                if not has_ended:
-                    errors[index] = _without_result(job)
+            for start in range(0, len(tasks), _MAX_ARRAY):
+                calls = [_Job(task) for task in tasks[start : start + _MAX_ARRAY]]
+                array = self._submit(calls, _logs(out), limit)
+                jobs.update(enumerate(array, start))
+                say(f"submitted {len(array)} as Slurm job {array[0].job_id.partition('_')[0]}")
+            while jobs:
+                queued = _queued_jobs()  # before the results, or one could land in between
+                for index, job in list(jobs.items()):
+                    has_ended = tasks[index].has_ended
+                    if has_ended or (queued is not None and job.job_id not in queued):
+                        del jobs[index]
+                        yield index, None if has_ended else _without_result(job)
+                if jobs:
+                    time.sleep(_POLL_S)
         finally:
-            _cancel(jobs.values())
-        return errors
-
-    def _slurm_run(self, spec: RunSpec, store: Store, policy: RunPolicy) -> "_SlurmRun":
-        site = f"{self.options.partition} {self.options.constraint}"
-        return _SlurmRun(spec, store.folder.resolve(), self.placement, policy, site)
-
-    def _submit_all(
-        self,
-        calls: Mapping[Any, Callable[[], None]],
-        jobs: dict[Any, Any],
-        out: Path,
-        reporter: Reporter,
-        what: str,
-        limit: str,
-    ) -> None:
-        """Fills `jobs` array by array, so that the caller can cancel them if a later one fails."""
-        keys = list(calls)
-        for start in range(0, len(keys), _MAX_ARRAY):
-            chunk = keys[start : start + _MAX_ARRAY]
-            array = self._submit([_Job(calls[key]) for key in chunk], _logs(out), limit)
-            jobs.update(zip(chunk, array, strict=True))
-            name = array[0].job_id.partition("_")[0]
-            reporter.say(f"submitted {len(array)} {what} as Slurm job {name}")
+            if jobs:
+                subprocess.run(["scancel", *(job.job_id for job in jobs.values())], check=False)
 
     def _submit(self, calls: list["_Job"], logs: Path, limit: str) -> list[Any]:
         import submitit
@@ -217,56 +147,11 @@ class _Job:
         self.call()
 
 
-@dataclass(frozen=True)
-class _SlurmRun:
-    """One run. Its id names the node's hardware, so the job writes it to `id_file`."""
-
-    spec: RunSpec
-    folder: Path
-    placement: Placement
-    policy: RunPolicy
-    site: str
-
-    @property
-    def id_file(self) -> Path:
-        return self.folder / "slurm" / "receipts" / self.spec.run_id(self.placement, self.site)
-
-    def result(self, store: Store) -> Record | None:
-        run_id = self.id_file.read_text(errors="replace") if self.id_file.exists() else ""
-        return store.records.accepted(run_id, self.spec, self.policy)
-
-    def __call__(self) -> None:
-        store = Store(self.folder)
-        (row,) = execute([self.spec], store, [self.placement], self.policy, Reporter(1))
-        with store.records.lock(self.id_file.name):
-            write_atomically(self.id_file, row["run_id"])
-
-
 def _logs(out: Path) -> Path:
     folder = out.resolve()
     for name in filter(_CONTROL.search, folder.parts):
         raise BadInput(f"the path of --out has '{shorten(name)}', and {_CONTROL_FAULT}")
     return folder / "slurm"
-
-
-def _as_ended(
-    jobs: Mapping[int, Any], is_done: Callable[[int], bool]
-) -> Iterator[tuple[int, bool]]:
-    """Each job's key once it is done or has left the queue, and whether it is done."""
-    waiting = dict(jobs)
-    while waiting:
-        queued = _queued_jobs()  # before the results, or one could land in between
-        for key, job in list(waiting.items()):
-            if (done := is_done(key)) or (queued is not None and job.job_id not in queued):
-                del waiting[key]
-                yield key, done
-        if waiting:
-            time.sleep(_POLL_S)
-
-
-def _cancel(jobs: Collection[Any]) -> None:
-    if jobs:
-        subprocess.run(["scancel", *(job.job_id for job in jobs)], check=False)
 
 
 def _queued_jobs() -> set[str] | None:
@@ -275,12 +160,6 @@ def _queued_jobs() -> set[str] | None:
     command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
     answer = subprocess.run(command, capture_output=True, text=True)
     return set(answer.stdout.split()) if answer.returncode == 0 else None
-
-
-def _unfinished(spec: RunSpec, job: Any) -> Row:
-    """Not stored, as it says nothing of the method. The same command submits it again."""
-    error = _without_result(job)
-    return dict.fromkeys(RUN_COLUMNS) | spec.columns | {"status": "failed", "error": error}
 
 
 def _without_result(job: Any) -> str:

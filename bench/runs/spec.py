@@ -9,21 +9,40 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from bench.config.settings import Settings
-from bench.results.cells import encodable
-from bench.results.libraries import libraries_of
-from bench.results.saved_files import is_saved
+from bench.config.settings import PER_METHOD, STOPPING_KEYS, Settings
+from bench.results.files import encodable
+from bench.results.groups import libraries_of
+from bench.results.schema import ADDED_SETTINGS, clock_of, is_saved
 from bench.version import VERSION
 
 Row = dict[str, Any]
 # The prefix keeps a spreadsheet from reading the id as a number.
 RUN_ID = re.compile(r"r[0-9a-f]{15}")
+PRUNED = "pruned"  # starts the error of a trial that its search ended
+TIME_LIMIT = "passed the time limit"  # and this, that of a run that met --timeout
+RULE_KEYS = (*STOPPING_KEYS, "stopping", "patience_scale", "validations", "max_steps")
+_PIPELINE_KEYS = ("pipeline", "workers", "sampler", "features", "cache_share", "precision")
 
 
 def series_of(run: Row) -> tuple[Any, ...]:
     """What the seeds of one method and its settings have in common, on any machine."""
     columns = ("dataset", "fingerprint", "method", "params", "code", "sweep")
     return *(run[key] for key in columns), *sorted(libraries_of(run["versions"]).items())
+
+
+def panel_of(run: Row) -> tuple[Any, ...]:
+    """What the runs that are compared have in common: the problem and the shared settings."""
+    settings = ADDED_SETTINGS | json.loads(run["params"] or "{}")
+    own = (*PER_METHOD, *(run["sweep"] or "").split(","))
+    shared = {key: value for key, value in settings.items() if "." not in key and key not in own}
+    problem = tuple(run[key] for key in ("dataset", "fingerprint", "split", "protocol", "metric"))
+    return problem, *sorted(shared.items())
+
+
+def goal_of(run: Row) -> tuple[Any, ...]:
+    """What the runs that share a target have in common: a panel, whatever its rule and pipeline."""
+    problem, *shared = panel_of(run)
+    return problem, *(item for item in shared if item[0] not in (*RULE_KEYS, *_PIPELINE_KEYS))
 
 
 def join_code(harness: str, method: str, model: str | None) -> str:
@@ -59,6 +78,7 @@ class Placement:
 class Limits:
     timeout_s: float | None = None
     memory_gb: float | None = None
+    minutes: float | None = None  # for the whole command
 
 
 @dataclass(frozen=True)
@@ -67,6 +87,7 @@ class RunSpec:
 
     `origin` and `model_origin` say where its method and a plug-in's model are loaded from. A
     `blind` run's test score never leaves its process. With `save_in` it keeps its best epoch there.
+    `seconds` is its share of the command's time, and `work` that of one evaluation.
     """
 
     dataset_folder: Path
@@ -77,6 +98,13 @@ class RunSpec:
     blind: bool = False
     model_origin: str | None = None
     save_in: Path | None = None
+    seconds: float | None = None
+    work: float = 0.0
+
+    @property
+    def allowed_s(self) -> float | None:
+        """The time on its clock at which it is cut off."""
+        return min(filter(None, [self.seconds, self.settings.budget]), default=None)
 
     @property
     def method(self) -> str:
@@ -85,6 +113,17 @@ class RunSpec:
     @property
     def seed(self) -> int:
         return self.columns["seed"]
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """The settings that a comparison holds equal, where they are not the defaults."""
+        defaults = Settings().model_dump(mode="json", exclude={*PER_METHOD, "target"})
+        params = json.loads(self.columns["params"])
+        return {key: params[key] for key in defaults if params[key] != defaults[key]}
+
+    @property
+    def name(self) -> str:
+        return f"{self.method} seed {self.seed}"
 
     def with_columns(self, **columns: Any) -> "RunSpec":
         return replace(self, columns=_storable(self.columns | columns))
@@ -101,7 +140,8 @@ class RunSpec:
 class Record:
     """A run that has ended: its row of runs.csv and its rows of epochs.csv.
 
-    An `adopted` one was found in the CSVs, and made elsewhere.
+    An `adopted` one was found in the CSVs, and made elsewhere. A `replaced` one gave way to the
+    same run with other seconds. `wall_s` includes `compiling_s`, which is numba's time.
     """
 
     run: Row
@@ -109,6 +149,8 @@ class Record:
     limits: Limits = Limits()
     wall_s: float = 0.0
     adopted: bool = False
+    replaced: bool = False
+    compiling_s: float = 0.0
 
     def __post_init__(self) -> None:
         for row in (self.run, *self.epochs):
@@ -117,6 +159,16 @@ class Record:
     @property
     def finished(self) -> bool:
         return self.run["status"] == "ok"
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether its stopping rule ended it, so that more time would change nothing."""
+        return self.finished and self.run["stop_reason"] != "budget"
+
+    def stands_for(self, allowed_s: float | None) -> bool:
+        """Whether the run would have gone the same way with those seconds."""
+        is_within = self.is_complete and self.run[clock_of(self.run)] <= (allowed_s or math.inf)
+        return is_within or self.run["allowed_s"] == allowed_s
 
 
 @dataclass(frozen=True)
@@ -135,12 +187,16 @@ class RunPolicy:
         status, folder = record.run["status"], spec.save_in and spec.save_in / record.run["run_id"]
         if status == "ok" and folder and not is_saved(folder, spec.dataset_folder):
             return False
+        if status in ("ok", "timeout") and not record.stands_for(spec.allowed_s):
+            return False
         if self.is_recent(record):
             return True
         if self.force:
             return False
         if status == "timeout":
-            return _no_more(self.limits.timeout_s, record.limits.timeout_s)
+            if (record.run["error"] or "").startswith(TIME_LIMIT):
+                return _no_more(self.limits.timeout_s, record.limits.timeout_s)
+            return _no_more(self.limits.minutes, record.limits.minutes)
         if status == "oom":
             return _no_more(self.limits.memory_gb, record.limits.memory_gb)
         return status != "failed"

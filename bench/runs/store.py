@@ -4,122 +4,167 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from bench.results.groups import compare
-from bench.results.libraries import libraries_of
+from bench.data.digests import hash_text
+from bench.results.groups import compare, libraries_of
 from bench.results.read import as_results
-from bench.results.schema import SUPERSEDED
-from bench.results.warnings import SEPARATOR, own_warnings, shared_warnings
-from bench.runs.adoption import rows_without_records
-from bench.runs.files import make_folder, write_atomically
-from bench.runs.records import Records
-from bench.runs.spec import RUN_ID, Record, Row, RunSpec, series_of, split_code
-from bench.runs.tables import added_cells, write_tables
-from bench.runs.target import problem_of, timed_to
+from bench.results.schema import SAVED, SUPERSEDED, TARGET_FOLDER
+from bench.results.target import target_cells
+from bench.results.warnings import GRAPH_FREE, SEPARATOR, own_warnings, shared_warnings
+from bench.runs.records import Records, make_folder, write_atomically
+from bench.runs.spec import RUN_ID, Record, Row, RunSpec, goal_of, panel_of, series_of, split_code
+from bench.runs.tables import (
+    TABLES,
+    added_cells,
+    append_rows,
+    is_sealed,
+    rows_without_records,
+    write_tables,
+)
 
 Stamps = dict[str, str]
+Targets = Mapping[tuple[Any, ...], Row]  # by `goal_of`: the columns `target` and `target_source`
 
 
-class Store:
-    """The CSVs hold current runs. Others are in superseded/, and return if their code does."""
+class Store(Records):
+    """The CSVs hold current runs. Others are in superseded/, and return if their code does.
 
-    def __init__(self, folder: Path) -> None:
-        make_folder(folder)
-        self.folder, self.records = folder, Records(folder / "runs")
-        self._current_path = folder / "runs" / ".current"
+    A command calls `begin`, `put` for each run, and `conclude`. Only `put` is called often, and
+    it reads no other run.
+    """
+
+    def __init__(self, out: Path) -> None:
+        super().__init__(out / "runs")
+        self.out, self._current_path = out, self.folder / ".current"
+
+    @cached_property
+    def references(self) -> "Store":
+        """The runs that set the bar for these."""
+        return Store(self.out / TARGET_FOLDER)
 
     def begin(self, specs: Sequence[RunSpec]) -> list[str]:
         """Declare these runs' graph, code and libraries the current ones. Returns notices."""
-        with self.records.lock("tables"):
+        make_folder(self.out)
+        with self.lock("tables"):
             notices = self._adopt()
-            stored = self.records.all()
-            if ignored := self.records.ignored(stored):
+            stored = self.all()
+            if ignored := self.ignored(stored):
                 names = ", ".join(path.name for path in ignored)
-                notices.append(
-                    f"ignoring what is not a run's record in {self.records.folder}: {names}"
-                )
-            current = self._read_current(stored)
-            for spec in specs:
-                current |= _stamps(spec.columns)
+                notices.append(f"ignoring what is not a run's record in {self.folder}: {names}")
+            earlier = self._read_current(stored)
+            current = earlier | {k: v for spec in specs for k, v in _stamps(spec.columns).items()}
             write_atomically(self._current_path, json.dumps(current))
-            replaced = self._relabel(specs, stored)
-            if stored:
-                kept, superseded = _divide(self.records.all() if replaced else stored, current)
-                notices += write_tables(self.folder, kept, superseded, replaced)
-                if superseded:
-                    notices.append(
-                        f"{len(superseded)} stored runs are of an earlier graph, code or library, "
-                        f"so their rows are in {self.folder / SUPERSEDED / 'runs.csv'}"
-                    )
+            kept, superseded = _divide(stored, current)
+            is_as_left = current == earlier and all(is_sealed(self.out / name) for name in TABLES)
+            if stored and (notices or not is_as_left):
+                notices += write_tables(self.out, kept, superseded)
+            if superseded:
+                notices.append(
+                    f"{len(superseded)} stored runs are of an earlier graph, code, library or time "
+                    f"limit, so their rows are in {self.out / SUPERSEDED / 'runs.csv'}"
+                )
         return notices
 
     def put(self, record: Record) -> list[str]:
-        """Returns notices."""
-        with self.records.lock("tables"):
-            earlier = self.records.get(record.run["run_id"])
-            self.records.put(record)
-            stored = self.records.all()
-            kept, superseded = _divide(stored, self._read_current(stored))
-            return write_tables(self.folder, kept, superseded, [earlier] if earlier else [])
+        """Store a run, and return notices. A repeat reaches the CSVs when the command concludes."""
+        with self.lock("tables"):
+            earlier = self.get(record.run["run_id"])
+            if earlier and earlier.finished and record.finished:
+                self._keep_if_unlike(earlier, record)
+            super().put(record)
+            return [] if earlier or append_rows(self.out, record) else self._write_tables()
 
-    def conclude(self, targets: Mapping[tuple[Any, ...], Row]) -> tuple[dict[str, Row], list[str]]:
-        """Give the current runs their targets and warnings. Returns those cells, and notices."""
-        with self.records.lock("tables"):
-            stored = self.records.all()
-            current = self._read_current(stored)
-            kept = _divide(stored, current)[0]
-            cells, replaced = concluded_cells(kept, targets) if kept else {}, []
-            for record in kept:
-                run = record.run | cells[record.run["run_id"]]
-                if run != record.run and not record.adopted:
-                    self.records.amend(replace(record, run=run))
-                    replaced.append(record)
-            if not replaced:
-                return cells, []
-            return cells, write_tables(self.folder, *_divide(self.records.all(), current), replaced)
+    def conclude(self, specs: Sequence[RunSpec] = (), targets: Targets | None = None) -> list[str]:
+        """Give the current runs their targets and warnings, and write the CSVs. Returns notices."""
+        # The same values may have come from elsewhere last time, and all seeds should agree.
+        sources = {
+            series_of(spec.columns): {k: spec.columns[k] for k in ("settings_source", "tuned")}
+            for spec in specs
+        }
+        with self.lock("tables"):
+            if not (stored := self.all()):
+                return []
+            kept = _divide(stored, self._read_current(stored))[0]
+            warnings = self._warnings(kept) if kept else {}
+            for record in (record for record in kept if not record.adopted):
+                run = record.run | sources.get(series_of(record.run), {})
+                run |= warnings.get(run["run_id"], {})
+                if target := (targets or {}).get(goal_of(run)):
+                    run |= target_cells(run | target, record.epochs)
+                if run != record.run:
+                    self.amend(replace(record, run=run))
+            return self._write_tables()
+
+    def targets(self) -> Targets:
+        """The target that each goal has here, whatever code it was found with."""
+        runs = [record.run for record in (*self.references.all(), *self.all())]
+        runs.sort(key=lambda run: run["finished_at"] or "")
+        return {
+            goal_of(run): {key: run[key] for key in ("target", "target_source")}
+            for run in runs
+            if run["target"] is not None
+        }
+
+    def _write_tables(self) -> list[str]:
+        stored = self.all()
+        return write_tables(self.out, *_divide(stored, self._read_current(stored)))
+
+    def _keep_if_unlike(self, earlier: Record, repeat: Record) -> None:
+        """A run with other seconds is no mere repeat, so the earlier one stays, under a new id."""
+        if not earlier.stands_for(repeat.run["allowed_s"]):
+            old = earlier.run["run_id"]
+            new = {"run_id": "r" + hash_text(old, earlier.run["finished_at"])[:15]}
+            epochs = [row | new for row in earlier.epochs]
+            self.amend(replace(earlier, run=earlier.run | new, epochs=epochs, replaced=True))
+            with suppress(FileNotFoundError):
+                (self.out / SAVED / old).rename(self.out / SAVED / new["run_id"])
+
+    def _warnings(self, records: Sequence[Record]) -> dict[str, Row]:
+        """The cell `warnings` of each finished run, by its id."""
+        controls = {
+            panel_of(record.run): record.run["valid_score"]
+            for record in self.references.all()
+            if record.finished and record.run["method"] == GRAPH_FREE
+        }
+        cells = {}
+        for comparison in compare(as_results(pd.DataFrame([r.run for r in records])).runs):
+            for series in comparison.finished:
+                shared = shared_warnings(series, comparison, controls.get(panel_of(series.first)))
+                for run_id, cell in zip(series.ok["run_id"], series.ok["warnings"], strict=True):
+                    cells[run_id] = {
+                        "warnings": SEPARATOR.join(own_warnings(cell) + shared) or None
+                    }
+        return cells
 
     def _adopt(self) -> list[str]:
         """Give a record to each row without one, so that rebuilding the CSVs keeps it."""
         # In a folder without a trace of our runs, a file that we cannot read is somebody else's.
-        strict = not any(RUN_ID.fullmatch(path.stem) for path in self.records.folder.glob("*.json"))
+        strict = not any(RUN_ID.fullmatch(path.stem) for path in self.folder.glob("*.json"))
         notices = []
-        for folder in (self.folder, self.folder / SUPERSEDED):
+        for folder in (self.out, self.out / SUPERSEDED):
             if not (folder / "runs.csv").exists():
                 continue
-            found = rows_without_records(folder, self.records.all(), strict)
+            found = rows_without_records(folder, self.all(), strict)
             for record in found:
                 # Only a run that is marked as adopted stays in the CSVs when it is not current.
-                self.records.put(replace(record, adopted=folder == self.folder))
+                super().put(replace(record, adopted=folder == self.out))
             if found:
                 notices.append(
                     f"keeping the {len(found)} runs that {folder / 'runs.csv'} held already"
                 )
         return notices
 
-    def _relabel(self, specs: Sequence[RunSpec], stored: Sequence[Record]) -> list[Record]:
-        """The same values may have come from elsewhere last time, and all seeds should agree.
-
-        Returns the records that it replaced.
-        """
-        sources = {series_of(spec.columns): spec.columns["settings_source"] for spec in specs}
-        replaced = []
-        for record in stored:
-            source = sources.get(series_of(record.run))
-            if source not in (None, record.run["settings_source"]) and not record.adopted:
-                self.records.amend(replace(record, run=record.run | {"settings_source": source}))
-                replaced.append(record)
-        return replaced
-
     def _read_current(self, stored: Sequence[Record]) -> Stamps:
         """If the file is lost or damaged, the latest runs decide, and those in runs.csv first."""
         with suppress(FileNotFoundError, ValidationError):
             return TypeAdapter(Stamps).validate_json(self._current_path.read_bytes())
-        listed = added_cells(self.folder)
+        listed = added_cells(self.out)
         runs = [record.run for record in stored]
         runs.sort(key=lambda run: (run["run_id"] in listed, run["finished_at"] or ""))
         return {key: stamp for run in runs for key, stamp in _stamps(run).items()}
@@ -157,22 +202,5 @@ def _divide(records: Sequence[Record], current: Stamps) -> tuple[list[Record], l
     superseded: list[Record] = []
     for record in records:
         stays = is_current(record) or (record.adopted and subject(record) not in repeated)
-        (kept if stays else superseded).append(record)
+        (kept if stays and not record.replaced else superseded).append(record)
     return kept, superseded
-
-
-def concluded_cells(
-    records: Sequence[Record], targets: Mapping[tuple[Any, ...], Row]
-) -> dict[str, Row]:
-    """By `run_id`. A run whose problem is not in `targets` keeps the target that it has."""
-    cells: dict[str, Row] = {record.run["run_id"]: {} for record in records}
-    for record in records:
-        if target := targets.get(problem_of(record.run)):
-            cells[record.run["run_id"]] |= timed_to(record, target)
-    runs = as_results(pd.DataFrame([record.run for record in records])).runs
-    for comparison in compare(runs):
-        for series in comparison.finished:
-            shared = shared_warnings(series, comparison)
-            for run_id, cell in zip(series.ok["run_id"], series.ok["warnings"], strict=True):
-                cells[run_id]["warnings"] = SEPARATOR.join(own_warnings(cell) + shared) or None
-    return cells

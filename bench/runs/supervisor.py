@@ -6,74 +6,86 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
-from numba.core import event
 
 from bench.data.memory import machine_bytes
-from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
-from bench.runs.cgroups import oom_kills
-from bench.runs.machine import describe_hardware
-from bench.runs.memory_watch import MemoryWatch
-from bench.runs.spec import Limits, Placement, Record, Row, RunSpec, now
+from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS, clock_of
+from bench.results.target import target_cells
+from bench.results.warnings import BUSY, SEPARATOR, is_busy
+from bench.runs.machine import describe_hardware, oom_kills
+from bench.runs.spec import TIME_LIMIT, Limits, Placement, Record, Row, RunSpec, now
 from bench.runs.worker import work
 
 _POLL_S = 0.05
 _RESERVE_MB = 256  # stop a run before the kernel picks a victim of its own
+_SEARCH_EVERY_S = 0.2
+_SEARCH_SHARE = 0.02  # of one core, as the search runs beside timed training
 _starting = threading.Lock()
 
 
-class RunSoFar(NamedTuple):
-    """`wall_s` includes `compiling_s`, which is numba's time to compile or load kernels."""
+# An idle OpenMP thread spins 300,000 times by default, and beside other work it then holds the
+# core that its team is waiting for. This is still enough to bridge the gaps within a step.
+_SPINS = "1000"
 
-    validations: Sequence[Row]
-    wall_s: float
-    compiling_s: float
+
+@dataclass
+class RunSoFar:
+    """What a run has reported while it goes on."""
+
+    validations: list[Row] = field(default_factory=list)
+    phase: str = "starting"
+    started: float = field(default_factory=time.monotonic)
+    compiling_since: float | None = None
+    _compiled_s: float = 0.0
+
+    @property
+    def wall_s(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def compiling_s(self) -> float:
+        """numba's part of `wall_s`."""
+        since = self.compiling_since
+        return self._compiled_s + (0.0 if since is None else time.monotonic() - since)
+
+    def receive(self, kind: str, content: Any) -> None:
+        if kind == "epoch":
+            self.validations.append(content)
+        elif kind == "phase":
+            self.phase = content
+        else:
+            self._compiled_s = self.compiling_s
+            self.compiling_since = time.monotonic() if content else None
 
 
 def supervise(
-    spec: RunSpec,
-    placement: Placement,
-    limits: Limits,
-    on_epoch: Callable[[Row], None] = lambda row: None,
-    stop: threading.Event | None = None,
-    end_early: Callable[[RunSoFar], str | None] | None = None,
+    spec: RunSpec, placement: Placement, limits: Limits, watch: Callable[[RunSoFar], str | None]
 ) -> Record:
-    """Setting `stop` ends the run and raises KeyboardInterrupt, which threads do not receive.
+    """Do one run, and return its record.
 
-    `end_early` is asked after each validation and many times a second. If it gives a reason, the
-    run ends as a `timeout` with that error, and keeps its validations.
+    `watch` is called after each validation and many times a second. If it gives a reason, the run
+    ends as a `timeout` with that error, and keeps its validations and its best score.
     """
     hardware = describe_hardware(placement.device)
     spec = spec.with_columns(run_id=spec.run_id(placement, hardware))
-    process, pipe, parent_pipe = _start(_work_and_report if end_early else work, spec, placement)
-    started, memory = time.monotonic(), MemoryWatch(process.pid)
-    epochs: list[Row] = []
-    compiling = _Stopwatch()
-
-    def receive(kind: str, content: Any) -> None:
-        if kind == "compiling":
-            compiling.set_running(content)
-        else:
-            epochs.append(content)
-            on_epoch(content)
+    process, pipe, parent_pipe = _start(spec, placement)
+    run, memory = RunSoFar(), MemoryWatch(process.pid)
 
     def reason_to_end() -> str | None:
-        if stop is not None and stop.is_set():
-            raise KeyboardInterrupt
-        wall_s = time.monotonic() - started
-        if limits.timeout_s is not None and wall_s > limits.timeout_s:
-            return f"passed the time limit of {limits.timeout_s:g} s"
-        return end_early(RunSoFar(epochs, wall_s, compiling.seconds)) if end_early else None
+        if limits.timeout_s is not None and run.wall_s > limits.timeout_s:
+            return f"{TIME_LIMIT} of {limits.timeout_s:g} s"
+        return watch(run)
 
     try:
-        outcome = _watch(process, pipe, memory, limits, receive, reason_to_end)
+        outcome = _watch(process, pipe, memory, limits, run.receive, reason_to_end)
     finally:
         if sys.platform != "win32":
             with suppress(ProcessLookupError, PermissionError):
@@ -86,73 +98,40 @@ def supervise(
         pipe.close()
         parent_pipe.close()
 
-    row = (
-        spec.columns
-        | outcome
-        | {
-            "device": placement.device,
-            "threads": placement.threads,
-            "concurrent_runs": placement.concurrent_runs,
-            "hardware": hardware,
-            "details": outcome.get("details"),
-            "finished_at": now(),
-        }
-    )
-    row.setdefault("validations", len(epochs))
-    row.setdefault("epochs", epochs[-1]["epoch"] if epochs else 0)
+    epochs = run.validations
+    row: Row = spec.columns | {
+        "device": placement.device,
+        "threads": placement.threads,
+        "concurrent_runs": placement.concurrent_runs,
+        "hardware": hardware,
+        "allowed_s": spec.allowed_s,
+        "validations": len(epochs),
+        "epochs": epochs[-1]["epoch"] if epochs else 0,
+        "finished_at": now(),
+    }
+    if epochs and outcome["status"] in ("timeout", "oom"):
+        best = max(epochs, key=lambda epoch: epoch["valid_score"])
+        row |= {"valid_score": best["valid_score"], "time_to_best_s": best[clock_of(best)]}
+    row |= outcome
+    if is_busy(row):
+        row["warnings"] = SEPARATOR.join(filter(None, [row["warnings"], BUSY]))
+    row |= target_cells(row, epochs)
     return Record(
         {column: row.get(column) for column in RUN_COLUMNS},
         [{column: (row | epoch).get(column) for column in EPOCH_COLUMNS} for epoch in epochs],
         limits,
-        time.monotonic() - started,
+        run.wall_s,
+        compiling_s=run.compiling_s,
     )
 
 
-class _Stopwatch:
-    _before = 0.0
-    _since: float | None = None
-
-    @property
-    def seconds(self) -> float:
-        return self._before + (0.0 if self._since is None else time.monotonic() - self._since)
-
-    def set_running(self, running: bool) -> None:
-        self._before, self._since = self.seconds, time.monotonic() if running else None
-
-
-class _ReportCompiling(event.Listener):
-    """A kernel takes the lock again for each kernel that it calls."""
-
-    def __init__(self, pipe: Connection) -> None:
-        self._pipe, self._depth = pipe, 0
-
-    def on_start(self, _: Any) -> None:
-        self._depth += 1
-        if self._depth == 1:
-            self._pipe.send(("compiling", True))
-
-    def on_end(self, _: Any) -> None:
-        self._depth -= 1
-        if self._depth == 0:
-            self._pipe.send(("compiling", False))
-
-
-def _work_and_report(
-    spec: RunSpec, placement: Placement, pipe: Connection, parent_pipe: Connection
-) -> None:
-    with event.install_listener("numba:compiler_lock", _ReportCompiling(pipe)):
-        work(spec, placement, pipe, parent_pipe)
-
-
-def _start(
-    target: Callable[..., None], spec: RunSpec, placement: Placement
-) -> tuple[Any, Connection, Connection]:
+def _start(spec: RunSpec, placement: Placement) -> tuple[Any, Connection, Connection]:
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     receiver, sender = context.Pipe(duplex=False)
     watched, parent_pipe = context.Pipe(duplex=False)
-    process = context.Process(target=target, args=(spec, placement, sender, watched))
+    process = context.Process(target=work, args=(spec, placement, sender, watched))
     # multiprocessing runs the caller's script again in the child unless it cannot see it.
-    with _starting:
+    with _starting, _briefly_spinning():
         script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
         try:
             start_fork_server()
@@ -175,9 +154,77 @@ def start_fork_server() -> None:
     resource_tracker.ensure_running()  # first, as starting it unblocks the signal
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        forkserver.ensure_running()
+        with _briefly_spinning():
+            forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _briefly_spinning() -> Iterator[None]:
+    """Sets `_SPINS` for the processes that start meanwhile, unless the user has chosen."""
+    is_free = os.environ.keys().isdisjoint(["GOMP_SPINCOUNT", "OMP_WAIT_POLICY"])
+    if is_free:
+        os.environ["GOMP_SPINCOUNT"] = _SPINS
+    try:
+        yield
+    finally:
+        if is_free:
+            del os.environ["GOMP_SPINCOUNT"]
+
+
+class MemoryWatch:
+    """The peak memory of a run, together with the processes that it starts."""
+
+    def __init__(self, pid: int) -> None:
+        self.peak_mb = 0.0
+        self.children: set[psutil.Process] = set()  # all that were seen, living or not
+        self._pid = pid
+        self._next_search = time.monotonic() + _SEARCH_EVERY_S
+
+    def update(self) -> None:
+        """The run's own size is cheap to read. Finding and measuring its children is not."""
+        with suppress(psutil.Error):
+            run = psutil.Process(self._pid)
+            self.peak_mb = max(self.peak_mb, run.memory_info().rss / 2**20)
+            if time.monotonic() >= self._next_search:
+                before = time.thread_time()
+                self._add_children(run)
+                cost = time.thread_time() - before
+                self._next_search = time.monotonic() + max(_SEARCH_EVERY_S, cost / _SEARCH_SHARE)
+
+    def _add_children(self, run: psutil.Process) -> None:
+        children = {*run.children(recursive=True), *_session_members(run.pid)}
+        self.children |= children
+        if children and (total := _total_mb(run, children)) > self.peak_mb:
+            # Twice, as a child that is being started looks like a full copy of its parent.
+            self.peak_mb = max(self.peak_mb, min(total, _total_mb(run, children)))
+
+
+def _session_members(leader: int) -> list[psutil.Process]:
+    """This finds a child whose own parent has ended, as after `command &` in a shell."""
+    members = []
+    if sys.platform != "win32":
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if pid != leader and os.getsid(pid) == leader:
+                    members.append(psutil.Process(pid))
+    return members
+
+
+def _total_mb(run: psutil.Process, children: set[psutil.Process]) -> float:
+    """The larger of two sums, neither of which counts a page twice.
+
+    The run's pages plus each child's private ones miss what only children share. Proportional
+    sizes, which only Linux gives, miss part of what the run shares with the fork server.
+    """
+    own, others = run.memory_full_info(), []
+    for child in children:
+        with suppress(psutil.Error):
+            others.append(child.memory_full_info())
+    private = own.rss + sum(other.uss for other in others)
+    proportional = sum(getattr(info, "pss", 0) for info in (own, *others))
+    return max(private, proportional) / 2**20
 
 
 def _watch(

@@ -1,15 +1,28 @@
-"""Rebuilding a result folder's CSVs from records, without losing what a user put in them."""
+"""A result folder's CSVs, kept in step with its records without losing what a user put in them.
 
-from collections.abc import Iterable, Sequence
+A seal holds a file's size and checksum as we left it, so any other content is known as an edit.
+"""
+
+import csv
+import os
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from bench.errors import BadInput
+from bench.results.files import parse_epochs, parse_runs, read_cells, refuse
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS, SUPERSEDED
-from bench.runs.adoption import read_whole_rows
-from bench.runs.files import as_cells, backup_path, format_csv, write_atomically
-from bench.runs.spec import Record, Row
+from bench.runs.records import as_cells, backup_path, format_csv, format_rows, write_atomically
+from bench.runs.spec import RUN_ID, Record, Row
 
+TABLES = ("epochs.csv", "runs.csv")
 _ROW_ORDER = ("dataset", "task", "order", "method", "params", "seed", "run_id")
 
 
@@ -24,40 +37,74 @@ def added_cells(folder: Path) -> dict[str, Row]:
     return {}
 
 
-def write_tables(
-    out: Path, current: Sequence[Record], superseded: Sequence[Record], replaced: Sequence[Record]
-) -> list[str]:
-    """Returns a notice for each file that was backed up, as it had a line that no record gives.
-
-    `replaced` holds the records that the files may still list, and that have just been replaced.
-    """
-    shares = {out / SUPERSEDED: superseded, out: current}
-    added = added_cells(out / SUPERSEDED) | added_cells(out)
-    texts = {}
-    for folder, records in shares.items():
+def write_tables(out: Path, current: Sequence[Record], superseded: Sequence[Record]) -> list[str]:
+    """Write both folders' CSVs anew. Returns a notice for each file that was backed up."""
+    added, notices = added_cells(out / SUPERSEDED) | added_cells(out), []
+    for folder, records in ((out / SUPERSEDED, superseded), (out, current)):
         records = sorted(records, key=lambda r: [_sortable(r.run[key]) for key in _ROW_ORDER])
-        texts[folder / "epochs.csv"] = _format_epochs(records)
-        texts[folder / "runs.csv"] = _format_runs(records, added)
-    # Rows move between the folders, and are replaced by their repeats.
-    earlier = _format_runs([*current, *superseded, *replaced], {}), _format_runs(replaced, added)
-    known = _lines([*texts.values(), *earlier, _format_epochs(replaced)])
-
-    notices = []
-    for path in filter(Path.exists, texts):
-        content = path.read_bytes()
-        if not known.issuperset(content.splitlines()):
-            write_atomically(backup := backup_path(out, path), content)
-            notices.append(f"{path} is rebuilt from the records; it is kept as it was in {backup}")
-    if superseded:
-        (out / SUPERSEDED).mkdir(exist_ok=True)
-    for path, text in texts.items():
-        if path.parent == out or superseded:
-            write_atomically(path, text)
-        else:
-            path.unlink(missing_ok=True)
+        epochs = (as_cells(row) for record in records for row in record.epochs)
+        texts = format_csv(EPOCH_COLUMNS, epochs), _format_runs(records, added)
+        for name, text in zip(TABLES, texts, strict=True):
+            is_wanted = folder == out or bool(records)
+            notices += write_sealed(out, folder / name, text if is_wanted else None)
     with suppress(OSError):  # only if it is empty
         (out / SUPERSEDED).rmdir()
     return notices
+
+
+def write_sealed(out: Path, path: Path, text: str | None, seal: str = "seal") -> list[str]:
+    """Replace a file, or for None remove it. One that was edited is backed up, with a notice."""
+    content, notices = (text or "").encode(), []
+    if path.exists() and not is_sealed(path, seal) and path.read_bytes() != content:
+        write_atomically(backup := backup_path(out, path), path.read_bytes())
+        notices.append(f"{path} is written anew; it is kept as it was in {backup}")
+    if text is None:
+        path.unlink(missing_ok=True)
+        _seal_of(path, seal).unlink(missing_ok=True)
+    else:
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, content)
+        write_atomically(_seal_of(path, seal), f"{len(content)} {zlib.crc32(content)}")
+    return notices
+
+
+def is_sealed(path: Path, seal: str = "seal") -> bool:
+    """Whether the file is there, and as we left it."""
+    content = path.read_bytes() if path.exists() else b"lost"
+    return _read_seal(path, seal) == [len(content), zlib.crc32(content)]
+
+
+def append_rows(out: Path, record: Record) -> bool:
+    """Add a run to the CSVs without reading them. False if they have to be written anew."""
+    seals = {out / name: _read_seal(out / name) for name in TABLES}
+    if not all(path.exists() and seal[:1] == [path.stat().st_size] for path, seal in seals.items()):
+        return False
+    for (path, (size, checksum)), rows in zip(
+        seals.items(), (record.epochs, [record.run]), strict=True
+    ):
+        with path.open(encoding="utf-8", errors="replace", newline="") as stream:
+            columns = next(csv.reader(stream))  # with those that the user added
+        content = format_rows(columns, map(as_cells, rows)).encode()
+        try:
+            with path.open("ab") as stream:
+                stream.write(content)
+            grown = f"{size + len(content)} {zlib.crc32(content, checksum)}"
+            write_atomically(_seal_of(path), grown)
+        except OSError:
+            os.truncate(path, size)  # a full disk must not leave part of a row
+            raise
+    return True
+
+
+def _seal_of(path: Path, seal: str = "seal") -> Path:
+    return path.with_name(f".{path.name}.{seal}")
+
+
+def _read_seal(path: Path, seal: str = "seal") -> list[int]:
+    with suppress(OSError, ValueError):
+        size, checksum = map(int, _seal_of(path, seal).read_bytes().split())
+        return [size, checksum]
+    return []
 
 
 def _format_runs(records: Sequence[Record], added: dict[str, Row]) -> str:
@@ -67,13 +114,82 @@ def _format_runs(records: Sequence[Record], added: dict[str, Row]) -> str:
     return format_csv([*RUN_COLUMNS, *dict.fromkeys(columns)], rows)
 
 
-def _format_epochs(records: Sequence[Record]) -> str:
-    return format_csv(EPOCH_COLUMNS, (as_cells(row) for r in records for row in r.epochs))
-
-
-def _lines(texts: Iterable[str]) -> set[bytes]:
-    return {line for text in texts for line in text.encode().splitlines()}
-
-
 def _sortable(value: object) -> tuple[bool, object]:
     return value is None, value
+
+
+_WHOLE_ROWS = re.compile(rb'(?:(?:"[^"]*+"|[^"\n])*+\n)*+')
+
+
+def rows_without_records(folder: Path, stored: Sequence[Record], strict: bool) -> list[Record]:
+    """A record for each row that has none, as in CSVs that were copied from elsewhere.
+
+    Unless it is `strict`, a file that cannot be read has no such rows.
+    """
+    if is_sealed(path := folder / "runs.csv"):
+        listed = RUN_ID.findall(path.read_text("utf-8"))
+        if listed and {record.run["run_id"] for record in stored}.issuperset(listed):
+            return []
+    try:
+        runs = _unknown_runs(path, stored)
+    except BadInput as error:
+        if strict:
+            raise BadInput(f"{error}; move it away or choose another --out") from None
+        return []
+    epochs, path = defaultdict(list), folder / "epochs.csv"
+    with suppress(BadInput):  # a run is worth keeping without its curve
+        if runs and path.exists():
+            for epoch in _rows(parse_epochs(path, read_whole_rows(path))):
+                epochs[epoch["run_id"]].append(epoch)
+    records = []
+    for run in runs:
+        history = epochs[run["run_id"]]
+        # Part of a curve would give a wrong time to target.
+        is_whole = (run["validations"] or run["epochs"]) in (None, len(history))
+        records.append(Record(run, history if is_whole else [], adopted=True))
+    return records
+
+
+def read_whole_rows(path: Path) -> pd.DataFrame:
+    """The file's cells, without a last row that was cut short."""
+    content = path.read_bytes()
+    whole = _WHOLE_ROWS.match(content)[0]  # type: ignore[index]
+    if whole != content:
+        with suppress(BadInput):  # some programs just end the last row without a newline
+            return _without_last_cell(read_cells(path, content))
+    return read_cells(path, whole or content)
+
+
+def _without_last_cell(cells: pd.DataFrame) -> pd.DataFrame:
+    """It may be cut. Its row goes with it, unless the cell is plainly whole or not needed."""
+    column = cells.columns[-1]
+    if cells.empty or column not in (*RUN_COLUMNS, *EPOCH_COLUMNS):
+        return cells
+    if column in ("eval_s", "valid_loss"):
+        cells.iloc[-1, -1] = ""
+        return cells
+    return cells if column == "run_id" and RUN_ID.fullmatch(cells.iloc[-1, -1]) else cells.iloc[:-1]
+
+
+def _unknown_runs(path: Path, stored: Sequence[Record]) -> list[Row]:
+    if not path.exists() or path.stat().st_size == 0:
+        return []
+    table = parse_runs(path, read_whole_rows(path)).drop_duplicates("run_id")
+    ids = table["run_id"]
+    refuse(path, ids, ~ids.str.fullmatch(r"[\w-]{1,64}").astype(bool), "is not the id of a run")
+    # A row that ended as and when a stored run did is that run's, under a garbled id.
+    ending = itemgetter(
+        "fingerprint", "method", "params", "code", "versions", "seed", "total_s", "finished_at"
+    )
+    known = {record.run["run_id"] for record in stored} | {ending(r.run) for r in stored}
+    return [run for run in _rows(table) if known.isdisjoint([run["run_id"], ending(run)])]
+
+
+def _rows(table: pd.DataFrame) -> list[Row]:
+    return [{key: _plain(value) for key, value in row.items()} for row in table.to_dict("records")]
+
+
+def _plain(value: Any) -> Any:
+    if value == "" or pd.isna(value):
+        return None
+    return int(value) if isinstance(value, float) and value.is_integer() else value

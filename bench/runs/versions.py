@@ -13,7 +13,7 @@ from pathlib import Path
 from bench.config.settings import Settings
 from bench.errors import BadInput
 from bench.plugins.origins import Found
-from bench.results.libraries import CORE_LIBRARIES, libraries_of
+from bench.results.groups import CORE_LIBRARIES, libraries_of
 from bench.tasks.node_metrics import RANKING_METRICS
 from bench.version import VERSION
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numba
 import torch
+from numba.core import event
 
 from bench.contract.method import Method
 from bench.contract.validate import Validator
@@ -21,13 +22,14 @@ from bench.errors import ContractError, describe
 from bench.loading.device import Device
 from bench.models.model import Model
 from bench.plugins.origins import Found, load_class, why_unavailable
-from bench.results.warnings import IMPROVING, MAJORITY, SEPARATOR
+from bench.results.warnings import CHANCE, IMPROVING, MAJORITY, SEPARATOR
 from bench.runs.machine import is_out_of_memory
 from bench.runs.save import save_run
 from bench.runs.spec import Placement, Row, RunSpec, split_code
 from bench.tasks.create import create_task
 from bench.tasks.task import Task
 from bench.training.agreement import check_own_forward
+from bench.training.cpu_meter import CpuMeter
 from bench.training.gpu_meter import GpuMeter
 from bench.training.peak_memory import PeakMemory
 from bench.training.rehearsal import rehearse
@@ -37,14 +39,21 @@ from bench.training.warm_up import touch_pages, warm_up
 
 
 def work(spec: RunSpec, placement: Placement, pipe: Connection, parent_pipe: Connection) -> None:
-    """Send `("epoch", row)` after each validation, and `("done", row)` at the end."""
+    """Train one run, and send (kind, content) as it goes.
+
+    The kinds are `phase`, `compiling`, `epoch` with each validation's row, and `done`.
+    """
+    # Arithmetic on denormal numbers is up to 100 times as slow. Threads inherit the mode, so
+    # this comes before any of them starts.
+    torch.set_flush_denormal(True)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     _end_with(parent_pipe)
     if sys.platform == "linux":  # or numba's start-up lock is a named semaphore, which a kill leaks
         multiprocessing.set_start_method("fork", force=True)
     memory = PeakMemory()
     try:
-        outcome = _train(spec, placement, pipe, memory) | {"status": "ok"}
+        with event.install_listener("numba:compiler_lock", _ReportCompiling(pipe)):
+            outcome = _train(spec, placement, pipe, memory) | {"status": "ok"}
     except Exception as error:
         outcome = {"status": _status_of(error), "error": _locate(error)}
     if spec.blind:
@@ -102,23 +111,50 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
         rehearse(method.kind, params, task, placement.device)
     memory.device = device.torch
     memory.end(None)
+    pipe.send(("phase", "preparing"))
+    cpu = CpuMeter(placement.threads)
     meter.start()
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():
         validator = None if is_tested else Validator(timer.paused, batches=not method.is_tested)
         trainer = Trainer(method.kind, params, task, spec.seed, device, timer, validator)
         keep_best = spec.save_in is not None
-        outcome = trainer.fit(meter, lambda row: pipe.send(("epoch", row)), keep_best, memory)
+        with timer("idle"):
+            pipe.send(("phase", "training"))
+        outcome = trainer.fit(
+            meter, lambda row: pipe.send(("epoch", row)), keep_best, (cpu, memory), spec.seconds
+        )
+    outcome |= cpu.columns
     if validator:
         check_own_forward(trainer)
     if keep_best:
         save_run(spec, trainer, outcome)
     details = outcome["details"]
-    warnings = [MAJORITY] * outcome["at_chance"] + [IMPROVING] * outcome["improving"]
+    at_chance = MAJORITY if spec.settings.task == "node" else CHANCE
+    holds = {at_chance: outcome["at_chance"], IMPROVING: outcome["improving"]}
     return outcome | {
         "details": json.dumps(details, default=_plain) if details else None,
-        "warnings": SEPARATOR.join(warnings) or None,
+        "warnings": SEPARATOR.join(filter(holds.get, holds)) or None,
     }
+
+
+class _ReportCompiling(event.Listener):
+    """Sends when numba starts and stops compiling. A kernel does so for each that it calls."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe, self._depth, self._lock = pipe, 0, threading.Lock()
+
+    def on_start(self, _: Any) -> None:
+        self._nest(1)
+
+    def on_end(self, _: Any) -> None:
+        self._nest(-1)
+
+    def _nest(self, step: int) -> None:
+        with self._lock:
+            was, self._depth = self._depth, self._depth + step
+            if not (was and self._depth):
+                self._pipe.send(("compiling", not was))
 
 
 def _plain(value: Any) -> Any:

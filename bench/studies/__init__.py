@@ -1,1 +1,1 @@
-"""`study FILE.yaml`: many datasets and models, planned whole, with one report."""
+"""Many runs, one answer: `study`, `tune`, `recommend`, `diagnose` and `check`."""

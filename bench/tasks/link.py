@@ -165,6 +165,16 @@ class LinkTask(Task):
 
         return score
 
+    def chance(self) -> tuple[float, float]:
+        """What ranking the edges and their negatives at random scores."""
+        count, negatives = len(self._split.valid), self._split.valid_negatives
+        if self.metric == "mrr":
+            reciprocals = 1 / np.arange(1, negatives.shape[1] + 2)
+            return float(reciprocals.mean()), float(reciprocals.std() / count**0.5)
+        share = int(self.metric.removeprefix("hits@")) / (len(negatives) + 1)
+        # The K-th negative, which an edge has to beat, is drawn at random too.
+        return share, (share * (1 - share) * (1 / count + 1 / len(negatives))) ** 0.5
+
     def _valid_loss(self, outputs: Tensor) -> float:
         rng, edges = np.random.default_rng(0), self._split.valid
         targets = self._with_negatives(edges[self._capped(len(edges), rng)].T, None, None, rng)

@@ -153,15 +153,15 @@ class NodeTask(Task):
             return (1e6 + 10 * numbers) * (self.output_width - 1 or 1)
         return 2e6 + numbers
 
-    def is_at_chance(self, valid_score: float) -> bool:
-        """Within a standard error, as the best of many validations wins a few nodes by luck."""
+    def chance(self) -> tuple[float, float]:
+        """What one constant answer scores: the most frequent class."""
         labels, count = self._labels[self.train_nodes], len(self._split.valid)
         logits = (
             labels.mean(axis=0) - 0.5 if labels.ndim == 2 else np.bincount(labels) / len(labels)
         )
         outputs = np.tile(logits.astype(np.float32), (count, 1))
         chance = self._score(outputs, self._all_labels[self._split.valid])
-        return valid_score <= chance + math.sqrt(chance * (1 - chance) / count)
+        return chance, math.sqrt(chance * (1 - chance) / count)
 
     def _score(self, outputs: np.ndarray, labels: np.ndarray) -> float:
         """A class of these nodes that no training node has is never predicted."""

@@ -80,9 +80,14 @@ class Task(Examples):
         """The same for `loss`, where that is not small beside the model's work."""
         return 0.0
 
+    @abstractmethod
+    def chance(self) -> tuple[float, float]:
+        """The validation score of a model that has learnt nothing, and its standard error."""
+
     def is_at_chance(self, valid_score: float) -> bool:
-        """Whether it is no better than always naming the most frequent class."""
-        return False
+        """Whether luck explains the score. It is the best of many, so it gets two errors' room."""
+        score, error = self.chance()
+        return valid_score <= score + 2 * error
 
     @abstractmethod
     def predictions(self, outputs: Tensor, trained: bool = True) -> np.ndarray:

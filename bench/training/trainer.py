@@ -1,7 +1,7 @@
 """The training loop that every method goes through."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from typing import Any, NamedTuple
 
@@ -18,11 +18,12 @@ from bench.loading.device import Device
 from bench.loading.loader import epoch_rng
 from bench.models.aggregate import build_transpose, in_float32
 from bench.tasks.task import Task
+from bench.training.cpu_meter import CpuMeter
 from bench.training.feeds import Loaded, OverlappedFeed, SerialFeed
 from bench.training.gpu_meter import GpuMeter
 from bench.training.peak_memory import PeakMemory
 from bench.training.schedule import Schedule
-from bench.training.stopping import Validation, is_improving, stopping_rules
+from bench.training.stopping import SCORE_GAIN, Validation, is_improving, stopping_rules
 from bench.training.timer import Timer
 from bench.training.work import WorkMeter
 
@@ -114,24 +115,28 @@ class Trainer:
         meter: GpuMeter,
         report: Callable[[Row], None],
         keep_best: bool = False,
-        memory: PeakMemory | None = None,
+        gauges: Sequence[PeakMemory | CpuMeter] = (),
+        seconds: float | None = None,
     ) -> Row:
         """Train, pass each validation's running totals to `report`, and return the run's row.
 
-        With `keep_best`, `self.best` is the snapshot at the best validation.
+        With `keep_best`, `self.best` is the snapshot at the best validation. `gauges` are told
+        where training and evaluation end. After `seconds` on its clock the run is cut off.
         """
+        schedule = Schedule(self.task.settings, seconds)
         with closing(self._feed):
-            return self._fit(meter, report, keep_best, memory)
+            return self._fit(meter, report, keep_best, gauges, schedule)
 
     def _fit(
         self,
         meter: GpuMeter,
         report: Callable[[Row], None],
         keep_best: bool,
-        memory: PeakMemory | None,
+        gauges: Sequence[PeakMemory | CpuMeter],
+        schedule: Schedule,
     ) -> Row:
         settings, timer = self.task.settings, self.timer
-        schedule, rules = Schedule(settings), stopping_rules(settings)
+        rules = stopping_rules(settings)
         history: list[Validation] = []
         best: Row = {"valid_score": -math.inf}
         reason = None if self._optimiser else "untrained"
@@ -139,17 +144,18 @@ class Trainer:
             self._feed.settle()
             with timer("eval"), torch.no_grad():
                 meter.stop()
-                if memory:
-                    memory.end("train")
+                for gauge in gauges:
+                    gauge.end("train")
                 epoch, loss = max(self.counts["epochs"], 1), self._take_loss()
                 if loss is not None and not math.isfinite(loss):
                     raise FloatingPointError(f"the loss was {loss} in epoch {epoch}")
                 valid, valid_loss, test = self._evaluate(best["valid_score"], keep_best)
+                schedule.is_rising = valid >= best["valid_score"] + SCORE_GAIN
                 if test is not None:
                     best = {"valid_score": valid, "test_score": test, "best_epoch": epoch}
                     best["time_to_best_s"] = self.clock_s
-                if memory:
-                    memory.end("eval")
+                for gauge in gauges:
+                    gauge.end("eval")
             with timer("idle"):
                 history.append(
                     Validation(epoch, ends_epoch, self.counts["steps"], valid, valid_loss)
@@ -157,7 +163,9 @@ class Trainer:
                 scores = {"loss": loss, "valid_score": valid, "valid_loss": valid_loss}
                 report(self._totals(meter) | {"epoch": epoch} | scores)
                 meter.start()
-            reasons = [rule.update(history[-1]) for rule in rules] + ["budget"] * schedule.is_spent
+            reasons = [] if schedule.is_extra else [rule.update(history[-1]) for rule in rules]
+            if schedule.is_spent:
+                reasons.append("budget")
             if reason := reason or next(filter(None, reasons), None):
                 break
         if self._optimiser and self.counts["steps"] == 0:

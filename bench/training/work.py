@@ -28,10 +28,15 @@ def _layers(task: Task, graph: Graph) -> list[tuple[float, float]]:
     return costs
 
 
-def whole_graph_work(task: Task, graph: Graph) -> float:
+def _whole_graph_work(task: Task, graph: Graph) -> float:
     """Of one forward pass without sampling."""
     entries = len(graph.indices)
     return sum(_CALL + row * graph.num_nodes + edge * entries for row, edge in _layers(task, graph))
+
+
+def evaluation_work(task: Task) -> float:
+    """Of one forward pass without sampling, and of scoring it."""
+    return _whole_graph_work(task, task.whole_graph) + _TOUCH * task.scoring_work
 
 
 class WorkMeter:
@@ -40,10 +45,10 @@ class WorkMeter:
     def __init__(self, task: Task, method: Method) -> None:
         self.total, self._task = 0.0, task
         self._layers = _layers(task, task.graph)
-        self._evaluation = whole_graph_work(task, task.whole_graph) + _TOUCH * task.scoring_work
+        self._evaluation = evaluation_work(task)
         # A step without blocks is taken to cost a pass over the whole graph. If the method also has
         # its own `predict`, it runs no layers, and the cost is scaled by the rows of its batch.
-        self._whole_step = 2 * whole_graph_work(task, task.graph) / self._evaluation
+        self._whole_step = 2 * _whole_graph_work(task, task.graph) / self._evaluation
         if overrides(type(method), "predict"):
             rows = task.settings.batch_size or len(task.train_nodes)
             self._whole_step *= min(1, rows / task.graph.num_nodes)

@@ -3,7 +3,7 @@
 import pytest
 
 import bench
-from bench.checking.rules import RULES, check_plugin
+from bench.studies.check import RULES, check_plugin
 from support.plugins import BUILT_IN, available, load_method
 
 

@@ -12,7 +12,7 @@ from bench.config.overrides import parse_assignments, parse_sweeps
 from bench.config.settings import Settings, parse_params
 from bench.data.load import load_dataset
 from bench.data.read_keys import take_read_keys
-from bench.runs.command_line import format_command
+from bench.runs.request import format_command
 from support.campaigns import QUICK, assignments, read_rows, yoso_bench
 from support.data import file_server, write_card, write_ogb, zipped
 

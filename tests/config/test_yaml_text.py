@@ -6,7 +6,7 @@ from bench.config.resolve import resolve_method
 from bench.config.yaml_text import MAX_BYTES, parse_yaml
 from bench.data.cards import read_card
 from bench.runs.request import UserSettings
-from bench.tuning.config_file import line
+from bench.studies.tune import line
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from bench.figures.diagnosis import diagnosis_figure
+from bench.report.diagnosis import diagnosis_figure
 from support.campaigns import Campaign, read_rows, yoso_bench
 
 

@@ -6,8 +6,8 @@ import torch
 
 import bench
 from bench.contract.support import fit_method
-from bench.diagnosis.measure import measure
-from bench.diagnosis.reference import Reference
+from bench.studies.diagnose import measure
+from bench.studies.estimates import Reference
 from bench.plugins.registry import discover
 from bench.tasks.create import create_task
 from support.graphs import communities, dense_p

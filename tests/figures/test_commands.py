@@ -9,7 +9,7 @@ from html import unescape
 import pytest
 
 from bench.cli.main import main
-from bench.figures.report import write_report
+from bench.report.publish import write_report
 from bench.results.warnings import IMPROVING
 from support.expectations import require_program
 from support.results import GPU, made_up_run, seeds, size_sweep, write_folder
@@ -36,7 +36,7 @@ def test_plot_merges_machines_and_writes_everything_without_torch(tmp_path):
     write_folder(tmp_path / "all" / "b", [made_up_run(NAME, score=0.9, **GPU), *sweep])
     script = (
         "import sys; sys.modules.update(torch=None, numba=None)\n"
-        "import bench.figures.report; from bench.cli.main import main; main()"
+        "import bench.report.publish; from bench.cli.main import main; main()"
     )
     arguments = [sys.executable, "-c", script, "plot", "all", "--target", "0.6"]
     subprocess.run(arguments, cwd=tmp_path, check=True, capture_output=True)

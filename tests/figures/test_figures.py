@@ -7,11 +7,11 @@ import pytest
 from matplotlib.transforms import Bbox
 
 from bench.errors import BadInput
-from bench.figures.breakdown import figure2
-from bench.figures.curves import figure3, loss_curve, score_curve
-from bench.figures.reconstruction import figure5
-from bench.figures.sweep import figure4
-from bench.figures.tradeoff import figure1
+from bench.report.bars import figure2
+from bench.report.curves import figure3, loss_curve, score_curve
+from bench.report.reconstruction import figure5
+from bench.report.sweep import figure4
+from bench.report.tradeoff import figure1
 from support.figures import drawn_texts, names, words
 from support.results import GPU, METHODS, as_read, crowded_field, made_up_run, size_sweep
 

@@ -6,8 +6,8 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import get_data_path
 from matplotlib.font_manager import fontManager
 
-from bench.figures import fonts
-from bench.figures.style import add_heading, new_figure, save
+from bench.report import fonts
+from bench.report.style import add_heading, new_figure, save
 
 NAME = "图采样"
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -3,10 +3,10 @@ from pathlib import Path
 import yaml
 
 import bench.methods
-from bench.figures.curves import figure3
-from bench.figures.looks import method_look, series_looks
-from bench.figures.sweep import figure4
-from bench.figures.tradeoff import figure1
+from bench.report.curves import figure3
+from bench.report.looks import method_look, series_looks
+from bench.report.sweep import figure4
+from bench.report.tradeoff import figure1
 from support.results import as_read, made_up_run
 
 LISTED = yaml.safe_load(Path(bench.methods.__file__).with_name("looks.yaml").read_bytes())

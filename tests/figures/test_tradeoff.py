@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from bench.figures.tradeoff import figure1
+from bench.report.tradeoff import figure1
 from bench.results.warnings import IMPROVING
 from support.figures import names, words
 from support.results import as_read, seeds

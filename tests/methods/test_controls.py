@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import bench
-from bench.checking.run import isolate
+from bench.studies.check_run import isolate
 from bench.loading.smoothing import smooth_by_torch
 from bench.methods.full_batch import FullBatch
 from bench.methods.mlp import Mlp

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import bench
-from bench.checking.rules import check_plugin
+from bench.studies.check import check_plugin
 from bench.methods.shadow import EVALUATION_KEY, Shadow
 from bench.training.gpu_meter import GpuMeter
 from support.expectations import assert_mean

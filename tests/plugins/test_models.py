@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import bench
-from bench.checking.rules import check_plugin
+from bench.studies.check import check_plugin
 from bench.plugins.registry import discover
 from support.campaigns import read_rows
 from support.plugins import needs

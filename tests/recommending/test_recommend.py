@@ -11,13 +11,13 @@ import bench
 from bench.config.overrides import read_config
 from bench.data.load import load_dataset
 from bench.recommending import rounds
-from bench.recommending.loader_line import LOADER_ARGUMENTS, loader_line, why_no_loader
-from bench.recommending.runner import LocalRunner
+from bench.studies.recommend import LOADER_ARGUMENTS, loader_line, why_no_loader
+from bench.studies.rounds import LocalRunner
 from bench.runs.plan import plan_runs
 from bench.runs.request import UserSettings
 from bench.runs.spec import Limits, Placement
 from bench.tasks.node import NodeTask
-from bench.tuning.space import plan_point
+from bench.studies.search import plan_point
 from support import layouts
 from support.campaigns import Campaign, read_rows, yoso_bench
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from bench.recommending.advice import Advice, ValidationSet
-from bench.recommending.candidates import Candidate, Result
-from bench.recommending.rounds import MAX_SEEDS, Rounds
+from bench.studies.advice import Advice, ValidationSet
+from bench.studies.rounds import Candidate, Result
+from bench.studies.rounds import MAX_SEEDS, Rounds
 from bench.results.warnings import IMPROVING
 from bench.runs.spec import Record
 

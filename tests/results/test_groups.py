@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from bench.results.derived import table1_rows
+from bench.report.derived import table1_rows
 from bench.results.ranking import rank
 from bench.results.sweeps import sweep_lines
 from support.results import GPU, as_read, made_up_run, size_sweep

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.errors import BadInput
-from bench.results.cells import protect, restore
+from bench.results.files import protect, restore
 from bench.results.read import read_results
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
 from support.results import made_up_run, write_folder

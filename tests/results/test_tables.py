@@ -6,12 +6,12 @@ import pytest
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
 
-from bench.figures import publish
-from bench.results.answers import print_summary
+from bench.report import publish
+from bench.report.answers import print_summary
 from bench.results.ranking import rank
 from bench.results.schema import RUN_COLUMNS
-from bench.results.scores import cost_table, table1
-from bench.results.table import Cell, Table
+from bench.report.scores import cost_table, table1
+from bench.report.table import Cell, Table
 from bench.results.warnings import IMPROVING
 from bench.results.wording import number
 from support.expectations import require_program

@@ -3,7 +3,7 @@
 import pytest
 
 import bench
-from bench.figures.pipelines import pipelines
+from bench.report.pipelines import pipelines
 from bench.results.ranking import rank
 from bench.results.sweeps import sweep_lines
 from support.campaigns import Campaign, assignments, yoso_bench

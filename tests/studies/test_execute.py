@@ -26,8 +26,8 @@ def probe(tmp_path, monkeypatch):
 def test_the_manuals_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     # Drawing is slow, and has tests of its own.
-    monkeypatch.setattr("bench.figures.report.draw_all", lambda *_, **__: [])
-    monkeypatch.setattr("bench.figures.publish.draw_all", lambda *_, **__: [("figure1", Figure())])
+    monkeypatch.setattr("bench.report.publish.draw_all", lambda *_, **__: [])
+    monkeypatch.setattr("bench.report.publish.draw_all", lambda *_, **__: [("figure1", Figure())])
     Path("my study.yaml").write_text(documented("first.yaml"))
     assert yoso_bench("study", "my study.yaml", "--dry-run") == 0
     plan = capsys.readouterr().out
@@ -95,7 +95,7 @@ def test_tuned_settings_are_used_and_outlast_more_seeds(probe, monkeypatch):
         (out / "tuned.yaml").write_text(f"hidden: 99\n{methods[0]}: {{lr: 0.0{budget.trials}}}")
         return True
 
-    monkeypatch.setattr("bench.tuning.tune.tune", tune)
+    monkeypatch.setattr("bench.studies.tune.tune", tune)
     assert probe.study(tune={"trials": 2}) == 0
     assert probe.study(tune={"trials": 2}, methods="sgc, probe", seeds=2) == 0
     assert (calls, probe.trained) == ([("probe", 2), ("sgc", 2)], [0, 1])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bench.studies.file import read_study
-from bench.studies.plan import plan_study
+from bench.studies.study import plan_study
 from support.campaigns import yoso_bench
 from support.studies import documented
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from bench.results.cells import protect
+from bench.results.files import protect
 from bench.results.ranking import rank
 from bench.results.read import read_results
 from bench.results.schema import EPOCH_COLUMNS, PHASE_COLUMNS, RUN_COLUMNS

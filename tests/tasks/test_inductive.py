@@ -9,7 +9,7 @@ import scipy.sparse
 import torch
 
 import bench
-from bench.checking.run import one_torch_thread
+from bench.studies.check_run import one_torch_thread
 from bench.data.cache import open_dataset
 from bench.data.load import load_dataset
 from bench.data.problem import fit_to_dataset, open_problem

@@ -1,6 +1,6 @@
 from itertools import product
 
-from bench.tuning.search import Search
+from bench.studies.search import Search
 
 SPACE = {"a": list(range(9)), "b": list(range(9)), "kind": ["x", [1, 2], None]}
 FIRST = {"a": 0, "b": 8, "kind": None}

@@ -7,9 +7,9 @@ import pytest
 
 from bench.config.settings import Settings
 from bench.runs.spec import Record
-from bench.tuning.curves import Curve, choose
-from bench.tuning.pruning import Pruner
-from bench.tuning.trials import PRUNED, Budget, Tuner
+from bench.studies.search import Curve, choose
+from bench.studies.search import Pruner
+from bench.studies.search import PRUNED, Budget, Tuner
 
 
 def validations(scores, pace=1.0, passes=1.0):

@@ -7,8 +7,8 @@ import bench
 from bench.config.overrides import read_config
 from bench.data.read_keys import take_read_keys
 from bench.runs.request import UserSettings
-from bench.tuning.pruning import Pruner
-from bench.tuning.space import plan_point, space_of
+from bench.studies.search import Pruner
+from bench.studies.search import plan_point, space_of
 from support import layouts
 from support.campaigns import Campaign, read_rows, yoso_bench
 

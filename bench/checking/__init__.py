@@ -1,1 +1,0 @@
-"""`yoso-bench check`: the rules that every method and model passes."""

@@ -1,0 +1,188 @@
+"""The commands that look at the machine, a dataset or a plug-in."""
+
+import faulthandler
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from bench.cli import options
+from bench.config.overrides import as_typed
+from bench.errors import BadInput, printable
+
+
+def doctor(device: options.Device = "auto", data_root: options.DataRoot = None) -> None:
+    """Check the device, driver, threads, memory, disk and extras, without the network."""
+    from bench.data.cache import cache_root
+    from bench.data.obtain import download_root
+    from bench.runs.doctor import examine
+
+    folders = {
+        "datasets": download_root(data_root),
+        "cache": cache_root(),
+        "results": Path("results"),
+    }
+    faults = 0
+    for topic, verdict, text in examine(device, folders):
+        print(f"{verdict:<6}{topic:<10}{text}", flush=True)
+        faults += verdict == "fault"
+    raise Exit(int(faults > 0))
+
+
+def list_(plugins: options.Plugins = None) -> None:
+    """Show the methods with their parameters, the models, the datasets and the shared settings."""
+    from bench.config.settings import Settings
+    from bench.data.cards import all_cards
+    from bench.models.gnn import BUILT_IN_MODELS
+    from bench.plugins.origins import why_unavailable
+    from bench.plugins.registry import discover
+
+    registry = discover(plugins or [])
+    print("Methods (a size of none follows the graph)")
+    width = max(map(len, registry.methods)) + 2
+    for name, entry in registry.methods.items():
+        method, reason = entry.kind, why_unavailable(entry.kind)
+        role = method.role + ("" if method.by_default else ", opt-in")
+        defaults = method.Params().model_dump(mode="json") | dict(method.default_settings)
+        text = f"unavailable: {reason}" if reason else _as_assignments(defaults)
+        print(f"  {name:<{width}}{role:<18}{text}".rstrip())
+    for origin, reason in registry.broken.items():
+        print(f"  {origin} is disabled: {reason}")
+
+    print(f"\nModels\n  {', '.join(BUILT_IN_MODELS)}")
+    for name, entry in registry.models.items():
+        reason = why_unavailable(entry.kind)
+        print(f"  {name}" + (f" is unavailable: {reason}" if reason else f", from {entry.origin}"))
+
+    cards = all_cards()
+    print("\nDatasets")
+    width = max(map(len, cards)) + 2
+    for name, card in cards.items():
+        print(f"  {name:<{width}}{card.description}")
+    print(f"\nShared settings\n  {_as_assignments(Settings().model_dump(mode='json'))}")
+
+
+def _as_assignments(values: Mapping[str, Any]) -> str:
+    return shlex.join(f"{key}={as_typed(value)}" for key, value in values.items())
+
+
+def inspect(
+    dataset: Annotated[str, Argument(metavar="NAME_OR_PATH", help=options.DATASET_HELP)],
+    data_root: options.DataRoot = None,
+    offline: options.Offline = False,
+    config: options.Config = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as read.label=topic.")
+    ] = None,
+) -> None:
+    """Show what is read from a dataset, the role of each column, and what is left out."""
+    from bench.config.overrides import parse_assignments, read_config
+    from bench.data.cache import open_dataset
+    from bench.data.load import load_dataset
+    from bench.data.read_keys import take_read_keys
+    from bench.data.summary import summarise
+
+    given = parse_assignments(assignments or [])
+    from_file = read_config(config) if config else {}
+    keys = take_read_keys(from_file, given)
+    task = given.pop("task", from_file.get("task"))
+    if given:
+        print(f"note: only read.KEY settings change what is read, not {', '.join(given)}")
+    stored = load_dataset(dataset, data_root, offline, keys=keys)
+    for key, text in summarise(stored):
+        print(f"{key:<13}{printable(text)}")
+    if task == "link":  # which needs no labels
+        return
+    opened = open_dataset(stored.folder)
+    for split in list(opened.node_splits)[:1]:
+        opened.check_labels(split)
+
+
+def fetch(
+    datasets: Annotated[list[str], Argument(metavar="NAME...", help="Names, or card files.")],
+    data_root: options.DataRoot = None,
+    offline: options.Offline = False,
+) -> None:
+    """Download and convert datasets ahead of time, for machines without a network."""
+    from bench.data.load import load_dataset
+
+    for dataset in datasets:
+        stored = load_dataset(dataset, data_root, offline, must_fit=False)
+        print(f"{stored.name} is ready in {stored.files.folder if stored.files else stored.folder}")
+
+
+def new_method(name: Annotated[str, Argument(metavar="NAME", help="Such as my-sampler.")]) -> None:
+    """Write NAME.py, a short working sampler to start from."""
+    from importlib.resources import files
+    from importlib.util import find_spec
+
+    from jinja2 import Template
+
+    from bench.plugins.declaration import NAME, NAME_RULE
+    from bench.plugins.registry import discover
+
+    if not NAME.fullmatch(name):
+        raise BadInput(f"{name!r} cannot name a method; use {NAME_RULE}")
+    path = Path(f"{name.replace('-', '_')}.py")
+    if path.exists():
+        raise BadInput(f"{path} exists already and is left as it is; choose another name")
+    for taken, entry in discover().methods.items():
+        if taken.replace("-", "_") == path.stem:
+            raise BadInput(f"the name {taken!r} is taken by {entry.origin}; choose another")
+    if find_spec(path.stem) or find_spec(f"bench.methods.{path.stem}"):
+        raise BadInput(f"{path} would hide the module {path.stem}; choose another name")
+
+    template = files("bench.plugins").joinpath("new_method.py.jinja").read_text("utf-8")
+    title = f"{path.stem.title().replace('_', '')}Method"
+    text = Template(template, keep_trailing_newline=True).render(name=name, file=path, title=title)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}") from None
+    print(f"Wrote {path}. Edit `sample_layer`, then:")
+    print(f"  yoso-bench check {path}")
+    print(f"  yoso-bench run --plugin {path} --methods {name},graphsage")
+
+
+def check(
+    file: Annotated[Path, Argument(metavar="FILE", help="The .py file of a plug-in.")],
+) -> None:
+    """Test the methods and models in FILE against the contract, and say what to mend."""
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    # Blocks are validated before they reach our kernels, but the file may bring its own.
+    with ProcessPoolExecutor(1, get_context("spawn"), faulthandler.enable) as pool:
+        try:
+            passed = pool.submit(_report, file).result()
+        except BrokenProcessPool:
+            passed = False
+            print(
+                "FAIL  the method ended its process. If a numba kernel crashed it, take out "
+                "cache=True and parallel=True, and find the bad index with:\n"
+                f"  NUMBA_BOUNDSCHECK=1 yoso-bench check {shlex.quote(str(file))}",
+                file=sys.stderr,
+            )
+    raise Exit(int(not passed))
+
+
+def _report(file: Path) -> bool:
+    from bench.plugins.origins import why_unavailable
+    from bench.plugins.registry import discover
+    from bench.studies.check import check_plugin
+
+    entries = discover([file]).defined_in(file)
+    passed = True
+    for entry in entries:
+        if reason := why_unavailable(entry.kind):
+            raise BadInput(f"{entry.kind.name} is unavailable: {reason}")
+        print(entry.kind.name, flush=True)
+        for rule, status, text in check_plugin(entry.kind):
+            passed &= status != "fail"
+            mark = "FAIL" if status == "fail" else status
+            print(f"  {mark:<6}{rule:<13}{text}".rstrip(), flush=True)
+    return passed

@@ -1,1 +1,0 @@
-"""Racing the methods within a number of seconds, and saying which to use."""

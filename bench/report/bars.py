@@ -1,0 +1,242 @@
+"""Figure 2, and the stacked bars of where the time goes that other figures share."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.transforms import ScaledTranslation
+
+from bench.report import style
+from bench.report.looks import HIGHLIGHT_COLOUR, Look, check_highlight, series_looks
+from bench.report.scores import mark_notes
+from bench.report.style import ALERT, FONT_SIZE, GREY, freeze, plain
+from bench.results import wording
+from bench.results.groups import Series
+from bench.results.ranking import Ranking, rank
+from bench.results.read import Source, as_results
+from bench.results.statistics import Interval
+
+_SAMPLING = "#E69F00"
+PHASES: dict[str, dict[str, Any]] = {
+    "prepare_s": {"label": "Sampling: preparation", "facecolor": _SAMPLING, "hatch": "//////"},
+    "sampling_s": {"label": "Sampling", "facecolor": _SAMPLING},
+    "mem2gpu_s": {"label": "Mem2GPU", "facecolor": "#8FD0F5"},
+    "compute_s": {"label": "Computation", "facecolor": "#1A6FA8"},
+}
+ROW_HEIGHT = 0.175  # inches
+LABEL_WIDTH = 26  # characters
+EDGE: dict[str, Any] = {"edgecolor": "white", "linewidth": 0}
+_WALL: dict[str, Any] = {"marker": "d", "ms": 4, "mfc": "white", "mec": "black", "ls": "none"}
+_WHISKER: dict[str, Any] = {"color": "black", "linewidth": 0.6, "ms": 3, "mew": 0.6}
+MOST_SERIES = 40  # in one panel
+_FEWEST_ROWS = 4  # fewer bars do not grow thicker to fill the panel
+
+
+class Bar(NamedTuple):
+    """A series' seconds by phase. `clock` is their sum, or for an overlapped one its wall time."""
+
+    series: Series
+    phases: np.ndarray
+    clock: float
+    span: Interval | None = None  # of the whisker
+    missed: bool = False  # the bar is then of the whole run
+
+    @property
+    def length(self) -> float:
+        """Where the phases are not known, the clock alone."""
+        return self.clock if np.isnan(self.phases).any() else float(self.phases.sum())
+
+
+def whole_run(series: Series) -> Bar:
+    """Its mean seconds from start to end, with the standard deviation."""
+    total, spread = series.mean("total_s"), series.std("total_s")
+    span = None if np.isnan(spread) else (total - spread, total + spread)
+    return Bar(series, np.array([*map(series.mean, PHASES)]), series.mean(series.clock), span)
+
+
+def bars_of(ranking: Ranking, members: Sequence[Series]) -> list[Bar]:
+    """Each one's seconds to the target, the quickest first. Without a target, its whole run's."""
+    if ranking.why_not_timed:
+        return list(map(whole_run, members))
+    found = []
+    for series in members:
+        times = ranking.times[series]
+        if times.median < np.inf:
+            found.append(
+                Bar(series, times.at_median[list(PHASES)].to_numpy(), times.median, times.span)
+            )
+        else:
+            found.append(whole_run(series)._replace(span=None, missed=True))
+    return sorted(
+        found,
+        key=lambda bar: (
+            ranking.times[bar.series].median,
+            -np.nan_to_num(bar.series.mean("valid_score")),
+        ),
+    )
+
+
+def shown(ranking: Ranking) -> list[Series]:
+    """All of its series, or if a figure cannot hold them, the quickest and the most accurate."""
+    members = ranking.comparison.series
+    quickest = ranking.by_time.measured[: MOST_SERIES // 2]
+    kept = list(dict.fromkeys([*quickest, *ranking.by_score.measured, *members]))[:MOST_SERIES]
+    return [series for series in members if series in kept]
+
+
+def add_phase_legend(figure: Figure) -> None:
+    handles = [Patch(**style, **EDGE) for style in PHASES.values()]
+    figure.legend(handles=handles, loc="outside upper right", ncols=len(handles), borderpad=0.1)
+
+
+def bars_height(members: Sequence[Series]) -> float:
+    lines = max(_label(series).count("\n") + 1 for series in members)
+    return max(len(members), _FEWEST_ROWS) * max(ROW_HEIGHT, 0.125 * lines)
+
+
+def bars_note(panels: Mapping[Ranking, Sequence[Series]]) -> str:
+    groups = [bars_of(ranking, members) for ranking, members in panels.items()]
+    every = [bar for group in groups for bar in group]
+    holds = {
+        "A bar is the median seed's time to the target, and its whisker the range of the seeds "
+        "that got there.": any(not ranking.why_not_timed for ranking in panels),
+        "A pale bar is the whole run of a method that missed it.": any(b.missed for b in every),
+        "A grey bar has no phases, for want of epochs.csv.": any(
+            np.isnan(bar.phases).any() and bar.series.finished for bar in every
+        ),
+        "A broken bar is too long for its axis and keeps its proportions.": any(
+            bar.length > longest_whole(group) for group in groups for bar in group
+        ),
+        "A diamond marks the wall time.": any(bar.series.is_overlapped for bar in every),
+        f"Only the leading {MOST_SERIES} series are drawn.": any(
+            len(ranking.comparison.series) > MOST_SERIES for ranking in panels
+        ),
+    }
+    return " ".join(filter(holds.get, holds))
+
+
+def longest_whole(bars: Sequence[Bar], cut_above: float = 8) -> float:
+    """The longest bar drawn to scale. One over `cut_above` medians would flatten the others."""
+    drawn = [bar for bar in bars if bar.series.finished and not bar.missed]
+    samplers = [bar for bar in drawn if bar.series.role != "control"] or drawn
+    if not drawn:
+        return 1.0
+    typical = statistics.median_low(bar.length for bar in samplers)
+    return max(bar.length for bar in drawn if bar.length <= cut_above * typical) or 1.0
+
+
+def draw_stacks(axes: Axes, bars: Sequence[Bar], whole: float, upright: bool) -> list[float]:
+    """The bars at 0, 1, 2, ..., cut if longer than `whole`. Returns their ends."""
+    draw, order, ends = (
+        axes.bar if upright else axes.barh,
+        slice(None, None, 1 if upright else -1),
+        [],
+    )
+    for place, bar in enumerate(bars):
+        is_cut = bar.length > whole
+        scale = 1.2 * whole / bar.length if is_cut else 1.0
+        sizes, looks = scale * bar.phases, list(PHASES.values())
+        if np.isnan(sizes).any():
+            sizes, looks = np.array([scale * bar.length]), [{"facecolor": GREY}]
+        if bar.series.finished:
+            for size, start, look in zip(sizes, np.cumsum(sizes) - sizes, looks, strict=True):
+                draw(place, size, 0.68, start, alpha=0.3 if bar.missed else 1, **look, **EDGE)
+        end = scale * bar.length
+        if is_cut:
+            x, y = ([place - 0.4, place + 0.4], [1.08 * whole, 1.11 * whole])[order]
+            axes.plot(x, y, color="white", linewidth=2.2, solid_capstyle="butt")
+        elif bar.span:
+            x, y = ([place, place], list(bar.span))[order]
+            axes.plot(x, y, marker="_" if upright else "|", **_WHISKER)
+            end = max(end, min(bar.span[1], 1.5 * whole))
+        if bar.series.is_overlapped:
+            axes.plot(*(place, scale * bar.clock)[order], **_WALL)
+        ends.append(float(np.nan_to_num(max(end, scale * bar.clock))))
+    return ends
+
+
+def draw_breakdown(axes: Axes, ranking: Ranking, key: dict[Series, Look], markers: bool) -> None:
+    """A row for each series, with its seconds and its sampling share."""
+    bars = bars_of(ranking, list(key))
+    whole = longest_whole(bars)
+    ends = draw_stacks(axes, bars, whole, upright=False)
+    axes.set(xlim=(0, 1.02 * max(*ends, whole)), ylim=(max(len(bars), _FEWEST_ROWS) - 0.4, -0.6))
+    kind = "Busy" if any(series.is_overlapped for series in key) else "Training"
+    goal = (
+        "in all"
+        if ranking.why_not_timed or not ranking.target
+        else f"to {ranking.target.score:.3f}"
+    )
+    axes.set_xlabel(f"{kind} time {goal} (s)")
+    axes.locator_params(axis="x", nbins=4 if markers else 7)
+    axes.set_yticks(
+        range(len(bars)), [_label(bar.series, ranking.mark(bar.series)) for bar in bars]
+    )
+    axes.tick_params(axis="y", length=0, pad=13 if markers else 3)
+    axes.grid(axis="x")
+    if not any(series.finished for series in key):
+        axes.set_xticks([])
+
+    beside = axes.get_yaxis_transform()
+    small: dict[str, Any] = {"textcoords": "offset points", "size": FONT_SIZE - 0.5}
+    for offset, heading in (
+        (28, "Wall\n(s)" if kind == "Busy" else "Time\n(s)"),
+        (62, "Sampling\nshare"),
+    ):
+        where: Any = {"xycoords": "axes fraction", "ha": "right", "va": "bottom"}
+        axes.annotate(heading, (1, 1), (offset, 0), color=GREY, **where, **small)
+    for row, bar in enumerate(bars):
+        where, look = {"xycoords": beside, "va": "center"}, key[bar.series]
+        if look.highlighted:
+            behind = {"facecolor": HIGHLIGHT_COLOUR, "linewidth": 0, "pad": 1}
+            axes.get_yticklabels()[row].set_bbox(behind)
+        if not bar.series.finished:
+            failures = wording.with_best(bar.series)
+            axes.annotate(failures, (0, row), (3, 0), color=ALERT, **where, **small)
+            continue
+        seconds, colour = ("missed", ALERT) if bar.missed else (wording.number(bar.clock), "black")
+        share = wording.percent(bar.phases[:2].sum() / (bar.length or np.nan))
+        axes.annotate(seconds, (1, row), (28, 0), ha="right", color=colour, **where, **small)
+        axes.annotate(share, (1, row), (62, 0), ha="right", **where, **small)
+        if markers:
+            shifted = beside + ScaledTranslation(-0.1, 0, axes.figure.dpi_scale_trans)
+            axes.plot(0, row, transform=shifted, clip_on=False, **look.point)
+
+
+def _label(series: Series, mark: str = "") -> str:
+    return plain(wording.with_failures(series.label + mark, series), LABEL_WIDTH)
+
+
+def figure2(
+    results: Source,
+    *,
+    target: float | None = None,
+    highlight: str | None = None,
+    titles: bool = True,
+    notes: bool = True,
+) -> Figure:
+    """Each method's time to the target by phase, with a panel for each dataset and machine.
+
+    Args:
+        results, target, highlight, titles, notes: As for `figure1`.
+    """
+    loaded = as_results(results)
+    check_highlight(highlight, loaded.runs["method"])
+    members = {ranking: shown(ranking) for ranking in rank(loaded, target)}
+    heights, is_one = [bars_height(each) + 1 for each in members.values()], len(members) == 1
+    with style.new_panels(heights, titles, notes, style.WIDTH / 2) as (figure, panels):
+        for panel, (ranking, each) in zip(panels, members.items(), strict=True):
+            style.add_heading(panel, ranking.comparison.title, 100 if is_one else 50, not is_one)
+            draw_breakdown(panel.subplots(), ranking, series_looks(each, highlight), markers=False)
+        add_phase_legend(figure)
+        parts = [
+            wording.timing_note([ranking.comparison for ranking in members]),
+            bars_note(members),
+        ]
+        style.add_note(figure, " ".join([*parts, *mark_notes(list(members))]))
+        freeze(figure)
+    return figure

@@ -1,0 +1,221 @@
+"""The one executor: it does the runs that a store lacks, within a deadline, here or on Slurm."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from threading import Event
+
+from bench.errors import BadInput
+from bench.results.schema import RUN_COLUMNS
+from bench.runs.machine import describe_hardware, place_runs
+from bench.runs.progress import Reporter
+from bench.runs.records import Records, write_atomically
+from bench.runs.request import Options, split_names
+from bench.runs.save import commit_saved
+from bench.runs.slurm import Cluster
+from bench.runs.spec import PRUNED, Limits, Placement, Record, Row, RunPolicy, RunSpec
+from bench.runs.store import Store
+from bench.runs.supervisor import RunSoFar, supervise
+from bench.runs.versions import require_versions
+
+TIME_WAS_UP = "the command's time was up"
+_RETRY_S = 0.2
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run, where its record goes, and what may end it early.
+
+    `limit_s` is wall time without compilation. `prune` sees the validations so far, and may give
+    a reason to stop.
+    """
+
+    spec: RunSpec
+    store: Records
+    limit_s: float = math.inf
+    prune: Callable[[Sequence[Row]], str | None] = lambda validations: None
+    force: bool = False
+
+
+# Called as each job ends, with its record and whether that was stored already.
+Done = Callable[[Job, Record, bool], None]
+
+
+@dataclass
+class Executor:
+    """`deadline` is a time of `time.monotonic`. No run starts after it, or goes on past it."""
+
+    placements: Sequence[Placement]
+    policy: RunPolicy
+    quiet: bool = False
+    cluster: Cluster | None = None
+    deadline: float = math.inf
+
+    @cached_property
+    def reporter(self) -> Reporter:
+        return Reporter(self.quiet)
+
+    @classmethod
+    def configure(cls, options: Options, quiet: bool = False) -> "Executor":
+        limits = Limits(options.timeout, options.memory_gb, options.minutes)
+        policy = RunPolicy(limits, options.force)
+        devices = split_names(options.device, "--devices") or []
+        if options.executor == "local":
+            return cls(place_runs(devices, options.threads), policy, quiet)
+        if len(devices) > 1:
+            raise BadInput(
+                "--devices is for this machine; with --executor slurm use --set slurm.gpus=1"
+            )
+        if options.minutes:
+            raise BadInput("--minutes cannot bound a wait in Slurm's queue; --set budget=SECONDS")
+        cluster = Cluster.configure(options.slurm, devices[0], options.threads)
+        return cls([cluster.placement], policy, quiet, cluster)
+
+    @property
+    def left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def run_id(self, spec: RunSpec) -> str:
+        """The run's id on this machine."""
+        return spec.run_id(self.placements[0], describe_hardware(self.placements[0].device))
+
+    def stored(self, job: Job) -> Record | None:
+        """The record that makes the job needless, if its store has one."""
+        if self.cluster:
+            return self._on_slurm(job).result(job.store)
+        record = job.store.get(run_id := self.run_id(job.spec))
+        if record and (record.run["error"] or "").startswith(PRUNED):
+            return record if job.prune(record.epochs) else None
+        return job.store.accepted(run_id, job.spec, self.policy)
+
+    def execute(self, jobs: Sequence[Job], done: Done = lambda *_: None) -> list[Record | None]:
+        """A record for each job, or None if the deadline came before it."""
+        records: dict[int, Record] = {}
+
+        def end(index: int, record: Record, was_stored: bool) -> None:
+            records[index] = record
+            done(jobs[index], record, was_stored)
+
+        with self.reporter.live:
+            (self._execute_on_slurm if self.cluster else self._execute_here)(jobs, end)
+        return [records.get(index) for index in range(len(jobs))]
+
+    def _execute_here(self, jobs: Sequence[Job], end: Callable[[int, Record, bool], None]) -> None:
+        """A thread for each device takes the next job that no other command is doing."""
+        waiting, stop = deque(enumerate(jobs)), Event()
+
+        def serve(placement: Placement) -> None:
+            refusals = 0
+            while not stop.is_set():
+                try:
+                    index, job = waiting.popleft()
+                except IndexError:
+                    return
+                with job.store.claim(self.run_id(job.spec)) as claimed:
+                    if claimed and not job.force and (record := self.stored(job)):
+                        end(index, record, True)
+                    elif claimed and self.left > 0:
+                        end(index, self._train(job, placement, stop), False)
+                if claimed or self.left <= 0:
+                    refusals = 0
+                    continue
+                waiting.append((index, job))
+                refusals += 1
+                if refusals == len(waiting):
+                    self.reporter.say("waiting for runs that another command is doing")
+                if refusals >= len(waiting):
+                    stop.wait(_RETRY_S)
+
+        with ThreadPoolExecutor(len(self.placements)) as pool:
+            try:
+                for server in as_completed([pool.submit(serve, p) for p in self.placements]):
+                    server.result()
+            finally:
+                stop.set()
+
+    def _train(self, job: Job, placement: Placement, stop: Event) -> Record:
+        spec = job.spec
+        require_versions(spec.columns["versions"])
+
+        def watch(run: RunSoFar) -> str | None:
+            if stop.is_set():  # Ctrl-C, which threads do not receive
+                raise KeyboardInterrupt
+            show(run)
+            if self.left <= 0:
+                return TIME_WAS_UP
+            if run.wall_s - run.compiling_s > job.limit_s:
+                return f"passed the {job.limit_s:.3g} s that the command could give it"
+            reason = job.prune(run.validations)
+            return reason and f"{PRUNED}: {reason}"
+
+        with self.reporter.running(spec) as show:
+            record = supervise(spec, placement, self.policy.limits, watch)
+        if record.run["error"] == TIME_WAS_UP:  # no fault of the run's, so it is tried again
+            record = replace(record, limits=Limits())
+        for notice in job.store.put(record):
+            self.reporter.say(f"note: {notice}")
+        if spec.save_in is not None:
+            commit_saved(spec.save_in / record.run["run_id"], record.finished)
+        return record
+
+    def _execute_on_slurm(
+        self, jobs: Sequence[Job], end: Callable[[int, Record, bool], None]
+    ) -> None:
+        """Each Slurm job stores its run as a local command would."""
+        assert self.cluster is not None
+        missing = []
+        for index, job in enumerate(jobs):
+            if record := self.stored(job):
+                end(index, record, True)
+            else:
+                missing.append(index)
+        tasks = [self._on_slurm(jobs[index]) for index in missing]
+        if not tasks:
+            return
+        limit = self.cluster.options.time
+        for at, error in self.cluster.run(tasks, tasks[0].out, limit, self.reporter.say):
+            job = jobs[missing[at]]
+            # A lost job says nothing of the method, so its row is not stored.
+            lost = dict.fromkeys(RUN_COLUMNS) | job.spec.columns | {"status": "failed"}
+            end(missing[at], self.stored(job) or Record(lost | {"error": error}, []), False)
+
+    def _on_slurm(self, job: Job) -> "_SlurmRun":
+        assert self.cluster is not None
+        site = f"{self.cluster.options.partition} {self.cluster.options.constraint}"
+        out = job.store.folder.parent.resolve()
+        return _SlurmRun(job.spec, out, self.placements[0], self.policy, site)
+
+
+@dataclass(frozen=True)
+class _SlurmRun:
+    """One run. Its id names the node's hardware, so the job writes it to `id_file`."""
+
+    spec: RunSpec
+    out: Path
+    placement: Placement
+    policy: RunPolicy
+    site: str
+
+    @property
+    def id_file(self) -> Path:
+        return self.out / "slurm" / "receipts" / self.spec.run_id(self.placement, self.site)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.result(Store(self.out)) is not None
+
+    def result(self, store: Records) -> Record | None:
+        run_id = self.id_file.read_text(errors="replace") if self.id_file.exists() else ""
+        return store.accepted(run_id, self.spec, self.policy)
+
+    def __call__(self) -> None:
+        store, executor = Store(self.out), Executor([self.placement], self.policy)
+        executor.execute([Job(self.spec, store)])
+        self.id_file.parent.mkdir(parents=True, exist_ok=True)
+        with store.lock(self.id_file.name):
+            write_atomically(self.id_file, executor.run_id(self.spec))

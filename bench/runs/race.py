@@ -1,0 +1,240 @@
+"""A command's runs from start to end: the plan, the targets, and then the methods, seed by seed."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from bench.config.overrides import as_assignments
+from bench.errors import BadInput
+from bench.results.schema import SAVED
+from bench.results.target import MARGIN, Target
+from bench.results.warnings import GRAPH_FREE, is_at_chance, is_busy
+from bench.runs.execute import Executor, Job
+from bench.runs.plan import plan_runs
+from bench.runs.progress import outcome_of
+from bench.runs.request import Request
+from bench.runs.spec import Record, Row, goal_of, panel_of
+from bench.runs.store import Store
+from bench.runs.supervisor import start_fork_server
+from bench.runs.timetable import Cell, Timetable
+
+# The seconds that are kept for the figures and the report: once, and for each panel and run.
+_DRAWING_S, _PANEL_S, _RUN_S = 4.0, 5.0, 0.03
+
+
+class Race:
+    """Does the runs of some cells. `started` is when the command began, by `time.monotonic`."""
+
+    def __init__(
+        self, cells: Sequence[Cell], executor: Executor, started: float, draws: bool = True
+    ) -> None:
+        self._executor, self._reporter = executor, executor.reporter
+        self._minutes = executor.policy.limits.minutes
+        # Small graphs go first, as they leave the most time to hand on.
+        self.cells = sorted(cells, key=lambda cell: cell.plan.specs[0].work if self._minutes else 0)
+        self._count, self._total = 0, sum(len(cell.plan.specs) for cell in cells)
+        self.timetable = Timetable(self.cells, executor, started, _drawing_s(cells) if draws else 0)
+
+    @classmethod
+    def of(
+        cls, request: Request, started: float, quiet: bool = False, draws: bool = True
+    ) -> "Race":
+        """The race of one request. All bad input is refused before it returns."""
+        executor = Executor.configure(request.options, quiet)
+        with loading_within(request.options.minutes, started):
+            plan = plan_runs(request, bar=True)
+        return cls([Cell(request, plan, Store(request.folder()))], executor, started, draws)
+
+    def describe(self) -> list[str]:
+        """The plan in words. Raises BadInput if the minutes cannot hold it."""
+        lines, summary = [], list(self.timetable.describe())
+        for cell in self.cells:
+            request, first = cell.request, cell.plan.specs[0]
+            shared = {"task": first.settings.task, "model": first.settings.model}
+            shared = {k: v for k, v in (shared | first.shared).items() if k not in request.sweep}
+            parts = {
+                "settings": as_assignments(shared),
+                "methods": ", ".join(cell.plan.methods),
+                "sweep": as_assignments(request.sweep),
+                "tuning": cell.searches,
+                "seeds": request.seeds,
+                "folder": cell.store.out,
+            }
+            lines.append(request.name or request.stored.name)
+            lines += [f"  {key:<10}{text}" for key, text in parts.items() if text]
+            lines += [f"  note: {notice}" for notice in cell.plan.notices]
+        return lines + summary
+
+    def announce(self) -> None:
+        for line in self.describe():
+            self._reporter.say(line)
+
+    def run(self) -> bool:
+        """Fill the cells' `rows`. Returns whether every run ended well."""
+        # A cluster gets all it can at once. Here, a cell is finished before the next one starts.
+        for cells in [self.cells] if self._executor.cluster else [[cell] for cell in self.cells]:
+            for cell in cells:
+                if cell.request.name:
+                    self._reporter.say(f"== {cell.request.name}, in {cell.store.out}")
+                self._note(cell.store.begin(cell.plan.specs))
+            try:
+                self._set_the_bar(cells)
+                for cell in cells:
+                    self._tune(cell)
+                self._run_rounds(cells)
+            finally:
+                for cell in cells:
+                    self._conclude(cell)
+        rows = [row for cell in self.cells for row in cell.rows]
+        if self._minutes and len(rows) < self._total:
+            self._note([f"{self._total - len(rows)} runs did not fit; the same command does them"])
+        return sum(row["status"] == "ok" for row in rows) == self._total
+
+    def _set_the_bar(self, cells: Sequence[Cell]) -> None:
+        """Run the exact model where a target is missing, and the control that nobody named."""
+        self._show_time_left()
+        jobs: dict[tuple[Any, ...], Job] = {}
+        for cell in cells:
+            known = cell.store.targets()  # an earlier cell may have found one
+            for spec in self.timetable.references.pop(cell):
+                if spec.method == GRAPH_FREE or goal_of(spec.columns) not in known:
+                    cell.store.references.begin([spec])
+                    key = cell.store.out, spec.method, goal_of(spec.columns)
+                    jobs[key] = self.timetable.job(spec, cell.store.references)
+
+        def done(job: Job, record: Record, _: bool) -> None:
+            name = "The mlp control" if job.spec.method == GRAPH_FREE else "The exact model"
+            self._reporter.say(self._reporter.with_time_left(f"{name}: {outcome_of(record.run)}"))
+
+        records = self._executor.execute(list(jobs.values()), done)
+        for job, record in zip(jobs.values(), records, strict=True):
+            if record and record.finished and job.spec.method != GRAPH_FREE:
+                assert isinstance(job.store, Store)
+                score = round(max(0.0, record.run["valid_score"] - MARGIN), 4)
+                target = {"target": score, "target_source": "full-graph"}
+                has_learnt = not is_at_chance(record.run["warnings"])
+                job.store.conclude(targets={goal_of(record.run): target} if has_learnt else {})
+        for cell in cells:
+            targets = _targets(cell)
+            for goal in dict.fromkeys(goal_of(spec.columns) for spec in cell.plan.specs):
+                text = "none, as the exact model has no score above chance; --set target=SCORE"
+                if found := targets.get(goal):
+                    origin = Target(*found.values()).origin
+                    text = f"a validation score of {found['target']:.4g}, {origin}"
+                self._reporter.say(f"Target: {text}")
+
+    def _tune(self, cell: Cell) -> None:
+        if searches := cell.searches:
+            seconds = self.timetable.share() if self._minutes else None
+            plan = searches.run(self._executor, seconds)
+            self._note([notice for notice in plan.notices if notice not in cell.plan.notices])
+            cell.plan, cell.searches = plan, None
+            self.timetable.replan(cell)
+
+    def _run_rounds(self, cells: Sequence[Cell]) -> None:
+        targets = {cell: _targets(cell) for cell in cells}
+        rounds = [each for each in self.timetable.rounds if each.cell in cells]
+        for batch in [rounds] if self._executor.cluster else ([each] for each in rounds):
+            self._show_time_left()
+            jobs, owners = [], []
+            for each in batch:
+                cell = each.cell
+                save_in = cell.store.out.resolve() / SAVED if cell.request.options.save else None
+                for job in self.timetable.start(each) or []:
+                    spec = job.spec.with_columns(**targets[cell].get(goal_of(job.spec.columns), {}))
+                    jobs.append(replace(job, spec=replace(spec, save_in=save_in)))
+                    owners.append(cell)
+            records = self._executor.execute(jobs, self._finished)
+            self._repeat_busy(jobs, records)
+            for cell, record in zip(owners, records, strict=True):
+                cell.rows += [record.run] if record else []
+
+    def _repeat_busy(self, jobs: Sequence[Job], records: list[Record | None]) -> None:
+        """Repeat the runs that other work slowed down, until one shows that it still goes on."""
+        for index, (job, record) in enumerate(zip(jobs, records, strict=True)):
+            if record is None or not is_busy(record.run) or self._executor.cluster:
+                continue
+            if not self.timetable.can_spare(record.wall_s):
+                return
+            (again,) = self._executor.execute([replace(job, force=True)])
+            if again is None or not again.finished:
+                return
+            records[index] = again
+            self._reporter.say(f"Again, {job.spec.name}: {outcome_of(again.run)}")
+            if is_busy(again.run):
+                return
+
+    def _finished(self, job: Job, record: Record, was_stored: bool) -> None:
+        self._count += 1
+        self.timetable.costs.learn(record)
+        text = f"[{self._count}/{self._total}] {job.spec.name}: {outcome_of(record.run)}"
+        if job.store.is_failed_repeat(record.run):
+            text += " (the finished run is kept)"
+        self._reporter.say(
+            f"{text} (stored)" if was_stored else self._reporter.with_time_left(text)
+        )
+
+    def _conclude(self, cell: Cell) -> None:
+        """Write the folder's CSVs, and give the cell's rows their targets and warnings."""
+        self._note(cell.store.conclude(cell.plan.specs, _targets(cell)))
+        for index, row in enumerate(cell.rows):
+            if row["status"] == "ok" and (record := cell.store.get(row["run_id"])):
+                cell.rows[index] = record.run
+
+    def _show_time_left(self) -> None:
+        if not self._minutes and not self._executor.cluster:
+            most_s = self.timetable.most_s()
+            self._reporter.end = most_s and time.monotonic() + most_s
+
+    def _note(self, notices: Sequence[str]) -> None:
+        for notice in notices:
+            self._reporter.say(f"note: {notice}")
+
+
+def _targets(cell: Cell) -> dict[tuple[Any, ...], Row]:
+    """The folder's targets, by goal. Only the user, or an edit of the card, moves a stored one."""
+    targets = dict(cell.store.targets())
+    for columns in (spec.columns for spec in cell.plan.specs if spec.seed == 0):
+        source, goal = columns["target_source"], goal_of(columns)
+        if source == "user" or (source and targets.get(goal, columns)["target_source"] == source):
+            targets[goal] = {"target": columns["target"], "target_source": source}
+    return targets
+
+
+def _drawing_s(cells: Sequence[Cell]) -> float:
+    planned = (spec.columns for cell in cells for spec in cell.plan.specs)
+    runs = [*planned, *(record.run for cell in cells for record in cell.store.all())]
+    return _DRAWING_S + _PANEL_S * len(set(map(panel_of, runs))) + _RUN_S * len(runs)
+
+
+class _OutOfTime(BaseException):
+    """No handler of a reader's or a download's faults catches it."""
+
+
+@contextmanager
+def loading_within(minutes: float | None, started: float) -> Iterator[None]:
+    """Stop a download or a conversion that would take all the minutes. Downloads resume."""
+    can_ring = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
+    if not minutes or not can_ring:
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise _OutOfTime
+
+    start_fork_server()  # it imports torch meanwhile
+    before = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, max(started + 60 * minutes - 2 - time.monotonic(), 1))
+    try:
+        yield
+    except _OutOfTime:
+        raise BadInput(
+            f"loading took all of --minutes {minutes:g}; give more, or `yoso-bench fetch` it first"
+        ) from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

@@ -1,0 +1,349 @@
+"""Sharing a command's time out: what each run will cost, and how many seconds it is given.
+
+A round is one seed of every method of a cell, and all its runs get the same seconds. They are
+worked out when it starts, so what earlier rounds left, as when runs converged, is handed on.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from bench.data.cache import open_dataset
+from bench.errors import BadInput
+from bench.results.schema import clock_of
+from bench.results.warnings import GRAPH_FREE
+from bench.runs.execute import Executor, Job
+from bench.runs.plan import Plan
+from bench.runs.progress import duration
+from bench.runs.request import Request
+from bench.runs.spec import Placement, Record, Row, RunSpec, goal_of, panel_of, series_of
+from bench.runs.store import Store
+
+# Without --minutes, the default stopping rule is cut off after this many seconds of training.
+LONGEST_S = 600.0
+# A reference trains for a part of an entrant's seconds, so that slower methods reach its score.
+_REFERENCE_PART, _LONGEST_REFERENCE_S = 1 / 3, 60.0
+_FAN_OUT = 25
+_REFERENCE_SHARE = 0.07  # of the minutes, for the training of all references together
+_SLACK = 0.97  # so much of the time left is shared out, as runs vary
+_OVERRUN = 3  # times its estimate, after which a run is ended for the others' sake
+_DRIFT = 1.25  # seconds within this factor of each other are as good as the same
+_EXIT_S = 2.0  # for Python's start, before the clock is read, and for its exit
+# Guesses that hold until a run has been measured.
+_PROCESS_S = 0.8
+_WORK_PER_S = {"cpu": 1.4e10, "cuda": 1e11}  # of evaluation: on one of a few cores, and on a GPU
+_EVALUATING = 0.3  # seconds for each second of training
+_EVALUATIONS = 6  # that even a short run has
+
+
+class Searches(Protocol):
+    """The tuning that decides a cell's settings."""
+
+    def pending(self) -> tuple[list[RunSpec], float]:
+        """A stand-in for each trial that is still to run, and the seconds asked for instead."""
+
+    def run(self, executor: Executor, seconds: float | None) -> Plan:
+        """Tune with at most so many seconds a trial, and plan the runs with what was chosen."""
+
+
+@dataclass(eq=False)
+class Cell:
+    """A request, its runs, and the folder that they go to. A study has several."""
+
+    request: Request
+    plan: Plan
+    store: Store
+    searches: Searches | None = None  # until they have run
+    rows: list[Row] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Round:
+    """`seconds` is known beforehand if some of its panel's runs of that seed are stored."""
+
+    cell: Cell
+    specs: list[RunSpec]
+    seconds: float | None = None
+    missing: list[RunSpec] = field(default_factory=list)
+
+
+@dataclass
+class Costs:
+    """Estimates of wall time. Each takes a run to use all its seconds, as any run may."""
+
+    placements: Sequence[Placement]
+    _measured: dict[tuple[Any, ...], Record] = field(default_factory=dict)
+
+    def learn(self, record: Record) -> None:
+        if record.finished and record.wall_s:
+            self._measured[series_of(record.run)] = record
+
+    def evaluation_s(self, spec: RunSpec) -> float:
+        kind, threads = self.placements[0].device.partition(":")[0], self.placements[0].threads
+        return spec.work / _WORK_PER_S[kind] / (min(threads, 4) if kind == "cpu" else 1)
+
+    def least_s(self, spec: RunSpec) -> float:
+        """The fewest seconds that are worth giving it."""
+        return min(max(0.5, 5 * self.evaluation_s(spec)), spec.settings.budget or math.inf)
+
+    def of(self, specs: Sequence[RunSpec], seconds: float) -> float:
+        """The wall time of these runs if each is given so many seconds."""
+        return self._total([self._model(spec) for spec in specs], seconds)
+
+    def share(self, specs: Sequence[RunSpec], wall_s: float) -> float:
+        """The most seconds that each of these runs can be given within `wall_s`."""
+        models, low, high = [self._model(spec) for spec in specs], 0.0, max(wall_s, 0.0)
+        for _ in range(30):
+            middle = (low + high) / 2
+            low, high = (middle, high) if self._total(models, middle) <= wall_s else (low, middle)
+        digits = 2 - math.floor(math.log10(low or 1))
+        return math.floor(low * 10**digits) / 10**digits
+
+    def _model(self, spec: RunSpec) -> tuple[float, float, float, float]:
+        """The run's cost beside its seconds, the seconds which that covers, its least and most."""
+        least = spec.settings.budget if spec.settings.stopping == "budget" else None
+        limits = least or 0.0, spec.settings.budget or math.inf
+        if (record := self._measured.get(series_of(spec.columns))) is None:
+            return _PROCESS_S + _EVALUATIONS * self.evaluation_s(spec), 0.0, *limits
+        # What it ran over its seconds, in a last step or a long preparation, it will again.
+        covered = min(record.run[clock_of(record.run)], record.run["allowed_s"] or math.inf)
+        once_s = max(record.compiling_s - _PROCESS_S, 0)  # compiled kernels are still loaded
+        return record.wall_s - once_s - covered, covered, *limits
+
+    def _total(self, models: Sequence[tuple[float, float, float, float]], seconds: float) -> float:
+        total, devices = 0.0, len(self.placements)
+        costs = [0.0]
+        for (beside, covered, least, most), count in Counter(models).items():
+            own = min(max(seconds, least), most)
+            costs.append(beside + own + _EVALUATING * max(own - covered, 0))
+            total += count * costs[-1]
+        # Several devices do not end together.
+        return (total + (devices - 1) * max(costs)) / devices
+
+
+class Timetable:
+    """The rounds that are still to run, and their seconds.
+
+    `started` is when the command began, and `kept_s` the time that it needs after the last run.
+    """
+
+    def __init__(
+        self, cells: Sequence[Cell], executor: Executor, started: float, kept_s: float
+    ) -> None:
+        self._executor, self.costs = executor, Costs(executor.placements)
+        self._minutes, self._cells = executor.policy.limits.minutes, cells
+        if self._minutes:
+            executor.reporter.end = started + 60 * self._minutes
+            executor.deadline = executor.reporter.end - kept_s - _EXIT_S
+        self._most = dict.fromkeys(cells, math.inf)
+        self.references: dict[Cell, list[RunSpec]] = {}
+        self.rounds = [each for cell in cells for each in _rounds_of(cell)]
+        self._everything = [spec for each in self.rounds for spec in each.specs]
+        self._whole = self._share(self._everything)
+        self.references = {cell: self._references_of(cell) for cell in cells}
+        self._whole = self._share(self._everything)  # what a run would get in an empty folder
+        self._settle(self.rounds)
+
+    def describe(self) -> Iterator[str]:
+        """The plan in words. Raises BadInput if the minutes cannot hold it."""
+        rounds = [each for each in self.rounds if each.missing]
+        count, total = sum(len(each.missing) for each in rounds), len(self._everything)
+        if self._minutes:
+            self._check_fit([spec for each in rounds for spec in each.missing])
+        trials = len(self._trials()[0])
+        after = f", after about {trials:,} trials" if trials else ""
+        yield f"In all: {total:,} runs, {total - count:,} stored, {count:,} to do{after}"
+        most_s = 60 * self._minutes if self._minutes else self.most_s()
+        if specs := [spec for specs in self.references.values() for spec in specs]:
+            names = ("the mlp control" if s.method == GRAPH_FREE else "the target" for s in specs)
+            cost = self._references_s()
+            part = f", {cost / most_s:.0%} of the time" if most_s else ""
+            yield f"First: {' and '.join(dict.fromkeys(names))}, in about {duration(cost)}{part}"
+        firsts = {each.cell: each for each in reversed(rounds)}.values()
+        bounds = {_bound(s, self.seconds(each)) for each in firsts for s in each.missing}
+        if bounds:
+            handed_on = ". Later seeds get what earlier ones leave" if self._minutes else ""
+            yield f"Each run: {'; or '.join(sorted(bounds))}{handed_on}"
+        if self._minutes:
+            yield f"Time: at most {duration(60 * self._minutes)}, and less if runs converge"
+        elif count and most_s and not self._executor.cluster:
+            yield f"Time: up to about {duration(most_s)}; --minutes sets it"
+
+    def most_s(self) -> float | None:
+        """The longest that the runs to come may take. None if only epochs bound some of them."""
+        timed = [_timed(spec, self.seconds(each)) for each in self.rounds for spec in each.missing]
+        if not all(spec.allowed_s for spec in timed):
+            return None
+        trials, tuning_s = self._trials()
+        return self.costs.of([*timed, *trials], LONGEST_S) + tuning_s + self._references_s()
+
+    def seconds(self, round_: Round) -> float | None:
+        """What each of its runs is given if it starts now."""
+        if round_.seconds or not self._minutes:
+            return round_.seconds
+        least = max(map(self.costs.least_s, round_.specs)) / 2  # rather than lose a seed
+        return min(max(self.share(), least), self._most[round_.cell])
+
+    def share(self) -> float:
+        """The seconds for each run and trial whose seconds are still open."""
+        unsettled = [spec for each in self.rounds if not each.seconds for spec in each.missing]
+        settled = (self.costs.of(e.missing, e.seconds) for e in self.rounds if e.seconds)
+        return self._share(unsettled, sum(settled))
+
+    def start(self, round_: Round) -> list[Job] | None:
+        """Take the round off the timetable, and give its jobs. None if they no longer fit."""
+        seconds = self.seconds(round_)
+        self.rounds.remove(round_)
+        if round_.missing and self.costs.of(round_.missing, seconds or 0) > self._executor.left:
+            return None
+        for other in self.rounds:  # two entries of a study may be one panel
+            is_twin = other.cell.store.out == round_.cell.store.out and not other.seconds
+            if is_twin and other.specs[0].seed == round_.specs[0].seed:
+                other.seconds = seconds
+        return [self.job(_timed(spec, seconds), round_.cell.store) for spec in round_.specs]
+
+    def job(self, spec: RunSpec, store: Store) -> Job:
+        if not self._minutes:
+            return Job(spec, store)
+        return Job(spec, store, _OVERRUN * self.costs.of([spec], spec.allowed_s or 0) + 10)
+
+    def can_spare(self, wall_s: float) -> bool:
+        """Whether that time can go to a repeat, at little cost to the rounds to come."""
+        if not self._minutes:
+            return True
+        later = (self.costs.of(e.missing, e.seconds or self._whole / _DRIFT) for e in self.rounds)
+        return _DRIFT * wall_s + sum(later) <= self._executor.left
+
+    def replan(self, cell: Cell) -> None:
+        """Take in the cell's new plan."""
+        others = [each for each in self.rounds if each.cell is not cell]
+        self.rounds = [*(rounds := _rounds_of(cell)), *others]
+        self._settle(rounds)
+
+    def _share(self, specs: Sequence[RunSpec], taken_s: float = 0.0) -> float:
+        if not self._minutes:
+            return LONGEST_S
+        trials, tuning_s = self._trials()
+        wall_s = _SLACK * self._executor.left - self._references_s() - tuning_s - taken_s
+        return self.costs.share([*specs, *trials], wall_s)
+
+    def _trials(self) -> tuple[list[RunSpec], float]:
+        pending = [cell.searches.pending() for cell in self._cells if cell.searches]
+        return [spec for specs, _ in pending for spec in specs], sum(s for _, s in pending)
+
+    def _references_s(self) -> float:
+        specs = (spec for specs in self.references.values() for spec in specs)
+        return sum(self.costs.of([spec], spec.seconds or 0) for spec in specs)
+
+    def _references_of(self, cell: Cell) -> list[RunSpec]:
+        """Those that its folder lacks, with their seconds."""
+        first, store = cell.plan.specs[0], cell.store.references
+        most, graph = _LONGEST_REFERENCE_S, open_dataset(first.dataset_folder)
+        if self._minutes:
+            count = sum(len(each.plan.references) for each in self._cells)
+            most = min(most, _REFERENCE_SHARE * 60 * self._minutes / max(count, 1))
+        # Whole neighbourhoods cost more than a sampler's where they are large.
+        part = min(_REFERENCE_PART * max(1, len(graph.indices) / graph.num_nodes / _FAN_OUT), 1)
+        entrant_s = min(self._whole, first.settings.budget or math.inf)
+        targets, wanted = cell.store.targets(), []
+        for spec in cell.plan.references:
+            seconds = entrant_s * (_REFERENCE_PART if spec.method == GRAPH_FREE else part)
+            seconds = float(f"{min(max(seconds, 0.01), most):.3g}")
+            record = store.get(self._executor.run_id(spec)) if not self._executor.cluster else None
+            was_tried = record and record.finished and seconds <= _DRIFT * record.run["allowed_s"]
+            if not was_tried and (
+                spec.method == GRAPH_FREE or goal_of(spec.columns) not in targets
+            ):
+                wanted.append(replace(spec, seconds=seconds))
+        return wanted
+
+    def _settle(self, rounds: Sequence[Round]) -> None:
+        """Find what each round lacks, and let it keep the seconds that its stored runs had.
+
+        It keeps them unless more minutes can buy longer runs, or they leave no room for the rest.
+        """
+        peers = {cell: self._peers(cell) for cell in {each.cell for each in rounds}}
+        for each in rounds:
+            keys = ((panel_of(spec.columns), spec.seed) for spec in each.specs)
+            if peer := next(filter(None, map(peers[each.cell].get, keys)), None):
+                is_raised = (self._minutes or math.inf) > (peer.limits.minutes or math.inf)
+                # Without minutes, only the default rule takes seconds from the command.
+                is_timed = self._minutes or _timed(each.specs[0], None).seconds
+                if is_timed and (not is_raised or peer.run["allowed_s"] >= self._whole):
+                    each.seconds = peer.run["allowed_s"]
+            each.missing = self._missing(each)
+        needed = sum(self.costs.of(each.missing, each.seconds or self._whole) for each in rounds)
+        for each in rounds:
+            is_long = each.missing and (each.seconds or 0) > _DRIFT * self._whole
+            if is_long and (not self._minutes or needed > self._executor.left):
+                each.seconds = None
+                each.missing = self._missing(each)
+            if each.seconds:  # or the last seeds of a resumed command would get all its minutes
+                self._most[each.cell] = max(each.seconds, self._whole)
+
+    def _peers(self, cell: Cell) -> dict[tuple[Any, ...], Record]:
+        """The latest run of each panel and seed that had seconds, on this machine and harness."""
+        if self._executor.cluster or self._executor.policy.force:
+            return {}
+        harness, peers = cell.plan.specs[0].columns["code"].rpartition("-")[0], {}
+        for record in sorted(cell.store.all(), key=lambda r: r.run["finished_at"] or ""):
+            run, like = record.run, replace(cell.plan.specs[0], columns=record.run)
+            is_here = run["code"].startswith(harness) and run["run_id"] == self._executor.run_id(
+                like
+            )
+            if is_here and run["allowed_s"]:
+                self.costs.learn(record)
+                peers[panel_of(run), run["seed"]] = record
+        return peers
+
+    def _missing(self, round_: Round) -> list[RunSpec]:
+        seconds = round_.seconds or (self._whole if self._minutes else None)
+        jobs = ((spec, Job(_timed(spec, seconds), round_.cell.store)) for spec in round_.specs)
+        return [spec for spec, job in jobs if not self._executor.stored(job)]
+
+    def _check_fit(self, missing: list[RunSpec]) -> None:
+        assert self._minutes is not None
+        trials, tuning_s = self._trials()
+        if not missing and not trials:
+            return
+        least = max(map(self.costs.least_s, [*missing, *trials]))
+        runs_s = self.costs.of([*missing, *trials], least) + tuning_s + self._references_s()
+        room_s = _SLACK * self._executor.left
+        if runs_s <= room_s:
+            return
+        minutes = (60 * self._minutes - room_s + runs_s) / 60 / (_SLACK - _REFERENCE_SHARE)
+        advice = f"give --minutes {math.ceil(minutes)} or more"
+        seeds, methods = self._cells[0].request.seeds, len(self._cells[0].plan.methods)
+        part = max(room_s - self._references_s(), 0) / runs_s
+        fewer = {"seeds": int(seeds * part), "methods": int(methods * part)}
+        advice += "".join(f", or ask for {n} of the {what}" for what, n in fewer.items() if n)
+        raise BadInput(
+            f"--minutes {self._minutes:g} cannot hold {len(missing) + len(trials):,} runs, which "
+            f"need about {duration(runs_s)} beside loading and the figures; {advice}"
+        )
+
+
+def _rounds_of(cell: Cell) -> list[Round]:
+    by_seed: dict[int, list[RunSpec]] = {}
+    for spec in cell.plan.specs:
+        by_seed.setdefault(spec.seed, []).append(spec)
+    return [Round(cell, specs) for specs in by_seed.values()]
+
+
+def _timed(spec: RunSpec, seconds: float | None) -> RunSpec:
+    """The run with its seconds. Without any, only the default rule needs a bound."""
+    if seconds is None and spec.settings.stopping == "work" and spec.settings.budget is None:
+        seconds = LONGEST_S
+    return replace(spec, seconds=None if spec.settings.stopping == "budget" else seconds)
+
+
+def _bound(spec: RunSpec, seconds: float | None) -> str:
+    allowed_s, settings = _timed(spec, seconds).allowed_s, spec.settings
+    if settings.stopping == "budget":
+        return f"{allowed_s:g} s of training"
+    rule = (
+        "until it converges" if settings.stopping == "work" else f"up to {settings.epochs} epochs"
+    )
+    return rule + (f", for at most {allowed_s:g} s of training" if allowed_s else "")

@@ -1,1 +1,0 @@
-"""A name that cached kernels refer to. Nothing else belongs here."""

@@ -1,0 +1,352 @@
+"""The rules that every method and model passes, built-in or not, with its default parameters."""
+
+import json
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import chain, islice, product
+from pathlib import Path
+from textwrap import shorten
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array, vstack
+
+from bench.config.settings import parse_params
+from bench.contract.method import Method, SubgraphMethod, WholeGraphMethod, overrides
+from bench.contract.support import Unsupported, trains_any_model
+from bench.contract.validate import expect
+from bench.data.assemble import counted
+from bench.errors import BadInput, ContractError, describe
+from bench.graph.batch import Batch, Block
+from bench.graph.graph import Graph
+from bench.kernels.neighbours import full_block
+from bench.models.inference import is_layered, layerwise_outputs
+from bench.models.model import Model
+from bench.studies.check_run import (
+    CheckRun,
+    ModelSampler,
+    digest,
+    isolate,
+    models_of,
+    one_torch_thread,
+    planted,
+    sampler_for,
+    split_of,
+    with_one_label,
+)
+from bench.training.agreement import NotComparable, check_agreement
+from bench.training.trainer import NoStep
+
+_DRAWS = 200
+_EPOCHS = {"node": 20, "link": 4}
+# Guessing gets about a third of the four classes right, and a fifth of the Hits@100.
+_FLOORS = {"node": 0.75, "link": 0.4}
+
+
+class Verdict(NamedTuple):
+    rule: str
+    status: Literal["ok", "fail", "skip"]
+    text: str
+
+
+class _NotApplicable(Exception):
+    pass
+
+
+def check_plugin(
+    plugin: type[Method] | type[Model], rules: Sequence[str] = ()
+) -> Iterator[Verdict]:
+    """A verdict on each of `rules`, or on all. Without valid batches no other can be judged."""
+    kind, applicable = (
+        (sampler_for(plugin), _MODEL_RULES) if issubclass(plugin, Model) else (plugin, tuple(RULES))
+    )
+    for name in rules or applicable:
+        rule = RULES[name]
+        try:
+            with one_torch_thread():
+                text = rule(kind)
+            yield Verdict(name, "ok", text)
+        except _NotApplicable as reason:
+            yield Verdict(name, "skip", str(reason))
+        except (Exception, SystemExit) as error:
+            where = "".join(f" [{note}]" for note in getattr(error, "__notes__", ()))
+            yield Verdict(name, "fail", _explain(error, plugin) + where)
+            if rule is _valid_batches:
+                return
+
+
+def _explain(error: BaseException, kind: type) -> str:
+    if isinstance(error, ContractError):
+        return str(error)
+    harness = ("bench.contract.", "bench.interop.", "bench.models.", "torch.")
+    own = {base.__module__ for base in kind.__mro__ if not base.__module__.startswith(harness)}
+    places = [
+        f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") in own
+    ]
+    return shorten(describe(error), 250) + "".join(places[-1:])
+
+
+@contextmanager
+def _case(description: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(description)
+        raise
+
+
+def _run_cases(
+    kind: type[Method], cases: Iterable[dict[str, Any]], test: Callable, **shared: Any
+) -> int:
+    """Give `test` a run of each case that the method supports, and return how many there were."""
+    count = 0
+    for case in cases:
+        with _case(" ".join(f"{key}={str(value).lower()}" for key, value in case.items())):
+            try:
+                run = CheckRun(kind, planted(), **case, **shared)
+            except Unsupported:
+                continue
+            test(run)
+            count += 1
+    expect(count, "it supports none of the settings that it declares")
+    return count
+
+
+def _model_cases(kind: type[Method]) -> list[dict[str, Any]]:
+    """Each model as it comes, and the first with all that a model can have."""
+    models = models_of(kind)
+    cases: list[dict[str, Any]] = [{"model": model} for model in models]
+    if trains_any_model(kind) or issubclass(kind, ModelSampler):
+        cases.append({"model": models[0], "norm": "batch", "residual": True})
+    return cases
+
+
+def _valid_batches(kind: type[Method]) -> str:
+    def train(run: CheckRun) -> None:
+        run.fit()
+
+    # The other models' blocks differ from these two's only in their weights.
+    values = kind.tasks, models_of(kind)[:2], kind.depths or (2, 1, 3), kind.precompute
+    keys = ("task", "model", "depth", "precompute")
+    cases = [dict(zip(keys, case, strict=True)) for case in product(*values)]
+    cases += _model_cases(kind)[len(values[1]) :]
+    if "node" in kind.tasks:
+        cases.append({"task": "node", "protocol": "inductive"})
+    count = _run_cases(kind, cases, train, max_steps=2)
+    return f"valid blocks of real edges, under {count} of the settings that it supports"
+
+
+def _evaluation(kind: type[Method]) -> str:
+    def compare(run: CheckRun) -> None:
+        if run.fit()[0]["stop_reason"] == "untrained":
+            raise NotComparable("it trains nothing")
+        method, nodes = run.method, np.arange(run.task.graph.num_nodes)
+        if not overrides(kind, "forward") and is_layered(method.model):
+            layerwise_outputs(method.model, method.graph, nodes, chunk_rows=len(nodes) // 5)
+        check_agreement(run.trainer, nodes)
+
+    try:
+        count = _run_cases(kind, _model_cases(kind), compare, epochs=2, max_steps=3)
+    except NotComparable as reason:
+        raise _NotApplicable(str(reason)) from None
+    if overrides(kind, "evaluation_batch"):
+        return f"a node has the same output in any of its batches, with {counted(count, 'model')}"
+    return f"it equals a forward pass over the whole graph, with {counted(count, 'model')}"
+
+
+def _declarations(kind: type[Method]) -> str:
+    run = CheckRun(kind, planted(), max_steps=1)
+    try:
+        json.dumps(run.fit()[0]["details"])
+    except TypeError as error:
+        raise ContractError(f"details() should hold plain Python values: {error}") from None
+    params, space = run.method.params, kind.search_space(run.method.params, run.task.graph)
+    for key, values in space.items():
+        with _case("in search_space"):
+            expect(key in kind.Params.model_fields, f"{key!r} is not a field of Params")
+            expect(len(values), f"{key!r} has no values")
+            for value in values:
+                parse_params(kind.Params, params.model_dump() | {key: value}, f"{kind.name}.")
+    return f"tuning may vary {', '.join(space) or 'none of its own'}"
+
+
+def _epoch(run: CheckRun, epoch: int) -> Iterator[Batch]:
+    """Batches without training. A seed-driven method is always asked for the same nodes."""
+    method, rng = run.method, run.trainer.rng(epoch)
+    method.start_epoch(rng)
+    if isinstance(method, SubgraphMethod):
+        yield from method.subgraphs(rng)
+    else:
+        by_degree = np.argsort(-method.graph.degree, kind="stable")
+        yield method.sample(np.union1d(by_degree[:8], by_degree[::16]), rng)
+
+
+def _seeding(kind: type[Method]) -> str:
+    advice = "draw from `rng` alone, not from np.random, `random` or a generator of your own"
+
+    def short_run(task: str) -> tuple[list[bytes], list[float]]:
+        run = CheckRun(kind, planted(), task=task, epochs=2, max_steps=3)
+        return run.digests, run.fit()[1]
+
+    for task in kind.tasks:
+        with _case(f"task={task}"):
+            (batches, losses), (batches_again, losses_again) = short_run(task), short_run(task)
+            expect(batches == batches_again, f"one seed gave different batches; {advice}")
+            expect(np.allclose(losses, losses_again), f"one seed gave different losses; {advice}")
+    if issubclass(kind, WholeGraphMethod):
+        return "the same losses for one seed"
+
+    def two_epochs(seed: int) -> list[list[bytes]]:
+        run = CheckRun(kind, planted(), seed)
+        return [[digest(b) for b in islice(_epoch(run, epoch), 4)] for epoch in (1, 2)]
+
+    one, other = two_epochs(0), two_epochs(1)
+    if one != other:
+        return "the same batches for one seed, and others for another"
+    expect(one[0] == one[1], f"its batches vary, but not with the run's seed; {advice}")
+    return "the same batches for every seed and epoch: it draws nothing at random"
+
+
+def _degenerate_graphs(kind: type[Method]) -> str:
+    whole = planted()
+    train, everyone = split_of(whole).train, np.arange(whole.num_nodes)
+    cases = [
+        (task, "half the nodes isolated", isolate(whole, everyone[::2])) for task in kind.tasks
+    ]
+    if "node" in kind.tasks:
+        cases += [
+            ("node", "every training node isolated", isolate(whole, train)),
+            ("node", "one labelled node", with_one_label(whole)),
+            ("node", "a dozen nodes", planted(12, 9)),
+            ("node", "no edges", isolate(whole, everyone)),
+        ]
+    refusal = ""
+    for (task, name, dataset), model in product(cases, models_of(kind)):
+        with _case(f"{name}, task={task} model={model}"):
+            try:
+                CheckRun(kind, dataset, task=task, model=model, epochs=2, max_steps=3).fit()
+            except (Unsupported, NoStep):  # a sampler may well miss the one labelled node
+                continue
+            except BadInput:
+                if dataset.num_edges:
+                    raise
+                refusal = "; it refuses a graph without edges"
+    return f"finite losses and outputs on {len(cases)} awkward graphs{refusal}"
+
+
+def _unbiasedness(kind: type[Method]) -> str:
+    if not kind.unbiased:
+        raise _NotApplicable("not claimed")
+    if issubclass(kind, WholeGraphMethod):
+        raise _NotApplicable("a whole-graph method has no blocks to test")
+
+    def draw(run: CheckRun) -> None:
+        batches = chain.from_iterable(_epoch(run, epoch) for epoch in range(1, _DRAWS + 1))
+        # A method may reuse a batch's arrays for the next.
+        draws = [deepcopy(batch.blocks) for batch in islice(batches, _DRAWS)]
+        for index, layer in enumerate(zip(*draws, strict=True)):
+            check_unbiased(layer, run.task.graph, f"blocks[{index}]")
+
+    # gat has gin's blocks.
+    _run_cases(kind, [{"model": m} for m in models_of(kind) if m != "gat"] or [{}], draw)
+    return f"the mean of {_DRAWS} draws is P, within noise"
+
+
+def _learning(kind: type[Method]) -> str:
+    scores = []
+    for task in kind.tasks:
+        with _case(f"task={task}"):
+            run = CheckRun(kind, planted(), task=task, epochs=_EPOCHS[task], max_steps=5)
+            weights = list(run.method.model.parameters())
+            initial = deepcopy(weights)
+            row, _ = run.fit()
+            score = f"{run.task.metric} {row['valid_score']:.2f}"
+            advice = "do `forward` and `predict` give each node's own row, from the same weights?"
+            if weights:  # untrained embeddings rank links well too, so the score cannot show this
+                moved = not all(map(torch.equal, weights, initial))
+                expect(moved, "training changed no weight; does a gradient reach the model?")
+            expect(
+                row["valid_score"] >= _FLOORS[task],
+                f"it reached {score} on an easy graph, and should pass {_FLOORS[task]}; {advice}",
+            )
+            scores.append(score)
+    return f"{' and '.join(scores)} on an easy synthetic graph"
+
+
+RULES = {
+    "batches": _valid_batches,
+    "parameters": _declarations,
+    "seeding": _seeding,
+    "degenerate": _degenerate_graphs,
+    "unbiased": _unbiasedness,
+    "learning": _learning,
+    "evaluation": _evaluation,
+}
+_MODEL_RULES = ("batches", "degenerate", "learning", "evaluation")
+
+
+# Thousands of means are tested, and a right sampler must not fail by chance.
+_STANDARD_ERRORS = 6
+_ENOUGH_SIGHTINGS = 10
+_ROUNDING = 1e-4
+
+
+def _by_node(block: Block, num_nodes: int) -> csr_array:
+    """The block with node ids for columns, and an entry's repeats added up."""
+    parts = (block.weights.astype(np.float64), block.sources[block.indices], block.indptr.copy())
+    matrix = csr_array(parts, shape=(len(block.targets), num_nodes))
+    matrix.sum_duplicates()
+    return matrix
+
+
+def check_unbiased(draws: Sequence[Block], graph: Graph, what: str) -> None:
+    """Entries, then rows, then whole blocks: what is seldom drawn shows only in the sums."""
+    n = graph.num_nodes
+    exact = _by_node(full_block(graph, np.arange(n)), n).toarray()  # the graph is small
+    exact_sums = exact.sum(axis=1)
+    matrix = vstack([_by_node(block, n) for block in draws], format="csr")
+    targets, sums = np.concatenate([block.targets for block in draws]), matrix.sum(axis=1)
+    chances = np.bincount(targets, minlength=n)
+    advice = "; weigh a draw by the inverse of its probability, or set unbiased = False"
+
+    places = np.repeat(targets, np.diff(matrix.indptr)) * n + matrix.indices
+    if worst := _worst(places, matrix.data, np.repeat(chances, n), exact.ravel()):
+        v, u = divmod(worst[0], n)
+        entry = f"node {v}'s own term" if u == v else f"the edge from {u} to {v}"
+        raise ContractError(
+            f"in {what}, {entry} weighs {worst[1]:.3g} times P's on average{advice}"
+        )
+    if worst := _worst(targets, sums, chances, exact_sums):
+        raise ContractError(
+            f"in {what}, node {worst[0]}'s row sums to {worst[1]:.3g} times P's{advice}"
+        )
+    drawn = np.array([block.weights.sum(dtype=np.float64) for block in draws])
+    due = np.array([exact_sums[block.targets].sum() for block in draws])
+    error = np.std(drawn - due) / np.sqrt(len(draws))
+    if abs(np.mean(drawn - due)) > _STANDARD_ERRORS * error + _ROUNDING * due.mean():
+        ratio = drawn.sum() / due.sum()
+        raise ContractError(
+            f"in {what}, the weights sum to {ratio:.3g} times P's on average{advice}"
+        )
+
+
+def _worst(
+    places: np.ndarray, values: np.ndarray, chances: np.ndarray, exact: np.ndarray
+) -> tuple[int, float] | None:
+    """The place whose mean is furthest out of line, if any is, and that mean's ratio to `exact`."""
+    sightings, total, squares = (
+        np.bincount(places, moment, len(exact)) for moment in (values != 0, values, values**2)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = total / chances
+        # A rare draw that came up too seldom understates its variance: take the one it should have.
+        variance = np.maximum(squares / chances - mean**2, exact * squares / total - exact**2)
+        allowed = _STANDARD_ERRORS * np.sqrt(variance.clip(0) / chances) + _ROUNDING * exact
+        excess = np.where(sightings >= _ENOUGH_SIGHTINGS, abs(mean - exact) / allowed, 0)
+        place = int(excess.argmax())
+        return (place, mean[place] / exact[place]) if excess[place] > 1 else None

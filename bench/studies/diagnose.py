@@ -1,0 +1,207 @@
+"""Measuring every planned method's bias and variance, and writing diagnosis.csv."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from bench.config.limits import check_counts
+from bench.config.settings import PER_METHOD
+from bench.contract.method import Method, SubgraphMethod
+from bench.contract.validate import Validator
+from bench.errors import BadInput, describe
+from bench.loading.device import Device
+from bench.runs.machine import describe_hardware, place_runs
+from bench.runs.plan import plan_runs
+from bench.runs.progress import say
+from bench.runs.records import as_cells, format_csv, make_folder, write_atomically
+from bench.runs.request import Request, require_positive
+from bench.runs.spec import Row
+from bench.runs.worker import load_classes, open_task, use_threads
+from bench.studies.estimates import (
+    Reference,
+    RowErrors,
+    StepErrors,
+    for_epochs,
+    outputs_and_gradient,
+)
+from bench.tasks.task import Task
+from bench.training.gpu_meter import GpuMeter
+from bench.training.timer import Timer
+from bench.training.trainer import Trainer
+from bench.training.warm_up import warm_up
+
+_PLANNED = (
+    *(
+        "format_version",
+        "dataset",
+        "fingerprint",
+        "split",
+        "protocol",
+        "synthetic",
+        "method",
+        "label",
+    ),
+    *("role", "order", "params", "sweep", "seed", "code"),
+)
+COLUMNS = (
+    *_PLANNED,
+    *("status", "error", "warm_epochs", "repeats"),
+    *("output_bias2", "output_floor", "output_variance", "model_gap2", "measured_node_share"),
+    *("gradient_bias2", "gradient_floor", "gradient_variance", "sampler_variance"),
+    *("batch_variance", "empty_row_share", "batch_s", "batch_nodes", "batch_edges"),
+    *("device", "threads", "hardware"),
+)
+
+
+def diagnose(request: Request, warm_epochs: int, repeats: int) -> list[Row]:
+    require_positive(warm_epochs=warm_epochs)
+    check_counts(repeats=repeats, warm_epochs=warm_epochs)
+    if repeats < 2:
+        raise BadInput(f"--repeats {repeats} cannot tell bias from variance; the least is 2")
+    (placement,) = place_runs([request.options.device], request.options.threads)
+    plan, path = plan_runs(request), request.folder() / "diagnosis.csv"
+    if any(spec.settings.task != "node" for spec in plan.specs):
+        raise BadInput("diagnose needs labels to take a gradient of; the nearest is task=node")
+    make_folder(path.parent)
+    for notice in plan.notices:
+        say(f"note: {notice}")
+    use_threads(placement.threads)
+    warm_up(Device(placement.device))
+    common = {
+        "warm_epochs": warm_epochs,
+        "repeats": repeats,
+        "device": placement.device,
+        "threads": placement.threads,
+        "hardware": describe_hardware(placement.device),
+    }
+
+    rows: list[Row] = []
+    made_for = None
+    for spec in plan.specs:
+        method, model = load_classes(spec)
+        kind, task = method.kind, open_task(spec, model)
+        shared = spec.seed, spec.settings.model_dump(exclude=set(PER_METHOD))
+        if shared != made_for:
+            reference, made_for = Reference(task, warm_epochs, spec.seed, placement.device), shared
+        outcome: Row = {"status": "skipped", "error": "its model lacks the shared weights"}
+        try:
+            params = kind.Params.model_validate(spec.params)
+            if measured := measure(kind, params, task, reference, repeats, not method.is_tested):
+                outcome = measured | {"status": "ok"}
+        except Exception as error:
+            outcome = {"status": "failed", "error": describe(error)}
+        rows.append({key: spec.columns[key] for key in _PLANNED} | common | outcome)
+        write_atomically(path, format_csv(COLUMNS, map(as_cells, rows)))
+        say(f"[{len(rows)}/{len(plan.specs)}] {spec.method} seed {spec.seed}: {_describe(outcome)}")
+    return rows
+
+
+def _describe(row: Row) -> str:
+    if row["status"] != "ok":
+        return f"{row['status']}: {row['error']}"
+    return "; ".join(
+        f"{part} bias² {row[f'{part}_bias2']:.2g} (floor {row[f'{part}_floor']:.2g}), "
+        f"variance {row[f'{part}_variance']:.2g}"
+        for part in ("output", "gradient")
+    )
+
+
+def measure(
+    kind: type[Method],
+    params: Any,
+    task: Task,
+    reference: Reference,
+    repeats: int,
+    validate: bool = False,
+) -> Row | None:
+    """A row of diagnosis.csv, or None if the method's model lacks the shared weights."""
+    epochs = len(reference.weights) - 1
+    task = for_epochs(task, epochs, lr=0.0)
+    device = Device(reference.device)
+    timer = Timer(device.synchronize)
+    with timer.ignoring_compilation():
+        validator = Validator(timer.paused) if validate else None
+        trainer = Trainer(kind, params, task, reference.seed, device, timer, validator)
+        shapes = {name: value.shape for name, value in trainer.method.model.state_dict().items()}
+        if any(shapes.get(name) != value.shape for name, value in reference.weights[0].items()):
+            return None
+        cost = _follow(trainer, reference)
+    return cost | _model_gap(trainer, reference) | _errors(trainer, reference, repeats)
+
+
+def _follow(trainer: Trainer, reference: Reference) -> Row:
+    """Train at a rate of 0 on each of the reference's weights in turn, and time the steps.
+
+    That leaves what a method carries from step to step, such as a history, as training would:
+    filled, and one epoch behind the weights.
+    """
+
+    def load(epoch: int) -> None:
+        trainer.method.model.load_state_dict(reference.weights[epoch], strict=False)
+
+    load(0)
+    before = trainer.timer.columns()["total_s"]
+    totals = trainer.fit(GpuMeter(None), lambda row: load(row["epoch"]))
+    steps = totals["steps"]
+    return {
+        "batch_s": (totals["total_s"] - before) / steps,
+        "batch_nodes": totals["sampled_nodes"] / steps,
+        "batch_edges": totals["sampled_edges"] / steps,
+        "empty_row_share": totals["empty_row_share"],
+    }
+
+
+def _model_gap(trainer: Trainer, reference: Reference) -> Row:
+    trainer.method.model.eval()
+    with torch.no_grad():
+        predicted = trainer.method.predict(trainer.task.train_nodes).numpy()
+    return {"model_gap2": _square(predicted - reference.outputs) / _square(reference.outputs)}
+
+
+def _errors(trainer: Trainer, reference: Reference, repeats: int) -> Row:
+    task, method = trainer.task, trainer.method
+    position = np.full(task.graph.num_nodes, -1)
+    position[task.train_nodes] = np.arange(len(task.train_nodes))
+    outputs = RowErrors(*reference.outputs.shape)
+    of_sampler, of_batch, of_both = StepErrors(), StepErrors(), StepErrors()
+    for repeat in range(repeats):
+        for errors in (of_sampler, of_batch, of_both):
+            errors.start_epoch(len(reference.gradient))
+        for batch, targets in trainer.loader.sample(len(reference.weights) + repeat):
+            rows, gradient = outputs_and_gradient(trainer, batch, targets, reference.names)
+            if not np.isfinite(gradient).all():
+                raise FloatingPointError("a gradient is not finite")
+            labelled: Any = targets.pop("rows") if "rows" in targets else slice(None)
+            nodes = batch.outputs[labelled]
+            outputs.add(position[nodes], rows[labelled] - reference.outputs[position[nodes]])
+            exact = reference.gradient_for(nodes, targets)
+            of_sampler.add(gradient - exact)
+            of_batch.add(exact - reference.gradient)
+            of_both.add(gradient - reference.gradient)
+
+    if not outputs.measured.any():
+        raise ValueError("no training node was drawn twice; raise --repeats")
+    mean_square = _square(reference.outputs[outputs.measured]) / outputs.measured.sum()
+    output = outputs.decompose().relative_to(float(mean_square))
+    sampler, batch_choice, both = (
+        errors.decompose().relative_to(_square(reference.gradient))
+        for errors in (of_sampler, of_batch, of_both)
+    )
+    # Seeds that the task draws are uniform, so they add no bias and their noise can be left out.
+    biased = both if isinstance(method, SubgraphMethod) else sampler
+    return {
+        "measured_node_share": float(outputs.measured.mean()),
+        "output_bias2": output.bias2,
+        "output_floor": output.floor,
+        "output_variance": output.variance,
+        "gradient_bias2": biased.bias2,
+        "gradient_floor": biased.floor,
+        "gradient_variance": both.variance,
+        "sampler_variance": sampler.variance,
+        "batch_variance": batch_choice.variance,
+    }
+
+
+def _square(values: np.ndarray) -> float:
+    return float(np.square(values, dtype=np.float64).sum())

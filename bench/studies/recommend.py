@@ -1,0 +1,242 @@
+"""Racing the methods, and writing race.csv, recommended.yaml and the advice."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from bench.config.overrides import as_assignments
+from bench.config.settings import PER_METHOD
+from bench.contract.method import Method, WholeGraphMethod, overrides
+from bench.data.cache import open_dataset
+from bench.data.load import StoredDataset
+from bench.errors import BadInput
+from bench.results.warnings import GRAPH_FREE
+from bench.runs.execute import Executor
+from bench.runs.plan import plan_runs
+from bench.runs.progress import say
+from bench.runs.records import (
+    Records,
+    as_cells,
+    backup_path,
+    format_csv,
+    make_folder,
+    write_atomically,
+)
+from bench.runs.request import Request
+from bench.runs.spec import Record, Row, RunSpec
+from bench.runs.worker import load_classes, open_task
+from bench.studies.advice import Advice, ValidationSet
+from bench.studies.rounds import MAX_SEEDS, NEAR, Candidate, Rounds
+from bench.studies.search import Point, Runs, Search
+from bench.studies.tune import line, write_config
+
+_NOTABLE_SHARE = 0.15  # of the seconds, for work that is done once
+_FILES = ("race.csv", "recommended.yaml", "recommendation.txt", "graph.yaml")
+# A method's own parameter with one of these names cannot be passed to it.
+LOADER_ARGUMENTS = (
+    *("graph", "method", "nodes", "batch_size", "format", "seed", "shuffle", "depth", "model"),
+    *("device", "plugins", "data_root", "offline"),
+)
+
+
+def recommend(request: Request, executor: Executor, seconds: float) -> bool:
+    """Race until the executor's deadline, which is `seconds` after the command began.
+
+    Returns whether there is a recommendation.
+    """
+    request = replace(request, seeds=1 + MAX_SEEDS)
+    plan, out = plan_runs(request), request.folder("recommend")
+    # An earlier recommendation stays until this race has one.
+    folder = out / "unfinished" if (out / "recommended.yaml").exists() else out
+    make_folder(folder)
+    for notice in plan.notices:
+        say(f"note: {notice}")
+    roles = {spec.method: spec.columns["role"] for spec in plan.specs}
+    with suppress(BadInput):
+        roles |= {plan_runs(replace(request, methods=[GRAPH_FREE])).methods[0]: "control"}
+    valid, starting_s, rows = _validation_set(plan.specs[0]), seconds - executor.left, list[Row]()
+
+    def report(stage: str, changes: Point, record: Record) -> None:
+        rows.append(row := _row(stage, changes, record))
+        write_atomically(folder / "race.csv", format_csv(list(row), map(as_cells, rows)))
+        name = " ".join(filter(None, [row["method"], as_assignments(changes)]))
+        outcome = (
+            "valid {valid_score:.4f} in {total_s:.2f} s" if row["total_s"] else "{status}: {error}"
+        )
+        left = f"[{max(executor.left, 0):.0f} s left]"
+        say(f"{left} {stage}: {name} seed {row['seed']}: {outcome.format(**row)}")
+
+    with TemporaryDirectory() as scratch:
+        store = Records(Path(scratch, "runs"), blind=True)
+        candidates = [
+            Candidate(
+                Search(request, name, executor, store, NEAR),
+                not _why_no_loader(request, name, plan.specs[0]),
+                name in plan.methods,
+                role == "control",
+            )
+            for name, role in roles.items()
+        ]
+        most_budget = plan.specs[0].settings.budget or math.inf
+        Rounds(candidates, lambda: executor.left, report, most_budget).run()
+
+    advice = Advice(candidates, valid)
+    notes = [f"Note: {note}" for note in (*advice.doubts(), *_done_once(starting_s, rows, seconds))]
+    lines = ["", *advice.table(), ""] if rows else []
+    if advice.order:
+        if folder != out:
+            _replace_earlier(out, folder)
+        folder, spec = out, advice.order[0].best.specs[0]
+        lines += [f"Use {spec.method} with {as_assignments(_settings_of(spec))}", *advice.reasons()]
+        lines += [*notes, "", *_run_lines(request, spec, out)]
+        lines += _loader_lines(request, advice.order, out)
+    else:
+        lines += [advice.refusal(), *notes]
+        if folder != out:
+            lines.append(f"The earlier recommendation in {out} stands; this race is in {folder}.")
+    write_atomically(folder / "recommendation.txt", text := "\n".join(lines) + "\n")
+    print(text, end="")
+    return bool(advice.order)
+
+
+def _replace_earlier(out: Path, unfinished: Path) -> None:
+    for name in (name for name in _FILES if (out / name).exists()):
+        (out / name).rename(backup_path(out, out / name))
+    (unfinished / "race.csv").rename(out / "race.csv")
+    (unfinished / "recommendation.txt").unlink(missing_ok=True)
+    with suppress(OSError):  # only if it is empty
+        unfinished.rmdir()
+
+
+def _why_no_loader(request: Request, method: str, spec: RunSpec) -> str | None:
+    if spec.settings.task == "link":
+        return "was raced on links, and the loader serves nodes"
+    return why_no_loader(request.registry.methods[method].kind)
+
+
+def _validation_set(spec: RunSpec) -> ValidationSet:
+    task, settings = open_task(spec, load_classes(spec)[1]), spec.settings
+    if settings.task == "link":
+        assert task.dataset.edge_split is not None
+        size, unit = len(task.dataset.edge_split.valid), "edges"
+    else:
+        size, unit = len(task.dataset.node_splits[str(settings.split)].valid), "nodes"
+    return ValidationSet(task.metric, size, unit, task.is_at_chance)
+
+
+def _settings_of(spec: RunSpec) -> Point:
+    values = {key: getattr(spec.settings, key) for key in PER_METHOD} | spec.params
+    return {key: v for key, v in values.items() if v is not None or key in spec.params}
+
+
+def _run_lines(request: Request, spec: RunSpec, out: Path) -> list[str]:
+    path, chosen = out / "recommended.yaml", {spec.method: _settings_of(spec)}
+    name = request.stored.name
+    heading = f"# Chosen on the validation scores of {name!r}; see recommendation.txt."
+    write_config(path, heading, request, chosen, methods=[spec.method])
+    return ["Train it:", f"  {request.run_command({}, {}, config=path)}"]
+
+
+def _loader_lines(request: Request, order: list[Candidate], out: Path) -> list[str]:
+    lines, winner = [], order[0]
+    if reason := _why_no_loader(request, winner.method, winner.best.specs[0]):
+        lines.append(f"{winner.method} has no bench.Loader form, as it {reason}.")
+    if (chosen := next((each for each in order if each.has_loader), None)) is None:
+        return lines
+    spec, graph = chosen.best.specs[0], request.dataset
+    options: dict[str, Any] = {"plugins": list(map(str, request.options.plugins))}
+    if request.read_keys.given:
+        write_atomically(graph := out / "graph.yaml", reading_card(request.stored))
+    elif request.options.data_root:
+        options["data_root"] = str(request.options.data_root)
+    which = ""
+    if chosen is not winner:
+        which = f", the best that has one is {chosen.method} (valid {chosen.score:.4f}"
+        which += ", on one seed)" if len(chosen.records) == 1 else ")"
+    return [
+        *lines,
+        f"In a loop of your own{which}, with Adam at lr={spec.settings.lr:g} and "
+        f"weight_decay={spec.settings.weight_decay:g}:",
+        f"  loader = {loader_line(graph, spec, options)}",
+        *loader_differences(spec),
+    ]
+
+
+def _done_once(starting_s: float, rows: Sequence[Row], seconds: float) -> Iterator[str]:
+    if starting_s > _NOTABLE_SHARE * seconds:
+        yield (
+            f"Starting and loading the graph took {starting_s:.0f} s of the {seconds:g}. "
+            "A download or conversion is done only once."
+        )
+    if (compiling_s := sum(row["compiling_s"] for row in rows)) > _NOTABLE_SHARE * seconds:
+        yield (
+            f"Compiling and loading kernels took {compiling_s:.0f} s of the {seconds:g}. What was "
+            "compiled is kept, so after a first race the same command has more time to train."
+        )
+
+
+def _row(stage: str, changes: Point, record: Record) -> Row:
+    run, runs = record.run, Runs([record])
+    return {
+        "stage": stage,
+        "method": run["method"],
+        "changes": json.dumps(changes),
+        "seed": run["seed"],
+        "budget": run["allowed_s"],
+        **{key: run[key] for key in ("status", "error", "stop_reason", "warnings")},
+        "valid_score": runs.score,
+        "time_to_near_best_s": runs.time_to_best(NEAR),
+        "total_s": runs.curve.seconds[-1] if runs.curves else None,
+        "wall_s": record.wall_s,
+        "compiling_s": record.compiling_s,
+    }
+
+
+def why_no_loader(kind: type[Method]) -> str | None:
+    if issubclass(kind, WholeGraphMethod):
+        return "trains on the whole graph"
+    return "has a forward pass of its own" if overrides(kind, "forward") else None
+
+
+def loader_line(graph: str | Path, spec: RunSpec, options: Mapping[str, Any]) -> str:
+    settings = spec.settings
+    arguments = {"batch_size": settings.batch_size} if settings.batch_size else {}
+    arguments |= {key: v for key, v in spec.params.items() if key not in LOADER_ARGUMENTS}
+    given = {"depth": settings.depth, "model": settings.model, **options}
+    words = [repr(str(graph)), repr(spec.method)]
+    words += [f"{key}={value!r}" for key, value in arguments.items()]
+    words += [f"{key}={value!r}" for key, value in given.items() if value]
+    return f"bench.Loader({', '.join(words)})"
+
+
+def loader_differences(spec: RunSpec) -> Iterator[str]:
+    """Where the loader's batches are not those of the race."""
+    settings = spec.settings
+    if settings.precompute == "on":
+        yield "The loader samples every layer, while the race precomputed the first."
+    if settings.protocol == "inductive":
+        yield "The loader samples the graph that it is given, so give it the training graph."
+    if settings.split != next(iter(open_dataset(spec.dataset_folder).node_splits)):
+        yield "The loader takes the training nodes of the first split; give others as `nodes`."
+    for key in (key for key in spec.params if key in LOADER_ARGUMENTS):
+        yield f"The loader cannot set {spec.method}.{key}, and takes its default."
+
+
+def reading_card(dataset: StoredDataset) -> str:
+    """`bench.Loader` takes no `read` keys, but it takes a card that holds them."""
+    files = dataset.files
+    assert files is not None
+    keys = files.keys.given | {"edges": files.name(files.paths["edges"])}
+    values = {
+        "name": "graph",
+        "description": "The graph of the race, and how its tables are read",
+        "format": "tables",
+        "folder": str(files.folder.absolute()),
+        "read": keys,
+    }
+    return "".join(f"{line(key, value)}\n" for key, value in values.items())

@@ -1,0 +1,267 @@
+"""Giving each method the same search, and writing trials.csv and tuned.yaml."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import Field, model_validator
+
+from bench.config.limits import MAX_COUNTS
+from bench.config.overrides import as_assignments, flatten, read_config
+from bench.config.settings import Params
+from bench.config.yaml_text import TextLoader, parse_yaml
+from bench.errors import BadInput, install_command
+from bench.results.files import read_cells
+from bench.runs.execute import Executor
+from bench.runs.plan import plan_runs
+from bench.runs.progress import say
+from bench.runs.records import (
+    Records,
+    as_cells,
+    backup_path,
+    format_csv,
+    make_folder,
+    write_atomically,
+)
+from bench.runs.request import TUNED_AS, TUNED_ON, Request, checksums
+from bench.runs.spec import PRUNED, Row
+from bench.runs.timetable import LONGEST_S
+from bench.studies.curves import MARGIN, choose
+from bench.studies.search import Point, Runs, Search, Trial, best_of, confirm
+
+FINALISTS = 4
+_CONFIRMING_SHARE = 1 / 3  # the most of a budget of seconds that is kept from the search
+
+
+class Budget(Params):
+    """What each method's search may spend: the options of `tune`, or a study's `tune:` section."""
+
+    trials: int | None = Field(default=None, ge=1, le=MAX_COUNTS["trials"])
+    seconds: float | None = Field(default=None, gt=0)
+    seeds: int = Field(default=1, ge=1, le=MAX_COUNTS["seeds"])
+    confirm: int = Field(default=3, ge=0, le=MAX_COUNTS["seeds"])
+    within: float = Field(default=0.005, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.trials is None and self.seconds is None:
+            raise ValueError("it needs `trials: N` or `seconds: S`, for each method")
+        if find_spec("optuna") is None:
+            raise ValueError(f"it needs Optuna: {install_command('optuna')}")
+        return self
+
+    def __str__(self) -> str:
+        parts = {"trials": self.trials, "seconds": self.seconds}
+        return " or ".join(f"{amount:g} {unit}" for unit, amount in parts.items() if amount)
+
+
+@dataclass
+class Tuner:
+    """Spends one method's budget. No trial starts once it is spent. `seconds` bounds each run."""
+
+    search: Search
+    budget: Budget
+    seconds: float | None = None
+
+    def explore(self) -> Iterator[Trial]:
+        for trial in self.search.explore(self.budget.seeds, self.seconds):
+            yield trial
+            if self._is_spent():
+                return
+
+    def finalists(self) -> list[Trial]:
+        """The defaults, the highest score, the quickest near it, and others by their merit."""
+        finished = [trial for trial in self.search.trials if trial.first.status == "ok"]
+        if not finished:
+            return []
+        curves, within = [trial.first.curve for trial in finished], self.budget.within
+        least = max(curve.score for curve in curves) - within - MARGIN
+        near = [trial for trial, c in zip(finished, curves, strict=True) if c.score >= least]
+        ranked = [
+            *(trial for trial in finished if trial.number == 1),
+            finished[choose(curves, 0)],
+            finished[choose(curves, within)],
+            *sorted(near, key=lambda trial: -trial.merit(within)),
+        ]
+        return list(dict.fromkeys(ranked))[:FINALISTS]
+
+    def choose(self) -> Trial | None:
+        """The best finalist on further seeds, of those that never failed."""
+        budget, finalists = self.budget, self.finalists()
+        standing = confirm(
+            finalists,
+            range(budget.seeds, budget.seeds + budget.confirm),
+            lambda trial, seed: self.search.run(trial.specs[seed], self.seconds),
+            lambda trials: len(trials) > 1 and self._spent_s() < (budget.seconds or math.inf),
+        )
+        return best_of(standing or finalists, budget.within) if finalists else None
+
+    def _spent_s(self) -> float:
+        return sum(trial.first.seconds + trial.further.seconds for trial in self.search.trials)
+
+    def _is_spent(self) -> bool:
+        """A budget of seconds must pay for the confirmation too."""
+        budget, kept = self.budget, 0.0
+        if budget.seconds and len(finalists := self.finalists()) > 1:
+            needed = sum(trial.first.seconds for trial in finalists) * budget.confirm / budget.seeds
+            kept = min(needed, _CONFIRMING_SHARE * budget.seconds)
+        is_over = self._spent_s() + kept >= (budget.seconds or math.inf)
+        return is_over or len(self.search.trials) >= (budget.trials or math.inf)
+
+
+def tune(
+    request: Request,
+    method: str,
+    budget: Budget,
+    executor: Executor,
+    folder: Path,
+    seconds: float | None = None,
+) -> Trial | None:
+    """Search one method's settings, and add it to the folder's files. None if no trial finished."""
+    request = replace(request, seeds=budget.seeds + budget.confirm, sweep={})
+    store, within = Records(folder / "trials", blind=True), budget.within
+    search = Search(request, method, executor, store, within)
+    settings = search.plan({})[0].settings
+    is_endless = settings.stopping == "work" and settings.budget is None
+    tuner = Tuner(search, budget, seconds or (LONGEST_S if is_endless else None))
+    for trial in tuner.explore():
+        say(_describe(method, trial, trial.first, within))
+    chosen = tuner.choose()
+    for trial in (trial for trial in search.trials if trial.further.records):
+        say(f"finalist {_describe(method, trial, trial.further, within)}")
+    with store.lock("tables"):
+        path = folder / "tuned.yaml"
+        others = _kept_choices(request, path) if path.exists() else {}
+        rows = [as_cells(_row(method, trial, trial is chosen, within)) for trial in search.trials]
+        _write_trials(folder / "trials.csv", method, rows)
+        if chosen:
+            heading = (
+                f"# Chosen on the validation scores of {request.stored.name!r}; see trials.csv.\n"
+                f"# Of a method's finalists, the first to come within {within:g} of the best score."
+            )
+            write_config(path, heading, request, others | {method: chosen.point})
+    return chosen
+
+
+def tune_all(request: Request, budget: Budget) -> bool:
+    """Tune each method in turn, and print the choices. Returns whether every one has a choice."""
+    executor, plan = Executor.configure(request.options), plan_runs(request)
+    make_folder(folder := request.folder(f"tuning-{plan.specs[0].settings.task}"))
+    for notice in plan.notices:
+        say(f"note: {notice}")
+    chosen = {method: tune(request, method, budget, executor, folder) for method in plan.methods}
+    for method, trial in chosen.items():
+        print(_describe_choice(method, trial, budget.within))
+    if tuned := [method for method, trial in chosen.items() if trial]:
+        command = request.run_command({}, {}, methods=tuned, config=folder / "tuned.yaml")
+        print(f"Use them with: {command}")
+    return len(tuned) == len(chosen)
+
+
+def _describe_choice(method: str, trial: Trial | None, within: float) -> str:
+    if trial is None:
+        return f"{method}: no trial finished"
+    doubts = [record.run["warnings"] for record in trial.deciding.records]
+    if trial.further.status != "ok":
+        doubts.append("every finalist failed on a further seed")
+    warning = "".join(f"; {doubt}" for doubt in dict.fromkeys(filter(None, doubts)))
+    return f"chose {_describe(method, trial, trial.deciding, within)}{warning}"
+
+
+def write_config(
+    path: Path, heading: str, request: Request, chosen: Mapping[str, Point], **more: Any
+) -> None:
+    """A `--config` file with the chosen settings, what the user fixed, and how they were chosen."""
+    values = more | _shared(request)
+    for name, point in chosen.items():
+        own = {k.partition(".")[2]: v for k, v in request.fixed.items() if k.startswith(f"{name}.")}
+        values[name] = own | point
+    if request.read_keys.given:
+        values["read"] = request.read_keys.given
+    values[TUNED_AS] = list(checksums(_as_read(values, *more, TUNED_ON, "read")).values())
+    write_atomically(path, "\n".join([heading, *(line(k, v) for k, v in values.items()), ""]))
+
+
+def line(key: str, value: Any) -> str:
+    """A line of YAML. Scalars are read back as text, so they get quotes only where they must."""
+    text = parse_yaml(json.dumps({key: value}, ensure_ascii=False), key)
+    return yaml.dump(text, Dumper=_Untyped, default_flow_style=True, width=10**6).strip()[1:-1]
+
+
+class _Untyped(yaml.SafeDumper):
+    yaml_implicit_resolvers = TextLoader.yaml_implicit_resolvers
+
+
+def _shared(request: Request) -> dict[str, Any]:
+    fixed = {key: value for key, value in request.fixed.items() if "." not in key}
+    return {TUNED_ON: request.stored.fingerprint} | fixed
+
+
+def _as_read(values: Mapping[str, Any], *without: str) -> dict[str, Any]:
+    """The values as `--config` will give them back."""
+    lines = (line(key, value) for key, value in values.items() if key not in without)
+    return flatten(parse_yaml("\n".join(lines), "the settings") or {})
+
+
+def _kept_choices(request: Request, path: Path) -> dict[str, Point]:
+    """The choices in an earlier tuned.yaml. One for another problem, or edited, is backed up."""
+    with suppress(BadInput):
+        values = {k: v for k, v in read_config(path).items() if not k.startswith("read.")}
+        sums = values.pop(TUNED_AS, None)
+        is_same = {k: v for k, v in values.items() if "." not in k} == _as_read(_shared(request))
+        values.pop(TUNED_ON, None)
+        if is_same and (sums is None or set(sums) == set(checksums(values).values())):
+            choices: dict[str, Point] = {}
+            for key in (key for key in values if "." in key):
+                choices.setdefault(key.partition(".")[0], {})[key.partition(".")[2]] = values[key]
+            return choices
+    for file in filter(Path.exists, (path, path.with_name("trials.csv"))):
+        file.rename(backup := backup_path(path.parent, file))
+        say(f"note: {file} is of another search, or was edited; it is kept as {backup}")
+    return {}
+
+
+def _write_trials(path: Path, method: str, rows: list[Row]) -> None:
+    """Replace the method's rows, and keep those of the others."""
+    earlier = []
+    if path.exists():
+        try:
+            earlier = [r for r in read_cells(path).to_dict("records") if r.get("method") != method]
+        except BadInput:
+            path.rename(backup_path(path.parent, path))
+    if rows:
+        write_atomically(path, format_csv(list(rows[0]), [*earlier, *rows]))
+
+
+def _row(method: str, trial: Trial, is_chosen: bool, within: float) -> Row:
+    first, further = trial.first, trial.further
+    return {
+        "method": method,
+        "number": trial.number,
+        "settings": json.dumps(trial.point),
+        "status": first.status,
+        "error": first.error or further.error,
+        "valid_score": first.score,
+        "seconds": first.seconds,
+        "time_to_best_s": first.time_to_best(),
+        "time_to_near_best_s": first.time_to_best(within),
+        "confirm_seeds": len(further.records),
+        "confirm_score": further.score,
+        "confirm_time_to_near_best_s": further.time_to_best(within),
+        "confirm_seconds": further.seconds if further.records else None,
+        "chosen": is_chosen,
+    }
+
+
+def _describe(method: str, trial: Trial, runs: Runs, within: float) -> str:
+    outcome = runs.error if runs.status == PRUNED else f"{runs.status}: {runs.error}"
+    if runs.status == "ok":
+        outcome = f"valid {runs.score:.4f}, near it after {runs.time_to_best(within):.2f} s"
+        outcome += f", on {len(runs.records)} seeds" * (len(runs.records) > 1)
+    return f"{method} trial {trial.number}: {outcome} ({as_assignments(trial.point)})"

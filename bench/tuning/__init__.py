@@ -1,1 +1,0 @@
-"""Choosing each method's settings on validation scores, with the same budget for all."""
