@@ -225,7 +225,8 @@ def claims() -> str:
     ]
     for line in sweep_lines(results(), along="yoso.measurements"):
         rows += [
-            [claim.text, "`cora`", claim.measured, claim.verdict] for claim in check_sizes(line)
+            [claim.text, "`cora`", claim.measured, claim.verdict]
+            for claim in check_sizes(line, results())
         ]
     for row, above in reversed(list(zip(rows[1:], rows, strict=False))):
         row[0] *= row[0] != above[0]

@@ -28,3 +28,11 @@ def real_data():
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def never_busy():
+    """The tests' workers keep each other waiting, which would have runs marked and repeated."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bench.results.warnings.BUSY_SHARE", 2)
+        yield

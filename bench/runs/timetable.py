@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from bench.data.cache import open_dataset
 from bench.errors import BadInput
@@ -35,7 +35,7 @@ _EXIT_S = 2.0  # for Python's start, before the clock is read, and for its exit
 _PROCESS_S = 0.8
 _WORK_PER_S = {"cpu": 1.4e10, "cuda": 1e11}  # of evaluation: on one of a few cores, and on a GPU
 _EVALUATING = 0.3  # seconds for each second of training
-_EVALUATIONS = 6  # that even a short run has
+_EARLY = 15  # evaluations' worth of training, in which it is twice that
 
 
 class Searches(Protocol):
@@ -69,6 +69,21 @@ class Round:
     missing: list[RunSpec] = field(default_factory=list)
 
 
+class _Model(NamedTuple):
+    """A run's wall time by its seconds. `beside_s` includes validating the first `covered_s`."""
+
+    least_s: float
+    most_s: float
+    beside_s: float
+    covered_s: float = 0.0
+    early_s: float = 0.0  # while it is validated twice as often
+
+    def wall_s(self, seconds: float) -> float:
+        own = min(max(seconds, self.least_s), self.most_s)
+        validated = max(own - self.covered_s, 0) + min(own, self.early_s)
+        return self.beside_s + own + _EVALUATING * validated
+
+
 @dataclass
 class Costs:
     """Estimates of wall time. Each takes a run to use all its seconds, as any run may."""
@@ -90,37 +105,32 @@ class Costs:
 
     def of(self, specs: Sequence[RunSpec], seconds: float) -> float:
         """The wall time of these runs if each is given so many seconds."""
-        return self._total([self._model(spec) for spec in specs], seconds)
+        return self._total(Counter(map(self._model, specs)), seconds)
 
     def share(self, specs: Sequence[RunSpec], wall_s: float) -> float:
         """The most seconds that each of these runs can be given within `wall_s`."""
-        models, low, high = [self._model(spec) for spec in specs], 0.0, max(wall_s, 0.0)
+        models, low, high = Counter(map(self._model, specs)), 0.0, max(wall_s, 0.0)
         for _ in range(30):
             middle = (low + high) / 2
             low, high = (middle, high) if self._total(models, middle) <= wall_s else (low, middle)
         digits = 2 - math.floor(math.log10(low or 1))
         return math.floor(low * 10**digits) / 10**digits
 
-    def _model(self, spec: RunSpec) -> tuple[float, float, float, float]:
-        """The run's cost beside its seconds, the seconds which that covers, its least and most."""
-        least = spec.settings.budget if spec.settings.stopping == "budget" else None
-        limits = least or 0.0, spec.settings.budget or math.inf
+    def _model(self, spec: RunSpec) -> _Model:
+        most = spec.settings.budget or math.inf
+        least = most if spec.settings.stopping == "budget" else 0.0
         if (record := self._measured.get(series_of(spec.columns))) is None:
-            return _PROCESS_S + _EVALUATIONS * self.evaluation_s(spec), 0.0, *limits
+            evaluation_s = self.evaluation_s(spec)
+            return _Model(least, most, _PROCESS_S + evaluation_s, early_s=_EARLY * evaluation_s)
         # What it ran over its seconds, in a last step or a long preparation, it will again.
-        covered = min(record.run[clock_of(record.run)], record.run["allowed_s"] or math.inf)
+        covered_s = min(record.run[clock_of(record.run)], record.run["allowed_s"] or math.inf)
         once_s = max(record.compiling_s - _PROCESS_S, 0)  # compiled kernels are still loaded
-        return record.wall_s - once_s - covered, covered, *limits
+        return _Model(least, most, record.wall_s - once_s - covered_s, covered_s)
 
-    def _total(self, models: Sequence[tuple[float, float, float, float]], seconds: float) -> float:
-        total, devices = 0.0, len(self.placements)
-        costs = [0.0]
-        for (beside, covered, least, most), count in Counter(models).items():
-            own = min(max(seconds, least), most)
-            costs.append(beside + own + _EVALUATING * max(own - covered, 0))
-            total += count * costs[-1]
-        # Several devices do not end together.
-        return (total + (devices - 1) * max(costs)) / devices
+    def _total(self, models: Counter[_Model], seconds: float) -> float:
+        total = sum(count * model.wall_s(seconds) for model, count in models.items())
+        longest, devices = max((m.wall_s(seconds) for m in models), default=0), len(self.placements)
+        return (total + (devices - 1) * longest) / devices  # several do not end together
 
 
 class Timetable:

@@ -135,6 +135,10 @@ class Search:
     def space(self) -> tuple[Space, Point]:
         return space_of(self.plan({})[0], self.request)
 
+    @cached_property
+    def proposals(self) -> "Proposals":
+        return Proposals(self.space[0], opening_points(*self.space))
+
     def add(self, point: Point) -> Trial | None:
         """A new trial, which has not run yet. A point that is refused makes none."""
         try:
@@ -156,8 +160,7 @@ class Search:
 
     def explore(self, seeds: int, seconds: float | None) -> Iterator[Trial]:
         """Run trials for as long as the caller takes them: the opening points, and then TPE's."""
-        space, defaults = self.space
-        proposals = Proposals(space, opening_points(space, defaults))
+        proposals = self.proposals
         while (point := proposals.propose()) is not None:
             if (trial := self.add(point)) is None:
                 proposals.report(None)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.cli.commands import new_method
+from bench.cli.tools import new_method
 from bench.config.overrides import parse_assignments, parse_sweeps
 from bench.config.settings import Settings, parse_params
 from bench.data.load import load_dataset
@@ -20,7 +20,7 @@ from support.data import file_server, write_card, write_ogb, zipped
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_, **__: None)
+    monkeypatch.setattr("bench.cli.races._conclude", lambda *_, **__: None)
 
 
 def as_printed(command, *more):
@@ -52,7 +52,7 @@ def test_the_fetch_command_has_the_card_and_the_data_root(monkeypatch, capsys):
 
 
 def test_the_run_command_of_a_new_method(capsys):
-    new_method.command("my-sampler")
+    new_method("my-sampler")
     command = capsys.readouterr().out.splitlines()[-1]
     assert as_printed(command, "--seeds", 1, "--threads", 1, *assignments(QUICK)) == 0
 

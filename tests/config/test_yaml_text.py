@@ -5,7 +5,7 @@ from bench.config.overrides import parse_assignments, parse_sweeps, read_config
 from bench.config.resolve import resolve_method
 from bench.config.yaml_text import MAX_BYTES, parse_yaml
 from bench.data.cards import read_card
-from bench.runs.request import UserSettings
+from bench.runs.request import Request
 from bench.studies.tune import line
 
 
@@ -13,7 +13,7 @@ from bench.studies.tune import line
 def resolve(tmp_path):
     def resolve(text, method="yoso"):
         (tmp_path / "c.yaml").write_text(text)
-        request = UserSettings.read({}, tmp_path / "c.yaml").open("demo", [method])
+        request = Request.read("demo", [method], config=tmp_path / "c.yaml")
         return resolve_method(method, request.registry.methods[method].kind.Params, request.layers)
 
     return resolve

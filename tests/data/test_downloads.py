@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bench.cli.commands import fetch
+from bench.cli.tools import fetch
 from bench.data import download, memory, obtain
 from bench.data.load import load_dataset
 from bench.errors import BadInput
@@ -52,7 +52,7 @@ def kept(root):
 
 def test_fetch_once_and_then_work_offline(server, root, make_card, capsys):
     card = make_card(sha256=hashlib.sha256(server.files["small.zip"]).hexdigest())
-    fetch.command([str(card)], root)
+    fetch([str(card)], root)
     assert capsys.readouterr().out == f"small is ready in {root / 'small'}\n"
     assert_is_the_graph(load(card, root, offline=True))
     assert (server.requests, kept(root)) == (["small.zip"], ["small"])
@@ -231,5 +231,5 @@ def test_a_small_machine_refuses_before_the_download_but_can_fetch(
         load(make_card(), root, offline=False)
     assert server.requests == []
     with pytest.raises(memory.TooLarge):
-        fetch.command([str(make_card())], root)
+        fetch([str(make_card())], root)
     assert kept(root) == ["small"]

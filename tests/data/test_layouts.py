@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 import bench
-from bench.cli.commands import inspect
+from bench.cli.tools import inspect
 from bench.data.cache import open_dataset, read_names
 from bench.data.cards import all_cards
 from bench.data.load import load_dataset
@@ -65,7 +65,7 @@ def test_inspect_names_every_file(tmp_path, capsys, write):
     (tmp_path / "more").mkdir()
     for name in ("README", "extra.csv", "more/weights.npy"):
         (tmp_path / name).write_text("x")
-    inspect.command(str(tmp_path))
+    inspect(str(tmp_path))
     printed = capsys.readouterr().out
     assert "not read     README, extra.csv, more/weights.npy\n" in printed
     assert all(path.name in printed for path in tmp_path.rglob("*") if path.is_file())
@@ -147,7 +147,7 @@ def test_a_card_and_the_command_line_take_the_same_keys(tmp_path, capsys):
     keys = {"edges": "g.cites", "nodes": "g.content", "label": -1}
     stored = load_dataset(write_card(tmp_path / "g.yaml", read=keys), tmp_path / "none")
     assert_reads_back(stored, GRAPH, first_id=100)
-    inspect.command(str(tmp_path), assignments=[f"read.{k}={v}" for k, v in keys.items()])
+    inspect(str(tmp_path), assignments=[f"read.{k}={v}" for k, v in keys.items()])
     assert stored.fingerprint in capsys.readouterr().out
     options = {"methods": ["sgc"], "seeds": 1, "threads": 1, "out": tmp_path / "out"}
     (run,) = bench.run(tmp_path, settings={"read": keys, "epochs": 1}, **options).to_dict("records")
@@ -245,7 +245,7 @@ def test_labels_that_make_no_task_are_not_trained_on(tmp_path, capsys, labels, m
     with pytest.raises(BadInput, match=message):
         bench.run(tmp_path, methods=["sgc"], out=tmp_path / "out")
     with pytest.raises(BadInput, match=message):
-        inspect.command(str(tmp_path))
+        inspect(str(tmp_path))
     assert "label: label" in capsys.readouterr().out
 
 
@@ -257,7 +257,7 @@ def test_a_folder_whose_name_is_not_utf_8(tmp_path, capsys, write):
     expected = load_dataset(plain).fingerprint
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("YOSO_BENCH_CACHE", str(tmp_path / "cache"))
-        inspect.command(str(plain.rename(tmp_path / "caf\udce9")))
+        inspect(str(plain.rename(tmp_path / "caf\udce9")))
     assert expected in capsys.readouterr().out
 
 

@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from bench.cli.commands import inspect
+from bench.cli.tools import inspect
 from bench.config.overrides import flatten
 from bench.config.resolve import check_keys
 from bench.data import digests, formats, load
@@ -103,7 +103,7 @@ def test_every_recipe_holds_valid_settings():
 
 
 def test_inspect_says_what_was_read_and_dropped(tmp_path, capsys):
-    inspect.command(str(write_tables(tmp_path, EDGES_CSV + "2,2\n")))
+    inspect(str(write_tables(tmp_path, EDGES_CSV + "2,2\n")))
     printed = capsys.readouterr().out
     for fact in ("7 (1 without", "6 undirected, from 7", "3 train, 2 valid", "dropped 1 self loop"):
         assert fact in printed

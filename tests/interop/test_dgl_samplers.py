@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import bench
-from bench.studies.check import check_plugin
-from bench.studies.check_run import CheckRun, one_torch_thread
 from bench.data.cards import Generator
 from bench.data.synthetic import generate
+from bench.studies.check import check_plugin
+from bench.studies.check_run import CheckRun, one_torch_thread
 from support.graphs import communities, dataset_of, dense_block, dense_p, trainer_for
 from support.plugins import BUILT_IN, available, load_method
 

@@ -3,12 +3,12 @@ import pytest
 import torch
 
 import bench
-from bench.studies.check_run import isolate
 from bench.loading.smoothing import smooth_by_torch
 from bench.methods.full_batch import FullBatch
 from bench.methods.mlp import Mlp
 from bench.methods.smoothed import Sgc, Untrained
 from bench.methods.yoso import Yoso
+from bench.studies.check_run import isolate
 from bench.training.gpu_meter import GpuMeter
 from support.graphs import bags_of_words, communities, dense_p, forward, trainer_for
 from support.models import Jumping

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import bench
-from bench.studies.check import check_plugin
 from bench.methods.shadow import EVALUATION_KEY, Shadow
+from bench.studies.check import check_plugin
 from bench.training.gpu_meter import GpuMeter
 from support.expectations import assert_mean
 from support.graphs import KITE, communities, dataset_of, dense_adjacency, forward, trainer_for

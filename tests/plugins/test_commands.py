@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 
 import bench
-from bench.cli.commands import check, new_method
-from bench.cli.commands import list as list_command
+from bench.cli.tools import check, list_, new_method
 from support.plugins import write_method
 
 
@@ -32,7 +31,7 @@ def here(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_new_method_is_short_and_passes_the_check(here):
-    new_method.command("my-sampler")
+    new_method("my-sampler")
     assert len(Path("my_sampler.py").read_text().splitlines()) < 40
     result = yoso_bench(here, "check", "my_sampler.py")
     assert result.returncode == 0, result.stdout + result.stderr
@@ -45,14 +44,14 @@ def test_a_new_method_is_short_and_passes_the_check(here):
 )
 def test_a_bad_or_taken_name_writes_nothing(here, name):
     with pytest.raises(bench.BadInput):
-        new_method.command(name)
+        new_method(name)
     assert list(here.iterdir()) == []
 
 
 def test_a_file_is_never_overwritten(here):
     Path("my_work.py").write_text("a week's work")
     with pytest.raises(bench.BadInput, match="exists already"):
-        new_method.command("my-work")
+        new_method("my-work")
     assert Path("my_work.py").read_text() == "a week's work"
 
 
@@ -76,7 +75,7 @@ def test_list_names_a_package_that_fails_to_import(here, monkeypatch, capsys, pa
     Path(f"{package}.py").write_text("raise FileNotFoundError('no binary for this torch')")
     monkeypatch.syspath_prepend(here)
     monkeypatch.delitem(sys.modules, package, raising=False)
-    list_command.command([write_method(here, "def")])
+    list_([write_method(here, "def")])
     lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
     needy = {"dgl": "graphsage-dgl", "pymetis": "cluster-gcn"}[package]
     assert f"needs {package}" in lines[needy] and "no binary for this torch" in lines[needy]
@@ -96,7 +95,7 @@ def test_every_way_in_reaches_a_worker_whatever_else_is_broken(here):
     for package in ("dgl", "ogb", "pymetis"):
         (site / f"{package}.py").write_text("raise FileNotFoundError('no binary')")
     write_method(here / "methods", name="dropped")
-    new_method.command("passed")
+    new_method("passed")
     Path("exits.py").write_text("raise SystemExit(0)")
 
     names = ["graphsage", "dropped", "installed", "passed"]

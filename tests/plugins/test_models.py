@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import bench
-from bench.studies.check import check_plugin
 from bench.plugins.registry import discover
+from bench.studies.check import check_plugin
 from support.campaigns import read_rows
 from support.plugins import needs
 

@@ -50,11 +50,13 @@ def test_a_broken_plug_in_disables_only_itself(tmp_path, words):
     assert words in str(refusal.value) and "\n" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("name", ["gas", "mlp", "pladies", "shadow"])
-def test_a_plug_in_keeps_a_name_that_the_first_release_left_free(tmp_path, name):
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_no_plug_in_takes_a_built_ins_name_and_neither_runs_in_the_others_place(tmp_path, name):
     plugin = write_method(tmp_path, name=name)
     registry = discover([plugin])
-    assert (registry.methods[name].origin, registry.broken) == (str(plugin), {})
+    assert registry.methods[name].kind is BUILT_IN[name] and str(plugin) in registry.broken
+    with pytest.raises(bench.BadInput, match="another name"):
+        registry.select([name], "node")
 
 
 def test_a_missing_plug_in_is_bad_input(tmp_path):

@@ -14,7 +14,7 @@ from support.campaigns import read_rows, yoso_bench
 
 HERE = Path(__file__).parent
 V1 = HERE / "v1"
-PLUG_INS = ["coin", "columns", "walks", "unrolled", "own-aggregation", "linear"]
+PLUG_INS = ["coin", "columns", "walks", "own-aggregation", "linear"]
 PLUG_INS += ["more-arguments", "more-results"]
 
 

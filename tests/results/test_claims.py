@@ -1,8 +1,8 @@
 import pytest
 
 from bench.data.cards import all_cards
-from bench.results.claims import paper
 from bench.report.claims import claims_tables
+from bench.results.claims import paper
 from bench.results.warnings import FEW_SEEDS, IMPROVING
 from support.results import GPU, as_read, made_up_run, seeds, size_sweep
 

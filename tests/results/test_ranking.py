@@ -7,8 +7,8 @@ from scipy import stats
 
 from bench.report.answers import answers
 from bench.report.derived import difference_rows
-from bench.results.ranking import point_front
 from bench.report.scores import summary_table
+from bench.results.ranking import point_front
 from bench.results.warnings import FEW_SEEDS, IMPROVING, MAJORITY, MLP
 from support.results import GPU, as_ranked, made_up_run, seeds
 

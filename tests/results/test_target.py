@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from bench.errors import BadInput
+from bench.report.scores import target_table, timed
 from bench.results.ranking import rank
 from bench.results.read import as_results, read_results
 from bench.results.target import Target
-from bench.report.scores import target_table, timed
 from bench.results.warnings import IMPROVING
 from support.results import as_ranked, made_up_run, seeds, write_folder
 

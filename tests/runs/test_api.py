@@ -43,7 +43,7 @@ def test_a_notebook_has_no_main_file_and_a_running_event_loop(tmp_path, monkeypa
 
 def test_the_command_column_repeats_the_same_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_: None)
+    monkeypatch.setattr("bench.cli.races._conclude", lambda *_: None)
     Campaign(tmp_path).plugin.rename("my probe.py")
     runs = bench.run(
         methods="graphsage",

@@ -60,3 +60,17 @@ def test_a_plugin_edited_during_a_campaign_gives_no_row_under_its_old_hash(tmp_p
     (error,) = campaign.run()["error"]
     assert "changed after the command started" in error
     assert campaign.trained == []
+
+
+def test_a_run_that_is_cut_off_keeps_its_best_score_in_view(tmp_path, capsys):
+    campaign = Campaign(tmp_path)
+    hang = "        import time; time.sleep(120)\n"
+    campaign.plugin.write_text(
+        campaign.plugin.read_text().replace(
+            '        return {"cores', hang + '        return {"cores'
+        )
+    )
+    campaign.run(methods=["graphsage"])  # or compiling could take the whole limit
+    (run,) = campaign.run(timeout=8).itertuples()
+    assert (run.status, run.test_score, run.validations) == ("timeout", None, 1)
+    assert f"it had valid {run.valid_score:.3f}" in capsys.readouterr().err

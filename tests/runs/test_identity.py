@@ -8,11 +8,9 @@ import pytest
 
 import bench
 from bench import code_hash
-from bench.config.resolve import SettingsLayer
-from bench.data.load import load_dataset
-from bench.plugins.registry import discover
 from bench.runs import versions
 from bench.runs.plan import plan_runs
+from bench.runs.request import Request
 from bench.runs.spec import Placement
 from support import probe
 
@@ -20,8 +18,7 @@ CARD = Path(__file__).parents[1] / "release" / "v1" / "card.yaml"
 
 
 def planned(method="graphsage", dataset=CARD, plugins=(), **values):
-    layers = [SettingsLayer("user", values)]
-    return plan_runs(load_dataset(dataset), discover(plugins), [method], 1, layers).specs[0]
+    return plan_runs(Request.read(dataset, [method], settings=values, plugins=plugins)).specs[0]
 
 
 def run_id(*arguments, **options):

@@ -1,18 +1,21 @@
 """Containers, with folders standing in for their control groups, and a run's child processes."""
 
+import os
+
+import numpy as np
 import psutil
 import pytest
 
 import bench
-from bench.runs import cgroups, machine, supervisor
+from bench.runs import machine, supervisor
 from support.campaigns import QUICK, wait_until
 from support.plugins import write_method
 
 
 @pytest.fixture
 def container(tmp_path, monkeypatch):
-    monkeypatch.setattr(cgroups, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(machine, "_ROOT", tmp_path)
 
     def write(membership, files):
         for name, text in (files | {"membership": membership}).items():
@@ -47,18 +50,24 @@ def test_a_cpu_quota_sets_the_default_threads(container, monkeypatch, membership
 
 
 def test_the_kills_are_counted_in_both_versions(container):
-    assert cgroups.oom_kills() == 0
+    assert machine.oom_kills() == 0
     container("0::/job", {"job/memory.events": "oom 5\noom_kill 2\noom_group_kill 1"})
-    assert cgroups.oom_kills() == 2
+    assert machine.oom_kills() == 2
     container("4:memory:/job", {"memory/memory.oom_control": "oom_kill_disable 0\noom_kill 3"})
-    assert cgroups.oom_kills() == 3
+    assert machine.oom_kills() == 3
 
 
 def run(folder, *lines, **options):
     """The row of a method that prepares itself with these lines."""
     lines = ("import os, pathlib, subprocess, sys, time", *lines)
     plugin = write_method(folder, "def prepare(self, rng):\n    " + "\n    ".join(lines))
-    options |= {"methods": ["mine"], "seeds": 1, "threads": 1, "device": "cpu", "timeout": 60}
+    options = {
+        "methods": ["mine"],
+        "seeds": 1,
+        "threads": 1,
+        "device": "cpu",
+        "timeout": 60,
+    } | options
     return bench.run(plugins=[plugin], settings=QUICK, out=folder / "out", **options).iloc[0]
 
 
@@ -112,3 +121,22 @@ def test_pages_that_forked_children_share_count_once(tmp_path):
     fork = "if os.fork() == 0: time.sleep(120)"
     lines = "self.hoard = np.ones(25 << 20)", fork, fork, fork, fork, "time.sleep(1)"
     assert run(tmp_path, *lines, memory_gb=1)["status"] == "ok"
+
+
+def test_every_thread_of_a_run_flushes_denormals_and_the_callers_process_is_left_alone(tmp_path):
+    before, tiny = dict(os.environ), "np.full(1 << 20, 1e-30, np.float32)"
+    lines = [
+        "import numba",
+        "scale = numba.njit(parallel=True)(lambda x: x * np.float32(1e-10))",
+        f"assert not scale({tiny}).view(np.int32).any()",
+        f"assert not (torch.from_numpy({tiny}) * 1e-10).numpy().view(np.int32).any()",
+        "side = np.full((512, 512), 1e-21, np.float32)",
+        "assert not (side @ side).view(np.int32).any()",
+    ]
+    assert run(tmp_path, *lines, threads=min(2, len(machine.usable_cores())))["error"] is None
+    assert np.float32(1e-30) * np.float32(1e-10) > 0 and dict(os.environ) == before
+
+
+@pytest.mark.skipif(len(machine.usable_cores()) < 2, reason="needs two cores")
+def test_the_row_has_the_threads_that_were_really_used(tmp_path):
+    assert run(tmp_path, "torch.set_num_threads(2)")["threads"] == 2

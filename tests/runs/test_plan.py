@@ -1,17 +1,21 @@
+from dataclasses import replace
+
 import pytest
 
 from bench.config.resolve import SettingsLayer
 from bench.data.cards import all_cards
 from bench.data.load import load_dataset
 from bench.errors import BadInput
-from bench.plugins.registry import discover
 from bench.runs.plan import plan_runs
+from bench.runs.request import Options, Request
 
 TUNED = ("cora", "citeseer", "pubmed")
 
 
 def plan(dataset, methods, values=(), **more):
-    return plan_runs(dataset, discover(), methods, 1, [SettingsLayer("user", dict(values))], **more)
+    request = Request(dataset.name, Options(), methods, 1, [SettingsLayer("user", dict(values))])
+    request.cache[dataset.name, request.read_keys] = dataset
+    return plan_runs(replace(request, **more))
 
 
 @pytest.fixture(scope="module")
@@ -135,3 +139,13 @@ def test_a_graph_is_built_once_for_each_problem(demo, monkeypatch):
     specs = plan(demo, SAMPLERS, sweep={"hidden": [8, 16], "model": ["gcn", "sage"]}).specs
     assert len({(s.method, s.settings.hidden, s.settings.model) for s in specs}) == 24
     assert len(built) == 2
+
+
+def test_a_shared_setting_does_not_hide_who_was_tuned(cora):
+    def tuned(**values):
+        return [
+            spec.columns["tuned"] for spec in plan(cora, ["graphsage", "gas", "mlp"], values).specs
+        ]
+
+    assert tuned(epochs=3) == ["yes", "no", "yes"]
+    assert tuned(lr=0.5, weight_decay=0, batch_size=9) == ["yes", "no", "no"]

@@ -74,7 +74,7 @@ def test_a_full_disk_leaves_whole_tables_and_resumes(tmp_path, capsys, full_for)
     before = (campaign.out / "runs.csv").read_bytes()
     (tmp_path / "log").write_text("")
     (tmp_path / "wait1").touch()
-    name = f"runs/.{ids[1]}.json.partial" if full_for == "the record" else ".runs.csv.partial"
+    name = f"runs/.{ids[1]}.json.partial" if full_for == "the record" else "..runs.csv.seal.partial"
 
     def fill_disk_during_the_run():
         wait_until(lambda: campaign.trained == [1])

@@ -57,7 +57,7 @@ def test_a_study_is_tuned_and_run_in_jobs(cluster, tmp_path, capsys):
     probe = ProbeStudy(tmp_path)
     keys = {"models": "gcn, sage", "tune": {"trials": 2}, "executor": "slurm"}
     assert probe.study(**keys) == 0
-    assert re.findall("submitted (.*) as", capsys.readouterr().err) == ["2 searches", "2 runs"]
+    assert re.findall("submitted (.*) as", capsys.readouterr().err) == ["2", "2", "2"]
     assert probe.column("settings_source") == ["tuned", "tuned"]
     assert probe.study(**keys) == 0
     assert "submitted" not in capsys.readouterr().err

@@ -117,7 +117,7 @@ def test_a_repeat_that_fails_is_reported_and_leaves_the_finished_run(campaign, c
     late = "        return {'bad': object()} if Path(self.params.folder, 'fail').exists() else {}\n"
     source = campaign.plugin.read_text()
     campaign.plugin.write_text(source[: source.index('        return {"cores"')] + late)
-    monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_: None)
+    monkeypatch.setattr("bench.cli.races._conclude", lambda *_: None)
     (run_id,) = campaign.run(save=True)["run_id"]
     (campaign.out / "saved" / run_id / "mine.txt").touch()
     before = files()
@@ -143,7 +143,7 @@ def test_names_that_are_not_utf8_and_long_details_are_stored_and_drawn(tmp_path,
     campaign.plugin.write_text(source.replace("by_default", 'label = "a\\rb\\0"\n    by_default'))
     for _ in range(2):
         assert yoso_bench(*campaign.words("run", "--seeds", 1, "--save")) == 0
-        monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_: None)
+        monkeypatch.setattr("bench.cli.races._conclude", lambda *_: None)
     (run,) = bench.read_results(campaign.out).runs.to_dict("records")
     assert (run["label"], len(json.loads(run["details"])["cores"])) == ("a\rb\0", 30000)
     assert r"caf\xe9" in run["command"] and campaign.trained == [0]

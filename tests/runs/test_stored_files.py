@@ -15,7 +15,7 @@ from bench.config.settings import Settings
 from bench.errors import BadInput
 from bench.results.read import read_results
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS
-from bench.runs.slurm import _SlurmRun
+from bench.runs.execute import _SlurmRun
 from bench.runs.spec import Placement, Record, RunPolicy, RunSpec, now
 from bench.runs.store import Store
 from bench.runs.tables import write_tables
@@ -58,6 +58,7 @@ def out(tmp_path):
     resume(tmp_path / "out")
     for seed, score in enumerate((0.5, 0.75)):
         Store(tmp_path / "out").put(record(seed=seed, score=score, label="two\nlines é"))
+    Store(tmp_path / "out").conclude()
     return tmp_path / "out"
 
 
@@ -70,7 +71,7 @@ def test_only_a_finished_run_replaces_a_finished_one(out, status):
     before, run_id = tables(out), ids(out)[0]
     assert Store(out).put(record(status=status, run_id=run_id)) == []
     assert tables(out) == before
-    assert Store(out).put(record(score=0.25, run_id=run_id)) == []
+    assert Store(out).put(record(score=0.25, run_id=run_id)) == Store(out).conclude() == []
     assert (scores(out), backups(out)) == ([0.25, 0.75], [])
 
 
@@ -100,7 +101,7 @@ def test_any_text_is_read_as_it_was_written(texts):
     records = [record(seed=seed, **dict.fromkeys(names, text)) for seed, text in enumerate(texts)]
     with TemporaryDirectory() as folder:
         for _ in range(2):  # the second time, it must know its own lines
-            assert write_tables(Path(folder), records, [], []) == []
+            assert write_tables(Path(folder), records, []) == []
         results = read_results(folder)
     assert results.runs.sort_values("seed")[names].values.tolist() == [[t] * 4 for t in texts]
     assert results.epochs.sort_values("seed")["dataset"].tolist()[::4] == texts
@@ -155,11 +156,24 @@ def test_a_changed_table_is_backed_up_and_the_records_decide(out, name, change):
     assert (tables(out), backups(out)) == (before, [changed])
 
 
-def test_an_edit_during_a_campaign_is_backed_up(out):
-    edited = CHANGES["an edit"]((out / "runs.csv").read_bytes())
+@pytest.mark.parametrize("change", ["an edit", "a row of remarks"])
+def test_an_edit_during_a_campaign_is_backed_up(out, change):
+    edited = CHANGES[change]((out / "runs.csv").read_bytes())
     (out / "runs.csv").write_bytes(edited)
-    (notice,) = Store(out).put(record(seed=2))
-    assert "backups" in notice and backups(out) == [edited]
+    (notice,) = Store(out).put(record(seed=2)) + Store(out).conclude()
+    (backup,) = backups(out)
+    assert "backups" in notice and backup.startswith(edited)
+    assert scores(out) == [0.5, 0.75, 0.8]
+
+
+def test_storing_a_run_reads_no_other_and_leaves_readable_tables(out, monkeypatch):
+    before = tables(out)
+    monkeypatch.setattr(Store, "all", None)
+    monkeypatch.setattr(Store, "_parse", None)
+    assert Store(out).put(record(seed=2)) == []
+    assert all(now.startswith(then) for now, then in zip(tables(out), before, strict=True))
+    results = read_results(out)
+    assert len(results.runs) == len(results.histories(results.runs)) == 3
 
 
 @pytest.mark.parametrize("name", ["runs.csv", "epochs.csv", "runs/.current"])
@@ -206,7 +220,7 @@ def test_a_damaged_record_is_backed_up_and_made_again_from_its_row(out, old, new
     path = out / f"runs/{ids(out)[0]}.json"
     damaged = path.read_text().replace(old, new, 1)
     path.write_text(damaged)
-    assert Store(out).records.get(path.stem) is None
+    assert Store(out).get(path.stem) is None
     resume(out)
     assert scores(out) == [0.5, 0.75] and len(read_results(out).epochs) == 8
     assert damaged.encode() in backups(out)

@@ -1,6 +1,7 @@
 """The cells that depend on more than a run: its target and its warnings."""
 
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -33,6 +34,8 @@ def test_a_new_target_repeats_no_run(run, tmp_path):
     first = run(["graphsage"], "target: 0.5", epochs=4).iloc[0]
     assert (first.target, first.target_source) == (0.5, "card")
     curve = pd.read_csv(tmp_path / "out" / "epochs.csv")
+    earlier = curve.total_s[curve.total_s < first.time_to_target_s - 1e-9]
+    assert first.time_to_target_low_s == pytest.approx(max([first.prepare_s, *earlier]))
     assert first.time_to_target_s == pytest.approx(curve.total_s[curve.valid_score >= 0.5].iloc[0])
 
     second = run(["graphsage"], "target: 0.5", epochs=4, target=1).iloc[0]
@@ -45,18 +48,47 @@ def test_a_new_target_repeats_no_run(run, tmp_path):
 
 @pytest.mark.parametrize("other", [{"metric": "macro-f1"}, {"model": "sage"}, {"task": "link"}])
 def test_a_cards_target_is_not_for_another_problem_or_model(run, other):
-    assert run(["graphsage"], "target: 0.5", epochs=1, **other).target.isna().all()
+    assert run(["graphsage"], "target: 0.5", epochs=1, **other).target_source[0] != "card"
 
 
 @pytest.mark.slow
-def test_the_full_graph_model_gives_one_target_whoever_enters(run, tmp_path):
-    alone = run(["sgc"], budget=0.01, **{"full-batch.lr": 1e-6})
-    assert list(alone.method) == ["sgc"] and list(alone.target_source) == ["full-graph"]
+def test_the_exact_model_gives_one_target_whoever_enters_and_however_they_are_tuned(run, tmp_path):
+    alone = run(["sgc"], **{"graphsage.lr": 1e-6, "graphsage.fanouts": "1,1"})
+    assert list(alone.target_source) == ["full-graph"]
     assert list(bench.read_results(tmp_path).runs.method) == ["sgc"]
-    (tmp_path / "out" / "target").rename(tmp_path / "elsewhere")
-    both = run(["cluster-gcn", "full-batch"])
-    assert list(both.target) == pytest.approx([both.valid_score[1] - 0.01] * 2)
-    assert both.target[0] == alone.target[0] and not (tmp_path / "out" / "target").exists()
+    exact = (
+        bench.read_results(tmp_path / "out" / "target").runs.set_index("label").loc["Exact model"]
+    )
+    assert alone.target[0] == pytest.approx(exact.valid_score - 0.01)
+    assert json.loads(exact.params)["graphsage.fanouts"] == [-1, -1]
+    assert exact.finished_at < alone.finished_at[0]
+    shutil.rmtree(tmp_path / "out")
+    assert set(run(["cluster-gcn", "full-batch"]).target) == {alone.target[0]}
+
+
+@pytest.mark.slow
+def test_a_stored_target_changes_only_when_the_user_gives_another(run, tmp_path):
+    def targets():
+        return {row["method"]: row["target"] for row in read_rows(tmp_path / "out" / "runs.csv")}
+
+    first = str(run(["graphsage"], epochs=9).target[0])
+    run(["full-batch"], epochs=9, depth=1)
+    assert targets()["graphsage"] == first != targets()["full-batch"]
+    run(["fastgcn"], "target: 0.1", budget=0.01, lr=0.5)
+    assert targets()["graphsage"] == targets()["fastgcn"] == first
+    run(["sgc"], epochs=1, target=0.25)
+    run(["ladies"], epochs=1)
+    assert [m for m, target in targets().items() if target != "0.25"] == ["full-batch"]
+
+
+def test_a_reference_at_chance_sets_no_target(run):
+    assert run(["sgc"], epochs=1, lr=1e-12, hidden=1).target.isna().all()
+
+
+def test_a_method_that_the_mlp_beats_is_told_so_though_nobody_named_it(run, tmp_path):
+    (row,) = run(["graphsage"], epochs=3, target=0.5, **{"graphsage.lr": 1e-12}).itertuples()
+    assert MLP in row.warnings
+    assert [row["method"] for row in read_rows(tmp_path / "out" / "runs.csv")] == ["graphsage"]
 
 
 def test_warnings_are_in_the_rows_and_follow_later_seeds(run, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bench.studies.file import read_study
-from bench.studies.study import plan_study
+from bench.studies.study import Study, plan_cell
 from support.campaigns import yoso_bench
 from support.studies import documented
 
@@ -23,7 +23,8 @@ def read(text, path="study.yaml", **assignments):
 
 
 def planned(text, **assignments):
-    return plan_study(read(text, **assignments)).cells
+    read(text, **assignments)
+    return Study(Path("study.yaml"), {}, assignments, 0).race.cells
 
 
 def values(cell, key, method="graphsage"):
@@ -42,8 +43,8 @@ def values(cell, key, method="graphsage"):
     ],
 )
 def test_the_ways_to_write_an_entry_agree(models):
-    (cell,) = read(f"datasets: demo\nmodels: {models}").cells
-    assert {k: v for layer in cell.layers for k, v in layer.values.items()} == {
+    (cell,) = read(f"datasets: demo\nmodels: {models}")
+    assert cell.request.fixed == {
         "model": "sage",
         "depth": "3",
     }
@@ -64,7 +65,7 @@ def test_later_places_win():
     assert [values(cell, "lr") for cell in (gcn, gin)] == [[0.25], [0.5]]
     assert (values(sage, "graphsage.fanouts"), values(sage, "dropout")) == ([[2, 3]], [0.3])
     assert (len(gcn.plan.specs), len(sage.plan.specs)) == (4, 1)
-    assert gin.methods == ["graphsage", "labor"]
+    assert gin.plan.methods == ["graphsage", "labor"]
     assert "sgc is left out: it does not support model=gin" in gin.plan.notices
 
 
@@ -78,15 +79,15 @@ def test_a_swept_method_keeps_its_place_in_the_ranking():
 
 def test_a_sweep_gives_up_tuned_values_that_cannot_work():
     (cell,) = planned("datasets: demo\nmethods: yoso\nsweep: {yoso.measurements: [16, 64]}")
-    plan = cell.with_tuned({"yoso.rank": 8}, ["yoso"])
+    plan = plan_cell(cell.request, {"yoso.rank": 8})
     assert {spec.params["rank"] for spec in plan.specs} == {8}
-    plan = cell.with_tuned({"yoso.rank": 32}, ["yoso"])
+    plan = plan_cell(cell.request, {"yoso.rank": 32})
     assert plan.specs == cell.plan.specs and "starts from the untuned" in plan.notices[-1]
 
 
 def test_a_folder_follows_what_is_compared_and_not_the_entry():
     entries = "demo, demo: {lr: 0.1, hidden: 128}, demo: {task: link}, demo: {features: device}"
-    folders = [cell.folder for cell in planned(f"methods: sgc\ndatasets: [{entries}]")]
+    folders = [cell.store.out for cell in planned(f"methods: sgc\ndatasets: [{entries}]")]
     assert folders[0] == folders[1] and len(set(folders)) == 3
     assert re.fullmatch(r"results/study/demo/link-gcn-\w{8}", folders[2].as_posix())
 
@@ -95,18 +96,18 @@ def test_paths_are_relative_to_the_file(tmp_path):
     for folder in ("lab/graph", "lab/data/other", "graph"):
         Path(folder).mkdir(parents=True)
     study = read("datasets: [graph, other]\ndata_root: data\nout: out", "lab/study.yaml")
-    assert [Path(cell.dataset) for cell in study.cells] == [
+    assert [Path(cell.request.dataset) for cell in study] == [
         tmp_path / "lab/graph",
         tmp_path / "lab/data/other",
     ]
-    assert study.out == Path("lab/out")
+    assert study[0].request.options.out == Path("lab/out")
 
 
 def test_the_manuals_examples_are_valid():
-    assert len(read(documented("mixed.yaml")).cells) == 6
+    assert len(read(documented("mixed.yaml"))) == 6
     paper = Path(__file__).parents[2] / "studies" / "paper.yaml"
-    plan = plan_study(read(paper.read_text("utf-8")), download=False)
-    assert len(plan.absent) == 5
+    study = Study(paper, {"device": "cpu"}, {}, 0, download=False)
+    assert sum("yoso-bench fetch" in line for line in study.describe()) == 5
 
 
 FAULTS = {

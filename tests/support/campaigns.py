@@ -13,7 +13,7 @@ import pytest
 import bench
 from bench.cli.main import main
 
-QUICK = {"epochs": 1, "max_steps": 1, "hidden": 8}
+QUICK = {"epochs": 1, "max_steps": 1, "hidden": 8, "target": 0.5}
 
 
 def assignments(settings):

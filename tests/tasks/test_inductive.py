@@ -9,7 +9,6 @@ import scipy.sparse
 import torch
 
 import bench
-from bench.studies.check_run import one_torch_thread
 from bench.data.cache import open_dataset
 from bench.data.load import load_dataset
 from bench.data.problem import fit_to_dataset, open_problem
@@ -17,6 +16,7 @@ from bench.graph.graph import edge_list
 from bench.kernels.edges import undirected_csr
 from bench.methods.smoothed import Sgc
 from bench.methods.yoso import Yoso
+from bench.studies.check_run import one_torch_thread
 from bench.training.gpu_meter import GpuMeter
 from support.graphs import communities, dense_p, trainer_for
 from support.plugins import BUILT_IN, available

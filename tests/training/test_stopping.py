@@ -176,3 +176,16 @@ def test_an_imbalanced_graph_is_learnt_where_patience_stops_at_the_majority():
     assert early["at_chance"] and early["stop_reason"] == "patience"
     row, _ = fit(trainer_for(ClusterGcn, dataset, model="sage"))
     assert row["valid_score"] == 1 and not row["at_chance"]
+
+
+def test_a_commands_seconds_cut_a_run_off_and_change_nothing_before_that():
+    def run(seconds):
+        device, rows = Ticking(1), []
+        timer = Timer(device.synchronize, lambda: device.now)
+        trainer = trainer_for(GraphSage, communities(), device=device, timer=timer)
+        row = trainer.fit(GpuMeter(None), rows.append, seconds=seconds)
+        return row, [(each["steps"], each["valid_score"]) for each in rows]
+
+    (row, short), (_, long) = run(20), run(40)
+    assert (row["stop_reason"], row["total_s"]) == ("budget", 20)
+    assert len(short) > 2 and short[:-1] == long[: len(short) - 1]

@@ -50,24 +50,6 @@ class Walks(bench.SubgraphMethod):
             yield self.batch_of(block)
 
 
-class Unrolled(bench.SeedMethod):
-    """A forward pass of its own over the shared model's layers, and the default evaluation."""
-
-    name = "unrolled"
-    precompute = ("off",)
-
-    def sample_layer(self, nodes, layer, rng):
-        return bench.sample_neighbours(self.graph, nodes, 5, rng)
-
-    def forward(self, batch):
-        h = batch.features
-        for depth, (layer, block) in enumerate(zip(self.model.layers, batch.blocks, strict=True)):
-            h = layer(self.model.activate(h) if depth else h, block, deep=depth > 0)
-        first = self.model.layers[0]
-        own = 0 if first.own_weight is None else first.own_weight.square().sum()
-        return bench.Output(h, 1e-5 * (first.weight.square().sum() + first.bias.sum() ** 2 + own))
-
-
 class OwnAggregation(bench.SeedMethod):
     """Evaluates through `exact_outputs` with an aggregation of its own."""
 

@@ -1,6 +1,6 @@
 from itertools import product
 
-from bench.studies.search import Search
+from bench.studies.search import Proposals
 
 SPACE = {"a": list(range(9)), "b": list(range(9)), "kind": ["x", [1, 2], None]}
 FIRST = {"a": 0, "b": 8, "kind": None}
@@ -11,7 +11,7 @@ def score(point):
 
 
 def walk(space, first, count):
-    search, points = Search(space, [first]), []
+    search, points = Proposals(space, [first]), []
     while len(points) < count and (point := search.propose()) is not None:
         search.report(score(point))
         points.append(point)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from bench.studies.advice import Advice, ValidationSet
-from bench.studies.rounds import Candidate, Result
-from bench.studies.rounds import MAX_SEEDS, Rounds
 from bench.results.warnings import IMPROVING
 from bench.runs.spec import Record
+from bench.studies.advice import Advice, ValidationSet
+from bench.studies.rounds import MAX_SEEDS, Candidate, Rounds
+from bench.studies.search import Runs, Search
 
 PROCESS_S, STEP_S = 0.5, 0.1
 
@@ -27,15 +27,32 @@ class Made:
     steps: dict = field(default_factory=dict)  # what each other `lr` adds
 
 
+class MadeSearch(Search):
+    def plan(self, point):
+        return [(point, seed) for seed in range(1 + MAX_SEEDS)]
+
+    def steps(self):
+        return [{"lr": lr} for lr in self.executor.methods[self.method].steps]
+
+    def run(self, spec, seconds, limit_s):
+        world = self.executor
+        return world.run(self.method, *spec, seconds, limit_s) if world.remaining > 0 else None
+
+
 class World:
     def __init__(self, seconds, methods, valid_size=100_000, compared=()):
         self.remaining, self.methods, self.log = seconds, methods, []
         candidates = [
-            Candidate(name, name != "full-batch", name not in compared, "control" in name)
+            Candidate(
+                MadeSearch(None, name, self, None, 0),
+                name != "full-batch",
+                name not in compared,
+                "control" in name,
+            )
             for name in self.methods
         ]
         Rounds(
-            candidates, self, lambda: self.remaining, lambda *entry: self.log.append(entry)
+            candidates, lambda: self.remaining, lambda stage, _, run: self.log.append((stage, run))
         ).run()
         valid = ValidationSet("accuracy", valid_size, "nodes", lambda score: score <= 0.3)
         self.advice = advice = Advice(candidates, valid)
@@ -43,15 +60,13 @@ class World:
         verdict = advice.reasons() if advice.order else [advice.refusal()]
         self.text = "\n".join([*advice.table(), *verdict, *advice.doubts()])
 
-    def changes(self, method):
-        return [{"lr": lr} for lr in self.methods[method].steps]
-
     def run(self, method, changes, seed, budget, limit):
         made, rows = self.methods[method], []
         compiling, made.compiling = min(made.compiling, self.remaining), 0.0
         limit = min(limit, self.remaining - compiling)
         top = made.top + made.noise[seed % len(made.noise)] + made.steps.get(changes.get("lr"), 0)
         run = {"status": "ok", "error": None, "stop_reason": None, "warnings": None}
+        run |= {"method": method, "seed": seed, "allowed_s": budget, "point": changes}
         seconds = made.prepare
         if seed >= made.fails_from_seed:
             run |= {"status": "failed", "error": "it broke"}
@@ -68,7 +83,7 @@ class World:
                 run["warnings"] = IMPROVING if halvings < 8 else None
         wall_s = compiling + min(PROCESS_S + seconds, limit)
         self.remaining -= wall_s
-        return Result(method, changes, seed, budget, Record(run, rows, wall_s=wall_s), compiling)
+        return Record(run, rows, wall_s=wall_s, compiling_s=compiling)
 
     def runs(self, stage):
         return [result for name, result in self.log if name == stage]
@@ -84,32 +99,38 @@ def test_all_are_screened_alike_and_finalists_meet_on_new_seeds(seconds):
     assert world.winner.method == "good"
     assert "sure at this budget: against the runner-up, second, +0.0" in world.text
     assert len(world.runs("screening")) == 12
-    assert len({result.budget for result in world.runs("screening")}) == 1
-    assert len({result.budget for stage, result in world.log if stage != "screening"}) == 1
-    good, second = ([r.seed for r in candidate.results] for candidate in world.advice.order[:2])
+    assert len({result.run["allowed_s"] for result in world.runs("screening")}) == 1
+    assert (
+        len({result.run["allowed_s"] for stage, result in world.log if stage != "screening"}) == 1
+    )
+    good, second = (
+        [r.run["seed"] for r in candidate.records] for candidate in world.advice.order[:2]
+    )
     assert good == second == list(range(1, len(good) + 1))
     assert 3 <= len(good) <= MAX_SEEDS
 
 
 def test_a_steep_climber_survives_those_that_lead_at_first():
     world = World(120, field_of(climber=Made(0.95, 1.2)))
-    scores = {result.method: result.curve.score for result in world.runs("screening")}
+    scores = {result.run["method"]: Runs([result]).score for result in world.runs("screening")}
     assert min(scores, key=scores.get) == world.winner.method == "climber"
-    assert [result.method for result in world.runs("longer")] == ["climber"]  # the rest had ended
+    assert [result.run["method"] for result in world.runs("longer")] == [
+        "climber"
+    ]  # the rest had ended
     assert "climber was still improving" in world.text
 
 
 def test_controls_that_start_quickly_do_not_crowd_out_the_samplers():
     controls = {f"control{n}": Made(0.8, 0.1) for n in range(5)}
     world = World(120, controls | {"poor": Made(0.5, 0.1), "slow": Made(0.99, 4)})
-    assert [result.method for result in world.runs("longer")] == ["slow"]
+    assert [result.run["method"] for result in world.runs("longer")] == ["slow"]
 
 
 def test_a_setting_is_kept_only_if_it_helps():
     methods = {"a": Made(0.9, steps={0.1: -0.1, 0.003: 0.02}), "b": Made(0.91, steps={0.1: 0.0})}
     order = World(300, methods).advice.order
-    assert [(s.method, s.best_run.changes) for s in order] == [("a", {"lr": 0.003}), ("b", {})]
-    assert order[0].further[0].changes == {"lr": 0.003}
+    assert [(s.method, s.best.point) for s in order] == [("a", {"lr": 0.003}), ("b", {})]
+    assert order[0].records[0].run["point"] == {"lr": 0.003}
 
 
 @pytest.mark.parametrize("place", [0, 5])
@@ -117,7 +138,7 @@ def test_a_long_preparation_and_a_failure_leave_time_for_the_others(place):
     methods = list(field_of(good=Made(0.9)).items())
     methods[place:place] = [("slow", Made(1, prepare=999)), ("broken", Made(1, fails_from_seed=0))]
     world = World(120, dict(methods))
-    assert (world.winner.method, len(world.winner.further) >= 3) == ("good", True)
+    assert (world.winner.method, len(world.winner.best.further.records) >= 3) == ("good", True)
     assert "too short to tell about slow;" in world.text
     assert "failed on seed 0: it broke" in world.text
 
@@ -136,7 +157,7 @@ def test_a_leader_that_fails_on_a_later_seed_is_not_recommended():
 @pytest.mark.parametrize("seconds", [-1, 0.3, 2, 5, 11, 30])
 def test_no_run_starts_after_the_deadline_and_a_short_race_says_so(seconds):
     world = World(seconds, field_of(40, good=Made(0.9)))
-    assert all(result.record.wall_s > 0 for _, result in world.log)
+    assert all(result.wall_s > 0 for _, result in world.log)
     assert "too short" in world.text
     assert "sure at" not in world.text
 

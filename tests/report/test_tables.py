@@ -8,10 +8,10 @@ from markdown_it.common.utils import escapeHtml
 
 from bench.report import publish
 from bench.report.answers import print_summary
-from bench.results.ranking import rank
-from bench.results.schema import RUN_COLUMNS
 from bench.report.scores import cost_table, table1
 from bench.report.table import Cell, Table
+from bench.results.ranking import rank
+from bench.results.schema import RUN_COLUMNS
 from bench.results.warnings import IMPROVING
 from bench.results.wording import number
 from support.expectations import require_program

@@ -10,6 +10,7 @@ import pytest
 
 from bench.cli.main import main
 from bench.report.publish import write_report
+from bench.results.read import read_results
 from bench.results.warnings import IMPROVING
 from support.expectations import require_program
 from support.results import GPU, made_up_run, seeds, size_sweep, write_folder
@@ -41,7 +42,7 @@ def test_plot_merges_machines_and_writes_everything_without_torch(tmp_path):
     arguments = [sys.executable, "-c", script, "plot", "all", "--target", "0.6"]
     subprocess.run(arguments, cwd=tmp_path, check=True, capture_output=True)
     out = tmp_path / "plots"
-    assert {path.name for path in out.iterdir()} == {
+    assert {path.name for path in out.glob("[!.]*")} == {
         *(f"figure{number}.{kind}" for number in range(1, 6) for kind in ("png", "pdf")),
         *(
             f"{name}.{kind}"
@@ -57,11 +58,21 @@ def test_plot_merges_machines_and_writes_everything_without_torch(tmp_path):
 def test_a_folder_of_failures_alone_is_still_drawn(tmp_path, monkeypatch, capsys):
     write_folder(tmp_path, [made_up_run("yoso", status="oom", error="no room")])
     assert command(monkeypatch, "plot", tmp_path, "--out", tmp_path / "out") == 0
-    assert {path.stem for path in (tmp_path / "out").iterdir()} == {"figure1", "figure2", "table1"}
+    assert {p.stem for p in (tmp_path / "out").glob("[!.]*")} == {"figure1", "figure2", "table1"}
     assert "--target SCORE" in capsys.readouterr().err
     assert rows(tmp_path / "out" / "table1.csv")[0]["test_mean"] == ""
     assert command(monkeypatch, "claims", tmp_path) == 0
     assert "YOSO: oom" in capsys.readouterr().out
+
+
+def test_no_stale_output_stays_and_no_file_of_the_users_goes(tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    for target in (0.5, None):
+        write_folder(tmp_path, [made_up_run(target=target)])
+        assert command(monkeypatch, "plot", tmp_path, "--out", out) == 0
+        assert (out / "time_to_target.md").exists() == bool(target)
+        assert (out / "figure4.png").exists() != bool(target)
+        (out / "figure4.png").touch()
 
 
 def test_bad_input_is_one_line_and_status_2(tmp_path, monkeypatch, capsys):
@@ -115,7 +126,8 @@ def report(tmp_path_factory):
         columns = {"settings": {f"{method}.size": time}, "warnings": IMPROVING * (method == NAME)}
         records += seeds(method, times=[time] * 3, target=0.5, **columns)
     records.append(made_up_run("fastgcn", status="failed", error="<b>it broke</b>"))
-    return write_report(write_folder(tmp_path_factory.mktemp("report"), records))
+    folder = write_folder(tmp_path_factory.mktemp("report"), records)
+    return write_report(read_results(folder), folder / "report.html")
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(report):

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 
 import pytest
@@ -6,9 +7,9 @@ import pytest
 import bench
 from bench.config.overrides import read_config
 from bench.data.read_keys import take_read_keys
-from bench.runs.request import UserSettings
-from bench.studies.search import Pruner
-from bench.studies.search import plan_point, space_of
+from bench.runs.request import Request
+from bench.studies.curves import Pruner
+from bench.studies.search import Search
 from support import layouts
 from support.campaigns import Campaign, read_rows, yoso_bench
 
@@ -62,8 +63,7 @@ def test_the_released_columns_come_first(tuned):
     ],
 )
 def test_precompute_is_searched_where_both_values_work(method, settings, is_searched):
-    request = UserSettings.read(settings, None).open("demo", [method])
-    space, _ = space_of(plan_point(request, method, {}, 1)[0], request)
+    space, _ = Search(Request.read(settings=settings), method, None, None, 0).space
     assert space.get("precompute") == (["off", "on"] if is_searched else None)
 
 
@@ -104,7 +104,7 @@ def test_finalists_get_further_seeds_and_the_printed_command_runs(tmp_path, caps
     given = take_read_keys(read_config(campaign.out / "tuned.yaml")).given
     assert given == {"no_label": ("null", "007"), "ignore": ("name",)}
 
-    monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_: None)  # no figures
+    monkeypatch.setattr("bench.cli.races._conclude", lambda *_: None)  # no figures
     program, *words = shlex.split(capsys.readouterr().out.rpartition("Use them with: ")[2])
     assert (program, yoso_bench(*words)) == ("yoso-bench", 0)
     runs = read_rows(next(tmp_path.glob("results/*/runs.csv")))
@@ -134,6 +134,27 @@ def test_run_takes_the_file_and_names_its_source(tuned, tmp_path):
     other = tmp_path / "other.yaml"
     other.write_text((tuned.out / "tuned.yaml").read_text().replace("tuned_on: ", "tuned_on: x"))
     assert run(["graphsage"], other)["settings_source"][0] == "user"
+
+    text = (tuned.out / "tuned.yaml").read_text()
+    other.write_text(re.sub(r"(probe: .*lr: )[\d.]+", r"\g<1>0.5", text))
+    edited = run(["probe", "graphsage"], other)[["settings_source", "tuned"]]
+    assert edited.values.tolist() == [["user", "no"], ["tuned", "yes"]]
+    other.write_text(text + "model: sage\n")
+    assert run(["graphsage"], other)["settings_source"][0] == "user"
+
+
+def test_a_second_search_in_a_folder_loses_nothing_of_the_first(tmp_path):
+    campaign, quick = Campaign(tmp_path), ["--trials", 1, "--confirm", 0]
+    for method in ("probe", "sgc"):
+        assert yoso_bench(*campaign.words("tune", *quick, "--methods", method)) == 0
+    assert campaign.column("method", "trials.csv") == ["probe", "sgc"]
+    options = {"plugins": [campaign.plugin], "seeds": 1, "threads": 1, "out": tmp_path / "runs"}
+    runs = bench.run(methods=["probe", "sgc"], config=campaign.out / "tuned.yaml", **options)
+    assert list(runs["settings_source"]) == ["tuned", "tuned"]
+
+    both = (campaign.out / "tuned.yaml").read_text()
+    assert yoso_bench(*campaign.words("tune", *quick, "--set", "hidden=4")) == 0
+    assert [path.read_text() for path in campaign.out.glob("backups/*.yaml")] == [both]
 
 
 def test_an_impossible_point_costs_no_trial_and_the_space_may_run_out(tmp_path):

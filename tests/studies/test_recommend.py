@@ -10,14 +10,14 @@ import pytest
 import bench
 from bench.config.overrides import read_config
 from bench.data.load import load_dataset
-from bench.recommending import rounds
-from bench.studies.recommend import LOADER_ARGUMENTS, loader_line, why_no_loader
-from bench.studies.rounds import LocalRunner
+from bench.runs.execute import TIME_WAS_UP, Executor
 from bench.runs.plan import plan_runs
-from bench.runs.request import UserSettings
-from bench.runs.spec import Limits, Placement
+from bench.runs.records import Records
+from bench.runs.request import Request
+from bench.studies import rounds
+from bench.studies.recommend import LOADER_ARGUMENTS, loader_line, why_no_loader
+from bench.studies.search import Search
 from bench.tasks.node import NodeTask
-from bench.studies.search import plan_point
 from support import layouts
 from support.campaigns import Campaign, read_rows, yoso_bench
 
@@ -56,7 +56,7 @@ def test_both_lines_run_as_printed(tmp_path, brief, capsys, monkeypatch):
     ]
     assert json.loads(raced[2]["changes"]) == {"precompute": "on"}
 
-    monkeypatch.setattr("bench.cli.commands.run._conclude", lambda *_: None)  # no figures
+    monkeypatch.setattr("bench.cli.races._conclude", lambda *_: None)  # no figures
     assert yoso_bench(*shlex.split(printed(text, "yoso-bench"))[1:]) == 0
     runs = read_rows(next(tmp_path.glob("results/*/runs.csv")))
     assert [(run["method"], run["settings_source"]) for run in runs] == [("probe", "tuned")] * 3
@@ -78,34 +78,43 @@ def test_a_winner_without_a_loader_says_so_and_names_the_best_with_one(tmp_path,
     assert printed(text, "loader = ").startswith("loader = bench.Loader('demo', 'probe', ")
 
 
-def test_without_time_there_is_no_recommendation_and_no_stale_file(tmp_path, capsys):
-    (tmp_path / "recommended.yaml").write_text("methods: [sgc]\n")
-    assert yoso_bench("recommend", "--methods", "sgc", "--seconds", 0.01, "--out", tmp_path) == 1
-    assert "No recommendation: the time was too short" in capsys.readouterr().out
-    assert not (tmp_path / "recommended.yaml").exists()
+def test_a_race_without_an_answer_leaves_a_finished_one_alone(tmp_path, brief, capsys):
+    def files():
+        return {path.name: path.read_text() for path in campaign.out.glob("*.*")}
 
-
-def test_runs_are_blind_and_the_deadline_ends_one_that_hangs_in_preparation(tmp_path):
     campaign = Campaign(tmp_path)
-    request = UserSettings.read(campaign.settings, None).open("demo", None, [campaign.plugin])
-    (tmp_path / "hang1").touch()
+    campaign.settings |= {"probe.precompute": "off"}
+    assert yoso_bench(*campaign.words("recommend", "--seconds", 1e6)) == 0
+    finished = files()
+    assert yoso_bench(*campaign.words("recommend", "--seconds", 0.01)) == 1
+    assert "No recommendation: the time was too short" in capsys.readouterr().out
+    assert files() == finished and len(finished) == 3
+    assert yoso_bench(*campaign.words("recommend", "--seconds", 1e6)) == 0
+    assert {path.read_text() for path in campaign.out.glob("backups/*")} == set(finished.values())
+    assert not (campaign.out / "unfinished").exists()
 
-    def left():
-        return 0 if (tmp_path / "hanging").exists() else 1
 
-    specs = plan_point(request, "probe", {}, 2)
-    runner = LocalRunner(request, specs, Placement("cpu", 1), Limits(), left)
-    finished, hung = (runner.run("probe", {}, seed, 1e6, 1e6) for seed in (0, 1))
-    assert (finished.status, finished.record.run["test_score"]) == ("ok", None)
-    assert 0 < finished.compiling_s < finished.record.wall_s
-    assert (hung.record.run["error"], hung.has_score) == ("the race's time was up", False)
-    assert runner.run("probe", {}, 0, 1e6, 0).status == "timeout"
-    assert runner.run("probe", {"fanout": 99}, 0, 1e6, 1e6) is None
+def test_runs_are_blind_and_the_deadline_ends_one_that_hangs_in_preparation(tmp_path, monkeypatch):
+    campaign = Campaign(tmp_path)
+    request = Request.read(seeds=3, settings=campaign.settings, plugins=[campaign.plugin])
+    (tmp_path / "hang2").touch()
+    monkeypatch.setattr(Executor, "left", property(lambda _: 1 - (tmp_path / "hanging").exists()))
+    executor = Executor.configure(request.options.updated(device="cpu", threads=1))
+    search = Search(request, "probe", executor, Records(tmp_path / "runs", blind=True), 0)
+    specs = search.add({}).specs
+    finished = search.run(specs[0], 1e6)
+    assert (finished.run["status"], finished.run["test_score"]) == ("ok", None)
+    assert 0 < finished.compiling_s < finished.wall_s
+    assert search.run(specs[1], 1e6, 0).run["status"] == "timeout"
+    assert search.add({"fanout": 99}) is None
+    hung = search.run(specs[2], 1e6)
+    assert (hung.run["error"], hung.epochs) == (TIME_WAS_UP, [])
+    assert search.run(specs[2], 1e6) is None
 
 
 def test_the_line_gives_a_loader_for_just_the_methods_that_are_said_to_have_one():
-    request = UserSettings.read({}, None).open("demo", None)
-    for spec in plan_runs(request.dataset, request.registry, None, 1).specs:
+    request = Request.read()
+    for spec in plan_runs(request).specs:
         line = loader_line("demo", spec, {})
         if why_no_loader(request.registry.methods[spec.method].kind):
             with pytest.raises(bench.BadInput):

@@ -6,9 +6,9 @@ import torch
 
 import bench
 from bench.contract.support import fit_method
+from bench.plugins.registry import discover
 from bench.studies.diagnose import measure
 from bench.studies.estimates import Reference
-from bench.plugins.registry import discover
 from bench.tasks.create import create_task
 from support.graphs import communities, dense_p
 

@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import bench
-from bench.runs import campaign
+from bench.runs import execute
 from bench.runs.slurm import Cluster
 from support.campaigns import read_rows, yoso_bench
 from support.studies import ProbeStudy, documented
@@ -18,7 +18,7 @@ from support.studies import ProbeStudy, documented
 
 @pytest.fixture
 def probe(tmp_path, monkeypatch):
-    monkeypatch.setattr("bench.cli.commands.study._conclude", lambda out: None)
+    monkeypatch.setattr("bench.cli.races._conclude", lambda *_: None)
     return ProbeStudy(tmp_path)
 
 
@@ -26,7 +26,6 @@ def probe(tmp_path, monkeypatch):
 def test_the_manuals_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     # Drawing is slow, and has tests of its own.
-    monkeypatch.setattr("bench.report.publish.draw_all", lambda *_, **__: [])
     monkeypatch.setattr("bench.report.publish.draw_all", lambda *_, **__: [("figure1", Figure())])
     Path("my study.yaml").write_text(documented("first.yaml"))
     assert yoso_bench("study", "my study.yaml", "--dry-run") == 0
@@ -51,7 +50,7 @@ def test_the_manuals_example(tmp_path, monkeypatch, capsys):
 
 
 def test_a_stop_and_an_edit_cost_only_what_is_missing(probe, monkeypatch):
-    supervise = campaign.supervise
+    supervise = execute.supervise
 
     def stop_at_sage(spec, *rest):
         if spec.settings.model == "sage":
@@ -59,7 +58,7 @@ def test_a_stop_and_an_edit_cost_only_what_is_missing(probe, monkeypatch):
         return supervise(spec, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(campaign, "supervise", stop_at_sage)
+        patch.setattr(execute, "supervise", stop_at_sage)
         assert probe.study(models="gcn, sage") == 130
     (table,) = probe.out.glob("demo/node-gcn-*/runs.csv")
     assert [row["status"] for row in read_rows(table)] == ["ok"]
@@ -87,15 +86,22 @@ def test_the_folder_of_a_run_is_left_alone(probe, capsys):
     assert "holds the results of a `run`" in capsys.readouterr().err
 
 
+def test_a_run_into_its_folder_does_not_stop_it(probe):
+    assert probe.study() == 0
+    (stray,) = probe.run(methods=["sgc"])["run_id"]
+    assert probe.study(seeds=2) == 0
+    assert probe.column("method") == ["probe", "probe"]
+    assert any(stray in path.read_text() for path in probe.out.glob("backups/runs*"))
+
+
 def test_tuned_settings_are_used_and_outlast_more_seeds(probe, monkeypatch):
     calls = []
 
-    def tune(request, methods, seeds, budget, within, out, placement, limits, confirm):
-        calls.append((*methods, budget.trials))
-        (out / "tuned.yaml").write_text(f"hidden: 99\n{methods[0]}: {{lr: 0.0{budget.trials}}}")
-        return True
+    def tune(request, method, budget, *rest):
+        calls.append((method, budget.trials))
+        return SimpleNamespace(point={"lr": budget.trials / 100})
 
-    monkeypatch.setattr("bench.studies.tune.tune", tune)
+    monkeypatch.setattr("bench.studies.study.tune", tune)
     assert probe.study(tune={"trials": 2}) == 0
     assert probe.study(tune={"trials": 2}, methods="sgc, probe", seeds=2) == 0
     assert (calls, probe.trained) == ([("probe", 2), ("sgc", 2)], [0, 1])
@@ -130,5 +136,11 @@ def test_with_slurm_all_training_is_in_jobs_and_a_lost_search_holds_its_method_b
     assert probe.column("settings_source") == ["tuned"]
     assert probe.study("--executor", "slurm", **keys) == 0
     assert probe.column("settings_source") == ["tuned", "tuned"]
-    assert arrays == [(2, "50"), (1, "5"), (1, "50"), (1, "5")]
+    assert arrays == [
+        (2, "50"),
+        (2, "5"),
+        (1, "5"),
+        (1, "50"),
+        (1, "5"),
+    ]  # the controls come second
     assert in_jobs == probe.trained
