@@ -1,34 +1,27 @@
-"""What brief spinning costs on a quiet machine, and what it saves beside one busy process.
+"""How long a run takes beside one busy process, and what watching for one costs a quiet machine.
 
     python benchmarks/busy.py [--dataset first-look] [--method graphsaint-rw] [--rounds 20]
 
-The contenders alternate, and each is set against OpenMP's default on the quiet machine.
+The contenders alternate. Each run has a fresh process, with the watch or without.
 """
 
 import argparse
-import os
+import multiprocessing
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from statistics import median
-from tempfile import TemporaryDirectory
+from typing import Any
 
-import bench
+from bench.runs import worker
+from bench.runs.machine import place_runs
+from bench.runs.plan import plan_runs
+from bench.runs.request import Request
 
-OPENMP_SPINS = "300000"
 
-
-def time_run(dataset: str, method: str, spins: str | None) -> tuple[float, float]:
-    """The run's seconds, and its share of waiting."""
-    if spins:  # read when this process starts its first run
-        os.environ["GOMP_SPINCOUNT"] = spins
-    settings = {"epochs": 10, "hidden": 32, "target": 0.5}
-    with TemporaryDirectory() as out:
-        runs = bench.run(
-            dataset, methods=[method], seeds=1, settings=settings, out=out, quiet=True
-        )
-    return runs["total_s"][0], runs["cpu_wait_share"][0]
+def work(watches: bool, *arguments: Any) -> None:
+    if not watches:
+        worker.spin_only_when_alone = lambda: None
+    worker.work(*arguments)
 
 
 def main() -> None:
@@ -37,24 +30,35 @@ def main() -> None:
     parser.add_argument("--method", default="graphsaint-rw")
     parser.add_argument("--rounds", type=int, default=20)
     given = parser.parse_args()
-    pools = {spins: ProcessPoolExecutor(1, get_context("spawn")) for spins in (OPENMP_SPINS, None)}
+    request = Request.read(given.dataset, [given.method], settings={"epochs": 10, "hidden": 32})
+    (spec,) = plan_runs(request).specs
+    (placement,) = place_runs(["cpu"], None)
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["bench.runs.preload", "__main__"])
 
-    def run(spins: str | None) -> tuple[float, float]:
-        return pools[spins].submit(time_run, given.dataset, given.method, spins).result()
+    def run(watches: bool) -> tuple[float, float]:
+        """The run's seconds, and its share of waiting."""
+        (receiver, sender), (watched, _parent) = context.Pipe(False), context.Pipe(False)
+        process = context.Process(target=work, args=(watches, spec, placement, sender, watched))
+        process.start()
+        while (message := receiver.recv())[0] != "done":
+            pass
+        process.join()
+        return message[1]["total_s"], message[1]["cpu_wait_share"]
 
     def report(name: str, runs: list[tuple[float, float]]) -> None:
         seconds, shares = zip(*runs, strict=True)
-        waits = f"waiting {min(shares):.3f} to {max(shares):.3f}"
-        print(f"{name:<24}{median(seconds):7.3f} s {median(seconds) / usual:6.2f} times, {waits}")
+        ratio, waits = median(seconds) / usual, f"{min(shares):.2f} to {max(shares):.2f}"
+        print(f"{name:<24}{median(seconds):7.3f} s {ratio:6.2f} times, waiting {waits}", flush=True)
 
-    quiet = [(run(OPENMP_SPINS), run(None)) for _ in range(given.rounds)]
-    usual = median(theirs[0] for theirs, _ in quiet)
-    report("quiet, OpenMP's default", [theirs for theirs, _ in quiet])
-    report("quiet, ours", [ours for _, ours in quiet])
+    quiet = [(run(False), run(True)) for _ in range(given.rounds)]
+    usual = median(plain[0] for plain, _ in quiet)
+    report("quiet, always spinning", [plain for plain, _ in quiet])
+    report("quiet, with the watch", [watched for _, watched in quiet])
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:
-            report("busy, ours", [run(None) for _ in range(3)])
-            report("busy, OpenMP's default", [run(OPENMP_SPINS)])
+            report("busy, with the watch", [run(True) for _ in range(5)])
+            report("busy, always spinning", [run(False)])
         finally:
             busy.kill()
 

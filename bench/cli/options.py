@@ -1,49 +1,55 @@
-"""Options that several commands share."""
+"""The options that several commands share."""
 
+from collections.abc import Callable
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from bench.config.overrides import check_config
 
 DATASET_HELP = "A name from `list`, a folder, a file or a card."
-Dataset = Annotated[str, Option(metavar="NAME_OR_PATH", help=DATASET_HELP)]
-Methods = Annotated[
-    str | None, Option(metavar="A,B", help="Default: --config's, or all but the opt-in ones.")
-]
-Seeds = Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")]
-DataRoot = Annotated[
-    Path | None, Option(metavar="DIR", help="Holds named datasets. Default: $YOSO_BENCH_DATA.")
-]
-Offline = Annotated[bool, Option("--offline", help="Never download.")]
-Device = Annotated[str, Option(metavar="auto|cpu|cuda:N")]
-Threads = Annotated[
-    int | None, Option(metavar="N", help="Default: one per physical core, within a CPU quota.")
-]
-Config = Annotated[
-    Path | None,
-    Option(metavar="FILE.yaml", callback=check_config, help="Settings, with --set's keys."),
-]
-Assignments = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Such as epochs=5 or yoso.measurements=256."),
-]
-Plugins = Annotated[
-    list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file of methods or models.")
-]
-Sweeps = Annotated[
-    list[str] | None, Option("--sweep", metavar="KEY=A,B,C", help="Once for each value.")
-]
-Preset = Annotated[str | None, Option(metavar="paper", help="The paper's settings.")]
-Out = Annotated[
-    Path | None, Option(metavar="DIR", help="Default: results/DATASET and plots/DATASET.")
-]
-Timeout = Annotated[float | None, Option(metavar="SECONDS", help="For each run.")]
-MemoryGb = Annotated[float | None, Option(metavar="GB", help="For each run.")]
-Minutes = Annotated[
-    float | None, Option(metavar="M", help="End within M minutes, which the runs share.")
-]
-DryRun = Annotated[
-    bool, Option("--dry-run", help="Show the plan and what is stored, and train nothing.")
-]
+
+
+def _option(kind: Any, metavar: str | None, text: str, *flags: str, **more: Any) -> Any:
+    """The annotation that makes a parameter an option."""
+    return Annotated[kind, Option(*flags, metavar=metavar, help=text, **more)]
+
+
+_SHARED = {
+    "dataset": _option(str | None, "NAME_OR_PATH", f"{DATASET_HELP} Default: demo."),
+    "methods": _option(str | None, "A,B", "Default: --config's, or all but the opt-in ones."),
+    "minutes": _option(float | None, "M", "End within M minutes, which the runs share."),
+    "dry_run": _option(bool | None, None, "Show the plan, and train nothing.", "--dry-run"),
+    "config": _option(Path | None, "FILE.yaml", "Settings, as for --set.", callback=check_config),
+    "assignments": _option(list[str] | None, "KEY=VALUE", "Such as epochs=5.", "--set"),
+    "sweep": _option(list[str] | None, "KEY=A,B,C", "Once for each value."),
+    "preset": _option(str | None, "paper", "The paper's settings."),
+    "plugins": _option(list[Path] | None, "FILE.py", "A file of methods or models.", "--plugin"),
+    "data_root": _option(Path | None, "DIR", "Holds named datasets. Default: $YOSO_BENCH_DATA."),
+    "offline": _option(bool | None, None, "Never download.", "--offline"),
+    "out": _option(Path | None, "DIR", "Default: a folder in results/, and one in plots/."),
+    "device": _option(str | None, "auto|cpu|cuda:N", "Default: the first GPU, if there is one."),
+    "devices": _option(str | None, "cuda:0,cuda:1", "One run at a time on each."),
+    "executor": _option(str | None, "local|slurm", "Default: local."),
+    "threads": _option(int | None, "N", "Default: one per physical core, within a CPU quota."),
+    "timeout": _option(float | None, "SECONDS", "For each run."),
+    "memory_gb": _option(float | None, "GB", "For each run."),
+    "force": _option(bool | None, None, "Repeat runs that are stored.", "--force"),
+    "save": _option(bool | None, None, "Keep each run's best weights and predictions.", "--save"),
+}
+
+
+def shared(names: str) -> Callable[[Any], Any]:
+    """Give a command those options. They reach it as `**given`, with None if they were not."""
+
+    def add(command: Any) -> Any:
+        *own, _ = signature(command).parameters.values()
+        kind = Parameter.KEYWORD_ONLY
+        added = [Parameter(n, kind, default=None, annotation=_SHARED[n]) for n in names.split()]
+        command.__signature__ = signature(command).replace(parameters=[*own, *added])
+        command.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+        return command
+
+    return add

@@ -6,95 +6,57 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bench.cli import options
+from bench.cli.options import shared
 from bench.config.overrides import parse_assignments, parse_sweeps
 from bench.errors import BadInput, printable
 
 if TYPE_CHECKING:
     from bench.runs.request import Request
 
+Seeds = Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")]
 DEFAULT_TRIALS = 20
+_PLACE = "assignments plugins data_root offline out device threads"
+_REQUEST = f"dataset methods config {_PLACE}"
 # Kept for Python's start, before the clock is read, and for its exit. Both are slow where the
 # imports are, so half of their time is added, up to a limit.
 _MARGIN_S, _MOST_ADDED_S = 1.0, 4.0
 
 
-def run(
-    dataset: options.Dataset = "demo",
-    methods: options.Methods = None,
-    seeds: options.Seeds = 3,
-    minutes: options.Minutes = None,
-    dry_run: options.DryRun = False,
-    data_root: options.DataRoot = None,
-    out: options.Out = None,
-    device: options.Device = "auto",
-    devices: Annotated[
-        str | None, Option(metavar="cuda:0,cuda:1", help="One run at a time on each.")
-    ] = None,
-    executor: Annotated[str, Option(metavar="local|slurm")] = "local",
-    threads: options.Threads = None,
-    offline: options.Offline = False,
-    config: options.Config = None,
-    assignments: options.Assignments = None,
-    sweep: options.Sweeps = None,
-    preset: options.Preset = None,
-    plugins: options.Plugins = None,
-    timeout: options.Timeout = None,
-    memory_gb: options.MemoryGb = None,
-    force: Annotated[bool, Option("--force", help="Repeat runs that are stored.")] = False,
-    save: Annotated[
-        bool, Option("--save", help="Keep each run's best weights and its predictions.")
-    ] = False,
-) -> None:
+@shared(f"{_REQUEST} minutes dry_run sweep preset devices executor timeout memory_gb force save")
+def run(seeds: Seeds = 3, **given: Any) -> None:
     """Train the methods, name the fastest and the most accurate, and draw the figures."""
-    given, started = dict(locals()), time.monotonic()
-    if devices is not None and device != "auto":
-        raise BadInput("--device and --devices say the same thing; give one of them")
+    started = time.monotonic()
     from bench.results.schema import SAVED
     from bench.runs.race import Race
 
-    changed = {"device": device if devices is None else devices, "offline": offline or dry_run}
-    race = Race.of(request := _request(given | changed), started)
-    if dry_run:
+    request = _request(given | {"offline": given["offline"] or given["dry_run"]}, seeds)
+    race = Race.of(request, started)
+    if given["dry_run"]:
         print(*map(printable, race.describe()), sep="\n")
         return
     race.announce()
     finished, rows = race.run(), [row for row in race.cells[0].rows if row["run_id"]]
     if rows:
-        _conclude(request.folder(), out or Path("plots", request.folder().name), rows)
-    if save and any(row["status"] == "ok" for row in rows):
+        _conclude(request.folder(), _plots(request), rows)
+    if request.options.save and any(row["status"] == "ok" for row in rows):
         print(f"Saved:   {request.folder() / SAVED}, in a folder for each run_id")
     raise Exit(int(not finished))
 
 
+@shared(f"minutes dry_run {_PLACE} devices executor timeout memory_gb")
 def study(
-    file: Annotated[Path, Argument(metavar="FILE.yaml", help="The study.")],
-    minutes: options.Minutes = None,
-    dry_run: options.DryRun = False,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Default: results/FILE.")] = None,
-    data_root: options.DataRoot = None,
-    executor: Annotated[str | None, Option(metavar="local|slurm")] = None,
-    device: Annotated[
-        str | None,
-        Option("--device", "--devices", metavar="auto|cpu|cuda:0,cuda:1", help="A run on each."),
-    ] = None,
-    threads: options.Threads = None,
-    offline: options.Offline = False,
-    assignments: options.Assignments = None,
-    plugins: options.Plugins = None,
-    timeout: options.Timeout = None,
-    memory_gb: options.MemoryGb = None,
+    file: Annotated[Path, Argument(metavar="FILE.yaml", help="The study.")], **given: Any
 ) -> None:
     """Tune and train all that FILE lists, as far as it is not stored, and write one report.
 
     An option here overrides the file's key of that name.
     """
-    given, started = dict(locals()), time.monotonic()
+    started = time.monotonic()
     from bench.runs.progress import say
     from bench.studies.study import Study
 
-    flags = _flags(given | {"offline": offline or None})
-    planned = Study(file, flags, parse_assignments(assignments or []), started, not dry_run)
+    settings, dry_run = parse_assignments(given["assignments"] or []), given["dry_run"]
+    planned = Study(file, _flags(given), settings, started, download=not dry_run)
     for line in planned.describe():
         print(printable(line)) if dry_run else say(line)
     if not dry_run:
@@ -104,9 +66,8 @@ def study(
         raise Exit(int(not finished))
 
 
+@shared(f"{_REQUEST} timeout memory_gb")
 def tune(
-    dataset: options.Dataset = "demo",
-    methods: options.Methods = None,
     trials: Annotated[
         int | None, Option(metavar="N", help=f"For each method. Default: {DEFAULT_TRIALS}.")
     ] = None,
@@ -121,57 +82,34 @@ def tune(
         float,
         Option(metavar="SCORE", min=0, max=1, help="Take the first to come so near the best."),
     ] = 0.005,
-    data_root: options.DataRoot = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Default: results/DATASET/tuning-TASK.")
-    ] = None,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    offline: options.Offline = False,
-    config: options.Config = None,
-    assignments: options.Assignments = None,
-    plugins: options.Plugins = None,
-    timeout: options.Timeout = None,
-    memory_gb: options.MemoryGb = None,
+    **given: Any,
 ) -> None:
     """Give each method the same search for its settings, and write them to tuned.yaml.
 
     It follows validation scores and the time to reach them, and sees no test score.
     What you fix with --set or --config is not searched.
     """
-    given = dict(locals())
     from bench.config.settings import parse_params
     from bench.runs.request import require_positive
     from bench.studies.tune import Budget, tune_all
 
     require_positive(trials=trials, seconds=seconds)
     trials = trials or (None if seconds else DEFAULT_TRIALS)
-    request = _request(given, trials or 1)
-    asked = {key: given[key] for key in Budget.model_fields} | {"trials": trials}
+    request = _request(given, seeds, trials or 1)
+    asked = dict(trials=trials, seconds=seconds, seeds=seeds, confirm=confirm, within=within)  # noqa: C408
     raise Exit(int(not tune_all(request, parse_params(Budget, asked, "tune."))))
 
 
+@shared(f"{_REQUEST} memory_gb")
 def recommend(
-    dataset: options.Dataset = "demo",
     seconds: Annotated[float, Option(metavar="S", help="Wall time for the whole command.")] = 120,
-    methods: options.Methods = None,
-    data_root: options.DataRoot = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Default: results/DATASET/recommend.")
-    ] = None,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    offline: options.Offline = False,
-    config: options.Config = None,
-    assignments: options.Assignments = None,
-    plugins: options.Plugins = None,
-    memory_gb: options.MemoryGb = None,
+    **given: Any,
 ) -> None:
     """Race the methods for some seconds, say which to use, and write it to recommended.yaml.
 
     Only validation scores are used. What you fix with --set or --config is not varied.
     """
-    given, started = dict(locals()), time.monotonic()
+    started = time.monotonic()
     from bench.runs.execute import Executor
     from bench.runs.request import require_positive
     from bench.runs.supervisor import start_fork_server
@@ -185,32 +123,22 @@ def recommend(
     raise Exit(int(not recommend.recommend(request, executor, seconds)))
 
 
+@shared(f"{_REQUEST} sweep preset")
 def diagnose(
-    dataset: options.Dataset = "demo",
-    methods: options.Methods = None,
     repeats: Annotated[int, Option(metavar="N", help="Epochs of batches to measure.")] = 20,
     warm_epochs: Annotated[int, Option(metavar="N", help="Training of the fixed weights.")] = 3,
-    seeds: options.Seeds = 1,
-    data_root: options.DataRoot = None,
-    out: options.Out = None,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    offline: options.Offline = False,
-    config: options.Config = None,
-    assignments: options.Assignments = None,
-    sweep: options.Sweeps = None,
-    preset: options.Preset = None,
-    plugins: options.Plugins = None,
+    seeds: Seeds = 1,
+    **given: Any,
 ) -> None:
     """Measure each method's bias and variance at fixed weights, against the cost of a batch."""
-    request = _request(locals())
+    request = _request(given, seeds)
     from bench.report.diagnosis import publish_diagnosis
     from bench.studies import diagnose
 
     statuses = {row["status"] for row in diagnose.diagnose(request, warm_epochs, repeats)}
     print(f"Results: {(path := request.folder() / 'diagnosis.csv')}")
     if "ok" in statuses:
-        publish_diagnosis(path, plots := out or Path("plots", request.folder().name))
+        publish_diagnosis(path, plots := _plots(request))
         print(f"Figure:  {plots / 'diagnosis.png'}")
     raise Exit(int("failed" in statuses))
 
@@ -219,19 +147,26 @@ def _flags(given: dict[str, Any]) -> dict[str, Any]:
     """Those of a command's arguments that are `Options`."""
     from bench.runs.request import Options
 
+    if given.get("devices") is not None:
+        if given["device"] not in (None, "auto"):
+            raise BadInput("--device and --devices say the same thing; give one of them")
+        given = given | {"device": given["devices"]}
     return {k: v for k, v in given.items() if k in Options.model_fields and v is not None}
 
 
-def _request(given: dict[str, Any], trials: int = 1) -> "Request":
+def _plots(request: "Request") -> Path:
+    return request.options.out or Path("plots", request.folder().name)
+
+
+def _request(given: dict[str, Any], seeds: int = 1, trials: int = 1) -> "Request":
     """The request that a command's arguments make."""
     from bench.runs.request import Request
 
-    named = {key: given[key] for key in given.keys() & {"methods", "seeds", "config", "preset"}}
-    settings = parse_assignments(given["assignments"] or [])
-    sweep = parse_sweeps(given.get("sweep") or [])
-    return Request.read(
-        given["dataset"], settings=settings, sweep=sweep, trials=trials, **named, **_flags(given)
-    )
+    names = ("dataset", "methods", "config", "preset")
+    named = {key: given[key] for key in names if given.get(key) is not None}
+    named["settings"] = parse_assignments(given["assignments"] or [])
+    named["sweep"] = parse_sweeps(given.get("sweep") or [])
+    return Request.read(seeds=seeds, trials=trials, **named, **_flags(given))
 
 
 def _conclude(folder: Path, plots: Path, rows: list[dict[str, Any]] | None = None) -> None:

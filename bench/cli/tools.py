@@ -7,32 +7,34 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit
 
-from bench.cli import options
+from bench.cli.options import DATASET_HELP, shared
 from bench.config.overrides import as_typed
 from bench.errors import BadInput, printable
 
 
-def doctor(device: options.Device = "auto", data_root: options.DataRoot = None) -> None:
+@shared("device data_root")
+def doctor(**given: Any) -> None:
     """Check the device, driver, threads, memory, disk and extras, without the network."""
     from bench.data.cache import cache_root
     from bench.data.obtain import download_root
     from bench.runs.doctor import examine
 
     folders = {
-        "datasets": download_root(data_root),
+        "datasets": download_root(given["data_root"]),
         "cache": cache_root(),
         "results": Path("results"),
     }
     faults = 0
-    for topic, verdict, text in examine(device, folders):
+    for topic, verdict, text in examine(given["device"] or "auto", folders):
         print(f"{verdict:<6}{topic:<10}{text}", flush=True)
         faults += verdict == "fault"
     raise Exit(int(faults > 0))
 
 
-def list_(plugins: options.Plugins = None) -> None:
+@shared("plugins")
+def list_(**given: Any) -> None:
     """Show the methods with their parameters, the models, the datasets and the shared settings."""
     from bench.config.settings import Settings
     from bench.data.cards import all_cards
@@ -40,7 +42,7 @@ def list_(plugins: options.Plugins = None) -> None:
     from bench.plugins.origins import why_unavailable
     from bench.plugins.registry import discover
 
-    registry = discover(plugins or [])
+    registry = discover(given["plugins"] or [])
     print("Methods (a size of none follows the graph)")
     width = max(map(len, registry.methods)) + 2
     for name, entry in registry.methods.items():
@@ -69,14 +71,9 @@ def _as_assignments(values: Mapping[str, Any]) -> str:
     return shlex.join(f"{key}={as_typed(value)}" for key, value in values.items())
 
 
+@shared("data_root offline config assignments")
 def inspect(
-    dataset: Annotated[str, Argument(metavar="NAME_OR_PATH", help=options.DATASET_HELP)],
-    data_root: options.DataRoot = None,
-    offline: options.Offline = False,
-    config: options.Config = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as read.label=topic.")
-    ] = None,
+    dataset: Annotated[str, Argument(metavar="NAME_OR_PATH", help=DATASET_HELP)], **flags: Any
 ) -> None:
     """Show what is read from a dataset, the role of each column, and what is left out."""
     from bench.config.overrides import parse_assignments, read_config
@@ -85,13 +82,13 @@ def inspect(
     from bench.data.read_keys import take_read_keys
     from bench.data.summary import summarise
 
-    given = parse_assignments(assignments or [])
-    from_file = read_config(config) if config else {}
+    given = parse_assignments(flags.get("assignments") or [])
+    from_file = read_config(config) if (config := flags.get("config")) else {}
     keys = take_read_keys(from_file, given)
     task = given.pop("task", from_file.get("task"))
     if given:
         print(f"note: only read.KEY settings change what is read, not {', '.join(given)}")
-    stored = load_dataset(dataset, data_root, offline, keys=keys)
+    stored = load_dataset(dataset, flags.get("data_root"), bool(flags.get("offline")), keys=keys)
     for key, text in summarise(stored):
         print(f"{key:<13}{printable(text)}")
     if task == "link":  # which needs no labels
@@ -101,16 +98,18 @@ def inspect(
         opened.check_labels(split)
 
 
+@shared("data_root offline")
 def fetch(
     datasets: Annotated[list[str], Argument(metavar="NAME...", help="Names, or card files.")],
-    data_root: options.DataRoot = None,
-    offline: options.Offline = False,
+    **given: Any,
 ) -> None:
     """Download and convert datasets ahead of time, for machines without a network."""
     from bench.data.load import load_dataset
 
     for dataset in datasets:
-        stored = load_dataset(dataset, data_root, offline, must_fit=False)
+        stored = load_dataset(
+            dataset, given["data_root"], bool(given.get("offline")), must_fit=False
+        )
         print(f"{stored.name} is ready in {stored.files.folder if stored.files else stored.folder}")
 
 

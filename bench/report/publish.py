@@ -172,7 +172,7 @@ def write_report(
         verdicts=verdicts,
         warning_notes=warning_notes,
         figures={_CAPTIONS[name]: base64.b64encode(png).decode() for name, png in images.items()},
-        costs=[t for each in rankings for t in (cost_table(each), phase_table(each.comparison))],
+        costs=[t for each in rankings for t in (cost_table(each), phase_table(each))],
         targets=[target_table(ranking) for ranking in timed(rankings)],
         no_target=NO_TARGET * any(ranking.target is None for ranking in rankings),
         failures=_failures(with_sweeps),

@@ -1,7 +1,8 @@
 """The tables of a comparison: Table 1, its scores and costs, and its times to the target."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from bench.report.table import Cell, Table
 from bench.results import wording
@@ -9,12 +10,12 @@ from bench.results.groups import Comparison, Series, in_order
 from bench.results.ranking import Ranking
 from bench.results.schema import PHASE_COLUMNS
 from bench.results.statistics import Interval, score_interval
-from bench.results.warnings import FEW_SEEDS, MARK, MIN_SEEDS
+from bench.results.warnings import FEW_SEEDS, IMPROVING, MARK, MIN_SEEDS
 
 _MOST_NAMED = 16
 _CLOSE = "† cannot be told from it (t-test paired by seed, Holm-corrected, at 95%)."
 _SCORE_MARKS = f"The best on validation is bold; {_CLOSE}"
-ALL_MARKS = f"The fastest and the best on validation are bold; {_CLOSE.replace(' it ', ' them ')}"
+_ALL_MARKS = f"The fastest and the best on validation are bold; {_CLOSE.replace(' it ', ' them ')}"
 
 
 def plain_score_cell(series: Series, mark: str = "") -> Cell:
@@ -59,7 +60,7 @@ def warning_notes(rankings: Sequence[Ranking]) -> list[str]:
 def mark_notes(rankings: Sequence[Ranking]) -> list[str]:
     """For a figure: the doubts of one comparison, or what the mark stands for in several."""
     if len(rankings) == 1:
-        return warning_notes(rankings)
+        return [line for line in warning_notes(rankings) if not line.lower().startswith(IMPROVING)]
     pairs = ((each, series) for each in rankings for series in each.comparison.finished)
     found = {w: 1 for each, s in pairs for m in ("time", "score") for w in each.doubts(s, m)}
     return [f"{MARK} Left out of a ranking: {', or '.join(found)}."] if found else []
@@ -69,7 +70,10 @@ def _doubts(ranking: Ranking) -> Iterator[str]:
     finished = ranking.comparison.finished
 
     def names(members: list[Series]) -> str:
-        return "all methods" if 1 < len(members) == len(finished) else some(members)
+        rest = [series for series in finished if series not in members]
+        if len(members) <= 1 + 2 * len(rest):
+            return some(members)
+        return f"all methods but {some(rest)}" if rest else "all methods"
 
     groups: dict[tuple[str, str], list[Series]] = {}
     for series in finished:
@@ -118,86 +122,57 @@ def table1(rankings: list[Ranking]) -> Table:
     return Table("Test score at the best validation", header, rows, note, warning_notes(rankings))
 
 
+def _table(
+    ranking: Ranking, title: str, columns: Mapping[str, Callable[[Series], Cell]], note: str
+) -> Table:
+    """A row for each series: its name and the source of its settings, and then `columns`."""
+    rows = [
+        [method_cell(series, ranking), Cell(series.source), *(c(series) for c in columns.values())]
+        for series in ranking.comparison.series
+    ]
+    return Table(title, ["Method", "Settings", *columns], rows, note, warning_notes([ranking]))
+
+
 def summary_table(ranking: Ranking) -> Table:
     """Narrow enough for a terminal of 80 columns. Without a target it has the time to best."""
     comparison, memory = ranking.comparison, ranking.comparison.memory
-    rows = [
-        [
-            Cell(series.label + ranking.mark(series)),
-            Cell(series.source),
-            time_cell(series, ranking, "missed")
-            if ranking.target
-            else _mean_cell(series, "time_to_best_s"),
-            score_cell(series, ranking),
-            _mean_cell(series, series.clock),
-            _share_cell(series),
-            _mean_cell(series, memory.column),
-        ]
-        for series in comparison.series
-    ]
-    header = ["Method", "Settings", f"To\n{'target' if ranking.target else 'best'}\n(s)"]
-    header += [f"Test {comparison.metric}", f"{_clock_name(comparison)}\n(s)", "Sampling\nshare"]
-    header.append(f"{'Train' if memory.evaluation else 'Peak'}\n{memory.name}\n(MB)")
-    return Table(comparison.title, header, rows, _cost_note(ranking), warning_notes([ranking]))
-
-
-def _clock_name(comparison: Comparison) -> str:
-    return "Wall" if comparison.series[0].is_overlapped else "Total"
+    columns = {"To\nbest\n(s)": _mean("time_to_best_s")}
+    if ranking.target:
+        columns = {"To\ntarget\n(s)": lambda series: time_cell(series, ranking, "missed")}
+    columns[f"Test {comparison.metric}"] = lambda series: score_cell(series, ranking)
+    columns[f"{_clock_name(comparison)}\n(s)"] = _mean(comparison.series[0].clock)
+    columns["Sampling\nshare"] = _share_cell
+    columns[f"{'Train' if memory.evaluation else 'Peak'}\n{memory.name}\n(MB)"] = _mean(
+        memory.column
+    )
+    table = _table(ranking, comparison.title, columns, _cost_note(ranking))
+    names = (Cell(series.label + ranking.mark(series)) for series in comparison.series)
+    return replace(
+        table, rows=[[name, *row[1:]] for name, row in zip(names, table.rows, strict=True)]
+    )
 
 
 def cost_table(ranking: Ranking) -> Table:
     comparison, memory = ranking.comparison, ranking.comparison.memory
-    times = {"time_to_best_s": "To best (s)"}
-    times[comparison.series[0].clock] = f"{_clock_name(comparison)} (s)"
-    peaks = {memory.column: f"{'Training' if memory.evaluation else 'Peak'} {memory.name} (MB)"}
+    columns = {
+        "To target (s)": lambda series: time_cell(series, ranking),
+        f"Test {comparison.metric}": lambda series: score_cell(series, ranking),
+        "To best (s)": _mean("time_to_best_s"),
+        f"{_clock_name(comparison)} (s)": _mean(comparison.series[0].clock),
+        f"{'Training' if memory.evaluation else 'Peak'} {memory.name} (MB)": _mean(memory.column),
+    }
     if memory.evaluation:
-        peaks[memory.evaluation] = f"Evaluation {memory.name} (MB)"
-    rows = [
-        [
-            method_cell(series, ranking),
-            Cell(series.source),
-            time_cell(series, ranking),
-            score_cell(series, ranking),
-            *(_mean_cell(series, column) for column in times | peaks),
-        ]
-        for series in comparison.series
-    ]
-    header = ["Method", "Settings", "To target (s)", f"Test {comparison.metric}", *times.values()]
-    header += peaks.values()
-    return Table(comparison.title, header, rows, _cost_note(ranking), warning_notes([ranking]))
+        columns[f"Evaluation {memory.name} (MB)"] = _mean(memory.evaluation)
+    return _table(ranking, comparison.title, columns, _cost_note(ranking))
 
 
-def phase_table(comparison: Comparison) -> Table:
-    rows = [
-        [
-            Cell(wording.with_role(series)),
-            *(_mean_cell(series, column) for column in PHASE_COLUMNS),
-            _share_cell(series),
-        ]
-        for series in comparison.series
-    ]
-    header = ["Method", "Preparation (s)", "Sampling (s)", "Mem2GPU (s)", "Computation (s)"]
-    title = f"{comparison.title}: total time by phase"
-    return Table(title, [*header, "Sampling share"], rows, wording.timing_note([comparison]))
-
-
-def _cost_note(ranking: Ranking) -> str:
-    parts = [wording.seeds_note([ranking.comparison])]
-    if ranking.target:
-        parts += [target_note(ranking), "The time to it is the median."]
-    if ranking.by_score.winner:
-        parts.append(ALL_MARKS if ranking.by_time.winner else _SCORE_MARKS)
-    return " ".join([*parts, wording.machine_note([ranking.comparison])])
-
-
-def _mean_cell(series: Series, column: str) -> Cell:
-    value = series.mean(column)
-    return Cell(wording.number(value), None if math.isnan(value) else value)
-
-
-def _share_cell(series: Series) -> Cell:
-    share = series.sampling_share
-    return Cell(wording.percent(share), None if math.isnan(share) else share)
+def phase_table(ranking: Ranking) -> Table:
+    names = ("Preparation (s)", "Sampling (s)", "Mem2GPU (s)", "Computation (s)")
+    columns = dict(zip(names, map(_mean, PHASE_COLUMNS), strict=True))
+    title = f"{ranking.comparison.title}: total time by phase"
+    note = wording.timing_note([ranking.comparison])
+    table = _table(ranking, title, columns | {"Sampling share": _share_cell}, note)
+    return replace(table, warnings=())
 
 
 def timed(rankings: list[Ranking]) -> list[Ranking]:
@@ -206,40 +181,53 @@ def timed(rankings: list[Ranking]) -> list[Ranking]:
 
 
 def target_table(ranking: Ranking) -> Table:
-    comparison, rows = ranking.comparison, []
-    for series in comparison.series:
-        times = ranking.times.get(series)
-        reached = Cell(wording.NOT_MEASURED)
-        if times:
-            reached = Cell(f"{times.reached} of {len(times.total)}", times.reached)
-        valid = series.mean("valid_score") if series.finished else None
-        rows.append(
-            [
-                method_cell(series, ranking),
-                Cell(series.source),
-                time_cell(series, ranking) if series.finished else Cell(series.failures),
-                _interval_cell(times.interval if times and times.reached else None, wording.number),
-                reached,
-                Cell(wording.NOT_MEASURED if valid is None else f"{valid:.3f}", valid),
-                score_cell(series, ranking),
-                _interval_cell(score_interval(series.ok["test_score"]), "{:.3f}".format),
-            ]
-        )
-    header = ["Method", "Settings", "Median time (s)", "95% interval (s)", "Seeds that reach it"]
-    header += [f"Validation {comparison.metric}", f"Test {comparison.metric}", "95% interval"]
+    comparison, times, unknown = ranking.comparison, ranking.times, Cell(wording.NOT_MEASURED)
+
+    def interval(ends: Interval | None, spell: Callable[[float], str] = wording.number) -> Cell:
+        return Cell(" to ".join(map(spell, ends)), ends[0]) if ends else unknown
+
+    def reached(series: Series) -> Cell:
+        count = times[series].reached if series in times else None
+        return unknown if count is None else Cell(f"{count} of {len(series.runs)}", count)
+
+    columns: dict[str, Callable[[Series], Cell]] = {
+        "Median time (s)": lambda s: time_cell(s, ranking) if s.finished else Cell(s.failures),
+        "95% interval (s)": lambda s: interval(times[s].interval if reached(s).value else None),
+        "Seeds that reach it": reached,
+        f"Validation {comparison.metric}": _mean("valid_score", "{:.3f}".format),
+        f"Test {comparison.metric}": lambda s: score_cell(s, ranking),
+        "95% interval": lambda s: interval(score_interval(s.ok["test_score"]), "{:.3f}".format),
+    }
     note = (
         f"{target_note(ranking)} Training time, preparation included. A seed that misses the "
-        f"target or fails counts as infinite. A time is that of the first validation at the "
-        f"target, and its interval reaches back to the one before. "
-        f"{ALL_MARKS} {wording.machine_note([comparison])}"
-    )
+        "target or fails counts as infinite. A time is that of the first validation at the target, "
+        f"and its interval reaches back to the one before. {_ALL_MARKS} "
+    ) + wording.machine_note([comparison])
     assert ranking.target is not None
     goal = f"a validation {comparison.metric} of {ranking.target.score:.3f}"
-    title = f"{comparison.title}: time to {goal}"
-    return Table(title, header, rows, note, warning_notes([ranking]))
+    return _table(ranking, f"{comparison.title}: time to {goal}", columns, note)
 
 
-def _interval_cell(interval: Interval | None, formatter: Callable[[float], str]) -> Cell:
-    if interval is None:
-        return Cell(wording.NOT_MEASURED)
-    return Cell(" to ".join(map(formatter, interval)), interval[0])
+def _clock_name(comparison: Comparison) -> str:
+    return "Wall" if comparison.series[0].is_overlapped else "Total"
+
+
+def _cost_note(ranking: Ranking) -> str:
+    parts = [wording.seeds_note([ranking.comparison])]
+    if ranking.target:
+        parts += [target_note(ranking), "The time to it is the median."]
+    if ranking.by_score.winner:
+        parts.append(_ALL_MARKS if ranking.by_time.winner else _SCORE_MARKS)
+    return " ".join([*parts, wording.machine_note([ranking.comparison])])
+
+
+def _mean(column: str, spell: Callable[[float], str] = wording.number) -> Callable[[Series], Cell]:
+    return lambda series: _number_cell(series.mean(column), spell)
+
+
+def _share_cell(series: Series) -> Cell:
+    return _number_cell(series.sampling_share, wording.percent)
+
+
+def _number_cell(value: float, spell: Callable[[float], str]) -> Cell:
+    return Cell(wording.NOT_MEASURED) if math.isnan(value) else Cell(spell(value), value)

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -173,6 +173,7 @@ class Ranking:
         )
 
 
+@lru_cache(maxsize=2)  # the terminal, each figure and each table ask for the same
 def rank(results: Results, target: float | None = None) -> list[Ranking]:
     return [Ranking(each, results, find_target(each, target)) for each in results.comparisons]
 

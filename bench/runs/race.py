@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,14 +17,16 @@ from bench.results.warnings import GRAPH_FREE, is_at_chance, is_busy
 from bench.runs.execute import Executor, Job
 from bench.runs.plan import plan_runs
 from bench.runs.progress import outcome_of
+from bench.runs.records import make_folder
 from bench.runs.request import Request
 from bench.runs.spec import Record, Row, goal_of, panel_of
 from bench.runs.store import Store
 from bench.runs.supervisor import start_fork_server
 from bench.runs.timetable import Cell, Timetable
 
-# The seconds that are kept for the figures and the report: once, and for each panel and run.
-_DRAWING_S, _PANEL_S, _RUN_S = 4.0, 5.0, 0.03
+# The seconds that are kept for the figures and the report: once, and for each panel, each of
+# its series that is drawn, and each run. They are about twice what two cores need.
+_DRAWING_S, _PANEL_S, _SERIES_S, _RUN_S = 6.0, 4.0, 0.6, 0.02
 
 
 class Race:
@@ -70,7 +73,11 @@ class Race:
         return lines + summary
 
     def announce(self) -> None:
-        for line in self.describe():
+        """Print the plan, unless the minutes or the folders cannot hold it."""
+        lines = self.describe()
+        for cell in self.cells:
+            make_folder(cell.store.out)
+        for line in lines:
             self._reporter.say(line)
 
     def run(self) -> bool:
@@ -138,7 +145,11 @@ class Race:
     def _run_rounds(self, cells: Sequence[Cell]) -> None:
         targets = {cell: _targets(cell) for cell in cells}
         rounds = [each for each in self.timetable.rounds if each.cell in cells]
-        for batch in [rounds] if self._executor.cluster else ([each] for each in rounds):
+        # Several devices need not wait for each other, unless a round's seconds hang on the last.
+        at_once = self._executor.cluster or (
+            len(self._executor.placements) > 1 and not self._minutes
+        )
+        for batch in [rounds] if at_once else ([each] for each in rounds):
             self._show_time_left()
             jobs, owners = [], []
             for each in batch:
@@ -208,7 +219,9 @@ def _targets(cell: Cell) -> dict[tuple[Any, ...], Row]:
 def _drawing_s(cells: Sequence[Cell]) -> float:
     planned = (spec.columns for cell in cells for spec in cell.plan.specs)
     runs = [*planned, *(record.run for cell in cells for record in cell.store.all())]
-    return _DRAWING_S + _PANEL_S * len(set(map(panel_of, runs))) + _RUN_S * len(runs)
+    series = {(panel_of(run), run["method"], run["params"]) for run in runs}
+    sizes = Counter(panel for panel, _, _ in series).values()
+    return _DRAWING_S + sum(_PANEL_S + _SERIES_S * min(n, 40) for n in sizes) + _RUN_S * len(runs)
 
 
 class _OutOfTime(BaseException):

@@ -6,8 +6,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
@@ -29,11 +29,6 @@ _RESERVE_MB = 256  # stop a run before the kernel picks a victim of its own
 _SEARCH_EVERY_S = 0.2
 _SEARCH_SHARE = 0.02  # of one core, as the search runs beside timed training
 _starting = threading.Lock()
-
-
-# An idle OpenMP thread spins 300,000 times by default, and beside other work it then holds the
-# core that its team is waiting for. This is still enough to bridge the gaps within a step.
-_SPINS = "1000"
 
 
 @dataclass
@@ -131,7 +126,7 @@ def _start(spec: RunSpec, placement: Placement) -> tuple[Any, Connection, Connec
     watched, parent_pipe = context.Pipe(duplex=False)
     process = context.Process(target=work, args=(spec, placement, sender, watched))
     # multiprocessing runs the caller's script again in the child unless it cannot see it.
-    with _starting, _briefly_spinning():
+    with _starting:
         script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
         try:
             start_fork_server()
@@ -154,23 +149,9 @@ def start_fork_server() -> None:
     resource_tracker.ensure_running()  # first, as starting it unblocks the signal
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        with _briefly_spinning():
-            forkserver.ensure_running()
+        forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@contextmanager
-def _briefly_spinning() -> Iterator[None]:
-    """Sets `_SPINS` for the processes that start meanwhile, unless the user has chosen."""
-    is_free = os.environ.keys().isdisjoint(["GOMP_SPINCOUNT", "OMP_WAIT_POLICY"])
-    if is_free:
-        os.environ["GOMP_SPINCOUNT"] = _SPINS
-    try:
-        yield
-    finally:
-        if is_free:
-            del os.environ["GOMP_SPINCOUNT"]
 
 
 class MemoryWatch:

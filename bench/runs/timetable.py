@@ -258,14 +258,19 @@ class Timetable:
         part = min(_REFERENCE_PART * max(1, len(graph.indices) / graph.num_nodes / _FAN_OUT), 1)
         entrant_s = min(self._whole, first.settings.budget or math.inf)
         targets, wanted = cell.store.targets(), []
+        controls = {panel_of(r.run) for r in cell.store.all() if r.run["method"] == GRAPH_FREE}
         for spec in cell.plan.references:
             seconds = entrant_s * (_REFERENCE_PART if spec.method == GRAPH_FREE else part)
             seconds = float(f"{min(max(seconds, 0.01), most):.3g}")
             record = store.get(self._executor.run_id(spec)) if not self._executor.cluster else None
             was_tried = record and record.finished and seconds <= _DRIFT * record.run["allowed_s"]
-            if not was_tried and (
-                spec.method == GRAPH_FREE or goal_of(spec.columns) not in targets
-            ):
+            is_control = spec.method == GRAPH_FREE
+            is_known = (
+                panel_of(spec.columns) in controls
+                if is_control
+                else goal_of(spec.columns) in targets
+            )
+            if not was_tried and not is_known:
                 wanted.append(replace(spec, seconds=seconds))
         return wanted
 

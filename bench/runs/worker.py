@@ -33,6 +33,7 @@ from bench.training.cpu_meter import CpuMeter
 from bench.training.gpu_meter import GpuMeter
 from bench.training.peak_memory import PeakMemory
 from bench.training.rehearsal import rehearse
+from bench.training.spinning import spin_only_when_alone
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 from bench.training.warm_up import touch_pages, warm_up
@@ -95,6 +96,7 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
         os.sched_setaffinity(0, placement.cores)
     method, model = load_classes(spec)
     use_threads(placement.threads)
+    spin_only_when_alone()
     task = open_task(spec, model)
     touch_pages(task.graph)
 

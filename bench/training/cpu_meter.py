@@ -17,13 +17,13 @@ class CpuMeter:
 
     def __init__(self, threads: int) -> None:
         self._given = self._threads = threads
-        self._waits, self._waited_s, self._trained_s = _waits(), 0.0, 0.0
+        self._waits, self._waited_s, self._trained_s = thread_waits(), 0.0, 0.0
         self._started = self._since = time.monotonic()
         self._others_s = _others_seconds() if self._waits else 0.0
 
     def end(self, stretch: str | None) -> None:
         """Charge the waiting since the last call to `train`, or to nothing."""
-        waits, now = _waits(), time.monotonic()
+        waits, now = thread_waits(), time.monotonic()
         if stretch == "train":
             self._waited_s += sum(wait - self._waits.get(id_, 0) for id_, wait in waits.items())
             self._trained_s += now - self._since
@@ -45,7 +45,7 @@ class CpuMeter:
         return {"threads": self._threads, "cpu_wait_share": share}
 
 
-def _waits() -> dict[str, float]:
+def thread_waits() -> dict[str, float]:
     """The seconds for which each thread was ready to run and had no core."""
     waits = {}
     for path in _THREADS.glob("*/schedstat"):

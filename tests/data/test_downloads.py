@@ -52,7 +52,7 @@ def kept(root):
 
 def test_fetch_once_and_then_work_offline(server, root, make_card, capsys):
     card = make_card(sha256=hashlib.sha256(server.files["small.zip"]).hexdigest())
-    fetch([str(card)], root)
+    fetch([str(card)], data_root=root)
     assert capsys.readouterr().out == f"small is ready in {root / 'small'}\n"
     assert_is_the_graph(load(card, root, offline=True))
     assert (server.requests, kept(root)) == (["small.zip"], ["small"])
@@ -231,5 +231,5 @@ def test_a_small_machine_refuses_before_the_download_but_can_fetch(
         load(make_card(), root, offline=False)
     assert server.requests == []
     with pytest.raises(memory.TooLarge):
-        fetch([str(make_card())], root)
+        fetch([str(make_card())], data_root=root)
     assert kept(root) == ["small"]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import bench
-from bench.cli.tools import check, list_, new_method
+from bench.cli.tools import _report, list_, new_method
 from support.plugins import write_method
 
 
@@ -64,10 +64,10 @@ def test_check_outlives_a_method_that_ends_its_process(here):
 
 
 def test_check_reports_a_fault_and_refuses_a_file_that_does_not_load(here, capsys):
-    assert not check._report(write_method(here, "def sample_layer(*arguments): pass"))
+    assert not _report(write_method(here, "def sample_layer(*arguments): pass"))
     assert "FAIL  batches" in capsys.readouterr().out
     with pytest.raises(bench.BadInput, match=r"SyntaxError.*line 13"):
-        check._report(write_method(here, "def"))
+        _report(write_method(here, "def"))
 
 
 @pytest.mark.parametrize("package", ["dgl", "pymetis"])
@@ -75,7 +75,7 @@ def test_list_names_a_package_that_fails_to_import(here, monkeypatch, capsys, pa
     Path(f"{package}.py").write_text("raise FileNotFoundError('no binary for this torch')")
     monkeypatch.syspath_prepend(here)
     monkeypatch.delitem(sys.modules, package, raising=False)
-    list_([write_method(here, "def")])
+    list_(plugins=[write_method(here, "def")])
     lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
     needy = {"dgl": "graphsage-dgl", "pymetis": "cluster-gcn"}[package]
     assert f"needs {package}" in lines[needy] and "no binary for this torch" in lines[needy]

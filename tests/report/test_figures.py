@@ -89,13 +89,41 @@ def test_bars_are_the_mean_phases_and_a_far_longer_one_keeps_its_proportions():
     records = [made_up_run(seed=s, phases=(1, 2, 3, 3 + 2 * s), **GPU) for s in (0, 1)]
     figure = figure2(as_read([*records, made_up_run("yoso", phases=(500, 0, 250, 250), **GPU)]))
     bars = figure.axes[0].patches
-    assert [(bar.get_x(), bar.get_width()) for bar in bars[::2]] == [(0, 1), (1, 2), (3, 3), (6, 4)]
-    assert [bar.get_width() for bar in bars[1::2]] == pytest.approx([6, 0, 3, 3])
+    assert [(bar.get_x(), bar.get_width()) for bar in bars[:4]] == [(0, 1), (1, 2), (3, 3), (6, 4)]
+    assert [bar.get_width() for bar in bars[4:]] == pytest.approx([6, 0, 3, 3])
     assert bars[0].get_hatch()
-    assert bars[0].get_facecolor() == bars[2].get_facecolor()
+    assert bars[0].get_facecolor() == bars[1].get_facecolor()
     text = words(figure)
     assert all(phrase in text for phrase in ("10.0 30%", "1,000 50%", "A broken bar"))
     assert "gather alone" not in text
+
+
+def test_a_bar_is_the_median_seeds_time_to_the_target_and_a_miss_is_marked():
+    def runs(method, curve, scales):
+        phases = [(2, 4 * k, 0, 8 * k) for k in scales]
+        return [
+            made_up_run(method, s, 0.9, p, curve=curve, target=0.8) for s, p in enumerate(phases)
+        ]
+
+    records = runs("graphsage", [0.5, 0.6, 0.8, 0.9], (1, 9, 2)) + runs("yoso", [0.7], (1, 1, 1))
+    records += runs("ladies", [0.8, 0.9, 0.9, 0.9], (1, 1, 1))
+    for axes in (figure1(as_read(records)).axes[1], figure2(as_read(records)).axes[0]):
+        assert [t.get_text() for t in axes.get_yticklabels()] == ["LADIES", "GraphSAGE", "YOSO"]
+        assert [bar.get_width() for bar in axes.patches] == [2, 1, 0, 2, 2, 6, 0, 12, 2, 4, 0, 8]
+        assert [bar.get_alpha() < 1 for bar in axes.patches[::4]] == [False, False, True]
+        assert {"5.00", "20.0", "missed"} <= {text.get_text() for text in axes.texts}
+
+
+@pytest.mark.parametrize("draw", FIGURES)
+@pytest.mark.parametrize(("graphs", "methods"), [(7, 2), (1, 90)])
+@pytest.mark.slow
+def test_no_figure_is_over_one_and_a_half_times_as_tall_as_wide(draw, graphs, methods):
+    records = []
+    for name in map(str, range(graphs)):
+        records += [made_up_run(f"a long name, number {n}", dataset=name) for n in range(methods)]
+        records += size_sweep([0.7, 0.8], [2, 1], seeds=1, dataset=name)
+    width, height = draw(as_read(records)).get_size_inches()
+    assert height <= 1.5 * width
 
 
 def history(**columns):

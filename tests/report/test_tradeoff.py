@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from bench.report.tradeoff import figure1
-from bench.results.warnings import IMPROVING
+from bench.results.warnings import BUSY
 from support.figures import names, words
 from support.results import as_read, seeds
 
@@ -19,7 +19,7 @@ def steps(axes):
 def test_a_point_is_at_its_time_to_target_and_the_front_is_bold():
     records = seeds("graphsage", [0.9] * 3, phases=(0, 0, 0, 8), curve=[0.75, 0.8, 0.85, 0.9])
     records += seeds("ladies", [0.7] * 3, phases=(0, 0, 0, 4), curve=[0.7, 0.7])
-    records += seeds("yoso", [0.8] * 3, times=(1, 1, 1), warnings=IMPROVING)
+    records += seeds("yoso", [0.8] * 3, times=(1, 1, 1), warnings=BUSY)
     axes = figure1(as_read(records), target=0.8).axes[0]
     found = names(axes)
     assert axes.get_xlabel() == "Training time to validation accuracy 0.800 (s, log scale)"
@@ -51,7 +51,7 @@ def test_a_frontier_joins_the_settings_that_none_beats_on_validation():
         (1, 0.6, {}),
         (2, 0.5, {}),
         (3, 0.8, {}),
-        (4, 0.9, {"warnings": IMPROVING}),
+        (4, 0.9, {"warnings": BUSY}),
     ]:
         columns = {"settings": {"lr": time}, "sweep": "lr", "curve": [valid], **more}
         records += seeds("graphsage", [1 - valid] * 3, [time] * 3, **columns)

@@ -3,7 +3,7 @@ import pytest
 from bench.data.cards import all_cards
 from bench.report.claims import claims_tables
 from bench.results.claims import paper
-from bench.results.warnings import FEW_SEEDS, IMPROVING
+from bench.results.warnings import BUSY, FEW_SEEDS, IMPROVING
 from support.results import GPU, as_read, made_up_run, seeds, size_sweep
 
 TRAINING, SAMPLING, SHARE, PAR, RISES, FALLS = range(6)
@@ -70,19 +70,27 @@ def test_a_miss_is_no_saving(score, target, expected):
     assert claims(field(score=score, **GPU), target)[TRAINING] == expected
 
 
-def test_no_verdict_rests_on_a_warning_and_the_figures_still_show():
-    own = thrice("yoso", 0.8, (0.1, 0, 0, 1.9), warnings=IMPROVING, **GPU)
+def test_no_verdict_rests_on_a_warning_that_bears_on_it_and_the_figures_still_show():
+    own = thrice("yoso", 0.8, (0.1, 0, 0, 1.9), warnings=BUSY, **GPU)
     found = claims(baselines(**GPU) + own)
-    assert found[TRAINING] == ("85% less than 2 baselines", f"no verdict: {IMPROVING}")
-    assert [verdict.startswith("no verdict") for _, verdict in found[:4]] == [1, 1, 0, 1]
+    assert found[TRAINING] == ("85% less than 2 baselines", f"no verdict: {BUSY}")
+    assert [verdict.startswith("no verdict") for _, verdict in found[:4]] == [1, 1, 0, 0]
     found = claims(field(**GPU)[::3] + size_sweep([0.7, 0.8], [2, 1], ["exact"], seeds=2, **GPU))
     assert [verdict for _, verdict in found] == [f"no verdict: {FEW_SEEDS}"] * 6
 
 
 def test_a_warned_baseline_is_in_no_average_and_does_not_lower_the_bar():
-    found = claims(field(**GPU) + thrice("labor", 0.9, (0, 0, 0, 900), warnings=IMPROVING, **GPU))
+    found = claims(
+        field(**GPU) + thrice("labor", 0.9, (0, 0, 0, 900), warnings=f"{BUSY}; {IMPROVING}", **GPU)
+    )
     assert found[TRAINING] == ("85% less than 2 baselines", "holds")
     assert found[PAR][1] == f"no verdict: {IMPROVING}"
+
+
+def test_runs_that_had_the_same_seconds_get_a_verdict_though_they_were_improving():
+    found = claims(field(warnings=IMPROVING, stop_reason="budget", allowed_s=20, **GPU))
+    assert [verdict for _, verdict in found[:4]] == ["holds"] * 4
+    assert found[PAR][0].endswith("within 20 s")
 
 
 def test_there_are_claims_only_where_the_papers_method_ran():
@@ -99,10 +107,10 @@ def test_a_cpu_shows_its_times_and_decides_no_claim_about_them():
     assert [verdict for _, verdict in found[:4]] == ["not measured on a GPU"] * 3 + ["holds"]
 
 
-def test_a_synthetic_graph_decides_no_claim_about_accuracy():
+def test_a_verdict_on_accuracy_says_when_the_graph_is_synthetic():
     marks = GPU | {"synthetic": True}
     found = claims(field(**marks) + size_sweep([0.7, 0.8], [2, 1], ["exact"], **marks))
-    assert [v for _, v in found] == ["holds"] * 3 + ["not measured on a real graph"] * 3
+    assert [v for _, v in found] == ["holds"] * 3 + ["holds on this synthetic graph"] * 3
 
 
 def test_controls_variants_failures_and_other_models_count_in_no_average():

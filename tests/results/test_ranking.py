@@ -9,7 +9,7 @@ from bench.report.answers import answers
 from bench.report.derived import difference_rows
 from bench.report.scores import summary_table
 from bench.results.ranking import point_front
-from bench.results.warnings import FEW_SEEDS, IMPROVING, MAJORITY, MLP
+from bench.results.warnings import BUSY, CHANCE, FEW_SEEDS, IMPROVING, MAJORITY, MLP
 from support.results import GPU, as_ranked, made_up_run, seeds
 
 
@@ -38,26 +38,56 @@ def test_each_warning_is_found():
     }
 
 
-def test_a_warned_series_wins_nothing_and_is_still_shown():
-    records = seeds("graphsage", [0.8] * 3, [5] * 3)
-    records += seeds("yoso", [0.9] * 3, [1] * 3, peak_rss_mb=100, warnings=IMPROVING)
-    ranking = as_ranked(records, 0.5)
-    for answer in answers(ranking):
-        assert answer.winner == "GraphSAGE"
-        assert answer.remarks[0].startswith(f"Ahead, but not ranked: YOSO ({IMPROVING})")
-    assert methods(ranking.front) == ["graphsage"]
-    assert [[cell.bold for cell in row[2:4]] for row in summary_table(ranking).rows] == [
-        [True, True],
-        [False, False],
-    ]
+CUT = {"stop_reason": "budget", "allowed_s": 5}
 
 
-def test_when_all_are_warned_there_is_no_winner():
-    ranking = as_ranked(seeds("graphsage", warnings=MAJORITY) + seeds("yoso", [0.7]), 0.5)
+@pytest.mark.parametrize(
+    ("columns", "fastest", "accurate"),
+    [
+        ({"warnings": IMPROVING, **CUT}, "YOSO", "YOSO"),
+        ({"warnings": IMPROVING, **CUT, "allowed_s": 9}, "YOSO", "GraphSAGE"),
+        ({"warnings": IMPROVING, "stop_reason": "epochs"}, "YOSO", "GraphSAGE"),
+        ({"warnings": MLP}, "YOSO", "YOSO"),
+        ({"warnings": MAJORITY}, "GraphSAGE", "GraphSAGE"),
+        ({"warnings": CHANCE}, "GraphSAGE", "GraphSAGE"),
+        ({"warnings": BUSY, **CUT}, "GraphSAGE", "GraphSAGE"),
+        ({"warnings": BUSY, "stop_reason": "converged"}, "GraphSAGE", "YOSO"),
+    ],
+)
+def test_a_warning_bears_on_its_own_rankings_alone(columns, fastest, accurate):
+    records = seeds("graphsage", [0.8] * 3, [5] * 3, **CUT)
+    ranking = as_ranked(records + seeds("yoso", [0.9] * 3, [1] * 3, **columns), 0.5)
+    found = answers(ranking)[:2]
+    assert [answer.winner for answer in found] == [fastest, accurate]
+    for answer in found:
+        assert any("YOSO" in line for line in answer.remarks) == (answer.winner != "YOSO")
+    assert ("within 5 s" in found[1].figure) == (columns.get("allowed_s") != 9)
+    bold = [cell.bold for cell in summary_table(ranking).rows[1][2:4]]
+    assert bold == [fastest == "YOSO", accurate == "YOSO"]
+
+
+def test_when_all_are_at_chance_there_is_no_winner():
+    ranking = as_ranked(seeds("graphsage", warnings=MAJORITY) + seeds("yoso", warnings=CHANCE), 0.5)
     assert [answer.winner for answer in answers(ranking)] == ["no winner"] * 3
     assert f"GraphSAGE ({MAJORITY}), test accuracy 0.800" in answers(ranking)[1].remarks[0]
     assert ranking.front == []
     assert not any(cell.bold for row in summary_table(ranking).rows for cell in row)
+
+
+@pytest.mark.parametrize(
+    ("rival", "sureness", "is_named"),
+    [
+        ([0.7, 0.8, 0.701], "Sure", False),
+        ([0.79, 0.7, 0.799], "Fairly sure", True),
+        ([0.81, 0.8, 0.79], "Not sure", True),
+        ([0.1], "Not sure", False),
+    ],
+)
+def test_the_answer_says_how_sure_it_is_and_who_ties(rival, sureness, is_named):
+    records = seeds("graphsage", [0.8, 0.9, 0.8][: len(rival)]) + seeds("ladies", rival)
+    answer = answers(as_ranked(records))[1]
+    assert answer.winner == "GraphSAGE" and answer.remarks[0].startswith(sureness)
+    assert ("LADIES" in answer.remarks[0]) == is_named
 
 
 def test_the_most_accurate_is_chosen_on_validation_and_a_control_is_named_as_one():
@@ -65,7 +95,7 @@ def test_the_most_accurate_is_chosen_on_validation_and_a_control_is_named_as_one
     _, accurate, _ = answers(as_ranked(records))
     assert accurate.winner == "SGC (control)"
     assert accurate.figure == "test accuracy 0.700 ± 0.000, validation 0.900"
-    assert "YOSO, test accuracy 0.950" in accurate.remarks[0]
+    assert "YOSO, test accuracy 0.950" in accurate.remarks[1]
     assert accurate.own_settings == {"SGC": ["lr=0.01"], "YOSO": ["lr=0.01"]}
 
 
@@ -112,6 +142,8 @@ def test_the_marks_follow_tests_that_are_paired_by_seed_and_corrected():
     ]
     for name in ("fastgcn", "labor"):  # each is significant alone, but not among three
         records += seeds(name, (best - 0.003 + noise).tolist(), (pace * (1.003 + noise)).tolist())
+    for _, history in records:  # validated just before too, so that each time is known exactly
+        history.append(history[0] | {"valid_score": 0, "total_s": history[0]["total_s"] - 1e-7})
     ranking = as_ranked(records, 0.5)
     assert methods(ranking.by_score.close) == methods(ranking.by_time.close) == ["fastgcn", "labor"]
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from bench.errors import BadInput
-from bench.report.scores import target_table, timed
-from bench.results.ranking import rank
+from bench.report.scores import target_table, timed, warning_notes
+from bench.results.ranking import rank, time_differences
 from bench.results.read import as_results, read_results
 from bench.results.target import Target
 from bench.results.warnings import IMPROVING
@@ -41,10 +41,40 @@ def test_misses_and_failures_are_infinite_in_the_median():
     assert [
         [cell.text for cell in row[2:5]] for row in target_table(as_ranked(records, 0.9)).rows
     ] == [
-        ["3.00", "1.00 to ∞", "2 of 3"],
-        ["not reached", "1.00 to ∞", "1 of 3"],
+        ["3.00", "0 to ∞", "2 of 3"],
+        ["not reached", "0 to ∞", "1 of 3"],
         ["diverged", "–", "0 of 1"],
     ]
+
+
+def test_no_interval_or_test_is_finer_than_the_validations():
+    def runs(method, ticks):
+        curve = [0.1] * (ticks - 1) + [0.9]
+        return [
+            made_up_run(method, s, 0.9, (0, 0, 0, ticks * (0.3 + s / 1000)), curve=curve)
+            for s in range(3)
+        ]
+
+    ranking = as_ranked(
+        runs("graphsage", 9) + runs("ladies", 10) + runs("labor", 11) + runs("sgc", 1), 0.8
+    )
+    times = {series.method: each for series, each in ranking.times.items()}
+    assert times["sgc"].interval[0] == 0
+    assert times["ladies"].interval[0] < 2.71 and times["ladies"].interval[1] > 3.01
+    tests = time_differences(ranking.comparison.series[0], ranking.times)
+    assert {each.series.method: each.significant for each in tests} == {
+        "ladies": False,
+        "labor": True,
+        "sgc": True,
+    }
+
+
+def test_a_curve_that_was_cut_at_the_end_of_a_line_is_noticed(tmp_path):
+    write_folder(tmp_path, [made_up_run(target=0.8, time_to_target_s=7.75, validations=4)])
+    lines = (tmp_path / "epochs.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "epochs.csv").write_text("".join(lines[:-2]))
+    (ranking,) = rank(read_results(tmp_path))
+    assert times(ranking) == [[7.75]] and any("epochs.csv" in x for x in warning_notes([ranking]))
 
 
 def test_without_epochs_nothing_is_called_a_miss(tmp_path):

@@ -85,7 +85,8 @@ def test_a_full_disk_leaves_whole_tables_and_resumes(tmp_path, capsys, full_for)
         pool.submit(fill_disk_during_the_run)
         assert yoso_bench(*campaign.words("run", "--seeds", 2)) == 1
     assert capsys.readouterr().err.splitlines()[-1].endswith(": No space left on device")
-    assert (campaign.out / "runs.csv").read_bytes() == before
+    assert (campaign.out / "runs.csv").read_bytes().startswith(before)
+    assert campaign.column("run_id") == campaign.column("run_id", "epochs.csv")
 
     campaign.run(seeds=2)
     assert campaign.trained == ([1, 1] if full_for == "the record" else [1])

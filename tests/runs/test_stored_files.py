@@ -205,7 +205,7 @@ def test_a_stray_file_among_the_records_is_named_and_left(out, text):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ('"adopted": false}', ""),
+        ('"compiling_s": 0.0}', ""),
         ('"status": "ok"', '"status": "fine"'),
         ('"test_score": 0.5', '"test_score": null'),
         ('"test_score": 0.5', '"test_score": 50'),

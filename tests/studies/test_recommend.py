@@ -109,7 +109,7 @@ def test_runs_are_blind_and_the_deadline_ends_one_that_hangs_in_preparation(tmp_
     assert search.add({"fanout": 99}) is None
     hung = search.run(specs[2], 1e6)
     assert (hung.run["error"], hung.epochs) == (TIME_WAS_UP, [])
-    assert search.run(specs[2], 1e6) is None
+    assert search.run(specs[0], 1e-3) is None
 
 
 def test_the_line_gives_a_loader_for_just_the_methods_that_are_said_to_have_one():

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from bench.methods.full_batch import FullBatch
 from bench.methods.graphsage import GraphSage
 from bench.plugins.registry import discover
 from bench.tasks.create import create_task
+from bench.tasks.link import LinkTask
 from bench.tasks.link_metrics import link_score
 from bench.training.gpu_meter import GpuMeter
 from bench.training.timer import Timer
@@ -139,3 +141,16 @@ def test_fewer_than_k_negatives_is_an_error_before_training():
 def test_a_graph_too_small_to_split_is_refused():
     with pytest.raises(bench.BadInput, match="needs 1000 non-edges"):
         hold_out_edges(dataset_of([(u, u + 1) for u in range(19)], 20))
+
+
+@pytest.mark.parametrize("metric", ["hits@20", "mrr"])
+def test_chance_is_what_random_embeddings_score(metric):
+    rng = np.random.default_rng(0)
+    shape = (300, 9) if metric == "mrr" else (100, 2)
+    edges, negatives = rng.integers(5000, size=(300, 2)), rng.integers(5000, size=shape)
+    task = SimpleNamespace(
+        metric=metric, _split=SimpleNamespace(valid=edges, valid_negatives=negatives)
+    )
+    draws = rng.normal(size=(200, 5000, 8)).astype(np.float32)
+    scores = [link_score(metric, rows, edges, negatives) for rows in draws]
+    assert LinkTask.chance(task) == pytest.approx((np.mean(scores), np.std(scores)), rel=0.15)

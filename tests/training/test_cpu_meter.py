@@ -22,7 +22,7 @@ def test_only_what_others_took_from_training_counts(
 ):
     state = SimpleNamespace(now=0, waited=0, others=0)
     monkeypatch.setattr(cpu_meter, "time", SimpleNamespace(monotonic=lambda: state.now))
-    monkeypatch.setattr(cpu_meter, "_waits", lambda: {"1": state.waited})
+    monkeypatch.setattr(cpu_meter, "thread_waits", lambda: {"1": state.waited})
     monkeypatch.setattr(cpu_meter, "_others_seconds", lambda: state.others)
     meter = cpu_meter.CpuMeter(1)
     for stretch, waited in (("train", in_training), ("eval", in_evaluation)):

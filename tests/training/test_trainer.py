@@ -56,7 +56,7 @@ def test_an_epoch_of_subgraphs_without_a_labelled_node_ends_and_a_run_of_them_fa
 
 def test_a_loss_that_is_not_finite_is_divergence():
     with pytest.raises(FloatingPointError, match="in epoch 1"):
-        fit(trainer_for(GraphSage, communities(), lr=1e30))
+        fit(trainer_for(GraphSage, communities(), lr=1e30, epochs=1))
 
 
 @pytest.mark.parametrize("kind", [FastGcn, VrGcn])
