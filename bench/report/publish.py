@@ -189,7 +189,7 @@ def write_report(
 def _failures(comparisons: list[Comparison]) -> Table:
     rows = []
     for comparison in comparisons:
-        for series in comparison.series:
+        for series in (series for series in comparison.series if series.failures):
             failed = series.runs[series.runs["status"] != "ok"]
             for (status, error), runs in failed.groupby(["status", "error"], sort=False):
                 seeds = ", ".join(f"{seed:g}" for seed in runs["seed"])

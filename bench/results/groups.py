@@ -10,12 +10,14 @@ from functools import cached_property
 from math import inf, nan
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from bench.config.settings import PER_METHOD
 from bench.results.schema import (
     ADDED_SETTINGS,
     MACHINE_COLUMNS,
+    NUMBER_COLUMNS,
     PROBLEM_COLUMNS,
     VARIANT_COLUMNS,
     clock_of,
@@ -41,13 +43,14 @@ class Series:
     """The seeds of one method with one set of settings. Statistics cover those that ended well."""
 
     runs: pd.DataFrame
+    rows: list[dict[str, Any]]  # the same, for reading one by one
     libraries: dict[str, str] = field(default_factory=dict)  # where the method's runs differ
     variant: str = ""  # what tells it from the others of its comparison
-    first: dict[str, Any] = field(init=False)
     _means: dict[str, float] = field(default_factory=dict, init=False)
 
-    def __post_init__(self) -> None:
-        self.first = self.runs.iloc[0].to_dict()
+    @property
+    def first(self) -> dict[str, Any]:
+        return self.rows[0]
 
     @property
     def method(self) -> str:
@@ -239,7 +242,7 @@ def compare(
     Series that differ only in the columns `across` share a comparison.
     """
     problems = _by_problem(runs, across)
-    others = problems if among is None else _by_problem(among, across)
+    others = problems if among is None or len(among) == len(runs) else _by_problem(among, across)
     groups: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Series]] = {}
     for problem, members in problems.items():
         keys = dividing_keys([(s.method, _held(s, across)) for s in others.get(problem, members)])
@@ -266,10 +269,16 @@ def _by_problem(runs: pd.DataFrame, across: Sequence[str]) -> dict[tuple[str, ..
     keys = identity(runs)
     setting = [c for c in (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, _CORE) if c not in across]
     problems: dict[tuple[str, ...], list[Series]] = {}
-    for _, rows in keys.groupby(list(keys), dropna=False, sort=False):
-        key = tuple(map(str, rows.iloc[0][setting]))
-        series = Series(runs.loc[rows.index].sort_values("seed"), json.loads(rows[_OTHERS].iloc[0]))
-        problems.setdefault(key, []).append(series)
+    # Text as objects, in one block, or every slice would take each column on its own.
+    plain = runs.astype({name: object for name in runs if name not in NUMBER_COLUMNS}).copy()
+    rows, seeds, identities = plain.to_dict("records"), runs["seed"].to_numpy(), keys.to_numpy(str)
+    groups: dict[tuple[str, ...], list[int]] = {}
+    for place in np.argsort(seeds, kind="stable"):
+        groups.setdefault(tuple(identities[place].tolist()), []).append(place)
+    for values, places in groups.items():
+        own = dict(zip(keys, values, strict=True))
+        series = Series(plain.take(places), [rows[at] for at in places], json.loads(own[_OTHERS]))
+        problems.setdefault(tuple(map(own.__getitem__, setting)), []).append(series)
     return problems
 
 

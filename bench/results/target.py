@@ -92,9 +92,9 @@ def find_target(comparison: Comparison, given: float | None = None) -> Target | 
                 f"the target {given:g} is out of range; scores are fractions from 0 to 1"
             )
         return Target(given, "user")
-    rows = pd.concat([series.runs for series in comparison.series]).dropna(subset="target")
-    if len(rows):
-        latest = rows.sort_values("finished_at", kind="stable").iloc[-1]
+    rows = [row for series in comparison.series for row in series.rows if pd.notna(row["target"])]
+    if rows:
+        latest = max(rows, key=lambda row: row["finished_at"])
         return Target(float(latest["target"]), latest["target_source"])
     scores = [
         series.mean("valid_score")
@@ -108,7 +108,7 @@ def times_to_target(series: Series, results: Results, target: float) -> TimesToT
     """From the curves, or else from rows that were timed to this target. None if neither tells."""
     histories = {history.index[0]: history for history in results.histories(series.ok)}
     times = []
-    for index, run in zip(series.runs.index, series.runs.itertuples(), strict=True):
+    for index, run in zip(series.runs.index, series.rows, strict=True):
         seconds = dict.fromkeys(_COLUMNS, math.inf)
         if index in histories:
             curve = {name: histories[index][name].to_numpy() for name in _CURVE}
@@ -116,12 +116,12 @@ def times_to_target(series: Series, results: Results, target: float) -> TimesToT
                 low = curve["clock_s"][at - 1] if at else np.nan_to_num(curve["prepare_s"][0])
                 seconds = {"total": curve["clock_s"][at], "low": low}
                 seconds |= {phase: curve[phase][at] for phase in PHASE_COLUMNS}
-        elif run.status == "ok" and run.valid_score >= target - ROUNDING:
-            if not (abs(run.target - target) <= ROUNDING and pd.notna(run.time_to_target_s)):
+        elif run["status"] == "ok" and run["valid_score"] >= target - ROUNDING:
+            if not (abs(run["target"] - target) <= ROUNDING and pd.notna(run["time_to_target_s"])):
                 return None
             seconds = {
-                "total": run.time_to_target_s,
-                "low": np.nan_to_num(run.time_to_target_low_s),
+                "total": run["time_to_target_s"],
+                "low": np.nan_to_num(run["time_to_target_low_s"]),
             }
         times.append(seconds)
     return TimesToTarget(pd.DataFrame(times, series.runs["seed"], _COLUMNS, dtype=float))

@@ -126,7 +126,7 @@ class RunSpec:
         return f"{self.method} seed {self.seed}"
 
     def with_columns(self, **columns: Any) -> "RunSpec":
-        return replace(self, columns=_storable(self.columns | columns))
+        return replace(self, columns=(row := self.columns | columns) | _mended(row))
 
     def run_id(self, placement: Placement, hardware: str) -> str:
         """Covers all that could change the result, so a stored run with this id need not repeat."""
@@ -154,7 +154,7 @@ class Record:
 
     def __post_init__(self) -> None:
         for row in (self.run, *self.epochs):
-            row.update(_storable(row))
+            row.update(_mended(row))
 
     @property
     def finished(self) -> bool:
@@ -206,14 +206,14 @@ class RunPolicy:
         return not record.adopted and (record.run["finished_at"] or "") >= self.started_at
 
 
-def _storable(row: Row) -> Row:
-    """With text that a file and a frame can hold. A number that is not finite was not measured."""
-    texts = {k: encodable(v) for k, v in row.items() if isinstance(v, str) and not v.isascii()}
-    return (
-        row
-        | texts
-        | {k: None for k, v in row.items() if isinstance(v, float) and not math.isfinite(v)}
-    )
+def _mended(row: Row) -> Row:
+    """New cells for those that a file cannot hold. A number that is not finite was not measured."""
+    return {
+        key: encodable(value) if isinstance(value, str) else None
+        for key, value in row.items()
+        if (isinstance(value, str) and not value.isascii())
+        or (isinstance(value, float) and not math.isfinite(value))
+    }
 
 
 def _no_more(limit: float | None, earlier: float | None) -> bool:
