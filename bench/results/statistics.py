@@ -20,6 +20,12 @@ class PairedTest(NamedTuple):
     p_value: float = math.nan
 
 
+def standard_error(score: float, size: int) -> float:
+    """That of an accuracy on so many examples, which is a rough guide for the other metrics."""
+    score = min(max(score, 1 / (size + 1)), size / (size + 1))
+    return math.sqrt(score * (1 - score) / size)
+
+
 def mean_interval(values: ArrayLike) -> Interval | None:
     """Student's interval; None for one value."""
     sample = np.asarray(values, dtype=float)

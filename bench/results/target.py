@@ -13,10 +13,10 @@ from bench.errors import BadInput
 from bench.results.groups import Comparison, Series, short_line
 from bench.results.read import Results
 from bench.results.schema import PHASE_COLUMNS, clock_of
-from bench.results.statistics import Interval, median_interval
+from bench.results.statistics import Interval, median_interval, standard_error
 from bench.results.warnings import own_warnings
 
-MARGIN = 0.01  # a target from the exact model lies this far under its validation score
+MARGIN = 0.01  # a target from the exact model lies at least this far under its validation score
 NO_TARGET = (
     "There is no target. Give a validation score: --set target=SCORE to run, "
     "or --target SCORE to plot, report or claims."
@@ -25,7 +25,7 @@ FULL_GRAPH = "full-batch"
 _SOURCES = {
     "user": "given by the user",
     "card": "from the dataset's card",
-    "full-graph": f"{MARGIN} under the exact model's",
+    "full-graph": "just under the exact model's",
     FULL_GRAPH: f"{MARGIN} under the mean of the {FULL_GRAPH} rows",
 }
 ROUNDING = 1e-9  # a score that equals the target on paper reaches it
@@ -82,6 +82,11 @@ class TimesToTarget:
         """For the median, wherever between two validations each run got there."""
         low, high = (median_interval(self.seeds[column].tolist()) for column in ("low", "total"))
         return low and high and (low[0], high[1])
+
+
+def target_under(score: float, valid_size: int) -> float:
+    """The target that the exact model's score sets. Its luck on a small set must not count."""
+    return round(max(0.0, score - max(MARGIN, standard_error(score, valid_size))), 4)
 
 
 def find_target(comparison: Comparison, given: float | None = None) -> Target | None:

@@ -265,8 +265,10 @@ class _MethodPlanner:
             "versions": describe_versions(settings, self.entry, model),
         }
         origin = model.origin if model else None
-        spec = RunSpec(stored.folder, self.entry.origin, settings, own, columns)
-        return replace(spec, model_origin=origin, work=evaluation_work(tasks[0]))
+        spec = RunSpec(
+            stored.folder, self.entry.origin, settings, own, columns, model_origin=origin
+        )
+        return replace(spec, work=evaluation_work(tasks[0]), valid_size=tasks[0].valid_size)
 
     def _task(self, settings: Settings, plugin: type[Model] | None) -> Task:
         """Building a graph validates it, which reads every edge and feature."""

@@ -12,7 +12,7 @@ from typing import Any
 from bench.config.overrides import as_assignments
 from bench.errors import BadInput
 from bench.results.schema import SAVED
-from bench.results.target import MARGIN, Target
+from bench.results.target import Target, target_under
 from bench.results.warnings import GRAPH_FREE, is_at_chance, is_busy
 from bench.runs.execute import Executor, Job
 from bench.runs.plan import plan_runs
@@ -121,7 +121,7 @@ class Race:
         for job, record in zip(jobs.values(), records, strict=True):
             if record and record.finished and job.spec.method != GRAPH_FREE:
                 assert isinstance(job.store, Store)
-                score = round(max(0.0, record.run["valid_score"] - MARGIN), 4)
+                score = target_under(record.run["valid_score"], job.spec.valid_size)
                 target = {"target": score, "target_source": "full-graph"}
                 has_learnt = not is_at_chance(record.run["warnings"])
                 job.store.conclude(targets={goal_of(record.run): target} if has_learnt else {})

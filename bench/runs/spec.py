@@ -87,7 +87,8 @@ class RunSpec:
 
     `origin` and `model_origin` say where its method and a plug-in's model are loaded from. A
     `blind` run's test score never leaves its process. With `save_in` it keeps its best epoch there.
-    `seconds` is its share of the command's time, and `work` that of one evaluation.
+    `seconds` is its share of the command's time, `work` that of one evaluation, and
+    `valid_size` the nodes or edges that it scores.
     """
 
     dataset_folder: Path
@@ -100,6 +101,7 @@ class RunSpec:
     save_in: Path | None = None
     seconds: float | None = None
     work: float = 0.0
+    valid_size: int = 1
 
     @property
     def allowed_s(self) -> float | None:

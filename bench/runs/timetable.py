@@ -28,11 +28,12 @@ _REFERENCE_PART, _LONGEST_REFERENCE_S = 1 / 3, 60.0
 _FAN_OUT = 25
 _REFERENCE_SHARE = 0.07  # of the minutes, for the training of all references together
 _SLACK = 0.97  # so much of the time left is shared out, as runs vary
+_SURE = 0.9  # and so much may the shortest runs need, by the guesses, or they are refused
 _OVERRUN = 3  # times its estimate, after which a run is ended for the others' sake
 _DRIFT = 1.25  # seconds within this factor of each other are as good as the same
 _EXIT_S = 2.0  # for Python's start, before the clock is read, and for its exit
 # Guesses that hold until a run has been measured.
-_PROCESS_S = 0.8
+_PROCESS_S = 1.0
 _WORK_PER_S = {"cpu": 1.4e10, "cuda": 1e11}  # of evaluation: on one of a few cores, and on a GPU
 _EVALUATING = 0.3  # seconds for each second of training
 _EARLY = 15  # evaluations' worth of training, in which it is twice that
@@ -325,10 +326,10 @@ class Timetable:
             return
         least = max(map(self.costs.least_s, [*missing, *trials]))
         runs_s = self.costs.of([*missing, *trials], least) + tuning_s + self._references_s()
-        room_s = _SLACK * self._executor.left
+        room_s = _SURE * self._executor.left
         if runs_s <= room_s:
             return
-        minutes = (60 * self._minutes - room_s + runs_s) / 60 / (_SLACK - _REFERENCE_SHARE)
+        minutes = self._minutes + (runs_s - room_s) / 60 / (_SURE - _REFERENCE_SHARE)
         advice = f"give --minutes {math.ceil(minutes)} or more"
         seeds, methods = self._cells[0].request.seeds, len(self._cells[0].plan.methods)
         part = max(room_s - self._references_s(), 0) / runs_s

@@ -1,13 +1,12 @@
 """A race in words: the choice, how sure it is, what a quicker one costs, and the doubts."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
 from bench.results.schema import clock_of
-from bench.results.statistics import mean_interval, score_interval
+from bench.results.statistics import mean_interval, score_interval, standard_error
 from bench.results.target import FULL_GRAPH
 from bench.results.warnings import GRAPH_FREE, MIN_SEEDS
 from bench.studies.rounds import (
@@ -33,11 +32,6 @@ class ValidationSet:
     @property
     def chance(self) -> str:
         return "the majority class" if self.unit == "nodes" else "chance"
-
-    def standard_error(self, score: float) -> float:
-        """An accuracy's, which is a rough guide for the other metrics."""
-        score = min(max(score, 1 / (self.size + 1)), self.size / (self.size + 1))
-        return math.sqrt(score * (1 - score) / self.size)
 
 
 @dataclass
@@ -134,7 +128,7 @@ class Advice:
         text += f" (paired 95% interval {interval[0]:+.4f} to {interval[1]:+.4f})"
         if interval[0] <= 0:
             return f"not sure: {text}, so the seeds cannot tell them apart."
-        if lead <= _Z * self.valid.standard_error(winner.score):
+        if lead <= _Z * standard_error(winner.score, self.valid.size):
             return (
                 f"fairly sure: {text}. The seeds tell them apart, but other validation "
                 f"{self.valid.unit} might not."
@@ -142,7 +136,7 @@ class Advice:
         return f"sure at this budget: {text}."
 
     def _noise(self) -> str:
-        noise = _Z * self.valid.standard_error(self.order[0].score)
+        noise = _Z * standard_error(self.order[0].score, self.valid.size)
         return (
             f"With {self.valid.size:,} validation {self.valid.unit}, any score is itself uncertain "
             f"by about {noise:.3f}."
@@ -172,7 +166,9 @@ class Advice:
         rival = next((other for other in self.order if other.method != GRAPH_FREE), None)
         if rival and (mlp := scored.get(GRAPH_FREE)):
             ours, theirs = paired_curves(rival, mlp)
-            if mlp is winner or ours.score <= theirs.score + self.valid.standard_error(ours.score):
+            if mlp is winner or ours.score <= theirs.score + standard_error(
+                ours.score, self.valid.size
+            ):
                 yield (
                     f"Nothing beat the {GRAPH_FREE} control, which reads no edge: it scored "
                     f"{theirs.score:.4f} and {rival.method} {ours.score:.4f}. Check that this "

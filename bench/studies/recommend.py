@@ -120,13 +120,9 @@ def _why_no_loader(request: Request, method: str, spec: RunSpec) -> str | None:
 
 
 def _validation_set(spec: RunSpec) -> ValidationSet:
-    task, settings = open_task(spec, load_classes(spec)[1]), spec.settings
-    if settings.task == "link":
-        assert task.dataset.edge_split is not None
-        size, unit = len(task.dataset.edge_split.valid), "edges"
-    else:
-        size, unit = len(task.dataset.node_splits[str(settings.split)].valid), "nodes"
-    return ValidationSet(task.metric, size, unit, task.is_at_chance)
+    task = open_task(spec, load_classes(spec)[1])
+    unit = "edges" if spec.settings.task == "link" else "nodes"
+    return ValidationSet(task.metric, task.valid_size, unit, task.is_at_chance)
 
 
 def _settings_of(spec: RunSpec) -> Point:

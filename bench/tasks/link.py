@@ -31,6 +31,8 @@ class LinkTask(Task):
     Under link_negatives=uniform, a fourth row holds the negatives' own sources.
     """
 
+    _LUCK = 3  # a model that has learnt nothing still ranks anew at each validation
+
     @cached_property
     def _split(self) -> EdgeSplit:
         assert self.dataset.edge_split is not None
@@ -62,6 +64,10 @@ class LinkTask(Task):
     @property
     def output_width(self) -> int:
         return self.settings.hidden
+
+    @property
+    def valid_size(self) -> int:
+        return len(self._split.valid)
 
     def check(self) -> None:
         if self.num_examples == 0:

@@ -67,6 +67,10 @@ class NodeTask(Task):
     def num_scored(self) -> int:
         return len(self._split.valid) + len(self._split.test)
 
+    @property
+    def valid_size(self) -> int:
+        return len(self._split.valid)
+
     def check(self) -> None:
         for part, nodes in self._split._asdict().items():
             if len(nodes) == 0:

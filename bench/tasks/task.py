@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -27,6 +28,8 @@ class Task(Examples):
     nodes alone, numbered from 0, and under link_targets=hidden it lacks the target edges.
     Otherwise the two are the same.
     """
+
+    _LUCK: ClassVar[int] = 2  # standard errors
 
     dataset: Dataset
     graph: Graph
@@ -85,9 +88,14 @@ class Task(Examples):
         """The validation score of a model that has learnt nothing, and its standard error."""
 
     def is_at_chance(self, valid_score: float) -> bool:
-        """Whether luck explains the score. It is the best of many, so it gets two errors' room."""
+        """Whether luck explains the score, which is the best of many."""
         score, error = self.chance()
-        return valid_score <= score + 2 * error
+        return valid_score <= score + self._LUCK * error
+
+    @property
+    @abstractmethod
+    def valid_size(self) -> int:
+        """The nodes or edges that a validation scores."""
 
     @abstractmethod
     def predictions(self, outputs: Tensor, trained: bool = True) -> np.ndarray:

@@ -77,7 +77,7 @@ def test_the_target_comes_first_and_the_time_is_used_seed_by_seed(world, minutes
     assert 2 + 1.25 * log[0][2] < 0.1 * 60 * minutes
     seconds = seconds_by_seed(runs)
     assert max(seconds) < 1.35 * min(seconds) and world.now > 0.9 * 60 * minutes
-    assert set(runs["target"]) == {0.89}
+    assert set(runs["target"]) == {0.8894}  # 0.9 less its standard error on 800 nodes
 
 
 def test_what_converged_runs_leave_goes_to_the_later_seeds(world):

@@ -59,7 +59,8 @@ def test_the_exact_model_gives_one_target_whoever_enters_and_however_they_are_tu
     exact = (
         bench.read_results(tmp_path / "out" / "target").runs.set_index("label").loc["Exact model"]
     )
-    assert alone.target[0] == pytest.approx(exact.valid_score - 0.01)
+    error = (exact.valid_score * (1 - exact.valid_score) / 100) ** 0.5
+    assert alone.target[0] == pytest.approx(exact.valid_score - max(0.01, error), abs=1e-4)
     assert json.loads(exact.params)["graphsage.fanouts"] == [-1, -1]
     assert exact.finished_at < alone.finished_at[0]
     shutil.rmtree(tmp_path / "out")
