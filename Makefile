@@ -3,7 +3,7 @@
 ifndef DATASET
 bench: DATASET = first-look
 bench: METHODS ?= graphsage,fastgcn,cluster-gcn,graphsaint-rw,yoso
-bench: LIMIT = --set budget=1.5 --set validations=30 --set hidden=32 --set lr=0.1 --set target=0.8
+bench: LIMIT = --set budget=1.2 --set validations=24 --set hidden=32 --set lr=0.1 --set target=0.8
 endif
 # MINUTES= lifts the limit. Slurm has none, as nobody knows how long its queue is.
 MINUTES ?= $(if $(findstring slurm,$(ARGS)),,60)

@@ -5,7 +5,7 @@ device: cuda
 preset: paper  # its Tables 4 and 5 as printed; `preset: false` gives each card's settings
 seeds: 3
 
-# full-batch is not in the paper. Its validation score sets the target that the others are timed to.
+# full-batch is not in the paper. It shows what sampling costs and saves.
 methods: [graphsage, vr-gcn, fastgcn, as-gcn, ladies, cluster-gcn, graphsaint-edge, graphsaint-rw,
           yoso, full-batch]
 

@@ -21,6 +21,8 @@ _SHARED = {
     "dataset": _option(str | None, "NAME_OR_PATH", f"{DATASET_HELP} Default: demo."),
     "methods": _option(str | None, "A,B", "Default: --config's, or all but the opt-in ones."),
     "minutes": _option(float | None, "M", "End within M minutes, which the runs share."),
+    "trials": _option(int | None, "N", "For each method. Default: 20."),
+    "seconds": _option(float | None, "S", "Training and validation time for each method."),
     "dry_run": _option(bool | None, None, "Show the plan, and train nothing.", "--dry-run"),
     "config": _option(Path | None, "FILE.yaml", "Settings, as for --set.", callback=check_config),
     "assignments": _option(list[str] | None, "KEY=VALUE", "Such as epochs=5.", "--set"),
@@ -38,6 +40,9 @@ _SHARED = {
     "memory_gb": _option(float | None, "GB", "For each run."),
     "force": _option(bool | None, None, "Repeat runs that are stored.", "--force"),
     "save": _option(bool | None, None, "Keep each run's best weights and predictions.", "--save"),
+    "target": _option(float | None, "SCORE", "The validation score to time. Default: the rows'."),
+    "highlight": _option(str | None, "METHOD", "Or none. Default: the proposed method."),
+    "frontier": _option(bool | None, None, "Each method over all its settings.", "--frontier"),
 }
 
 

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from bench.runs.request import Request
 
 Seeds = Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")]
-DEFAULT_TRIALS = 20
 _PLACE = "assignments plugins data_root offline out device threads"
 _REQUEST = f"dataset methods config {_PLACE}"
 # Kept for Python's start, before the clock is read, and for its exit. Both are slow where the
@@ -66,22 +65,11 @@ def study(
         raise Exit(int(not finished))
 
 
-@shared(f"{_REQUEST} timeout memory_gb")
+@shared(f"trials seconds {_REQUEST} timeout memory_gb")
 def tune(
-    trials: Annotated[
-        int | None, Option(metavar="N", help=f"For each method. Default: {DEFAULT_TRIALS}.")
-    ] = None,
-    seconds: Annotated[
-        float | None, Option(metavar="S", help="Training and validation time for each method.")
-    ] = None,
     seeds: Annotated[int, Option(metavar="N", help="A trial scores the mean of N seeds.")] = 1,
-    confirm: Annotated[
-        int, Option(metavar="N", min=0, max=1000, help="Further seeds for each finalist.")
-    ] = 3,
-    within: Annotated[
-        float,
-        Option(metavar="SCORE", min=0, max=1, help="Take the first to come so near the best."),
-    ] = 0.005,
+    confirm: Annotated[int, Option(metavar="N", help="Further seeds for each finalist.")] = 3,
+    within: Annotated[float, Option(help="Take the first to come so near the best.")] = 0.005,
     **given: Any,
 ) -> None:
     """Give each method the same search for its settings, and write them to tuned.yaml.
@@ -93,10 +81,11 @@ def tune(
     from bench.runs.request import require_positive
     from bench.studies.tune import Budget, tune_all
 
-    require_positive(trials=trials, seconds=seconds)
-    trials = trials or (None if seconds else DEFAULT_TRIALS)
+    require_positive(trials=given["trials"], seconds=given["seconds"])
+    trials = given["trials"] or (None if given["seconds"] else 20)
     request = _request(given, seeds, trials or 1)
-    asked = dict(trials=trials, seconds=seconds, seeds=seeds, confirm=confirm, within=within)  # noqa: C408
+    asked = {"trials": trials, "seconds": given["seconds"], "seeds": seeds}
+    asked |= {"confirm": confirm, "within": within}
     raise Exit(int(not tune_all(request, parse_params(Budget, asked, "tune."))))
 
 

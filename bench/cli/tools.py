@@ -21,11 +21,8 @@ def doctor(**given: Any) -> None:
     from bench.data.obtain import download_root
     from bench.runs.doctor import examine
 
-    folders = {
-        "datasets": download_root(given["data_root"]),
-        "cache": cache_root(),
-        "results": Path("results"),
-    }
+    folders = {"datasets": download_root(given["data_root"]), "cache": cache_root()}
+    folders["results"] = Path("results")
     faults = 0
     for topic, verdict, text in examine(given["device"] or "auto", folders):
         print(f"{verdict:<6}{topic:<10}{text}", flush=True)
@@ -106,10 +103,9 @@ def fetch(
     """Download and convert datasets ahead of time, for machines without a network."""
     from bench.data.load import load_dataset
 
+    offline = bool(given.get("offline"))
     for dataset in datasets:
-        stored = load_dataset(
-            dataset, given["data_root"], bool(given.get("offline")), must_fit=False
-        )
+        stored = load_dataset(dataset, given["data_root"], offline, must_fit=False)
         print(f"{stored.name} is ready in {stored.files.folder if stored.files else stored.folder}")
 
 

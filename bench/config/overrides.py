@@ -1,5 +1,7 @@
-"""Reading `--set`, `--sweep` and `--config` into flat `{"yoso.rank": value}` mappings."""
+"""From `--set`, `--sweep` and `--config` to flat `{"yoso.rank": value}` mappings, and back."""
 
+import json
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
@@ -10,6 +12,7 @@ from bench.config.yaml_text import parse_yaml, read_yaml
 from bench.errors import BadInput, shorten
 
 Overrides = dict[str, Any]
+_PLAIN_IN_YAML = re.compile(r"[\w.+/][\w.+/@-]*|-[\d.]+")
 
 
 def flatten(values: Mapping[str, Any]) -> Overrides:
@@ -75,3 +78,46 @@ def as_assignments(values: Mapping[str, Any]) -> str:
 
 def sweep_points(sweep: Mapping[str, Sequence[Any]]) -> list[Overrides]:
     return [dict(zip(sweep, point, strict=True)) for point in product(*sweep.values())]
+
+
+def as_flags(settings: Overrides, sweep: Mapping[str, Sequence[Any]]) -> list[str] | None:
+    """The words that give these values again, or None if one cannot be typed."""
+    try:
+        pairs = [("--set", f"{key}={_setting(value)}") for key, value in settings.items()]
+        pairs += [("--sweep", f"{k}={','.join(map(_in_yaml, v))}") for k, v in sweep.items()]
+    except _NotTypable:
+        return None
+    return [word for pair in pairs for word in pair]
+
+
+class _NotTypable(Exception):
+    """A value that only Python or a file can give, such as a list of lists."""
+
+
+def _setting(value: Any) -> str:
+    if _is_list(value):
+        items = [_scalar(item) for item in value]
+        if items != [","] and any("," in item for item in items):
+            raise _NotTypable
+        return ",".join(map(_setting, items)) or "[]"
+    text = _scalar(value)
+    if not text or text != text.strip():
+        raise _NotTypable
+    return text
+
+
+def _in_yaml(value: Any) -> str:
+    if _is_list(value):
+        return f"[{','.join(map(_in_yaml, value))}]"
+    text = _scalar(value)
+    return text if _PLAIN_IN_YAML.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, Mapping) or _is_list(value):
+        raise _NotTypable
+    return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0

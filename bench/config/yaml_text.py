@@ -1,5 +1,6 @@
 """Reading YAML that people wrote: scalars as text, no repeated key, and within stated limits."""
 
+import json
 import re
 from importlib.resources.abc import Traversable
 from typing import Any
@@ -132,3 +133,13 @@ class _Builder:
                     raise _Refusal(mark, reason)
                 lines[name] = mark.line + 1
         return merged | own
+
+
+def as_line(key: str, value: Any) -> str:
+    """A line of YAML. Scalars are read back as text, so they get quotes only where they must."""
+    text = parse_yaml(json.dumps({key: value}, ensure_ascii=False), key)
+    return yaml.dump(text, Dumper=_Untyped, default_flow_style=True, width=10**6).strip()[1:-1]
+
+
+class _Untyped(yaml.SafeDumper):
+    yaml_implicit_resolvers = TextLoader.yaml_implicit_resolvers

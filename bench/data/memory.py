@@ -1,11 +1,10 @@
 """Refusing a graph that cannot fit, before time is spent on it."""
 
 import sys
-from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
+from bench.cgroups import memory_limits
 from bench.errors import BadInput
 
 MAX_FEATURES = 2_000_000
@@ -20,17 +19,7 @@ class TooLarge(BadInput):
 
 def machine_bytes() -> int:
     """The machine's memory, or the limit that a container or a scheduler set, if that is less."""
-    limits = [psutil.virtual_memory().total]
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controller, group = line.split(":", 2)
-            name = "memory.limit_in_bytes" if controller else "memory.max"
-            for level in (Path(group), *Path(group).parents):
-                with suppress(OSError, ValueError):
-                    limits.append(
-                        int(Path(f"/sys/fs/cgroup/{controller}{level}/{name}").read_text())
-                    )
-    return min(limits)
+    return min([psutil.virtual_memory().total, *memory_limits()])
 
 
 def _address_space_left() -> float:

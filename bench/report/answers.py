@@ -41,11 +41,8 @@ def answers(ranking: Ranking) -> list[Answer]:
             return f"{peak}, evaluation included"
         return f"{peak} in training, {wording.number(series.mean(memory.evaluation))} in evaluation"
 
-    return [
-        _fastest(ranking),
-        _answer("Most accurate", ranking, "score", score),
-        _answer("Least memory", ranking, "memory", megabytes),
-    ]
+    accurate = _answer("Most accurate", ranking, "score", score)
+    return [_fastest(ranking), accurate, _answer("Least memory", ranking, "memory", megabytes)]
 
 
 def verdicts(ranking: Ranking) -> list[str]:
@@ -53,9 +50,7 @@ def verdicts(ranking: Ranking) -> list[str]:
     found = [inputs for inputs in claim_inputs(ranking) if not inputs.lacking]
     best = sorted(found, key=lambda inputs: -inputs.own.mean("valid_score"))[:1]
     claims = ((inputs.own.label, on_a_par(inputs)) for inputs in best)
-    return [
-        f"{name} on a par with the best baseline: {c.verdict}, {c.measured}." for name, c in claims
-    ]
+    return [f"{n} on a par with the best baseline: {c.verdict}, {c.measured}." for n, c in claims]
 
 
 def _fastest(ranking: Ranking) -> Answer:
@@ -83,7 +78,7 @@ def _fastest(ranking: Ranking) -> Answer:
 def _answer(
     question: str, ranking: Ranking, measure: str, figure: Callable[[Series], str]
 ) -> Answer:
-    leaders: Leaderboard = getattr(ranking, f"by_{measure}")
+    leaders = {"time": ranking.by_time, "score": ranking.by_score}.get(measure, ranking.by_memory)
     if not leaders.measured:
         return Answer(question, "not measured")
     best, winner = leaders.measured[0], leaders.winner
@@ -91,7 +86,7 @@ def _answer(
     if winner is None:
         why = "every method with a figure has a warning that bears on it"
         return Answer(question, "no winner", why, [f"Best measured: {unranked}"])
-    remarks = [] if measure == "memory" else [_how_sure(ranking, leaders)]
+    remarks = [] if measure == "memory" else [_how_sure(leaders)]
     if best is not winner:
         remarks.append(f"Ahead, but not ranked: {unranked}")
     sampler = next((series for series in leaders.ranked if series.role != "control"), winner)
@@ -102,13 +97,13 @@ def _answer(
     return Answer(question, name, figure(winner), remarks, own, _settings(winner, shared=True))
 
 
-def _how_sure(ranking: Ranking, leaders: Leaderboard) -> str:
-    count = len(leaders.ranked[0].ok)
+def _how_sure(leaders: Leaderboard) -> str:
+    count = min(len(series.ok) for series in leaders.ranked)
     seeds = f"{count} seed{'s' * (count > 1)}"
     if len(leaders.ranked) == 1:
         return "No other method is ranked."
-    if not ranking.has_seeds:
-        return f"Not sure: it has {seeds}, and a test takes {MIN_SEEDS}."
+    if count < MIN_SEEDS:
+        return f"Not sure: that is on {seeds}, and a test takes {MIN_SEEDS}."
     behind = some([series for series in leaders.close if series not in leaders.ties])
     if leaders.ties:
         more = f" It led {behind} on every seed, which {seeds} cannot prove." if behind else ""

@@ -66,18 +66,12 @@ def bars_of(ranking: Ranking, members: Sequence[Series]) -> list[Bar]:
     for series in members:
         times = ranking.times[series]
         if times.median < np.inf:
-            found.append(
-                Bar(series, times.at_median[list(PHASES)].to_numpy(), times.median, times.span)
-            )
+            phases = times.at_median[list(PHASES)].to_numpy()
+            found.append(Bar(series, phases, times.median, times.span))
         else:
             found.append(whole_run(series)._replace(span=None, missed=True))
-    return sorted(
-        found,
-        key=lambda bar: (
-            ranking.times[bar.series].median,
-            -np.nan_to_num(bar.series.mean("valid_score")),
-        ),
-    )
+    found.sort(key=lambda bar: -np.nan_to_num(bar.series.mean("valid_score")))
+    return sorted(found, key=lambda bar: ranking.times[bar.series].median)
 
 
 def shown(ranking: Ranking) -> list[Series]:
@@ -131,11 +125,8 @@ def longest_whole(bars: Sequence[Bar], cut_above: float = 8) -> float:
 
 def draw_stacks(axes: Axes, bars: Sequence[Bar], whole: float, upright: bool) -> list[float]:
     """The bars at 0, 1, 2, ..., cut if longer than `whole`. Returns their ends."""
-    draw, order, ends = (
-        axes.bar if upright else axes.barh,
-        slice(None, None, 1 if upright else -1),
-        [],
-    )
+    draw, ends = axes.bar if upright else axes.barh, []
+    order = slice(None, None, 1 if upright else -1)
     for place, bar in enumerate(bars):
         is_cut = bar.length > whole
         scale = 1.2 * whole / bar.length if is_cut else 1.0
@@ -166,16 +157,11 @@ def draw_breakdown(axes: Axes, ranking: Ranking, key: dict[Series, Look], marker
     ends = draw_stacks(axes, bars, whole, upright=False)
     axes.set(xlim=(0, 1.02 * max(*ends, whole)), ylim=(max(len(bars), _FEWEST_ROWS) - 0.4, -0.6))
     kind = "Busy" if any(series.is_overlapped for series in key) else "Training"
-    goal = (
-        "in all"
-        if ranking.why_not_timed or not ranking.target
-        else f"to {ranking.target.score:.3f}"
-    )
+    target = None if ranking.why_not_timed else ranking.target
+    goal = f"to {target.score:.3f}" if target else "in all"
     axes.set_xlabel(f"{kind} time {goal} (s)")
     axes.locator_params(axis="x", nbins=4 if markers else 7)
-    axes.set_yticks(
-        range(len(bars)), [_label(bar.series, ranking.mark(bar.series)) for bar in bars]
-    )
+    axes.set_yticks(range(len(bars)), [_label(b.series, ranking.mark(b.series)) for b in bars])
     axes.tick_params(axis="y", length=0, pad=13 if markers else 3)
     axes.grid(axis="x")
     if not any(series.finished for series in key):
@@ -233,10 +219,7 @@ def figure2(
             style.add_heading(panel, ranking.comparison.title, 100 if is_one else 50, not is_one)
             draw_breakdown(panel.subplots(), ranking, series_looks(each, highlight), markers=False)
         add_phase_legend(figure)
-        parts = [
-            wording.timing_note([ranking.comparison for ranking in members]),
-            bars_note(members),
-        ]
+        parts = [wording.timing_note([each.comparison for each in members]), bars_note(members)]
         style.add_note(figure, " ".join([*parts, *mark_notes(list(members))]))
         freeze(figure)
     return figure

@@ -41,11 +41,7 @@ def figure3(
     """
     loaded = as_results(results)
     check_highlight(highlight, loaded.runs["method"])
-    rankings = [
-        ranking
-        for ranking in rank(loaded, target)
-        if any(loaded.histories(series.ok) for series in ranking.comparison.series)
-    ]
+    rankings = [r for r in rank(loaded, target) if any(loaded.histories(s.ok) for s in shown(r))]
     if not rankings:
         raise NothingToDraw("Figure 3 needs a folder whose epochs.csv has a run that ended well")
     keys = [series_looks(shown(ranking), highlight) for ranking in rankings]
@@ -76,13 +72,8 @@ def figure3(
 
 def loss_curve(histories: list[pd.DataFrame]) -> Curve:
     """Seeds are validated after different passes, so each is interpolated to common ones."""
-    seeds = [
-        history["loss"]
-        .groupby(history["passes"].fillna(history["epoch"]).to_numpy())
-        .mean()
-        .dropna()
-        for history in histories
-    ]
+    passes = [history["passes"].fillna(history["epoch"]).to_numpy() for history in histories]
+    seeds = [h["loss"].groupby(at).mean().dropna() for h, at in zip(histories, passes, strict=True)]
     if any(seed.empty for seed in seeds):  # it was never trained
         return np.empty(0), np.empty((len(seeds), 0))
     start, end = max(seed.index[0] for seed in seeds), min(seed.index[-1] for seed in seeds)
@@ -153,7 +144,5 @@ def _draw_curve(axes: Axes, curve: Curve, look: Look, steps: bool = False) -> np
     band = np.array([seeds.min(axis=0), seeds.max(axis=0)])
     if len(seeds) > 1:
         step: Any = "post" if steps else None
-        axes.fill_between(
-            x, band[0], band[1], step=step, color=look.colour, alpha=0.12, linewidth=0
-        )
+        axes.fill_between(x, *band, step=step, color=look.colour, alpha=0.12, linewidth=0)
     return band

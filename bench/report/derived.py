@@ -23,38 +23,28 @@ _TIME = "time_to_target"
 _MOST_IN_ALL_PAIRS = 40  # more series are tested against the winners alone
 
 
-def table1_rows(rankings: list[Ranking]) -> list[Row]:
-    rows = []
+def table1_rows(rankings: list[Ranking]) -> Iterator[Row]:
     for ranking in rankings:
         for series in ranking.comparison.series:
             low, high = score_interval(series.ok["test_score"]) or (None, None)
-            scores = {"test_mean": series.mean("test_score"), "test_std": series.std("test_score")}
-            rows.append(
-                _describe(series, ranking)
-                | scores
-                | {"test_low": low, "test_high": high}
-                | _marks(series, ranking.by_score)
-                | {"valid_mean": series.mean("valid_score"), "on_front": series in ranking.front}
-                | _warnings(series, ranking)
-            )
-    return rows
+            row: Row = {
+                "test_mean": series.mean("test_score"),
+                "test_std": series.std("test_score"),
+            }
+            row |= {"test_low": low, "test_high": high} | _marks(series, ranking.by_score)
+            row |= {"valid_mean": series.mean("valid_score"), "on_front": series in ranking.front}
+            yield _describe(series, ranking) | row | _warnings(series, ranking)
 
 
-def target_rows(rankings: list[Ranking]) -> list[Row]:
-    rows = []
+def target_rows(rankings: list[Ranking]) -> Iterator[Row]:
     for ranking in rankings:
         for series, times in ranking.times.items():
             assert ranking.target is not None
             low, high = times.interval or (None, None)
-            rows.append(
-                _describe(series, ranking)
-                | {"target": ranking.target.score, "seeds_reached": times.reached}
-                | {"median_s": times.median, "low_s": low, "high_s": high}
-                | _marks(series, ranking.by_time)
-                | {"target_source": ranking.target.source}
-                | _warnings(series, ranking)
-            )
-    return rows
+            row: Row = {"target": ranking.target.score, "seeds_reached": times.reached}
+            row |= {"median_s": times.median, "low_s": low, "high_s": high}
+            row |= _marks(series, ranking.by_time) | {"target_source": ranking.target.source}
+            yield _describe(series, ranking) | row | _warnings(series, ranking)
 
 
 def difference_rows(rankings: list[Ranking]) -> list[Row]:

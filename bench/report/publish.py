@@ -5,7 +5,7 @@ import json
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from inspect import signature
@@ -107,7 +107,7 @@ def writing_to(path: Path) -> Iterator[None]:
 def _tables(rankings: list[Ranking], notes: bool) -> dict[str, str]:
     """The text of each file. A label names its datasets, so one paper can hold several folders'."""
 
-    def as_files(name: str, tables: dict[str, Table], rows: list[Row]) -> dict[str, str]:
+    def as_files(name: str, tables: dict[str, Table], rows: Iterable[Row]) -> dict[str, str]:
         if not notes:
             tables = {label: replace(t, note="", warnings=()) for label, t in tables.items()}
         return {
@@ -138,7 +138,7 @@ def _slug(rankings: list[Ranking]) -> str:
     return f"{slug[:31]}-{zlib.crc32(encodable(name).encode()):08x}".lstrip("-")
 
 
-def _as_csv(rows: list[Row]) -> str:
+def _as_csv(rows: Iterable[Row]) -> str:
     cells = pd.DataFrame(rows).map(protect)
     return with_unix_rows(cells.to_csv(index=False, float_format="%.6g", lineterminator="\r\n"))
 

@@ -50,11 +50,8 @@ def target_note(ranking: Ranking) -> str:
 
 def warning_notes(rankings: Sequence[Ranking]) -> list[str]:
     """A sentence for each doubt, which names its comparison if there are several."""
-    return [
-        f"{each.comparison.title}: {line}" if len(rankings) > 1 else line
-        for each in rankings
-        for line in _doubts(each)
-    ]
+    prefixes = {r: f"{r.comparison.title}: " if len(rankings) > 1 else "" for r in rankings}
+    return [prefix + line for each, prefix in prefixes.items() for line in _doubts(each)]
 
 
 def mark_notes(rankings: Sequence[Ranking]) -> list[str]:
@@ -88,9 +85,7 @@ def _doubts(ranking: Ranking) -> Iterator[str]:
     rivals = [series for series in finished if series.role != "control"]
     if 0 < len(untuned := [series for series in rivals if not series.is_tuned]) < len(rivals):
         yield f"Tuning is unequal, as these had none: {some(untuned)}."
-    short = [
-        series for series in finished if len(ranking.results.histories(series.ok)) < len(series.ok)
-    ]
+    short = [s for s in finished if len(ranking.results.histories(s.ok)) < len(s.ok)]
     if short and len(ranking.results.epochs):
         yield f"epochs.csv lacks some of the validations of {names(short)}."
 
@@ -126,11 +121,10 @@ def _table(
     ranking: Ranking, title: str, columns: Mapping[str, Callable[[Series], Cell]], note: str
 ) -> Table:
     """A row for each series: its name and the source of its settings, and then `columns`."""
-    rows = [
-        [method_cell(series, ranking), Cell(series.source), *(c(series) for c in columns.values())]
-        for series in ranking.comparison.series
-    ]
-    return Table(title, ["Method", "Settings", *columns], rows, note, warning_notes([ranking]))
+    first = {"Method": lambda s: method_cell(s, ranking), "Settings": lambda s: Cell(s.source)}
+    cells = {**first, **columns}
+    rows = [[cell(series) for cell in cells.values()] for series in ranking.comparison.series]
+    return Table(title, list(cells), rows, note, warning_notes([ranking]))
 
 
 def summary_table(ranking: Ranking) -> Table:
@@ -142,14 +136,10 @@ def summary_table(ranking: Ranking) -> Table:
     columns[f"Test {comparison.metric}"] = lambda series: score_cell(series, ranking)
     columns[f"{_clock_name(comparison)}\n(s)"] = _mean(comparison.series[0].clock)
     columns["Sampling\nshare"] = _share_cell
-    columns[f"{'Train' if memory.evaluation else 'Peak'}\n{memory.name}\n(MB)"] = _mean(
-        memory.column
-    )
-    table = _table(ranking, comparison.title, columns, _cost_note(ranking))
-    names = (Cell(series.label + ranking.mark(series)) for series in comparison.series)
-    return replace(
-        table, rows=[[name, *row[1:]] for name, row in zip(names, table.rows, strict=True)]
-    )
+    part = "Train" if memory.evaluation else "Peak"
+    columns[f"{part}\n{memory.name}\n(MB)"] = _mean(memory.column)
+    columns = {"Method": lambda series: Cell(series.label + ranking.mark(series))} | columns
+    return _table(ranking, comparison.title, columns, _cost_note(ranking))
 
 
 def cost_table(ranking: Ranking) -> Table:

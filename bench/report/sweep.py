@@ -32,10 +32,8 @@ def figure4(
     check_highlight(highlight, loaded.runs["method"])
     every = sweep_lines(loaded)
     # Evenly spaced points of the first lines, if there are more than a page can hold.
-    lines = [
-        replace(x, points=x.points[:: 1 + len(x.points) // _MOST_POINTS])
-        for x in every[:_MOST_LINES]
-    ]
+    strides = {line: 1 + len(line.points) // _MOST_POINTS for line in every[:_MOST_LINES]}
+    lines = [replace(line, points=line.points[::stride]) for line, stride in strides.items()]
     if not lines:
         raise NothingToDraw("Figure 4 needs runs made with --sweep")
     groups: dict[Comparison, list[Line]] = {}

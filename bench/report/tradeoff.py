@@ -19,7 +19,7 @@ from bench.results import wording
 from bench.results.groups import Series, compare, short_line
 from bench.results.ranking import Ranking, point_front, rank
 from bench.results.read import Source, as_results, read_trials, tuning_folders
-from bench.results.target import find_target
+from bench.results.target import TimesToTarget, find_target
 
 _FRONT = (
     "Bold names are on the Pareto front: at some moment their mean validation score so far is the "
@@ -114,11 +114,10 @@ def _draw_settings(axes: Axes, ranking: Ranking, highlight: str | None) -> list[
 
 
 def _point(series: Series, ranking: Ranking, score: str, look: Look) -> Point:
-    times = series.ok["time_to_best_s"] if ranking.why_not_timed else ranking.times[series].total
-    finite = times[times < math.inf]
-    span = (finite.min(), finite.max()) if len(finite) > 1 else None
+    bests = series.ok["time_to_best_s"].to_frame("total")
+    times = TimesToTarget(bests) if ranking.why_not_timed else ranking.times[series]
     spread = float(np.nan_to_num(series.std(score)))
-    return Point(times.median(), series.mean(score), look, span=span, spread=spread)
+    return Point(times.median, series.mean(score), look, span=times.span, spread=spread)
 
 
 def _name_axes(axes: Axes, ranking: Ranking, part: str) -> None:

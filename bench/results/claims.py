@@ -70,9 +70,7 @@ class ClaimInputs:
     def baselines(self) -> list[Series]:
         """Those that are ranked by time. If none is, all give a figure, but no verdict."""
         everyone = self.all_baselines
-        return [
-            series for series in everyone if not self.ranking.doubts(series, "time")
-        ] or everyone
+        return [each for each in everyone if not self.ranking.doubts(each, "time")] or everyone
 
     @property
     def lacking(self) -> str:
@@ -113,12 +111,8 @@ def claim_inputs(ranking: Ranking) -> list[ClaimInputs]:
 
 
 def check_against_baselines(inputs: ClaimInputs) -> list[Claim]:
-    return [
-        _time_cut(inputs, "training"),
-        _time_cut(inputs, "sampling"),
-        _sampling_share(inputs),
-        on_a_par(inputs),
-    ]
+    cuts = [_time_cut(inputs, kind) for kind in ("training", "sampling")]
+    return [*cuts, _sampling_share(inputs), on_a_par(inputs)]
 
 
 def check_sizes(line: Line | None, results: Results) -> list[Claim]:
@@ -226,17 +220,14 @@ def _on_time(inputs: ClaimInputs, used: Sequence[Series], holds: bool) -> str:
 
 
 def _on_accuracy(ranking: Ranking, used: Sequence[Series], holds: bool) -> str:
-    verdict, is_synthetic = (
-        _verdict(ranking, "score", used, holds),
-        ranking.comparison.first["synthetic"],
-    )
+    verdict = _verdict(ranking, "score", used, holds)
+    is_synthetic = ranking.comparison.first["synthetic"]
     return f"{verdict} {ON_SYNTHETIC}" if is_synthetic and verdict in (HOLDS, FAILS) else verdict
 
 
 def _verdict(ranking: Ranking, measure: str, used: Sequence[Series], holds: bool) -> str:
     doubts = [doubt for series in used for doubt in ranking.doubts(series, measure)]
-    if not ranking.has_seeds:
-        doubts.append(FEW_SEEDS)
+    doubts += [FEW_SEEDS for series in used if FEW_SEEDS in ranking.warnings[series]]
     if doubts:
         return f"{NO_VERDICT}: {SEPARATOR.join(dict.fromkeys(doubts))}"
     return HOLDS if holds else FAILS

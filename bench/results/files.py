@@ -12,20 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bench.errors import BadInput
-from bench.results.schema import (
-    ADDED_COLUMNS,
-    EPOCH_COLUMNS,
-    FLAG_COLUMNS,
-    FORMAT_VERSION,
-    JSON_COLUMNS,
-    MEASURED_COLUMNS,
-    NEEDED_IN_EPOCHS,
-    NEEDED_IN_RUNS,
-    NUMBER_COLUMNS,
-    RUN_COLUMNS,
-    SCORE_COLUMNS,
-    STATUSES,
-)
+from bench.results import schema
 
 # Leading apostrophes are part of the pattern, so that text which has them round-trips too.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
@@ -96,8 +83,8 @@ def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
 
 
 def parse_runs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    runs = _parse(path, cells, RUN_COLUMNS, NEEDED_IN_RUNS)
-    for column in MEASURED_COLUMNS:
+    runs = _parse(path, cells, schema.RUN_COLUMNS, schema.NEEDED_IN_RUNS)
+    for column in schema.MEASURED_COLUMNS:
         empty = (runs["status"] == "ok") & runs[column].isna()
         refuse(path, runs["status"], empty, f"needs a value in {column}")
     _require_wall(path, runs[runs["status"] == "ok"])
@@ -105,7 +92,7 @@ def parse_runs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def parse_epochs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    epochs = _parse(path, cells, EPOCH_COLUMNS, NEEDED_IN_EPOCHS)
+    epochs = _parse(path, cells, schema.EPOCH_COLUMNS, schema.NEEDED_IN_EPOCHS)
     _require_wall(path, epochs)
     return epochs
 
@@ -122,7 +109,7 @@ def _parse(
     if "format_version" in table:
         version = pd.to_numeric(table["format_version"], errors="coerce")
         fault = "is from a newer yoso-bench; upgrade to read it"
-        refuse(path, table["format_version"], version > FORMAT_VERSION, fault)
+        refuse(path, table["format_version"], version > schema.FORMAT_VERSION, fault)
     if missing := [column for column in needed if column not in table]:
         raise BadInput(f"{path} lacks the columns {', '.join(missing)}")
     table = table.reindex(columns=list(columns), fill_value="")
@@ -130,18 +117,23 @@ def _parse(
     decimal_comma = table["valid_score"].str.contains(",").any()
     for column in columns:
         cells = table[column]
-        if column in NUMBER_COLUMNS:
+        if column in schema.NUMBER_COLUMNS:
             table[column] = parse_numbers(path, cells, decimal_comma)
-        elif column in FLAG_COLUMNS:
+        elif column in schema.FLAG_COLUMNS:
             flags = cells.str.strip().str.lower().map(_FLAGS)
             refuse(path, cells, flags.isna(), "should be True or False")
             table[column] = flags.astype(bool)
-        elif column in JSON_COLUMNS:
+        elif column in schema.JSON_COLUMNS:
             refuse(path, cells, ~cells.map(is_json_object).astype(bool), "is not a JSON object")
         elif column == "status":
-            refuse(path, cells, ~cells.isin(STATUSES), f"should be one of {', '.join(STATUSES)}")
+            refuse(
+                path,
+                cells,
+                ~cells.isin(schema.STATUSES),
+                f"should be one of {', '.join(schema.STATUSES)}",
+            )
         else:
-            table[column] = cells.map(restore).replace("", ADDED_COLUMNS.get(column, ""))
+            table[column] = cells.map(restore).replace("", schema.ADDED_COLUMNS.get(column, ""))
     return table
 
 
@@ -154,7 +146,7 @@ def refuse(path: Path, cells: pd.Series, wrong: pd.Series, fault: str) -> None:
 def _column_name(name: str) -> str:
     """Ours are found in any case, and a user's own stay as they were typed."""
     plain = name.strip().lower()
-    return plain if plain in (*RUN_COLUMNS, *EPOCH_COLUMNS) else name
+    return plain if plain in (*schema.RUN_COLUMNS, *schema.EPOCH_COLUMNS) else name
 
 
 def parse_numbers(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Series:
@@ -165,7 +157,7 @@ def parse_numbers(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Serie
     unreadable = ~np.isfinite(pd.to_numeric(text, errors="coerce").astype(float))
     refuse(path, cells, (text != "") & unreadable, "is not a plain number")
     numbers = text.replace("", "nan").astype(float)  # exact, which to_numeric is not
-    if cells.name in SCORE_COLUMNS:
+    if cells.name in schema.SCORE_COLUMNS:
         refuse(path, cells, (numbers < 0) | (numbers > 1), "should be a fraction from 0 to 1")
     return numbers
 

@@ -9,20 +9,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
+from bench.results import warnings
 from bench.results.groups import Comparison, Series
 from bench.results.read import Results
 from bench.results.statistics import ALPHA, Interval, PairedTest, holm, paired_tests
 from bench.results.target import Target, TimesToTarget, find_target, times_to_target
-from bench.results.warnings import (
-    BUSY,
-    CHANCE,
-    FEW_SEEDS,
-    IMPROVING,
-    MAJORITY,
-    MARK,
-    MIN_SEEDS,
-    all_warnings,
-)
+from bench.results.warnings import AT_CHANCE, BUSY, FEW_SEEDS, IMPROVING, MARK, MIN_SEEDS
 
 _SHORTEST_S = 1e-9  # zero has no logarithm
 _DECIMALS = 12  # means that are equal on paper tie
@@ -67,12 +59,14 @@ class Ranking:
 
     @cached_property
     def warnings(self) -> dict[Series, list[str]]:
-        return {series: all_warnings(series, self.comparison) for series in self.comparison.series}
+        return {s: warnings.all_warnings(s, self.comparison) for s in self.comparison.series}
 
     def doubts(self, series: Series, measure: str) -> list[str]:
         """The warnings that keep it out of the ranking by `time`, `score` or `memory`."""
-        barring = {MAJORITY, CHANCE}
-        if measure != "memory" and self.has_seeds:  # else all are ranked, as unsure
+        barring = set(AT_CHANCE)
+        # A command that was stopped leaves some methods a seed short, and that is not their fault.
+        is_short = series.failures or len(series.ok) + 1 < self._most_seeds
+        if measure != "memory" and is_short and self._most_seeds >= MIN_SEEDS:
             barring.add(FEW_SEEDS)
         if measure == "time":
             barring.add(BUSY)
@@ -88,9 +82,8 @@ class Ranking:
         return MARK if self.doubts(series, "time") or self.doubts(series, "score") else ""
 
     @cached_property
-    def has_seeds(self) -> bool:
-        """Whether any series has enough of them for a test."""
-        return any(len(series.ok) >= MIN_SEEDS for series in self.comparison.finished)
+    def _most_seeds(self) -> int:
+        return max(len(series.ok) for series in self.comparison.series)
 
     @cached_property
     def seconds(self) -> Interval | None:
@@ -136,9 +129,7 @@ class Ranking:
         """Chosen on validation scores. What is tested is the test score, which is reported."""
         finished = self.comparison.finished
         measured = sorted(finished, key=lambda series: -series.mean("valid_score"))
-        return self._board(
-            measured, "score", lambda s: score_differences(s, finished, "test_score")
-        )
+        return self._board(measured, "score", lambda s: score_differences(s, finished))
 
     @cached_property
     def by_time(self) -> Leaderboard:
@@ -165,12 +156,9 @@ class Ranking:
     ) -> Leaderboard:
         ranked = [series for series in measured if not self.doubts(series, measure)]
         tests = {each.series: each for each in (test(ranked[0]) if ranked else [])}
-        close = [
-            series for series in ranked[1:] if series in tests and not tests[series].significant
-        ]
-        return Leaderboard(
-            measured, ranked, close, [s for s in close if not tests[s].is_always_worse]
-        )
+        close = [s for s in ranked[1:] if s in tests and not tests[s].significant]
+        ties = [series for series in close if not tests[series].is_always_worse]
+        return Leaderboard(measured, ranked, close, ties)
 
 
 @lru_cache(maxsize=2)  # the terminal, each figure and each table ask for the same
@@ -178,7 +166,9 @@ def rank(results: Results, target: float | None = None) -> list[Ranking]:
     return [Ranking(each, results, find_target(each, target)) for each in results.comparisons]
 
 
-def score_differences(against: Series, members: Sequence[Series], column: str) -> list[Difference]:
+def score_differences(
+    against: Series, members: Sequence[Series], column: str = "test_score"
+) -> list[Difference]:
     scores = {s: dict(zip(s.ok["seed"], s.ok[column], strict=True)) for s in members}
     samples = {s: _paired(scores[s], scores[against]) for s in members if s is not against}
     worse = [bool((sample < 0).all()) for sample in samples.values()]
@@ -208,9 +198,8 @@ def time_differences(against: Series, times: Mapping[Series, TimesToTarget]) -> 
     tests = []
     for sample, a, b in zip(samples.values(), paired_tests(least), paired_tests(most), strict=True):
         p_value = a.p_value if a.mean > 0 or len(sample) < 2 else b.p_value if b.mean < 0 else 1.0
-        tests.append(
-            PairedTest(float(np.mean(sample)) if len(sample) else math.nan, a.low, b.high, p_value)
-        )
+        mean = float(sample.mean()) if len(sample) else math.nan
+        tests.append(PairedTest(mean, a.low, b.high, p_value))
     return _corrected(samples, tests, [bool((sample > 0).all()) for sample in least])
 
 

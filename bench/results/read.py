@@ -14,18 +14,10 @@ import numpy as np
 import pandas as pd
 
 from bench.errors import BadInput
+from bench.results import schema
 from bench.results.files import parse_epochs, parse_numbers, parse_runs, read_cells, refuse, restore
 from bench.results.groups import Comparison, compare, identity, short_line
-from bench.results.schema import (
-    ADDED_COLUMNS,
-    EPOCH_COLUMNS,
-    FLAG_COLUMNS,
-    NEEDED_IN_RUNS,
-    NUMBER_COLUMNS,
-    RUN_COLUMNS,
-    SUPERSEDED,
-    TARGET_FOLDER,
-)
+from bench.results.schema import EPOCH_COLUMNS, NUMBER_COLUMNS, RUN_COLUMNS
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +95,7 @@ def as_results(source: Source) -> Results:
     if isinstance(source, Results):
         return source
     if isinstance(source, pd.DataFrame):
-        if missing := [column for column in NEEDED_IN_RUNS if column not in source]:
+        if missing := [column for column in schema.NEEDED_IN_RUNS if column not in source]:
             raise BadInput(f"the frame lacks the columns {', '.join(missing)}")
         runs, folder = _typed(source), source.attrs.get("folder")  # which `bench.run` notes
         return Results(runs, _epochs_of(runs, Path(folder)) if folder else _no_epochs())
@@ -133,7 +125,7 @@ def _find(path: Path) -> list[Path]:
 def _is_superseded(folder: Path) -> bool:
     """Whether it holds what left a result folder, and is not a dataset's of that name."""
     owner = folder.parent
-    return folder.name in (SUPERSEDED, TARGET_FOLDER) and any(
+    return folder.name in (schema.SUPERSEDED, schema.TARGET_FOLDER) and any(
         (owner / n).exists() for n in ("runs.csv", "runs")
     )
 
@@ -144,9 +136,12 @@ def _typed(frame: pd.DataFrame) -> pd.DataFrame:
     for column in frame:
         if column in NUMBER_COLUMNS:
             frame[column] = frame[column].astype(float)
-        elif column not in FLAG_COLUMNS:
+        elif column not in schema.FLAG_COLUMNS:
             frame[column] = (
-                frame[column].astype(object).fillna(ADDED_COLUMNS.get(column, "")).astype(str)
+                frame[column]
+                .astype(object)
+                .fillna(schema.ADDED_COLUMNS.get(column, ""))
+                .astype(str)
             )
     return frame
 

@@ -14,19 +14,16 @@ from bench.results.groups import Comparison, Series, short_line
 from bench.results.read import Results
 from bench.results.schema import PHASE_COLUMNS, clock_of
 from bench.results.statistics import Interval, median_interval, standard_error
-from bench.results.warnings import own_warnings
 
 MARGIN = 0.01  # a target from the exact model lies at least this far under its validation score
 NO_TARGET = (
     "There is no target. Give a validation score: --set target=SCORE to run, "
     "or --target SCORE to plot, report or claims."
 )
-FULL_GRAPH = "full-batch"
 _SOURCES = {
     "user": "given by the user",
     "card": "from the dataset's card",
     "full-graph": "just under the exact model's",
-    FULL_GRAPH: f"{MARGIN} under the mean of the {FULL_GRAPH} rows",
 }
 ROUNDING = 1e-9  # a score that equals the target on paper reaches it
 _COLUMNS = ("total", "low", *PHASE_COLUMNS)
@@ -90,7 +87,7 @@ def target_under(score: float, valid_size: int) -> float:
 
 
 def find_target(comparison: Comparison, given: float | None = None) -> Target | None:
-    """The given one, else that of the latest row with one, else the full-batch rows'."""
+    """The given one, or else that of the latest row with one."""
     if given is not None:
         if not 0 <= given <= 1:
             raise BadInput(
@@ -101,12 +98,7 @@ def find_target(comparison: Comparison, given: float | None = None) -> Target | 
     if rows:
         latest = max(rows, key=lambda row: row["finished_at"])
         return Target(float(latest["target"]), latest["target_source"])
-    scores = [
-        series.mean("valid_score")
-        for series in comparison.finished
-        if series.method == FULL_GRAPH and not any(map(own_warnings, series.ok["warnings"]))
-    ]
-    return Target(max(0.0, max(scores) - MARGIN), FULL_GRAPH) if scores else None
+    return None
 
 
 def times_to_target(series: Series, results: Results, target: float) -> TimesToTarget | None:
@@ -124,10 +116,8 @@ def times_to_target(series: Series, results: Results, target: float) -> TimesToT
         elif run["status"] == "ok" and run["valid_score"] >= target - ROUNDING:
             if not (abs(run["target"] - target) <= ROUNDING and pd.notna(run["time_to_target_s"])):
                 return None
-            seconds = {
-                "total": run["time_to_target_s"],
-                "low": np.nan_to_num(run["time_to_target_low_s"]),
-            }
+            low = np.nan_to_num(run["time_to_target_low_s"])
+            seconds = {"total": run["time_to_target_s"], "low": low}
         times.append(seconds)
     return TimesToTarget(pd.DataFrame(times, series.runs["seed"], _COLUMNS, dtype=float))
 

@@ -12,7 +12,8 @@ IMPROVING = "still improving when stopped"
 BUSY = "timed on a busy machine"
 MLP = "no better than the mlp control"
 FEW_SEEDS = "too few seeds to rank"
-_ALL = (MAJORITY, CHANCE, BUSY, MLP, IMPROVING, FEW_SEEDS)
+AT_CHANCE = (MAJORITY, CHANCE)
+_ALL = (*AT_CHANCE, BUSY, MLP, IMPROVING, FEW_SEEDS)
 
 SEPARATOR = "; "
 MIN_SEEDS = 3
@@ -28,7 +29,7 @@ def is_busy(run: Mapping[str, Any]) -> bool:
 
 
 def is_at_chance(cell: object) -> bool:
-    return not {MAJORITY, CHANCE}.isdisjoint(own_warnings(cell))
+    return not set(AT_CHANCE).isdisjoint(own_warnings(cell))
 
 
 def own_warnings(cell: object) -> list[str]:
@@ -66,9 +67,5 @@ def all_warnings(series: Series, comparison: Comparison) -> list[str]:
 
 
 def _controls(series: Series, comparison: Comparison) -> list[Series]:
-    return [
-        other
-        for other in comparison.controls
-        if other.method == GRAPH_FREE != series.method
-        and other.shared_settings == series.shared_settings
-    ]
+    mlps = [other for other in comparison.controls if other.method == GRAPH_FREE != series.method]
+    return [other for other in mlps if other.shared_settings == series.shared_settings]

@@ -11,11 +11,11 @@ import numba
 import psutil
 import torch
 
+from bench.cgroups import cpu_quota
 from bench.data.memory import machine_bytes
 from bench.errors import BadInput, install_command
 from bench.plugins.origins import why_not_importable
 from bench.runs.machine import (
-    cpu_quota,
     describe_hardware,
     resolve_device,
     resolve_threads,

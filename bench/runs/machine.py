@@ -1,11 +1,11 @@
-"""This machine's devices and cores, what a container allows, and whether torch can use its GPU."""
+"""This machine's devices and cores, and whether torch can really use its GPU."""
 
 import os
 import platform
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import torch
 
+from bench.cgroups import cpu_quota
 from bench.errors import BadInput, unknown
 from bench.runs.spec import Placement
 from bench.torch_builds import NoBuild, find_gpus, pip_arguments
@@ -128,38 +129,3 @@ def torch_advice() -> str:
         f"for the {gpus[0].name} with driver {gpus[0].driver}, run "
         f'`make setup TORCH="{build}"` or `pip install --force-reinstall {build}`'
     )
-
-
-_MEMBERSHIP = Path("/proc/self/cgroup")
-_ROOT = Path("/sys/fs/cgroup")
-
-
-def cpu_quota() -> float | None:
-    """In cores: the least that this process's group or one above it allows."""
-    quotas = []
-    for folder in _folders("cpu"):
-        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-            with suppress(OSError, ValueError):  # no quota is `max` in v2 and -1 in v1
-                quota, period = " ".join((folder / name).read_text() for name in names).split()
-                quotas.append(int(quota) / int(period))
-    return min((quota for quota in quotas if quota > 0), default=None)
-
-
-def oom_kills() -> int:
-    """How many processes of this group the kernel has killed for want of memory."""
-    for folder in _folders("memory"):
-        for name in ("memory.events", "memory.oom_control"):
-            with suppress(OSError):
-                if found := re.search(r"\boom_kill (\d+)", (folder / name).read_text()):
-                    return int(found[1])
-    return 0
-
-
-def _folders(controller: str) -> Iterator[Path]:
-    """From this process's group up to the root, which is all that some containers see."""
-    with suppress(OSError):
-        for line in _MEMBERSHIP.read_text(errors="replace").splitlines():
-            _, controllers, group = line.split(":", 2)
-            if not controllers or controller in controllers.split(","):
-                inner = Path(group.lstrip("/"))
-                yield from (_ROOT / controllers / level for level in (inner, *inner.parents))

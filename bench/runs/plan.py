@@ -177,47 +177,38 @@ class _MethodPlanner:
 
     def plan_exact(self, layers: list[SettingsLayer]) -> RunSpec:
         """The shared model on whole neighbourhoods. No method's tuning or budget may move it."""
-        plain = [
-            SettingsLayer("default", {k: v for k, v in layer.values.items() if "." not in k})
-            for layer in layers
-        ]
+        shared = ({k: v for k, v in layer.values.items() if "." not in k} for layer in layers)
+        plain = [SettingsLayer("default", values) for values in shared]
         settings = shared_settings(plain)
         own: Overrides = {f"{_EXACT}.fanouts": [-1] * settings.depth, "precompute": "on"}
         if settings.stopping not in ("epochs", "patience"):
             own |= {"stopping": "work", "budget": None}
+        plain.append(SettingsLayer("default", own))
         try:
-            spec = self._plan([*plain, SettingsLayer("default", own)])
+            spec = self._plan(plain)
         except Unsupported:
             own["precompute"] = "off"
-            spec = self._plan([*plain, SettingsLayer("default", own)])
-        # Where neighbourhoods are larger than a sampler's, the batch shrinks to cost as much.
-        dataset, hops = (
-            open_dataset(spec.dataset_folder),
-            settings.depth - (own["precompute"] == "on"),
-        )
-        growth = hops * math.log(1 + len(dataset.indices) / dataset.num_nodes)
-        excess = math.exp(min(0.0, math.log(25) + (settings.depth - 1) * math.log(10) - growth))
-        size = spec.settings.batch_size or _LEAST_BATCH
-        own["batch_size"] = max(min(size, _LEAST_BATCH), round(size * excess))
-        return self._plan([*plain, SettingsLayer("default", own)])
+            spec = self._plan(plain)
+        # Where its neighbourhoods are larger than fan-outs of 25 and 10 give, the batch shrinks.
+        graph, size = open_dataset(spec.dataset_folder), spec.settings.batch_size or _LEAST_BATCH
+        hops = settings.depth - (own["precompute"] == "on")
+        growth = hops * math.log10(1 + len(graph.indices) / graph.num_nodes)
+        excess = max(0.0, growth - math.log10(25) - (settings.depth - 1))
+        own["batch_size"] = max(min(size, _LEAST_BATCH), round(size * 0.1**excess))
+        return self._plan(plain)
 
     def _target(self, settings: Settings, layers: list[SettingsLayer]) -> Row:
-        """A card's target is for the card's own problem and model."""
-        task, card, *above = layers
-        source = "user" if any("target" in layer.values for layer in above) else None
-        if settings.target is not None and source is None:
+        """The user's target, or the card's if this is the card's own problem and model."""
+        (task, card, *above), stored = layers, self.request.stored
+        if settings.target is not None and any("target" in layer.values for layer in above):
+            return {"target": settings.target, "target_source": "user"}
+        if settings.target is not None:
             with suppress(BadInput):
                 own = shared_settings([task, card]).model_copy(update={"scaling": "none"})
-                own = fit_to_dataset(
-                    own, open_dataset(self.request.stored.folder), self.request.stored.metric
-                )
-                keys = (*PROBLEM_KEYS, "model")
-                source = (
-                    "card" if all(getattr(own, k) == getattr(settings, k) for k in keys) else None
-                )
-        if settings.target is None or source is None:
-            return {"target": None, "target_source": None}
-        return {"target": settings.target, "target_source": source}
+                own = fit_to_dataset(own, open_dataset(stored.folder), stored.metric)
+                if all(getattr(own, k) == getattr(settings, k) for k in (*PROBLEM_KEYS, "model")):
+                    return {"target": settings.target, "target_source": "card"}
+        return {"target": None, "target_source": None}
 
     def _plan(self, layers: list[SettingsLayer]) -> RunSpec:
         stored, method = self.request.stored, self.entry.kind
@@ -230,9 +221,8 @@ class _MethodPlanner:
         # Before any graph is scaled or validated for a method that cannot run.
         check_support(method, settings, model_spec(settings, plugin))
 
-        splits = dict.fromkeys(
-            for_seed(settings, dataset, seed).split for seed in range(self.request.seeds)
-        )
+        seeds = range(self.request.seeds)
+        splits = dict.fromkeys(for_seed(settings, dataset, seed).split for seed in seeds)
         tasks = [self._task(settings.model_copy(update={"split": s}), plugin) for s in splits]
         fitted, params = _fit_to_all(method, params, tasks)
         settings = fitted.model_copy(update={"split": settings.split})
@@ -264,23 +254,15 @@ class _MethodPlanner:
             "code": join_code(hash_modules(*_HARNESS), *hashes),
             "versions": describe_versions(settings, self.entry, model),
         }
-        origin = model.origin if model else None
-        spec = RunSpec(
-            stored.folder, self.entry.origin, settings, own, columns, model_origin=origin
-        )
+        spec = RunSpec(stored.folder, self.entry.origin, settings, own, columns)
+        spec = replace(spec, model_origin=model.origin if model else None)
         return replace(spec, work=evaluation_work(tasks[0]), valid_size=tasks[0].valid_size)
 
     def _task(self, settings: Settings, plugin: type[Model] | None) -> Task:
         """Building a graph validates it, which reads every edge and feature."""
         model = model_spec(settings, plugin)
-        names = (
-            *PROBLEM_KEYS,
-            "scaling",
-            "random_features",
-            "embeddings",
-            "link_targets",
-            "link_target_share",
-        )
+        names: tuple[str, ...] = (*PROBLEM_KEYS, "scaling", "random_features", "embeddings")
+        names += ("link_targets", "link_target_share")
         folder = self.request.stored.folder
         key = (folder, *(getattr(settings, name) for name in names), model.aggregation)
         if key not in self.request.cache:

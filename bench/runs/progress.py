@@ -56,18 +56,13 @@ class Reporter:
         )
         columns = SpinnerColumn(), TextColumn("{task.description}", markup=False)
         # Redrawing takes a core from the run that is being timed, so it is rare.
-        self.live = Progress(
-            *columns,
-            console=self._console,
-            refresh_per_second=2,
-            transient=True,
-            disable=not self._console.is_terminal,
-        )
+        self.live = Progress(*columns, console=self._console, refresh_per_second=2, transient=True)
+        self.live.disable = not self._console.is_terminal
 
-    def say(self, text: str) -> None:
-        self._console.print(_shown(text), soft_wrap=True)
+    def say(self, text: str, with_time: bool = False) -> None:
+        self._console.print(_shown(self._timed(text) if with_time else text), soft_wrap=True)
 
-    def with_time_left(self, text: str) -> str:
+    def _timed(self, text: str) -> str:
         return f"{text} [up to {duration(self.end - time.monotonic())} left]" if self.end else text
 
     @contextmanager
@@ -81,10 +76,10 @@ class Reporter:
             text = f"{spec.name}: {phase}, {duration(run.wall_s)}"
             if run.validations:
                 text += f", best valid {max(row['valid_score'] for row in run.validations):.3f}"
-            self.live.update(bar, description=self.with_time_left(text))
+            self.live.update(bar, description=self._timed(text))
             if not self._console.is_terminal and time.monotonic() > logged + _LOG_EVERY_S:
                 logged = time.monotonic()
-                self.say(f"  {self.with_time_left(text)}")
+                self.say(f"  {text}", with_time=True)
 
         try:
             yield show

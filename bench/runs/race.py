@@ -115,7 +115,7 @@ class Race:
 
         def done(job: Job, record: Record, _: bool) -> None:
             name = "The mlp control" if job.spec.method == GRAPH_FREE else "The exact model"
-            self._reporter.say(self._reporter.with_time_left(f"{name}: {outcome_of(record.run)}"))
+            self._reporter.say(f"{name}: {outcome_of(record.run)}", with_time=True)
 
         records = self._executor.execute(list(jobs.values()), done)
         for job, record in zip(jobs.values(), records, strict=True):
@@ -146,10 +146,8 @@ class Race:
         targets = {cell: _targets(cell) for cell in cells}
         rounds = [each for each in self.timetable.rounds if each.cell in cells]
         # Several devices need not wait for each other, unless a round's seconds hang on the last.
-        at_once = self._executor.cluster or (
-            len(self._executor.placements) > 1 and not self._minutes
-        )
-        for batch in [rounds] if at_once else ([each] for each in rounds):
+        is_free = len(self._executor.placements) > 1 and not self._minutes
+        for batch in [rounds] if self._executor.cluster or is_free else ([each] for each in rounds):
             self._show_time_left()
             jobs, owners = [], []
             for each in batch:
@@ -185,9 +183,7 @@ class Race:
         text = f"[{self._count}/{self._total}] {job.spec.name}: {outcome_of(record.run)}"
         if job.store.is_failed_repeat(record.run):
             text += " (the finished run is kept)"
-        self._reporter.say(
-            f"{text} (stored)" if was_stored else self._reporter.with_time_left(text)
-        )
+        self._reporter.say(f"{text} (stored)" if was_stored else text, with_time=not was_stored)
 
     def _conclude(self, cell: Cell) -> None:
         """Write the folder's CSVs, and give the cell's rows their targets and warnings."""

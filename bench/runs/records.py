@@ -210,3 +210,7 @@ def format_rows(columns: Sequence[str], cells: Iterable[Row]) -> str:
 
 def format_csv(columns: Sequence[str], cells: Iterable[Row]) -> str:
     return format_rows(columns, [{column: column for column in columns}, *cells])
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    write_atomically(path, format_csv(columns, map(as_cells, rows)))

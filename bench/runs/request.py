@@ -1,19 +1,16 @@
 """What to run. The command line, `bench.run` and each cell of a study make a `Request`."""
 
-import json
 import math
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import numpy as np
 from pydantic import Field, field_validator
 
 from bench.config.limits import check_counts, check_runs, check_sweep
-from bench.config.overrides import Overrides, flatten, read_config, sweep_points
+from bench.config.overrides import Overrides, as_flags, flatten, read_config, sweep_points
 from bench.config.resolve import PROBLEM_KEYS, SettingsLayer, check_keys, without_empty_sections
 from bench.config.settings import PER_METHOD, Params, parse_params
 from bench.data.digests import hash_text
@@ -27,8 +24,7 @@ from bench.runs.slurm import SlurmOptions
 # The keys in which a search says what graph it ran on, and which of the file's values it wrote.
 TUNED_ON, TUNED_AS = "tuned_on", "tuned_as"
 _SLURM = "slurm."
-_SEQUENCE = list | tuple | range | np.ndarray
-_PLAIN_IN_YAML = re.compile(r"[\w.+/][\w.+/@-]*|-[\d.]+")
+_LIMITS = ("threads", "minutes", "timeout", "memory_gb")
 
 
 class Options(Params):
@@ -61,9 +57,7 @@ class Options(Params):
     def updated(self, **flags: Any) -> Self:
         """With those of the command line's flags that were given."""
         given = {key: value for key, value in flags.items() if value is not None}
-        require_positive(
-            **{k: given.get(k) for k in ("threads", "minutes", "timeout", "memory_gb")}
-        )
+        require_positive(**{key: given.get(key) for key in _LIMITS})
         if given.get("executor", "local") not in ("local", "slurm"):
             raise unknown("executor", given["executor"], ["local", "slurm"])
         return parse_params(type(self), {**dict(self), **given})
@@ -157,9 +151,8 @@ class Request:
         options, device = self.options, self.options.device
         flags = {"dataset": self.dataset, **more, "data_root": options.data_root}
         flags["devices" if "," in device else "device"] = None if device == "auto" else device
-        return format_command(
-            flags | {"threads": options.threads}, settings, sweep, options.plugins
-        )
+        flags["threads"] = options.threads
+        return format_command(flags, settings, sweep, options.plugins)
 
     def sourced_layers(self) -> tuple[list[SettingsLayer], list[str]]:
         """The layers, with the values that a search wrote marked as `tuned`, and notices."""
@@ -171,15 +164,12 @@ class Request:
         if self.tuning[TUNED_ON] != self.stored.fingerprint or not is_same:
             return list(self.layers), ["--config was tuned on another graph or problem"]
         sums = checksums(file.values)
-        edited = {
-            name for name in sums if sums[name] not in self.tuning.get(TUNED_AS, sums.values())
-        }
+        written = self.tuning.get(TUNED_AS, sums.values())
+        edited = {name for name in sums if sums[name] not in written}
         own = {k: v for k, v in file.values.items() if k.rpartition(".")[0] not in {"", *edited}}
         shared = {k: v for k, v in file.values.items() if "." not in k and k not in PER_METHOD}
         changed = SettingsLayer("user", shared if "" in edited else {})
-        notices = [
-            f"--config was edited after tuning: {n or 'the shared settings'}" for n in edited
-        ]
+        notices = [f"--config was edited after tuning: {name or 'shared'}" for name in edited]
         return [file, SettingsLayer("tuned", own), changed, given, *later], sorted(notices)
 
 
@@ -239,10 +229,6 @@ def require_positive(**values: float | None) -> None:
             raise BadInput(f"{flag} {shown} is out of range; it should be greater than 0")
 
 
-class _NotTypable(Exception):
-    """A value that only Python or a file can give, such as a list of lists."""
-
-
 def format_command(
     options: Mapping[str, Any],
     settings: Mapping[str, Any],
@@ -261,43 +247,15 @@ def format_command(
             words += [f"--{name.replace('_', '-')}", *[_option(name, value)] * (value is not True)]
     for plugin in plugins:
         words += ["--plugin", str(plugin)]
-    try:
-        for key, value in without_empty_sections(flatten(settings)).items():
-            if value is not None or not key.startswith(PREFIX):  # there `null` is a word
-                words += ["--set", f"{key}={_setting(value)}"]
-        for key, values in sweep.items():
-            words += ["--sweep", f"{key}={','.join(map(_in_yaml, values))}"]
-    except _NotTypable:
-        return ""
-    return shlex.join(words)
+    # Under `read`, `null` is a word and not a missing value.
+    flat = without_empty_sections(flatten(settings))
+    typed = as_flags(
+        {k: v for k, v in flat.items() if v is not None or not k.startswith(PREFIX)}, sweep
+    )
+    return "" if typed is None else shlex.join(words + typed)
 
 
 def _option(name: str, value: Any) -> str:
     if name == "dataset" and isinstance(value, Path) and value.parent == Path() and value.is_dir():
         return f"./{value}"  # or it might be taken for a card's name
     return ",".join(value) if isinstance(value, list | tuple) else str(value)
-
-
-def _setting(value: Any) -> str:
-    if isinstance(value, _SEQUENCE):
-        items = [_scalar(item) for item in value]
-        if items != [","] and any("," in item for item in items):
-            raise _NotTypable
-        return ",".join(map(_setting, items)) or "[]"
-    text = _scalar(value)
-    if not text or text != text.strip():
-        raise _NotTypable
-    return text
-
-
-def _in_yaml(value: Any) -> str:
-    if isinstance(value, _SEQUENCE):
-        return f"[{','.join(map(_in_yaml, value))}]"
-    text = _scalar(value)
-    return text if _PLAIN_IN_YAML.fullmatch(text) else json.dumps(text, ensure_ascii=False)
-
-
-def _scalar(value: Any) -> str:
-    if isinstance(value, Mapping | _SEQUENCE):
-        raise _NotTypable
-    return json.dumps(value) if value is None or isinstance(value, bool) else str(value)

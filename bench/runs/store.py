@@ -94,7 +94,7 @@ class Store(Records):
             warnings = self._warnings(kept) if kept else {}
             for record in (record for record in kept if not record.adopted):
                 run = record.run | sources.get(series_of(record.run), {})
-                run |= warnings.get(run["run_id"], {})
+                run["warnings"] = warnings.get(run["run_id"], run["warnings"])
                 if target := (targets or {}).get(goal_of(run)):
                     run |= target_cells(run | target, record.epochs)
                 if run != record.run:
@@ -105,11 +105,8 @@ class Store(Records):
         """The target that each goal has here, whatever code it was found with."""
         runs = [record.run for record in (*self.references.all(), *self.all())]
         runs.sort(key=lambda run: run["finished_at"] or "")
-        return {
-            goal_of(run): {key: run[key] for key in ("target", "target_source")}
-            for run in runs
-            if run["target"] is not None
-        }
+        cells = ("target", "target_source")
+        return {goal_of(run): {k: run[k] for k in cells} for run in runs if run["target_source"]}
 
     def _write_tables(self) -> list[str]:
         stored = self.all()
@@ -125,7 +122,7 @@ class Store(Records):
             with suppress(FileNotFoundError):
                 (self.out / SAVED / old).rename(self.out / SAVED / new["run_id"])
 
-    def _warnings(self, records: Sequence[Record]) -> dict[str, Row]:
+    def _warnings(self, records: Sequence[Record]) -> dict[str, str | None]:
         """The cell `warnings` of each finished run, by its id."""
         controls = {
             panel_of(record.run): record.run["valid_score"]
@@ -136,10 +133,8 @@ class Store(Records):
         for comparison in compare(as_results(pd.DataFrame([r.run for r in records])).runs):
             for series in comparison.finished:
                 shared = shared_warnings(series, comparison, controls.get(panel_of(series.first)))
-                for run_id, cell in zip(series.ok["run_id"], series.ok["warnings"], strict=True):
-                    cells[run_id] = {
-                        "warnings": SEPARATOR.join(own_warnings(cell) + shared) or None
-                    }
+                for run_id, own in zip(series.ok["run_id"], series.ok["warnings"], strict=True):
+                    cells[run_id] = SEPARATOR.join(own_warnings(own) + shared) or None
         return cells
 
     def _adopt(self) -> list[str]:

@@ -16,11 +16,12 @@ from typing import Any
 
 import psutil
 
+from bench.cgroups import oom_kills
 from bench.data.memory import machine_bytes
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS, clock_of
 from bench.results.target import target_cells
 from bench.results.warnings import BUSY, SEPARATOR, is_busy
-from bench.runs.machine import describe_hardware, oom_kills
+from bench.runs.machine import describe_hardware
 from bench.runs.spec import TIME_LIMIT, Limits, Placement, Record, Row, RunSpec, now
 from bench.runs.worker import work
 

@@ -172,8 +172,8 @@ class Timetable:
             cost = self._references_s()
             part = f", {cost / most_s:.0%} of the time" if most_s else ""
             yield f"First: {' and '.join(dict.fromkeys(names))}, in about {duration(cost)}{part}"
-        firsts = {each.cell: each for each in reversed(rounds)}.values()
-        bounds = {_bound(s, self.seconds(each)) for each in firsts for s in each.missing}
+        firsts = {each: self.seconds(each) for each in {r.cell: r for r in rounds[::-1]}.values()}
+        bounds = {_bound(spec, firsts[each]) for each in firsts for spec in each.missing}
         if bounds:
             handed_on = ". Later seeds get what earlier ones leave" if self._minutes else ""
             yield f"Each run: {'; or '.join(sorted(bounds))}{handed_on}"
@@ -258,20 +258,15 @@ class Timetable:
         # Whole neighbourhoods cost more than a sampler's where they are large.
         part = min(_REFERENCE_PART * max(1, len(graph.indices) / graph.num_nodes / _FAN_OUT), 1)
         entrant_s = min(self._whole, first.settings.budget or math.inf)
-        targets, wanted = cell.store.targets(), []
-        controls = {panel_of(r.run) for r in cell.store.all() if r.run["method"] == GRAPH_FREE}
+        known, wanted = set(cell.store.targets()), []
+        known |= {panel_of(r.run) for r in self._made_here(cell) if r.run["method"] == GRAPH_FREE}
         for spec in cell.plan.references:
-            seconds = entrant_s * (_REFERENCE_PART if spec.method == GRAPH_FREE else part)
+            is_control = spec.method == GRAPH_FREE
+            seconds = entrant_s * (_REFERENCE_PART if is_control else part)
             seconds = float(f"{min(max(seconds, 0.01), most):.3g}")
             record = store.get(self._executor.run_id(spec)) if not self._executor.cluster else None
             was_tried = record and record.finished and seconds <= _DRIFT * record.run["allowed_s"]
-            is_control = spec.method == GRAPH_FREE
-            is_known = (
-                panel_of(spec.columns) in controls
-                if is_control
-                else goal_of(spec.columns) in targets
-            )
-            if not was_tried and not is_known:
+            if not was_tried and (panel_of if is_control else goal_of)(spec.columns) not in known:
                 wanted.append(replace(spec, seconds=seconds))
         return wanted
 
@@ -280,10 +275,14 @@ class Timetable:
 
         It keeps them unless more minutes can buy longer runs, or they leave no room for the rest.
         """
-        peers = {cell: self._peers(cell) for cell in {each.cell for each in rounds}}
+        peers = {}
+        for cell in {each.cell for each in rounds}:
+            for record in (r for r in self._made_here(cell) if r.run["allowed_s"]):
+                self.costs.learn(record)
+                peers[cell, panel_of(record.run), record.run["seed"]] = record
         for each in rounds:
-            keys = ((panel_of(spec.columns), spec.seed) for spec in each.specs)
-            if peer := next(filter(None, map(peers[each.cell].get, keys)), None):
+            keys = ((each.cell, panel_of(spec.columns), spec.seed) for spec in each.specs)
+            if peer := next(filter(None, map(peers.get, keys)), None):
                 is_raised = (self._minutes or math.inf) > (peer.limits.minutes or math.inf)
                 # Without minutes, only the default rule takes seconds from the command.
                 is_timed = self._minutes or _timed(each.specs[0], None).seconds
@@ -299,20 +298,15 @@ class Timetable:
             if each.seconds:  # or the last seeds of a resumed command would get all its minutes
                 self._most[each.cell] = max(each.seconds, self._whole)
 
-    def _peers(self, cell: Cell) -> dict[tuple[Any, ...], Record]:
-        """The latest run of each panel and seed that had seconds, on this machine and harness."""
+    def _made_here(self, cell: Cell) -> list[Record]:
+        """Its folder's runs on this machine and with this harness, the latest last."""
         if self._executor.cluster or self._executor.policy.force:
-            return {}
-        harness, peers = cell.plan.specs[0].columns["code"].rpartition("-")[0], {}
-        for record in sorted(cell.store.all(), key=lambda r: r.run["finished_at"] or ""):
-            run, like = record.run, replace(cell.plan.specs[0], columns=record.run)
-            is_here = run["code"].startswith(harness) and run["run_id"] == self._executor.run_id(
-                like
-            )
-            if is_here and run["allowed_s"]:
-                self.costs.learn(record)
-                peers[panel_of(run), run["seed"]] = record
-        return peers
+            return []
+        first, run_id = cell.plan.specs[0], self._executor.run_id
+        harness = first.columns["code"].rpartition("-")[0]
+        records = [r for r in cell.store.all() if r.run["code"].startswith(harness)]
+        records = [r for r in records if r.run["run_id"] == run_id(replace(first, columns=r.run))]
+        return sorted(records, key=lambda record: record.run["finished_at"] or "")
 
     def _missing(self, round_: Round) -> list[RunSpec]:
         seconds = round_.seconds or (self._whole if self._minutes else None)
@@ -359,7 +353,5 @@ def _bound(spec: RunSpec, seconds: float | None) -> str:
     allowed_s, settings = _timed(spec, seconds).allowed_s, spec.settings
     if settings.stopping == "budget":
         return f"{allowed_s:g} s of training"
-    rule = (
-        "until it converges" if settings.stopping == "work" else f"up to {settings.epochs} epochs"
-    )
+    rule = f"up to {settings.epochs} epochs" if settings.stopping != "work" else "to convergence"
     return rule + (f", for at most {allowed_s:g} s of training" if allowed_s else "")

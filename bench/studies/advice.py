@@ -7,7 +7,6 @@ from statistics import fmean
 
 from bench.results.schema import clock_of
 from bench.results.statistics import mean_interval, score_interval, standard_error
-from bench.results.target import FULL_GRAPH
 from bench.results.warnings import GRAPH_FREE, MIN_SEEDS
 from bench.studies.rounds import (
     MOST_COST,
@@ -19,6 +18,7 @@ from bench.studies.rounds import (
     ranked,
 )
 
+FULL_GRAPH = "full-batch"
 _Z = 1.96
 
 
@@ -166,9 +166,8 @@ class Advice:
         rival = next((other for other in self.order if other.method != GRAPH_FREE), None)
         if rival and (mlp := scored.get(GRAPH_FREE)):
             ours, theirs = paired_curves(rival, mlp)
-            if mlp is winner or ours.score <= theirs.score + standard_error(
-                ours.score, self.valid.size
-            ):
+            noise = standard_error(ours.score, self.valid.size)
+            if mlp is winner or ours.score <= theirs.score + noise:
                 yield (
                     f"Nothing beat the {GRAPH_FREE} control, which reads no edge: it scored "
                     f"{theirs.score:.4f} and {rival.method} {ours.score:.4f}. Check that this "

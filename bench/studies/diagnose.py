@@ -14,7 +14,7 @@ from bench.loading.device import Device
 from bench.runs.machine import describe_hardware, place_runs
 from bench.runs.plan import plan_runs
 from bench.runs.progress import say
-from bench.runs.records import as_cells, format_csv, make_folder, write_atomically
+from bench.runs.records import make_folder, write_csv
 from bench.runs.request import Request, require_positive
 from bench.runs.spec import Row
 from bench.runs.worker import load_classes, open_task, use_threads
@@ -32,17 +32,8 @@ from bench.training.trainer import Trainer
 from bench.training.warm_up import warm_up
 
 _PLANNED = (
-    *(
-        "format_version",
-        "dataset",
-        "fingerprint",
-        "split",
-        "protocol",
-        "synthetic",
-        "method",
-        "label",
-    ),
-    *("role", "order", "params", "sweep", "seed", "code"),
+    *("format_version", "dataset", "fingerprint", "split", "protocol", "synthetic"),
+    *("method", "label", "role", "order", "params", "sweep", "seed", "code"),
 )
 COLUMNS = (
     *_PLANNED,
@@ -92,7 +83,7 @@ def diagnose(request: Request, warm_epochs: int, repeats: int) -> list[Row]:
         except Exception as error:
             outcome = {"status": "failed", "error": describe(error)}
         rows.append({key: spec.columns[key] for key in _PLANNED} | common | outcome)
-        write_atomically(path, format_csv(COLUMNS, map(as_cells, rows)))
+        write_csv(path, COLUMNS, rows)
         say(f"[{len(rows)}/{len(plan.specs)}] {spec.method} seed {spec.seed}: {_describe(outcome)}")
     return rows
 

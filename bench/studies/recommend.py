@@ -11,6 +11,7 @@ from typing import Any
 
 from bench.config.overrides import as_assignments
 from bench.config.settings import PER_METHOD
+from bench.config.yaml_text import as_line
 from bench.contract.method import Method, WholeGraphMethod, overrides
 from bench.data.cache import open_dataset
 from bench.data.load import StoredDataset
@@ -19,21 +20,14 @@ from bench.results.warnings import GRAPH_FREE
 from bench.runs.execute import Executor
 from bench.runs.plan import plan_runs
 from bench.runs.progress import say
-from bench.runs.records import (
-    Records,
-    as_cells,
-    backup_path,
-    format_csv,
-    make_folder,
-    write_atomically,
-)
+from bench.runs.records import Records, backup_path, make_folder, write_atomically, write_csv
 from bench.runs.request import Request
 from bench.runs.spec import Record, Row, RunSpec
 from bench.runs.worker import load_classes, open_task
 from bench.studies.advice import Advice, ValidationSet
 from bench.studies.rounds import MAX_SEEDS, NEAR, Candidate, Rounds
 from bench.studies.search import Point, Runs, Search
-from bench.studies.tune import line, write_config
+from bench.studies.tune import write_config
 
 _NOTABLE_SHARE = 0.15  # of the seconds, for work that is done once
 _FILES = ("race.csv", "recommended.yaml", "recommendation.txt", "graph.yaml")
@@ -63,11 +57,10 @@ def recommend(request: Request, executor: Executor, seconds: float) -> bool:
 
     def report(stage: str, changes: Point, record: Record) -> None:
         rows.append(row := _row(stage, changes, record))
-        write_atomically(folder / "race.csv", format_csv(list(row), map(as_cells, rows)))
+        write_csv(folder / "race.csv", list(row), rows)
         name = " ".join(filter(None, [row["method"], as_assignments(changes)]))
-        outcome = (
-            "valid {valid_score:.4f} in {total_s:.2f} s" if row["total_s"] else "{status}: {error}"
-        )
+        outcome = "valid {valid_score:.4f} in {total_s:.2f} s"
+        outcome = outcome if row["total_s"] else "{status}: {error}"
         left = f"[{max(executor.left, 0):.0f} s left]"
         say(f"{left} {stage}: {name} seed {row['seed']}: {outcome.format(**row)}")
 
@@ -235,4 +228,4 @@ def reading_card(dataset: StoredDataset) -> str:
         "folder": str(files.folder.absolute()),
         "read": keys,
     }
-    return "".join(f"{line(key, value)}\n" for key, value in values.items())
+    return "".join(f"{as_line(key, value)}\n" for key, value in values.items())

@@ -69,6 +69,10 @@ class Candidate:
         return self.best.deciding.curve.score
 
     @property
+    def expected_score(self) -> float:
+        return self.score if self.first.is_complete else self.best.first.curve.projected_score
+
+    @property
     def seconds(self) -> float:
         return self.best.deciding.curve.time_to(self.score - NEAR)
 
@@ -141,9 +145,7 @@ class Rounds:
     def _survivors(self) -> list[Candidate]:
         """The leader, the most promising, enough samplers, and one with a loader."""
         leader, *others = ranked(self.candidates)
-        others.sort(
-            key=lambda s: -(s.score if s.first.is_complete else s.best.first.curve.projected_score)
-        )
+        others.sort(key=lambda candidate: -candidate.expected_score)
         kept = [leader, *others][:_SURVIVORS]
         samplers = [candidate for candidate in (leader, *others) if not candidate.is_control]
         loaders = [candidate for candidate in (leader, *others) if candidate.has_loader]

@@ -51,10 +51,8 @@ class Study:
         self._executor, cells = Executor.configure(options), []
         if (self.out / "runs").is_dir() and not any(self.out.glob("*/*-*-*/runs")):
             raise BadInput(f"{self.out} holds the results of a `run`; give the study another `out`")
-        typed = {key: value for key, value in flags.items() if key != "plugins"}
-        command = format_command(
-            typed, assignments, {}, flags.get("plugins", ()), "study", str(path)
-        )
+        plugins = (typed := dict(flags)).pop("plugins", ())
+        command = format_command(typed, assignments, {}, plugins, "study", str(path))
         offline = options.model_copy(update={"offline": options.offline or not download})
         is_absent = False
         for each in listed:
@@ -88,11 +86,8 @@ class Study:
         for choice_file in searches:  # a search in which no trial finished is tried again
             choice_file.unlink(missing_ok=True)
         if cluster := self._executor.cluster:
-            tasks, limit = (
-                list(searches.values()),
-                cluster.options.tune_time or cluster.options.time,
-            )
-            for index, error in cluster.run(tasks, self.out, limit, say):
+            tasks, slurm = list(searches.values()), cluster.options
+            for index, error in cluster.run(tasks, self.out, slurm.tune_time or slurm.time, say):
                 if error:
                     say(f"{tasks[index].method} is not tuned, so it waits: {error}")
         try:

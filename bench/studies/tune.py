@@ -9,26 +9,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
 from pydantic import Field, model_validator
 
 from bench.config.limits import MAX_COUNTS
 from bench.config.overrides import as_assignments, flatten, read_config
 from bench.config.settings import Params
-from bench.config.yaml_text import TextLoader, parse_yaml
+from bench.config.yaml_text import as_line, parse_yaml
 from bench.errors import BadInput, install_command
-from bench.results.files import read_cells
+from bench.results.files import read_cells, restore
 from bench.runs.execute import Executor
 from bench.runs.plan import plan_runs
 from bench.runs.progress import say
-from bench.runs.records import (
-    Records,
-    as_cells,
-    backup_path,
-    format_csv,
-    make_folder,
-    write_atomically,
-)
+from bench.runs.records import Records, backup_path, make_folder, write_atomically, write_csv
 from bench.runs.request import TUNED_AS, TUNED_ON, Request, checksums
 from bench.runs.spec import PRUNED, Row
 from bench.runs.timetable import LONGEST_S
@@ -138,7 +130,7 @@ def tune(
     with store.lock("tables"):
         path = folder / "tuned.yaml"
         others = _kept_choices(request, path) if path.exists() else {}
-        rows = [as_cells(_row(method, trial, trial is chosen, within)) for trial in search.trials]
+        rows = [_row(method, trial, trial is chosen, within) for trial in search.trials]
         _write_trials(folder / "trials.csv", method, rows)
         if chosen:
             heading = (
@@ -185,17 +177,7 @@ def write_config(
     if request.read_keys.given:
         values["read"] = request.read_keys.given
     values[TUNED_AS] = list(checksums(_as_read(values, *more, TUNED_ON, "read")).values())
-    write_atomically(path, "\n".join([heading, *(line(k, v) for k, v in values.items()), ""]))
-
-
-def line(key: str, value: Any) -> str:
-    """A line of YAML. Scalars are read back as text, so they get quotes only where they must."""
-    text = parse_yaml(json.dumps({key: value}, ensure_ascii=False), key)
-    return yaml.dump(text, Dumper=_Untyped, default_flow_style=True, width=10**6).strip()[1:-1]
-
-
-class _Untyped(yaml.SafeDumper):
-    yaml_implicit_resolvers = TextLoader.yaml_implicit_resolvers
+    write_atomically(path, "\n".join([heading, *(as_line(k, v) for k, v in values.items()), ""]))
 
 
 def _shared(request: Request) -> dict[str, Any]:
@@ -205,7 +187,7 @@ def _shared(request: Request) -> dict[str, Any]:
 
 def _as_read(values: Mapping[str, Any], *without: str) -> dict[str, Any]:
     """The values as `--config` will give them back."""
-    lines = (line(key, value) for key, value in values.items() if key not in without)
+    lines = (as_line(key, value) for key, value in values.items() if key not in without)
     return flatten(parse_yaml("\n".join(lines), "the settings") or {})
 
 
@@ -232,11 +214,15 @@ def _write_trials(path: Path, method: str, rows: list[Row]) -> None:
     earlier = []
     if path.exists():
         try:
-            earlier = [r for r in read_cells(path).to_dict("records") if r.get("method") != method]
+            earlier = [
+                r
+                for r in read_cells(path).map(restore).to_dict("records")
+                if r.get("method") != method
+            ]
         except BadInput:
             path.rename(backup_path(path.parent, path))
     if rows:
-        write_atomically(path, format_csv(list(rows[0]), [*earlier, *rows]))
+        write_csv(path, list(rows[0]), [*earlier, *rows])
 
 
 def _row(method: str, trial: Trial, is_chosen: bool, within: float) -> Row:

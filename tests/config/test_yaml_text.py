@@ -3,10 +3,9 @@ import pytest
 import bench
 from bench.config.overrides import parse_assignments, parse_sweeps, read_config
 from bench.config.resolve import resolve_method
-from bench.config.yaml_text import MAX_BYTES, parse_yaml
+from bench.config.yaml_text import MAX_BYTES, as_line, parse_yaml
 from bench.data.cards import read_card
 from bench.runs.request import Request
-from bench.studies.tune import line
 
 
 @pytest.fixture
@@ -127,7 +126,7 @@ def test_the_last_of_a_repeated_option_counts(capsys):
 
 
 def test_tune_writes_a_null_that_is_read_back():
-    assert line("yoso", {"rank": None, "lr": 0.1}) == "yoso: {lr: 0.1, rank: null}"
+    assert as_line("yoso", {"rank": None, "lr": 0.1}) == "yoso: {lr: 0.1, rank: null}"
 
 
 def test_a_card_may_have_empty_sections(tmp_path):

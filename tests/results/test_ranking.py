@@ -173,3 +173,10 @@ def test_a_miss_is_never_quicker_for_having_stopped_early():
         }
     )
     assert {row["misses"] for row in rows} == {3}
+
+
+def test_a_command_that_was_stopped_inside_a_seed_ranks_all_its_methods():
+    records = seeds("graphsage", [0.8] * 3) + seeds("ladies", [0.85] * 2) + seeds("sgc", [0.9])
+    records += [*seeds("yoso", [0.9] * 2), made_up_run("yoso", 2, status="diverged")]
+    answer = answers(as_ranked(records))[1]
+    assert answer.winner == "LADIES" and answer.remarks[0].startswith("Not sure")

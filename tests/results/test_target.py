@@ -8,7 +8,6 @@ from bench.report.scores import target_table, timed, warning_notes
 from bench.results.ranking import rank, time_differences
 from bench.results.read import as_results, read_results
 from bench.results.target import Target
-from bench.results.warnings import IMPROVING
 from support.results import as_ranked, made_up_run, seeds, write_folder
 
 
@@ -22,7 +21,7 @@ def test_the_first_validation_at_the_target_counts_with_its_preparation():
     assert times(as_ranked([(run, within_one_epoch)], 0.8)) == [[12]]
 
 
-def test_the_target_is_the_given_one_then_the_latest_rows_then_the_full_batch_rows():
+def test_the_target_is_the_given_one_or_the_latest_rows_and_never_an_entrants():
     entrant, full = seeds("yoso", [0.99]), seeds("full-batch", [0.8, 0.9])
     rows = [
         made_up_run("ladies", target=0.6, target_source="card", finished_at="2026-03"),
@@ -30,9 +29,7 @@ def test_the_target_is_the_given_one_then_the_latest_rows_then_the_full_batch_ro
     ]
     assert as_ranked(entrant + full + rows, 0.5).target == Target(0.5, "user")
     assert as_ranked(entrant + full + rows).target == Target(0.6, "card")
-    assert as_ranked(entrant + full).target == Target(pytest.approx(0.84), "full-batch")
-    assert as_ranked(entrant).target is None
-    assert as_ranked(entrant + seeds("full-batch", warnings=IMPROVING)).target is None
+    assert as_ranked(entrant + full).target is None
 
 
 def test_misses_and_failures_are_infinite_in_the_median():

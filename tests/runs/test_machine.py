@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 import bench
+from bench import cgroups
 from bench.runs import machine, supervisor
 from support.campaigns import QUICK, wait_until
 from support.plugins import write_method
@@ -14,8 +15,8 @@ from support.plugins import write_method
 
 @pytest.fixture
 def container(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(machine, "_ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
 
     def write(membership, files):
         for name, text in (files | {"membership": membership}).items():
@@ -50,11 +51,11 @@ def test_a_cpu_quota_sets_the_default_threads(container, monkeypatch, membership
 
 
 def test_the_kills_are_counted_in_both_versions(container):
-    assert machine.oom_kills() == 0
+    assert cgroups.oom_kills() == 0
     container("0::/job", {"job/memory.events": "oom 5\noom_kill 2\noom_group_kill 1"})
-    assert machine.oom_kills() == 2
+    assert cgroups.oom_kills() == 2
     container("4:memory:/job", {"memory/memory.oom_control": "oom_kill_disable 0\noom_kill 3"})
-    assert machine.oom_kills() == 3
+    assert cgroups.oom_kills() == 3
 
 
 def run(folder, *lines, **options):

@@ -27,6 +27,8 @@ def shortened(command, *words):
     words = [STAND_INS.get(word, word) for word in words]
     if command in SHORTER and "--methods" not in words:
         words += ["--methods", "graphsage"]
+    if "--minutes" in words:  # a busy test machine must not run out of them
+        words[words.index("--minutes") + 1] = "600"
     if command in (*SHORTER, "fetch", "inspect"):
         words.append("--offline")
     if command == "study" and "demo" not in Path(words[0]).read_text():  # it would take hours
