@@ -8,6 +8,7 @@ endif
 # MINUTES= lifts the limit. Slurm has none, as nobody knows how long its queue is.
 MINUTES ?= $(if $(findstring slurm,$(ARGS)),,60)
 LIMIT = $(if $(MINUTES),--minutes $(MINUTES))
+IF_GIVEN = $(if $(filter file,$(origin MINUTES)),,$(LIMIT))
 DATASET ?= demo
 SEEDS ?= 3
 # For the set-up: [PYTHON=python3.12] [TORCH="what to give pip"]. By default both are found.
@@ -38,7 +39,7 @@ else
 endif
 
 paper reference: setup
-	$(WITH_DATA) $(BIN)/yoso-bench study studies/$@.yaml $(ARGS)
+	$(WITH_DATA) $(BIN)/yoso-bench study studies/$@.yaml $(IF_GIVEN) $(ARGS)
 
 # From the rows in results/reference, to its figures and to the numbers in the README and the findings.
 findings: setup

@@ -90,10 +90,8 @@ class Study:
             for index, error in cluster.run(tasks, self.out, slurm.tune_time or slurm.time, say):
                 if error:
                     say(f"{tasks[index].method} is not tuned, so it waits: {error}")
-        try:
-            finished = self.race.run()
-        finally:
-            self._gather_tables()
+        finished = self.race.run()
+        self._gather_tables()
         return finished and all(search.chosen is not None for search in searches.values())
 
     def _cell(self, listed: Listed) -> Cell:

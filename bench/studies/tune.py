@@ -147,6 +147,7 @@ def tune_all(request: Request, budget: Budget) -> bool:
     make_folder(folder := request.folder(f"tuning-{plan.specs[0].settings.task}"))
     for notice in plan.notices:
         say(f"note: {notice}")
+    say(f"Each method gets {budget}, and the default rule at most {LONGEST_S:g} s a run")
     chosen = {method: tune(request, method, budget, executor, folder) for method in plan.methods}
     for method, trial in chosen.items():
         print(_describe_choice(method, trial, budget.within))
