@@ -145,7 +145,8 @@ def draw_stacks(axes: Axes, bars: Sequence[Bar], whole: float, upright: bool) ->
             axes.plot(x, y, marker="_" if upright else "|", **_WHISKER)
             end = max(end, min(bar.span[1], 1.5 * whole))
         if bar.series.is_overlapped:
-            axes.plot(*(place, scale * bar.clock)[order], **_WALL)
+            x, y = ([place], [scale * bar.clock])[order]
+            axes.plot(x, y, **_WALL)
         ends.append(float(np.nan_to_num(max(end, scale * bar.clock))))
     return ends
 
