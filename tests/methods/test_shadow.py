@@ -7,6 +7,7 @@ import torch
 import bench
 from bench.methods.shadow import EVALUATION_KEY, Shadow
 from bench.studies.check import check_plugin
+from bench.training import schedule
 from bench.training.gpu_meter import GpuMeter
 from support.expectations import assert_mean
 from support.graphs import KITE, communities, dataset_of, dense_adjacency, forward, trainer_for
@@ -75,7 +76,8 @@ def test_subgraphs_that_hold_every_component_give_the_full_graph_output():
     torch.testing.assert_close(method.predict(nodes), exact)
 
 
-def test_it_trains_on_over_twice_the_subgraphs_that_it_is_evaluated_on():
+def test_it_trains_on_over_twice_the_subgraphs_that_it_is_evaluated_on(monkeypatch):
+    monkeypatch.setattr(schedule, "_EARLY", ())  # a fixed few, whatever the run's length
     trainer = trainer_for(Shadow, communities(), patience_scale=0.2)
     row = trainer.fit(GpuMeter(None), lambda row: None)
     assert row["passes"] * 120 > 2 * row["validations"] * 120  # nodes that train, and are scored

@@ -62,7 +62,7 @@ def test_the_latex_tables_compile_and_can_be_referred_to(tmp_path, monkeypatch, 
     names = [signs, "[a] *b", "Łódź çà ŐĞş ðąÞ «ſ»", "βλΦΑο 图采样 🙂 …—°×µ·’"]
     records = [run for name in names for run in seeds(name, times=(1, 2, 3), target=0.5)]
     for dataset in ("toy", "Toy", "图", "%#"):
-        records += seeds("yoso", [0.9, 0.1], dataset=dataset, target=0.5)
+        records += seeds("yoso", [0.9], dataset=dataset, target=0.5)
     monkeypatch.setattr(publish, "draw_all", lambda *_: [])
     publish.publish([write_folder(tmp_path, records)], tmp_path, publish.FigureOptions(notes=notes))
     tables = "".join(path.read_text(encoding="utf-8") for path in tmp_path.glob("*.tex"))

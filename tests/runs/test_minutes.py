@@ -128,9 +128,11 @@ def test_without_minutes_the_default_rule_has_a_bound_that_is_shown(world, capsy
     assert world.run(None, seeds=1)[1] == []
 
 
-@pytest.mark.parametrize("asked", [{"seeds": 200}, {"settings": {"budget": 30}}])
-def test_too_little_time_is_refused_with_the_minutes_that_would_do(world, asked):
-    with pytest.raises(bench.BadInput, match=r"cannot hold .* of the seeds") as refusal:
+@pytest.mark.parametrize(
+    ("asked", "fewer"), [({"seeds": 200}, "seeds"), ({"settings": {"budget": 30}}, "methods")]
+)
+def test_too_little_time_is_refused_with_the_minutes_that_would_do(world, asked, fewer):
+    with pytest.raises(bench.BadInput, match=rf"cannot hold .* of the {fewer}") as refusal:
         world.run(3, **asked)
     assert world.log == [] and not world.out.exists()
     minutes = int(str(refusal.value).split("give --minutes ")[1].split()[0])
