@@ -10,24 +10,20 @@ import numpy as np
 import torch
 
 from bench.config.settings import Settings, parse_params
+from bench.contract.capabilities import capabilities
 from bench.contract.epoch import Examples, Seeds, make_loader
-from bench.contract.method import (
-    SeedMethod,
-    SubgraphMethod,
-    WholeGraphMethod,
-    declares,
-    overrides,
-)
+from bench.contract.method import SeedMethod, SubgraphMethod, WholeGraphMethod
 from bench.contract.support import fit_method
 from bench.contract.validate import Validator
+from bench.data.messages import graph_of
 from bench.data.problem import raw_features
 from bench.errors import BadInput, unknown
-from bench.graph.batch import Batch
+from bench.graph.batch import Batch, NodeTargets
 from bench.graph.graph import Graph, read_only
 from bench.interop.batches import as_dgl, as_pyg
 from bench.interop.user_graph import UserGraph
 from bench.loading.device import Device
-from bench.loading.loader import Draw, Targets, epoch_rng
+from bench.loading.loader import Draw, epoch_rng
 from bench.loading.prefetch import Prefetcher
 from bench.models.spec import ModelSpec, model_spec
 from bench.plugins.origins import why_not_importable
@@ -54,18 +50,18 @@ class _Nodes(Examples):
         return super().order(count, rng) if self.shuffle else np.arange(count)
 
     def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
-        return Seeds(self.train_nodes[examples], {"rows": np.arange(len(examples))})
+        return Seeds(self.train_nodes[examples], NodeTargets(rows=np.arange(len(examples))))
 
-    def targets_inside(self, batch: Batch, rng: np.random.Generator) -> Targets | None:
+    def targets_inside(self, batch: Batch, rng: np.random.Generator) -> NodeTargets | None:
         rows = np.flatnonzero(self.is_train[batch.outputs])
-        return {"rows": rows} if len(rows) else None
+        return NodeTargets(rows=rows) if len(rows) else None
 
 
 class Loader:
     """A sampler's batches. Each pass over it is one epoch, and what it yields is yours to keep.
 
     Args:
-        graph: Anything that `bench.run` takes. It is sampled as undirected, without self loops.
+        graph: Anything that `bench.run` takes. It is sampled without self loops.
         method: A sampler's name. One with a forward pass of its own cannot serve another model.
         nodes: The nodes to give outputs for: ids, a mask, `"train"`, `"valid"` or `"test"`, or None
             for all. A graph without a split has all nodes for its `"train"`.
@@ -77,6 +73,7 @@ class Loader:
         depth: The model's number of layers. By default that of `fanouts`, or else 2.
         model: Whose aggregation the sampler estimates. By default `gcn` for the format `"bench"`,
             and `sage`, a mean without self loops, for the others.
+        direction: As the setting. By default the form in which the graph came.
         device: Where the batches go.
         workers: Threads that make whole batches ahead of the loop. The batches stay the same. A
             plug-in gets none unless it sets `samples_ahead`.
@@ -86,6 +83,7 @@ class Loader:
     Attributes:
         dataset: The ids of `nodes`.
         data: `graph`, as it was given.
+        settings: For `bench.GNN`: the model and the depth, with the graph's numbers of types.
     """
 
     def __init__(
@@ -105,6 +103,7 @@ class Loader:
         data_root: str | Path | None = None,
         offline: bool = False,
         workers: int | None = None,
+        direction: str | None = None,
         **params: Any,
     ) -> None:
         if format not in _FORMATS:
@@ -114,12 +113,14 @@ class Loader:
         registry = discover(plugins)
         (entry,), _ = registry.select([method], "node")
         kind = entry.kind
-        if issubclass(kind, WholeGraphMethod) or overrides(kind, "forward"):
+        if issubclass(kind, WholeGraphMethod) or capabilities(kind).own_forward:
             raise BadInput(
                 f"{method} has a forward pass of its own, so only bench.run can train it"
             )
         if "workers" in kind.Params.model_fields and workers is not None:  # a plug-in's own
             params, workers = params | {"workers": workers}, None
+        if "direction" in kind.Params.model_fields and direction is not None:
+            params, direction = params | {"direction": direction}, None
         own = parse_params(kind.Params, params, f"{method}.")
         fanouts = getattr(own, "fanouts", None)
         chosen = {
@@ -127,15 +128,22 @@ class Loader:
             "depth": (len(fanouts) if fanouts else 2) if depth is None else depth,
             "batch_size": batch_size,
             "precompute": "off",
+            "direction": direction,
             "workers": workers or None,
         }
         settings = parse_params(Settings, chosen)
         plugin = registry.model(settings.model)
         spec = model_spec(settings, plugin.kind if plugin else None)._replace(reads_targets=True)
 
-        self._graph = user = UserGraph(graph, Path(data_root) if data_root else None, offline)
-        features = raw_features(user.dataset, settings)
-        sampled = Graph(user.dataset.indptr, user.dataset.indices, features, spec.aggregation)
+        self._graph = user = UserGraph(
+            graph, Path(data_root) if data_root else None, offline, format == "bench"
+        )
+        settings = settings.model_copy(
+            update={"direction": user.dataset.direction_for(settings.direction)}
+        )
+        sampled = graph_of(
+            replace(user.dataset, features=raw_features(user.dataset, settings)), settings, spec
+        )
         examples = _Nodes(sampled, settings, spec, user.select(nodes), shuffle)
         settings, own = fit_method(kind, own, examples)
         self._examples = examples = replace(examples, settings=settings)
@@ -150,8 +158,9 @@ class Loader:
         if format != "bench":  # their layers make what transposes they need
             self._loader.needs_transpose = lambda batch, index: False
         self._format, self._epoch = format, 0
-        self._samples_ahead, self._workers = declares(kind, "samples_ahead"), settings.workers
+        self._samples_ahead, self._workers = capabilities(kind).samples_ahead, settings.workers
         self._last_length: int | None = None
+        self.settings = self._method.setup.settings
         self.data, self.dataset = graph, torch.tensor(examples.train_nodes)
 
     def __iter__(self) -> Iterator[Any]:
@@ -179,15 +188,21 @@ class Loader:
 
     def _make(self, draw: Draw) -> Any:
         step = self._loader.make(draw)
-        return None if step is None else self._convert(step[0], step[1]["rows"])
+        if step is None:
+            return None
+        batch, targets = step
+        assert isinstance(targets, NodeTargets)
+        return self._convert(batch, targets.rows)
 
     def _convert(self, batch: Batch, rows: np.ndarray) -> Any:
         if self._format == "bench":
-            extras = {**batch.extras, "rows": rows}
+            extras = {"rows": rows}
             if batch.node_weights is not None:
                 extras["loss_weight"] = batch.node_weights[rows].astype(np.float32)
             own = Device(str(self._loader.device.torch), reuse_buffers=False)
-            return replace(self._loader, device=own).load(replace(batch, extras=extras))
+            loaded = replace(self._loader, device=own).load(batch)
+            loaded.extras |= {name: own.copy(array) for name, array in extras.items()}
+            return loaded
         graph, node_data = self._examples.graph, self._graph.node_data(self._format)
         if self._format == "dgl":
             inputs, outputs, blocks = as_dgl(batch, rows, graph, node_data)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,15 @@ from torch import Tensor
 
 from bench.config.settings import Settings
 from bench.data.cache import open_dataset
+from bench.data.dataset import Dataset
 from bench.data.load import load_dataset
-from bench.data.problem import raw_features
+from bench.data.messages import graph_of, relation_names
+from bench.data.problem import open_problem, raw_features
 from bench.data.scaling import scaled, with_embeddings
-from bench.errors import BadInput
-from bench.graph.graph import Graph
+from bench.errors import BadInput, shorten
+from bench.graph.edge_table import NodeTypes
 from bench.models.decoder import MlpDecoder
+from bench.models.embeddings import add_embeddings
 from bench.models.inference import evaluate
 from bench.models.model import Model
 from bench.models.spec import ModelSpec, model_spec
@@ -48,7 +52,8 @@ class SavedRun:
             ) from None
         if self._facts["format_version"] > FORMAT_VERSION:
             raise BadInput(f"{folder} is from a newer yoso-bench; upgrade to read it")
-        self.settings = Settings.model_validate(self._facts["settings"])
+        settings = Settings.model_validate({"direction": "undirected"} | self._facts["settings"])
+        self.settings = settings._with_sizes(tuple(self._facts.get("sizes", settings._sizes)))
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -71,6 +76,8 @@ class SavedRun:
                 "or load `weights` into the module that it builds"
             )
         model = self._spec.kind(facts["width_in"], facts["width_out"], self.settings)
+        if facts.get("embedded"):
+            add_embeddings(model, NodeTypes(*facts["embedded"]))
         model.load_state_dict(self.weights)
         return model.eval()
 
@@ -90,31 +97,59 @@ class SavedRun:
 
         Args:
             graph: Anything that `bench.run` takes, with features like those of the training graph.
-                They are scaled here as they were in training.
+                They are scaled, and its edges are taken, as they were in training.
             data_root: The folder that holds named datasets.
         """
         model, facts = self.model, self._facts
         stored = load_dataset(graph, Path(data_root) if data_root else None)
         dataset = open_dataset(stored.folder)
+        if (facts.get("typed") or dataset.node_types or self.settings.embeddings) and (
+            stored.fingerprint != facts["fingerprint"].partition("-")[0]
+        ):
+            cause = (
+                "has learned embeddings"
+                if self.settings.embeddings
+                else "or the graph has types of node"
+            )
+            raise BadInput(f"the model {cause}, so it predicts on its own graph alone")
+        if dataset.node_types:
+            features = open_problem(stored.folder, self.settings).features
+        else:
+            features = self._features_of(dataset)
+        whole = graph_of(
+            self._as_trained(replace(dataset, features=features)), self.settings, self._spec
+        )
+        if self._spec.reads_types and whole._sizes != self.settings._sizes:
+            raise BadInput(
+                "the graph's edges have other types or attributes than the model was trained on"
+            )
+        nodes = np.arange(whole.num_nodes)
+        outputs = evaluate(model, whole, nodes, lambda: whole._features, self.settings.depth)
+        return for_all_classes(outputs, facts["classes"]) if facts.get("classes") else outputs
+
+    def _as_trained(self, dataset: Dataset) -> Dataset:
+        """A run from before graphs had weights and types saw the pairs alone."""
+        if "relations" not in self._facts:
+            return replace(dataset, edges=None, relations=(), symmetric=True)
+        names = relation_names(dataset, dataset.direction_for(self.settings.direction))
+        if self._spec.reads_types and names != self._facts["relations"]:
+            raise BadInput(
+                f"the graph's relations are {shorten(', '.join(names), 120)}, and the model was "
+                f"trained on {shorten(', '.join(self._facts['relations']), 120)}"
+            )
+        return dataset
+
+    def _features_of(self, dataset: Dataset) -> Any:
+        facts, features = self._facts, None
         width = 0 if dataset.features is None else dataset.features.shape[1]
         own = dataset.num_nodes * self.settings.embeddings
-        if own and stored.fingerprint != facts["fingerprint"]:
-            raise BadInput(
-                "the model has learned embeddings, so it predicts on its own graph alone"
-            )
         due = 0 if facts["random_features"] else facts["width_in"] - own
         if width != due:
             raise BadInput(f"the graph has {width} features, and the model was trained on {due}")
-        features: Any = None
         if width or not own:
             raw = raw_features(dataset, self.settings)
             features = scaled(raw, self.settings.scaling, np.array(facts["moments"]))
-        if own:
-            features = with_embeddings(features, own)
-        whole = Graph(dataset.indptr, dataset.indices, features, self._spec.aggregation)
-        nodes = np.arange(whole.num_nodes)
-        outputs = evaluate(model, whole, nodes, lambda: features, self.settings.depth)
-        return for_all_classes(outputs, facts["classes"]) if facts.get("classes") else outputs
+        return with_embeddings(features, own) if own else features
 
     @cached_property
     def _spec(self) -> ModelSpec:

@@ -120,7 +120,8 @@ class AsGcn(bench.SeedMethod):
         to, own = (bench.row_dots(graph, everyone, vector) for vector in vectors)
 
         def aggregate(graph: bench.Graph, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            return _attend(*graph.P[:3], to, own, values, rows)
+            scale, _, weights = graph.factors()
+            return _attend(graph.indptr, graph.indices, scale, weights, to, own, values, rows)
 
         def reweigh(targets: Tensor, sources: Tensor) -> Tensor:
             a, b = (torch.from_numpy(dots).to(targets.device) for dots in (to, own))
@@ -145,7 +146,7 @@ def variance(block: bench.DeviceBlock, messages: Tensor, repeats: Tensor, log_q:
 
 @numba.njit(cache=True, parallel=not numba.config.BOUNDSCHECK)
 def _attend(
-    indptr: Any, indices: Any, scale: Any, to: Any, own: Any, values: Any, rows: Any
+    indptr: Any, indices: Any, scale: Any, weights: Any, to: Any, own: Any, values: Any, rows: Any
 ) -> np.ndarray:
     out = np.zeros((len(rows), values.shape[1]), np.float32)
     for i in numba.prange(len(rows)):
@@ -153,6 +154,8 @@ def _attend(
         for e in range(indptr[v], indptr[v + 1] + 1):
             u = indices[e] if e < indptr[v + 1] else v
             weight = np.float32(scale[v] * scale[u] * (max(to[v] + own[u], 0) + 1))
+            if len(weights) and u != v:
+                weight *= weights[e]
             for j in range(values.shape[1]):
                 out[i, j] += weight * values[u, j]
     return out

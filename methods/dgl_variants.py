@@ -50,7 +50,7 @@ class ClusterGcnDgl(_Variant, bench.DglSubgraphMethod, ClusterGcn):
         for parts in order.split(self.params.parts_per_batch):
             sampled = self.sampler.sample(self.dgl_graph, parts)
             block = self.block_of(sampled, renormalise=True)
-            block.symmetric = self.graph.model != "sage"
+            block.symmetric = self.graph.symmetric
             yield self.batch_of(block)
 
 

@@ -33,7 +33,7 @@ class FastGcn(bench.SeedMethod):
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         # Draws ignore the batch, so a row of d entries keeps about s·d/N: aim for 16.
-        row_length = 2 * graph.num_edges / graph.num_nodes + 1
+        row_length = len(graph.indices) / graph.num_nodes + 1
         return params.with_defaults(samples=round(graph.num_nodes * min(1, 16 / row_length)))
 
     @classmethod
@@ -41,10 +41,9 @@ class FastGcn(bench.SeedMethod):
         return {"samples": bench.sizes_around(params.samples)}
 
     def prepare(self, rng: np.random.Generator) -> None:
-        # P = R A C with A symmetric, so column u's squared norm is C_u² (A R²)_u.
-        row, column = self.graph.P.row, self.graph.P.column
-        sums = bench.propagate(self.graph, (row * (row / column))[:, None])[:, 0]
-        squares = column * (column / row) * sums.astype(np.float64)
+        squares = np.zeros(self.graph.num_nodes)
+        columns, mass = bench.column_mass(self.graph, np.arange(self.graph.num_nodes))
+        squares[columns] = mass
         if not squares.any():  # no edges and no self loops, so no draw matters
             squares += 1
         self.q = squares / squares.sum()

@@ -23,7 +23,7 @@ class FullBatch(bench.WholeGraphMethod):
 
     def keep_on_device(self) -> Mapping[str, Any]:
         block = bench.full_block(self.graph, np.arange(self.graph.num_nodes))
-        block.symmetric = self.graph.model != "sage"
+        block.symmetric = self.graph.symmetric
         return {"features": self.setup.compact_inputs, "P": block}
 
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:

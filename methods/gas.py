@@ -59,7 +59,7 @@ class Gas(ClusterGcn):
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:
         h, blocks, write_back = batch.features, batch.blocks[: self.setup.hops], []
         padded: list[Any] = blocks
-        if self.setup.settings.precompute == "on":
+        if batch.first_layer_applied:
             h, padded = h[: blocks[0].num_targets], [None, *blocks]
         for index, block in enumerate(padded):
             if index:

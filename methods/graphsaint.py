@@ -32,7 +32,7 @@ Messages = Literal["counts", "rescaled"]
 
 def _batch_nodes(graph: bench.Graph) -> int:
     """The most nodes to draw. A node keeps about their share of its neighbours."""
-    wanted = NEIGHBOURS * graph.num_nodes**2 // max(2 * graph.num_edges, 1)
+    wanted = NEIGHBOURS * graph.num_nodes**2 // max(len(graph.indices), 1)
     return min(max(LEAST_NODES, wanted), MOST_NODES)
 
 
@@ -138,7 +138,7 @@ class GraphSaint(bench.SubgraphMethod):
 
 
 class GraphSaintEdge(GraphSaint):
-    """m edges with replacement, with probability ∝ 1/d_u + 1/d_v."""
+    """m edges with replacement, with probability ∝ 1/d_u + 1/d_v, or 1/d_v for u → v alone."""
 
     name = "graphsaint-edge"
     label = "GraphSAINT-edge"

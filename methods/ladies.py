@@ -41,7 +41,7 @@ _drawing = _Drawing()
 
 def _budget(graph: bench.Graph, rows: int, entries: float) -> int:
     """A draw is an entry of the row that it came from, and of the others by chance."""
-    row_length = 2 * graph.num_edges / graph.num_nodes + 1
+    row_length = len(graph.indices) / graph.num_nodes + 1
     # 1/q overweighs a node that is sure to be drawn, so half of a row does better than all of it.
     entries = min(entries, row_length / 2)
     return max(1, round(entries / (1 / rows + row_length / graph.num_nodes)))
@@ -77,7 +77,9 @@ class Ladies(bench.SeedMethod):
         if device_graph := self.setup.device_graph:
             self.device_sums = device_graph.put(self.row_sums)
         else:
-            self.row_squares, self.shares = _tabulate(*graph.P)
+            self.row_squares, self.shares = _tabulate(
+                graph.indptr, graph.indices, *graph.factors(), graph.P.loops
+            )
 
     @property
     def outputs(self) -> np.ndarray:
@@ -98,7 +100,7 @@ class Ladies(bench.SeedMethod):
         block = bench.restricted_block(self.graph, nodes, kept, np.ones(len(kept)))
         # The block leaves out the columns without an entry, so every q is positive.
         q = np.bincount(block.indices, block.weights**2).astype(np.float32)
-        block.weights /= q.take(block.indices)
+        block.weights /= np.maximum(q, 1e-30).take(block.indices)
         factors = self.row_sums[nodes] / np.maximum(block.row_sums(), 1e-30)
         block.weights *= block.per_entry(factors.astype(np.float32))
         return block
@@ -142,7 +144,12 @@ class Ladies(bench.SeedMethod):
 
 @numba.njit(cache=True, parallel=not numba.config.BOUNDSCHECK)
 def _tabulate(
-    indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, column: np.ndarray, loops: bool
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    row: np.ndarray,
+    column: np.ndarray,
+    values: np.ndarray,
+    loops: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's squared norm, and its entries' running shares of it; the rest is the loop's."""
     squares = column.astype(np.float64) ** 2
@@ -150,7 +157,7 @@ def _tabulate(
     for v in numba.prange(len(row)):
         running, entries = 0.0, range(np.uint64(indptr[v]), np.uint64(indptr[v + 1]))
         for e in entries:
-            running += squares[np.uint32(indices[e])]
+            running += squares[np.uint32(indices[e])] * (values[e] ** 2 if len(values) else 1)
             shares[e] = running
         total = running + loops * squares[v]
         norms[v], inverse = np.float64(row[v]) ** 2 * total, np.float32(1 / max(total, 1e-30))

@@ -79,7 +79,7 @@ class Pladies(bench.SeedMethod):
 
 def _default_budgets(graph: bench.Graph, settings: bench.Settings) -> tuple[int, ...]:
     """A row keeps the share of its entries that the layer does of its candidates."""
-    count, degree = graph.num_nodes, max(1, 2 * graph.num_edges / graph.num_nodes)
+    count, degree = graph.num_nodes, max(1, len(graph.indices) / graph.num_nodes)
     targets = (settings.batch_size or 1) * (3 if settings.task == "link" else 1)
     budgets: list[int] = []
     for _ in range(settings.depth):

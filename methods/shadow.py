@@ -41,7 +41,7 @@ class Shadow(bench.SeedMethod):
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         # Where most of a seed's own neighbours would be left out, they are worth more than a hop.
-        is_dense = 2 * graph.num_edges > DENSE * graph.num_nodes
+        is_dense = len(graph.indices) > DENSE * graph.num_nodes
         return params.with_defaults(fanouts=(128,) if is_dense or settings.depth == 1 else (10, 20))
 
     @classmethod

@@ -100,7 +100,7 @@ class Sgc(Smoothed):
         if not self.smooths_outputs:
             return {"smoothed": self._own_table}
         block = bench.full_block(self.graph, np.arange(self.graph.num_nodes))
-        block.symmetric = True
+        block.symmetric = self.graph.symmetric
         return {"features": self.graph.compact_features, "P": block}
 
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:

@@ -11,7 +11,7 @@ from bench.config.yaml_text import read_yaml
 from bench.errors import BadInput, unknown
 
 # These say which problem is solved, so setting them does not make a method's settings the user's.
-PROBLEM_KEYS = ("task", "split", "protocol", "metric")
+PROBLEM_KEYS = ("task", "split", "protocol", "metric", "direction")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PrivateAttr,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -17,6 +18,7 @@ from pydantic import (
 
 from bench.errors import BadInput, nearest, shorten, unknown
 
+Direction = Literal["undirected", "directed", "both"]
 NODE_METRICS = ("accuracy", "micro-f1", "macro-f1", "roc-auc", "average-precision")
 METRIC_PATTERN = rf"^({'|'.join(NODE_METRICS)}|hits@[1-9]\d{{0,8}}|mrr)$"
 # The limits that choose a stopping rule, the strongest first.
@@ -57,6 +59,7 @@ class Settings(Params):
 
     Attributes:
         task, split, protocol, metric: The problem, and how it is scored.
+        direction: Which way messages go. None is the form in which the graph came.
         scaling, random_features, embeddings: The features.
         model, depth, hidden, dropout, norm, residual, heads: The model.
         stopping, patience_scale, epochs, patience, budget, validations, max_steps: When a run
@@ -67,12 +70,14 @@ class Settings(Params):
         link_loss, link_decoder, link_negatives, link_targets, link_target_share, link_edges:
             For task=link.
         lr, weight_decay, batch_size, precompute: The only ones that may differ between methods.
+        num_relations, num_node_types, edge_width: No keys, but the graph's sizes, for a model.
     """
 
     task: Literal["node", "link"] = "node"
     split: str | None = None
     protocol: Literal["transductive", "inductive"] = "transductive"
     metric: str | None = None
+    direction: Direction | None = None
     scaling: Literal["auto", "l2", "l1", "standard", "mixed", "none"] = "auto"
     random_features: int = Field(default=128, ge=1, le=16_384)
     embeddings: bool = False
@@ -112,6 +117,25 @@ class Settings(Params):
     weight_decay: float = Field(default=0.0, ge=0)
     batch_size: int | None = Field(default=None, ge=1, le=10**12)
     precompute: Literal["auto", "on", "off"] = "auto"
+
+    _sizes: tuple[int, int, int] = PrivateAttr((1, 1, 0))
+
+    @property
+    def num_relations(self) -> int:
+        return self._sizes[0]
+
+    @property
+    def num_node_types(self) -> int:
+        return self._sizes[1]
+
+    @property
+    def edge_width(self) -> int:
+        return self._sizes[2]
+
+    def _with_sizes(self, sizes: tuple[int, int, int]) -> Self:
+        sized = self.model_copy()
+        sized._sizes = sizes
+        return sized
 
     @model_validator(mode="before")
     @classmethod
@@ -186,6 +210,7 @@ def parse_params(kind: type[BaseModel], values: Mapping[str, Any], prefix: str =
     if fault["type"] == "less_than_equal":
         reason = f"the limit is {fault['ctx']['le']:,}"
     if fault["type"] == "literal_error":
-        choices = map(str, get_args(kind.model_fields[field].annotation))
+        options = get_args(kind.model_fields[field].annotation)
+        choices = [str(c) for o in options if o is not type(None) for c in get_args(o) or [o]]
         reason += f"; the nearest is {nearest(shorten(fault['input']), choices)!r}"
     raise BadInput(f"{prefix}{field}={shorten(values.get(field, ''))} is not valid: {reason}")

@@ -12,19 +12,13 @@ import torch
 
 from bench.config.settings import Settings
 from bench.contract.first_layer import needs_transpose
-from bench.contract.method import (
-    Method,
-    SeedMethod,
-    Setup,
-    SubgraphMethod,
-    WholeGraphMethod,
-    builds_in_parallel,
-)
-from bench.graph.batch import Batch
+from bench.contract.method import Method, SeedMethod, Setup, SubgraphMethod, WholeGraphMethod
+from bench.graph.batch import Batch, Targets
+from bench.graph.features import Features
 from bench.graph.graph import Graph
 from bench.loading.device import Device
-from bench.loading.features import CachedFeatures, DeviceFeatures, HostFeatures, most_used
-from bench.loading.loader import BatchLoader, Draw, Step, Targets
+from bench.loading.features import CachedFeatures, DeviceFeatures, most_used
+from bench.loading.loader import BatchLoader, Draw, Step
 from bench.models.spec import ModelSpec
 
 T = TypeVar("T")
@@ -76,8 +70,9 @@ class Examples(ABC):
 
     def setup(self, output_width: int, device: torch.device, sparse: bool = False) -> Setup:
         """With `sparse`, sparse features reach the model as they are."""
+        settings = self.settings._with_sizes(self.graph._sizes)
         return Setup(
-            self.settings, self.train_nodes, output_width, device, self.graph, self.model, sparse
+            settings, self.train_nodes, output_width, device, self.graph, self.model, sparse
         )
 
 
@@ -86,15 +81,16 @@ def make_loader(method: Method, examples: Examples, device: Device, seed: int) -
     if not isinstance(method, WholeGraphMethod):
         _ = method.setup.device_graph
     plan, features = partial(plan_epoch, method, examples), _features(method, examples, device)
-    return BatchLoader(plan, partial(needs_transpose, method), features, device, seed)
+    is_px, transposes = examples.settings.precompute == "on", partial(needs_transpose, method)
+    return BatchLoader(examples.graph, features, device, is_px, plan, transposes, seed)
 
 
-def _features(method: Method, examples: Examples, device: Device) -> HostFeatures:
+def _features(method: Method, examples: Examples, device: Device) -> Features:
     setup, settings = method.setup, examples.settings
-    if getattr(type(method), "sample", None) is WholeGraphMethod.sample:
-        return HostFeatures(method.graph.compact_features)  # no row is read, so PX is not made
+    if isinstance(method, WholeGraphMethod) and not method._capabilities.own_sample:
+        return method.graph._features  # no row is read, so PX is not made
     if settings.features == "host" or isinstance(method, WholeGraphMethod):
-        return HostFeatures(setup.compact_inputs)
+        return Features.of(setup.compact_inputs)
     if settings.features == "device":
         return DeviceFeatures(setup.inputs, device)
     kept = most_used(method.graph, setup.train_nodes, setup.hops, settings.cache_share)
@@ -107,7 +103,7 @@ def plan_epoch(method: Method, examples: Examples, rng: np.random.Generator) -> 
     if not isinstance(method, SubgraphMethod):
         assert isinstance(method, SeedMethod | WholeGraphMethod)
         draws = _seeded_draws(method, examples, rng)
-    elif builds_in_parallel(method):
+    elif method._capabilities.builds_in_parallel:
         draws = _node_set_draws(method, examples, rng)
     else:
         draws = _subgraph_draws(method, examples, rng)

@@ -1,12 +1,12 @@
 """Work that the loader can skip for a built-in first layer, whose input needs no gradient."""
 
-from scipy.sparse import issparse
-
-from bench.contract.method import Method, overrides
+from bench.contract.method import Method
 from bench.graph.batch import Batch
+from bench.graph.features import Features
 from bench.models.attention import GatLayer
 from bench.models.gnn import GNN
 from bench.models.inference import is_layered, is_linear
+from bench.models.relational import RgcnLayer
 
 # Up to this many entries a source, summing rows takes about as long as reading them.
 _MOST_READS = 4
@@ -16,14 +16,15 @@ def needs_transpose(method: Method, batch: Batch, index: int) -> bool:
     """Whether the backward pass multiplies by that block's transpose."""
     if not _starts_from_features(method, batch):
         return True
-    if isinstance(method.model.layers[index], GatLayer):  # its backward pass scatters
-        return overrides(type(method), "forward")
+    # Attention's backward pass scatters, and a relational layer transposes a form of its own.
+    if isinstance(method.model.layers[index], GatLayer | RgcnLayer):
+        return method._capabilities.own_forward
     return index > 0 or not _aggregates_first(method, batch)
 
 
 def sums_while_reading(method: Method, batch: Batch) -> bool | None:
-    """None if the features must be gathered. Or else whether the layer has an own term."""
-    if overrides(type(method), "forward") or not _starts_from_features(method, batch):
+    """Whether the first layer has an own term, or None if it cannot be applied in reading."""
+    if method._capabilities.own_forward or not _starts_from_features(method, batch):
         return None
     model, block = method.model, batch.blocks[0]
     if model._residual or not is_layered(model) or not _aggregates_first(method, batch):
@@ -40,8 +41,8 @@ def _starts_from_features(method: Method, batch: Batch) -> bool:
 
 def _aggregates_first(method: Method, batch: Batch) -> bool:
     """Otherwise it aggregates the features' product with the weights, which needs a gradient."""
-    if not is_linear(method.model, 0) or issparse(method.setup.compact_inputs):
+    if not is_linear(method.model, 0) or Features.of(method.setup.compact_inputs).is_sparse:
         return False
-    block = batch.blocks[0]
+    block = (batch._layers or batch.blocks)[0]
     shape = len(block.targets), len(block.sources), len(block.indices)
     return not method.model.layers[0].transforms_first(*shape, deep=False)

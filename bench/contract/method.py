@@ -7,22 +7,22 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse import hstack, issparse
+from scipy.sparse import hstack
 from torch import Tensor
 
 from bench.config.settings import Params, Settings
+from bench.contract.capabilities import ANY_MODEL, Capabilities, capabilities
 from bench.graph.batch import Batch, Block, Movable, Rows
+from bench.graph.features import Features, Matrix, dense
 from bench.graph.graph import Graph, read_only
-from bench.graph.sparse import Table, dense
 from bench.kernels.device_graph import DeviceGraph, TensorBlock
 from bench.kernels.neighbours import with_targets_first
 from bench.kernels.products import propagate_compact
 from bench.kernels.tensors import on_host
 from bench.loading.device import Device
-from bench.loading.features import HostFeatures
 from bench.loading.loader import BatchLoader, DeviceBatch
 from bench.loading.smoothing import smooth
-from bench.models.gnn import BUILT_IN_MODELS, GNN
+from bench.models.gnn import GNN
 from bench.models.inference import evaluate, evaluating
 from bench.models.spec import ModelSpec
 
@@ -71,25 +71,27 @@ class Setup:
         return read_only(dense(table), np.float32)
 
     @cached_property
-    def compact_inputs(self) -> Table:
+    def compact_inputs(self) -> Matrix:
         """`inputs`, or a SciPy CSR array if they are sparse and the method `takes_sparse`."""
         return self._inputs_of(self._graph) if self._takes_sparse else self.inputs
 
-    def _inputs_of(self, graph: Graph) -> Table:
+    def _inputs_of(self, graph: Graph) -> Matrix:
         features = graph.compact_features
         if self.settings.precompute != "on":
             return features
-        if self._takes_sparse and issparse(features):
+        if self._takes_sparse and graph._features.is_sparse:
             table = propagate_compact(graph, features)
         else:
             table = on_host(smooth(graph, features, 1, self.device))
-        if issparse(table):  # where there are no loops, the layer adds a node's own term
+        if Features.of(
+            table
+        ).is_sparse:  # where there are no loops, the layer adds a node's own term
             return table if graph.P.loops else hstack([table, features], "csr")
         return read_only(
             table if graph.P.loops else np.hstack([table, dense(features)]), np.float32
         )
 
-    def smooth(self, values: Table | Tensor, hops: int, graph: Graph | None = None) -> Tensor:
+    def smooth(self, values: Matrix | Tensor, hops: int, graph: Graph | None = None) -> Tensor:
         """P^hops `values` on the run's device, which computes it too if the graph fits."""
         return smooth(graph or self._graph, values, hops, self.device).to(self.device)
 
@@ -140,7 +142,8 @@ class Method:
     tasks: ClassVar[Sequence[str]] = ("node", "link")
     # All four stand for any model. With a `build_model`, `forward` or `predict` of its own, a
     # method has plain `gcn` and `sage` alone unless it sets this.
-    models: ClassVar[Sequence[str]] = BUILT_IN_MODELS
+    models: ClassVar[Sequence[str]] = ANY_MODEL
+    graphs: ClassVar[Sequence[str]] = ("directed", "weighted")  # beside plain ones
     depths: ClassVar[Sequence[int] | None] = None  # any
     precompute: ClassVar[Sequence[str]] = ("off", "on")  # `auto`: the first that the model allows
     # Whether its own `build_model` and `forward` only multiply rows of features, with `@` or in a
@@ -162,6 +165,10 @@ class Method:
 
     def __init__(self, graph: Graph, params: Any, setup: Setup) -> None:
         self.graph, self.params, self.setup = graph, params, setup
+
+    @cached_property
+    def _capabilities(self) -> Capabilities:
+        return capabilities(type(self))
 
     @classmethod
     def fit_params(cls, params: Any, graph: Graph, settings: Settings) -> Any:
@@ -216,16 +223,18 @@ class Method:
         return {}
 
     def _evaluate(self, graph: Graph, nodes: np.ndarray) -> Tensor:
-        def inputs() -> Table:
-            return (
-                self.setup.compact_inputs if graph is self.graph else self.setup._inputs_of(graph)
+        setup = self.setup
+
+        def inputs() -> Features:
+            return Features.of(
+                setup.compact_inputs if graph is self.graph else setup._inputs_of(graph)
             )
 
-        if not overrides(type(self), "evaluation_batch"):
+        if not self._capabilities.own_evaluation_batch:
             return evaluate(self.model, graph, nodes, inputs, self._num_blocks())
-        device = Device(str(self.setup.device))
-        features = HostFeatures(inputs())
-        loader = BatchLoader(lambda rng: iter(()), lambda batch, i: False, features, device, 0)
+        loader = BatchLoader(
+            graph, inputs(), Device(str(setup.device)), setup.settings.precompute == "on"
+        )
         chunks = np.split(
             graph._ids(nodes), range(_EVALUATED_AT_ONCE, len(nodes), _EVALUATED_AT_ONCE)
         )
@@ -238,15 +247,6 @@ class Method:
         setup, model = self.setup, getattr(self, "model", None)
         extra_layers = len(model.layers) - setup.settings.depth if isinstance(model, GNN) else 0
         return setup.hops + extra_layers
-
-
-def overrides(method: type[Method], hook: str) -> bool:
-    return getattr(method, hook) is not getattr(Method, hook)
-
-
-def declares(method: type[Method], flag: str) -> bool:
-    """Whether the class itself sets the flag. It is not inherited."""
-    return vars(method).get(flag) is True
 
 
 class SeedMethod(Method):
@@ -317,13 +317,6 @@ class SubgraphMethod(Method):
     def batch_of(self, subgraph: Block) -> Batch:
         """The batch that uses one subgraph in every layer."""
         return Batch(on_host(subgraph.targets), [subgraph] * self.setup.hops)
-
-
-def builds_in_parallel(method: Method) -> bool:
-    """Whether the harness calls `node_sets` and `subgraph_on` itself."""
-    kind = type(method)
-    is_split = getattr(kind, "subgraphs", None) is SubgraphMethod.subgraphs
-    return is_split and declares(kind, "samples_ahead")
 
 
 class WholeGraphMethod(Method):

@@ -11,15 +11,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn import Module
 
-from bench.contract.method import (
-    Method,
-    Output,
-    SeedMethod,
-    SubgraphMethod,
-    WholeGraphMethod,
-    builds_in_parallel,
-    overrides,
-)
+from bench.contract.method import Method, Output, SeedMethod, SubgraphMethod, WholeGraphMethod
 from bench.errors import ContractError
 from bench.graph.batch import Batch, Block, Rows
 from bench.graph.graph import Graph
@@ -63,11 +55,11 @@ class Validator:
         self.method = method
         hooks = ["build_model", "keep_on_device", "forward", "predict", "predict_unseen"]
         if self._batches:
-            subgraphs = "subgraph_on" if builds_in_parallel(method) else "subgraphs"
+            subgraphs = "subgraph_on" if method._capabilities.builds_in_parallel else "subgraphs"
             hooks.append(subgraphs if isinstance(method, SubgraphMethod) else "sample")
             hooks.append("evaluation_batch")
             # A `sample` of its own may mean anything by `sample_layer`; its batch is checked whole.
-            if isinstance(method, SeedMethod) and type(method).sample is SeedMethod.sample:
+            if isinstance(method, SeedMethod) and not method._capabilities.own_sample:
                 hooks.append("sample_layer")
         for name in hooks:
             setattr(method, name, partial(getattr(self, f"_{name}"), getattr(method, name)))
@@ -119,6 +111,10 @@ class Validator:
     def _keep_on_device(self, hook: Any) -> Any:
         items = hook()
         with self._pause():
+            expect_type(items, Mapping, "keep_on_device()")
+            for item in items.values():
+                if isinstance(item, Block) and self.method.graph._defies_symmetry:
+                    item.symmetric = False
             self._check_movables(items, "keep_on_device()")
         return items
 
@@ -156,10 +152,10 @@ class Validator:
         else:
             is_asked = np.array_equal(outputs, seeds)
             expect(is_asked, "batch.outputs should be `seeds`, in their order")
-        kind = type(method)
+        able = method._capabilities
         # With a module and an evaluation of its own, it may mean anything by its blocks.
-        is_free = overrides(kind, "build_model") and overrides(kind, "predict")
-        if not (is_free or overrides(kind, "forward") or isinstance(method, WholeGraphMethod)):
+        is_free = able.own_build_model and able.own_predict
+        if not (is_free or able.own_forward or isinstance(method, WholeGraphMethod)):
             expect(
                 len(blocks) == method._num_blocks(),
                 f"the batch has {len(blocks)} blocks and should have setup.hops = "
@@ -172,7 +168,7 @@ class Validator:
         above, name = outputs, "batch.outputs"
         for index, block in reversed(list(enumerate(blocks))):
             # A forward pass that repeats a block may take the rows that it lacks from elsewhere.
-            if overrides(kind, "forward") and index and block is blocks[index - 1]:
+            if able.own_forward and index and block is blocks[index - 1]:
                 continue
             expect(
                 np.array_equal(block.targets, above),
@@ -206,6 +202,8 @@ class Validator:
         count = graph.num_nodes
         self._check_ids(block.targets, count, f"{what}.targets", "node ids")
         self._check_ids(block.sources, count, f"{what}.sources", "node ids")
+        if graph._defies_symmetry:  # the loader builds its transpose whatever it says
+            block.symmetric = False
         self._check_layout(block, what)
 
     def _check_layout(self, block: Block, what: str) -> None:
@@ -278,12 +276,20 @@ def _is_transpose(
 
 def _check_entries(block: Block, method: Method, what: str, graph: Graph) -> None:
     v, u = block.per_entry(block.targets), block.sources[block.indices]
-    absent = np.flatnonzero((v != u) & (find_edges(graph.indptr, graph.indices, v, u) < 0))
+    entries = find_edges(graph.indptr, graph.indices, v, u)
+    absent = np.flatnonzero((v != u) & (entries < 0))
     if len(absent):
         raise ContractError(
             f"in {what}, node {v[absent[0]]} has an entry for {u[absent[0]]}, which is not its "
             f"neighbour ({len(absent)} of {len(v)} entries are no edge of the graph)"
         )
+    if graph._tracks_edges and block.edge_ids is not None:
+        block.edge_ids = entries  # the method may have changed a kernel's block, and not its ids
+    expect(
+        not graph.weighted or graph._weights_were_read or entries.max(initial=-1) < 0,
+        f"{what} is weighed by hand, and this graph's P has a weight for each edge; build it "
+        'with make_block, use graph.factors(), or declare graphs = ("directed",)',
+    )
     expect(
         not method.setup._model.reads_targets or block._has_targets_first(),
         f"this model needs the targets of {what} to be its first sources; put them first, "

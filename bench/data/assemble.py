@@ -13,10 +13,10 @@ import scipy.sparse
 from bench.data.dataset import UNLABELLED, Dataset, NodeSplit, Role
 from bench.data.memory import require_memory
 from bench.errors import BadInput
-from bench.graph.sparse import Table, compact, is_quicker_sparse, row_chunks
-from bench.kernels.edges import undirected_csr
+from bench.graph.features import Matrix, compact, is_quicker_sparse, row_chunks
 
 _RANDOM_SHARE = 0.2  # each for validation and test
+_LOPSIDED = 0.9  # the share of the training nodes in one class
 
 
 def counted(count: int, noun: str) -> str:
@@ -41,47 +41,18 @@ def check_node_ids(origin: object, ids: np.ndarray, num_nodes: int) -> None:
             raise BadInput(f"{origin} names node {extreme}, and the nodes are 0 to {num_nodes - 1}")
 
 
-def from_edges(origin: object, sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> Dataset:
-    """A dataset that holds the graph alone, with notes on what was dropped."""
+def without_edges(origin: object, num_nodes: int) -> Dataset:
     if num_nodes < 1:
         raise BadInput(f"{origin} has no nodes")
-    if len(sources) != len(targets):
-        raise BadInput(f"{origin} has {len(sources):,} sources but {len(targets):,} targets")
-    if len(sources) == 0:
-        sources = targets = np.empty(0, np.int32)
-    for ends in (sources, targets):
-        check_node_ids(origin, ends, num_nodes)
-    graph = Dataset(*undirected_csr(sources, targets, num_nodes), listed_edges=len(sources))
-    loops = int(np.count_nonzero(sources == targets))
-    repeats = len(sources) - loops - graph.num_edges
-    if loops:
-        graph = with_notes(graph, f"dropped {counted(loops, 'self loop')}")
-    if repeats not in (0, graph.num_edges):  # listing both directions is no news
-        graph = with_notes(graph, f"merged {counted(repeats, 'repeated or reverse edge')}")
-    return graph
-
-
-def edges_of_matrix(origin: object, matrix: Any) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """The sources and targets of the entries that are not zero, and a note if they have weights."""
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise BadInput(f"{origin} should be a square matrix, not of shape {matrix.shape}")
-    require_memory(origin, matrix.shape[0], matrix.size if scipy.sparse.issparse(matrix) else 0)
-    entries = scipy.sparse.coo_array(matrix)
-    weighted = not np.isin(entries.data, (0, 1)).all()
-    sources, targets = entries.nonzero()
-    return sources, targets, ("ignored the edges' weights",) * weighted
-
-
-def from_adjacency(origin: object, matrix: Any) -> Dataset:
-    sources, targets, notes = edges_of_matrix(origin, matrix)
-    return with_notes(from_edges(origin, sources, targets, matrix.shape[0]), *notes)
+    require_memory(origin, num_nodes)
+    return Dataset(np.zeros(num_nodes + 1, np.int64), np.empty(0, np.int32))
 
 
 def with_features(dataset: Dataset, origin: object, features: Any) -> Dataset:
     return replace(dataset, features=as_features(origin, features, dataset.num_nodes))
 
 
-def as_features(origin: object, features: Any, num_nodes: int) -> Table:
+def as_features(origin: object, features: Any, num_nodes: int) -> Matrix:
     """From a dense or sparse matrix with a row per node."""
     if features.ndim == 1:
         features = features.reshape(-1, 1)
@@ -165,6 +136,21 @@ def _with_flags(dataset: Dataset, origin: object, flags: np.ndarray) -> Dataset:
         note += f", and {counted(int(absent), 'node')} with all 0s none"
     labels = np.where(counts > 0, flags.argmax(axis=1), UNLABELLED).astype(np.int64)
     return with_notes(replace(dataset, labels=labels), note)
+
+
+def with_telling_metric(dataset: Dataset) -> Dataset:
+    """Where nearly all nodes are of one class, accuracy cannot tell any two models apart."""
+    if dataset.metric != "accuracy" or dataset.labels is None or not dataset.node_splits:
+        return dataset
+    parts = [dataset.labels[nodes] for split in dataset.node_splits.values() for nodes in split]
+    counts = np.bincount(parts[0])
+    if not _LOPSIDED <= (share := counts.max() / counts.sum()) < 1:
+        return dataset
+    # Average precision takes class 1 for the positives.
+    is_rare_one = dataset.num_classes == 2 and counts.argmax() == 0
+    metric = "average-precision" if is_rare_one and all(map(np.ptp, parts)) else "macro-f1"
+    note = f"{share:.0%} of the training nodes are of one class, so the metric is {metric}"
+    return with_notes(replace(dataset, metric=metric), note)
 
 
 def labelled(dataset: Dataset) -> np.ndarray:

@@ -5,17 +5,29 @@ import json
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from platformdirs import user_cache_path
 from scipy.sparse import csr_array, issparse
 
-from bench.data.dataset import Adjacency, Dataset, EdgeSplit, Names, NodeSplit, Role
-from bench.graph.sparse import Table, dense, row_chunks
+from bench.data.dataset import (
+    Adjacency,
+    Dataset,
+    EdgeList,
+    EdgeSplit,
+    Names,
+    NodeSplit,
+    NodeType,
+    Pairs,
+    Role,
+)
+from bench.graph.features import Matrix, dense, row_chunks
 
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 # Up to so many cells a sparse table is hashed with its zeros, as stored fingerprints were.
 _HASHED_AS_DENSE = 1 << 29
+_FACTS = ("metric", "listed_edges", "split_by_date", "one_way", "symmetric", "direction")
 
 
 def cache_root() -> Path:
@@ -26,7 +38,7 @@ def map_array(path: Path) -> np.ndarray:
     return np.asarray(np.load(path, mmap_mode="r"))
 
 
-def write_features(features: Table, folder: Path) -> None:
+def write_features(features: Matrix, folder: Path) -> None:
     if not issparse(features):
         np.save(folder / "features.npy", features)
         return
@@ -34,7 +46,7 @@ def write_features(features: Table, folder: Path) -> None:
         np.save(folder / f"{name}.npy", array)
 
 
-def open_features(folder: Path) -> Table | None:
+def open_features(folder: Path) -> Matrix | None:
     if (folder / "features.npy").exists():
         return map_array(folder / "features.npy")
     if not (folder / "sparse-shape.npy").exists():
@@ -43,7 +55,7 @@ def open_features(folder: Path) -> Table | None:
     return csr_array(tuple(parts), tuple(shape.tolist()))
 
 
-def _sparse_arrays(features: Table) -> dict[str, np.ndarray]:
+def _sparse_arrays(features: Matrix) -> dict[str, np.ndarray]:
     types = np.float32, np.int32, np.int32, np.int64
     return {
         f"sparse-{part}": np.ascontiguousarray(getattr(features, part), dtype)
@@ -66,8 +78,15 @@ def _named_arrays(dataset: Dataset) -> dict[str, np.ndarray]:
 
 
 def fingerprint_of(dataset: Dataset) -> str:
-    """A hash of the arrays: the same for the same graph, whichever files it came from."""
-    arrays, features = _named_arrays(dataset), dataset.features
+    """A hash of the arrays: the same for the same graph, whichever files it came from.
+
+    It leaves out what only some runs read: see `details_of`.
+    """
+    arrays, features, edges = _named_arrays(dataset), dataset.features, dataset.edges
+    if edges and (edges.weights is not None or edges.types is not None):
+        arrays["listed"] = _hash_of_rows(*edges[:4])
+    if dataset.node_types:
+        arrays["types"] = np.array([kind[1:] for kind in dataset.node_types])
     if features is not None and issparse(features) and math.prod(features.shape) > _HASHED_AS_DENSE:
         arrays |= _sparse_arrays(features)
     elif features is not None:
@@ -80,19 +99,57 @@ def fingerprint_of(dataset: Dataset) -> str:
     return digest.hexdigest()[:16]
 
 
+def details_of(dataset: Dataset) -> str:
+    """A hash of the edges' direction and attributes, and of the pairs that the user set apart."""
+    hashes = [_hash_of_rows(*part).tobytes() for part in (dataset.edges, dataset.pairs) if part]
+    return hashlib.sha256(b"".join(hashes)).hexdigest()[:6]
+
+
+def _hash_of_rows(*tables: Any) -> np.ndarray:
+    """Of tables side by side, whatever the order of their rows."""
+    total, odd, half = np.zeros(1, np.uint64), np.uint64(0xD6E8FEB86659FD93), np.uint64(32)
+    for part in row_chunks(len(tables[0]), 4):
+        bits = np.zeros(len(tables[0][part]), np.uint64)
+        for table in (table[part] for table in tables if table is not None):
+            for column in table.reshape(len(bits), -1).T:
+                bits = (bits + column.astype(np.float64).view(np.uint64) + odd) * odd
+                bits = (bits ^ (bits >> half)) * odd
+                bits ^= bits >> half
+        total += bits.sum(keepdims=True)
+    return total
+
+
+def save_fields(folder: Path, prefix: str, named: Any) -> None:
+    for name, array in named._asdict().items() if named else ():
+        if isinstance(array, np.ndarray):
+            np.save(folder / f"{prefix}-{name}.npy", np.ascontiguousarray(array))
+
+
+def map_fields(folder: Path, prefix: str) -> dict[str, Any]:
+    return {
+        path.stem.removeprefix(f"{prefix}-"): map_array(path)
+        for path in folder.glob(f"{prefix}-*.npy")
+    }
+
+
 def write_dataset(dataset: Dataset, folder: Path) -> None:
     for name, array in _named_arrays(dataset).items():
         np.save(folder / f"{name}.npy", array)
+    save_fields(folder, "listed", dataset.edges)
+    save_fields(folder, "pairs", dataset.pairs)
+    for name in ("groups", "train_negatives"):
+        if getattr(dataset, name) is not None:
+            np.save(folder / f"{name}.npy", getattr(dataset, name))
     if dataset.features is not None:
         write_features(dataset.features, folder)
     facts = {
         "fingerprint": fingerprint_of(dataset),
+        "details": details_of(dataset),
         "splits": list(dataset.node_splits),
-        "metric": dataset.metric,
-        "notes": dataset.notes,
-        "listed_edges": dataset.listed_edges,
-        "roles": dataset.roles,
-        "split_by_date": dataset.split_by_date,
+        **{
+            key: getattr(dataset, key)
+            for key in (*_FACTS, "notes", "roles", "relations", "node_types")
+        },
     }
     (folder / "dataset.json").write_text(json.dumps(facts))
     (folder / "names.json").write_text(json.dumps(dataset.names._asdict()))
@@ -107,10 +164,15 @@ def read_fingerprint(folder: Path) -> str:
     return json.loads((folder / "dataset.json").read_text())["fingerprint"]
 
 
+def read_details(folder: Path) -> str:
+    return json.loads((folder / "dataset.json").read_text())["details"]
+
+
 def open_dataset(folder: Path) -> Dataset:
     facts = json.loads((folder / "dataset.json").read_text())
     arrays = {path.stem: map_array(path) for path in folder.glob("*.npy")}
     has_edge_split = "edges-valid" in arrays
+    listed, pairs = map_fields(folder, "listed"), map_fields(folder, "pairs")
     return Dataset(
         indptr=arrays["indptr"],
         indices=arrays["indices"],
@@ -123,11 +185,15 @@ def open_dataset(folder: Path) -> Dataset:
         edge_split=EdgeSplit(*(arrays[f"edges-{part}"] for part in EdgeSplit._fields))
         if has_edge_split
         else None,
-        metric=facts["metric"],
+        **{key: facts[key] for key in _FACTS},
         notes=tuple(facts["notes"]),
-        listed_edges=facts["listed_edges"],
         roles=tuple(Role(*role) for role in facts["roles"]),
-        split_by_date=facts["split_by_date"],
+        relations=tuple(facts["relations"]),
+        node_types=tuple(NodeType(*kind) for kind in facts["node_types"]),
+        edges=EdgeList(**listed) if listed else None,
+        pairs=Pairs(**pairs) if pairs else None,
+        groups=arrays.get("groups"),
+        train_negatives=arrays.get("train_negatives"),
         train_edges=Adjacency(arrays["train-indptr"], arrays["train-indices"])
         if "train-indptr" in arrays
         else None,

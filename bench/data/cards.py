@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from bench.config.settings import METRIC_PATTERN
+from bench.config.settings import METRIC_PATTERN, Direction
 from bench.config.yaml_text import read_yaml, without_nulls
 from bench.data.read_keys import ReadKeys
 from bench.errors import BadInput, shorten, unknown
@@ -26,6 +26,7 @@ Format = Literal[
     "planetoid",
     "tables",
     "ogb",
+    "ogb-typed",
     "graphsaint",
     "dgl-reddit",
     "heterophilous",
@@ -118,6 +119,7 @@ class Card(_Section):
     folder: str | None = None
     read: ReadKeys = ReadKeys()
     metric: str | None = Field(default=None, pattern=METRIC_PATTERN)
+    direction: Direction | None = None  # for files that do not say
     target: float | None = Field(default=None, ge=0, le=1)  # for its own task, split and model
     synthetic: bool = False
     generator: Generator | None = None

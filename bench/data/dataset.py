@@ -1,13 +1,16 @@
 """A dataset as a reader returns it, whatever its format on disk."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bench.config.settings import NODE_METRICS
 from bench.errors import BadInput
-from bench.graph.sparse import Table
+from bench.graph.features import Matrix
+
+if TYPE_CHECKING:  # opening a converted dataset needs no numba
+    from bench.graph.edge_table import EdgeTable
 
 UNLABELLED = -1
 
@@ -15,6 +18,46 @@ UNLABELLED = -1
 class Adjacency(NamedTuple):
     indptr: np.ndarray
     indices: np.ndarray
+
+
+class EdgeList(NamedTuple):
+    """The edges as they were listed, without self loops. `types` are places in `relations`."""
+
+    sources: np.ndarray  # int32
+    targets: np.ndarray
+    weights: np.ndarray | None = None  # float32
+    types: np.ndarray | None = None  # int32
+    attributes: np.ndarray | None = None  # float32, a row for each
+
+    def where(self, kept: np.ndarray) -> "EdgeList":
+        if kept.all():
+            return self
+        return EdgeList(*[part if part is None else part[kept] for part in self])  # type: ignore[arg-type]
+
+
+class Messages(NamedTuple):
+    """A row for each node, of the nodes that it hears from under some `direction`."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    weights: np.ndarray | None = None
+    table: "EdgeTable | None" = None
+
+
+class NodeType(NamedTuple):
+    """Its `size` ids follow those of the type before, and so do its `width` columns of features."""
+
+    name: str
+    size: int
+    width: int
+
+
+class Pairs(NamedTuple):
+    """A user's held-out edges and labelled non-edges, with 0, 1 or 2 for each one's part."""
+
+    ends: np.ndarray  # int64 (n, 2)
+    parts: np.ndarray
+    is_edge: np.ndarray
 
 
 class Names(NamedTuple):
@@ -55,7 +98,11 @@ class EdgeSplit(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """An undirected graph as sorted CSR rows without self loops or repeats, and what it carries.
+    """A graph's pairs as sorted, undirected CSR rows without self loops, and what it carries.
+
+    `edges` are there if they say more than the pairs: a direction, weights, types or attributes.
+    `one_way` counts the pairs that are listed in one direction alone, `symmetric` says that turning
+    the edges round changes nothing, and `direction` is how the source means them, if it says.
 
     `labels` is int64 of shape (N,) with UNLABELLED for none, or uint8 (N, classes) if a node may
     have several. The first of `node_splits` is the default, and `metric` is the default score.
@@ -64,12 +111,13 @@ class Dataset:
 
     `train_edges` is a publisher's graph of the training nodes, numbered from 0, where that is not
     the subgraph they induce. `training` is that graph with its features, in an inductive problem,
-    or the edges that carry messages while a link task's targets are hidden.
+    or the edges that carry messages while a link task's targets are hidden. A problem also has its
+    `messages`, and for links the `groups` of nodes that can take each other's place in an edge.
     """
 
     indptr: np.ndarray  # int64
     indices: np.ndarray  # int32
-    features: Table | None = None  # unscaled
+    features: Matrix | None = None  # unscaled
     labels: np.ndarray | None = None
     node_splits: dict[str, NodeSplit] = field(default_factory=dict)
     edge_split: EdgeSplit | None = None
@@ -82,6 +130,29 @@ class Dataset:
     roles: tuple[Role, ...] = ()
     # The edges are dated, so one that joins a held-out pair is its past and no leak.
     split_by_date: bool = False
+    edges: EdgeList | None = None
+    one_way: int = 0
+    symmetric: bool = True
+    direction: str | None = None
+    relations: tuple[str, ...] = ()
+    node_types: tuple[NodeType, ...] = ()
+    pairs: Pairs | None = None
+    messages: Messages | None = None
+    groups: np.ndarray | None = None
+    train_negatives: np.ndarray | None = None
+
+    def graph_like(
+        self, indptr: np.ndarray, indices: np.ndarray, edges: EdgeList | None
+    ) -> "Dataset":
+        """A part of the graph, which is of the same kind and carries nothing else."""
+        kind = {
+            key: getattr(self, key) for key in ("symmetric", "direction", "relations", "node_types")
+        }
+        return Dataset(indptr, indices, edges=edges, **kind)
+
+    def direction_for(self, asked: str | None) -> str:
+        """A symmetric graph has one form."""
+        return "undirected" if self.symmetric else asked or self.direction or "undirected"
 
     @property
     def numbered_splits(self) -> list[str]:
@@ -94,7 +165,7 @@ class Dataset:
 
     @property
     def num_edges(self) -> int:
-        """Undirected edges; twice as many are stored."""
+        """Pairs; twice as many are stored."""
         return len(self.indices) // 2
 
     @property

@@ -12,6 +12,7 @@ from pathlib import Path
 from bench.data.dataset import Dataset
 from bench.data.read_keys import ReadKeys, flag
 from bench.data.table_layout import members, table_files
+from bench.data.typed_layout import typed_files
 from bench.errors import BadInput, shorten
 
 _SEARCH_DEPTH = 2  # PyG's ROOT/Cora/raw
@@ -31,7 +32,7 @@ class Files:
     def read(self) -> Dataset:
         # Imported late: a dataset that is converted already needs neither numba nor pyarrow.
         reader = import_module(f"bench.data.readers.{self.format.replace('-', '_')}")
-        return reader.read(self.paths, *[self.keys] * (self.format == "tables"))
+        return reader.read(self.paths, *[self.keys] * self.format.endswith("tables"))
 
     def name(self, path: Path) -> str:
         return (path.relative_to(self.folder) if self.folder in path.parents else path).as_posix()
@@ -96,6 +97,24 @@ def _ogb(folder: Path) -> Layout:
     return roles | {part: (f"split/*/{part}.pt",) for part in ("valid", "test")}, optional
 
 
+def _ogb_typed(folder: Path) -> Layout:
+    """A role is a file's job, and then the type or the relation that it is for."""
+    roles: dict[str, tuple[str, ...]] = {
+        name: (f"raw/{name}.csv.gz",) for name in ("num-node-dict", "triplet-type-list")
+    }
+    jobs = {
+        "raw/relations/*": ("edge", "num-edge-list"),
+        "raw/node-feat/*": ("node-feat",),
+        "raw/node-label/*": ("node-label",),
+        "split/*/*": ("train", "valid", "test"),
+    }
+    for place, names in jobs.items() if (folder / "raw/relations").is_dir() else ():
+        for job in names:
+            for owner in (path.parent.name for path in folder.glob(f"{place}/{job}.csv.gz")):
+                roles[f"{job} {owner}"] = (f"{place[:-1]}{escape(owner)}/{job}.csv.gz",)
+    return dict(sorted(roles.items())), set()
+
+
 def npz_format(path: Path) -> str | None:
     """A whole graph in one file may have any name, so it is known by the arrays that it holds."""
     arrays = members(path)
@@ -114,6 +133,7 @@ def _one_npz(format: str) -> Callable[[Path], Layout]:
 
 _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
     "ogb": _ogb,
+    "ogb-typed": _ogb_typed,
     "dgl-reddit": _dgl_reddit,
     "graphsaint": _graphsaint,
     "planetoid": _planetoid,
@@ -123,7 +143,7 @@ _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
 # Each round is searched only if those before it have no whole dataset: a publisher's one file often
 # lies beside the tables that were made from it. At first, edges must be in a file called just that.
 _ROUNDS = (
-    ("ogb", "dgl-reddit", "graphsaint", "planetoid", "edges"),
+    ("ogb", "ogb-typed", "dgl-reddit", "graphsaint", "planetoid", "edges"),
     ("heterophilous", "packed-npz"),
     ("tables",),
 )
@@ -136,9 +156,21 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
     return [path for path in paths if fnmatchcase(path.name.lower(), name.lower())]
 
 
+def _tables_in(folder: Path, keys: ReadKeys, any_prefix: bool) -> Files:
+    """A table of all nodes says that they share one set of ids, whatever the edges' header is."""
+    files = Files("tables", folder, *table_files(folder, keys, any_prefix))
+    edges = files.paths.get("edges")
+    if "meta" in files.paths or (edges is None and (keys.edges or not any_prefix)):
+        return files
+    typed = typed_files(folder, keys, edges)
+    if typed and (keys.node_types or set(files.paths.values()) <= set(typed.values())):
+        return Files("typed-tables", folder, typed, [], keys)
+    return files
+
+
 def _files_in(folder: Path, format: str, with_features: bool, keys: ReadKeys) -> Files:
     if format in ("edges", "tables"):
-        return Files("tables", folder, *table_files(folder, keys, any_prefix=format == "tables"))
+        return _tables_in(folder, keys, any_prefix=format == "tables")
     roles, optional = _LAYOUTS[format](folder)
     if with_features:
         optional -= {"feats", "node-feat"}
@@ -194,7 +226,9 @@ def recognise(path: Path, keys: ReadKeys) -> Files:
     if path.is_file():
         files: Files | None = _of_one_file(path, keys)
     else:
-        in_ogb = path.name == "raw" and (path / "edge.csv.gz").exists()
+        in_ogb = path.name == "raw" and any(
+            (path / name).exists() for name in ("edge.csv.gz", "relations")
+        )
         files = find_files(path.parent if in_ogb else path, keys=keys)
     if files is None:
         example = min((file.name for file in path.glob("[!.]*.*")), default="FILE")

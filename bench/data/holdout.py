@@ -1,32 +1,90 @@
-"""Holding edges out of a graph for link prediction."""
+"""Holding edges out of a graph for link prediction, and the non-edges to rank them against."""
+
+from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from bench.data.dataset import Dataset, EdgeSplit
+from bench.data.dataset import Dataset, EdgeSplit, Pairs
 from bench.errors import BadInput
 from bench.graph.graph import edge_list
-from bench.kernels.edges import find_edges, undirected_csr
+from bench.kernels.edges import find_edges, two_sides
 
-METRIC = "hits@100"
+_HITS = (100, 50, 20, 10, 5, 1)
 _VALID_SHARE, _TEST_SHARE = 0.05, 0.10
-_MIN_NEGATIVES = 500
+_MIN_NEGATIVES = 500  # five for each of the K in Hits@100
 _SPLIT_SEED = 0  # not the run's seed: every run is scored on the same edges
+_ENOUGH_CYCLES = 16  # a graph with fewer may have two sides by chance, as every tree has
+_ATTEMPTS = 200
+
+
+class Groups:
+    """Draws, for each of some nodes, another that could take its place at the end of an edge."""
+
+    def __init__(self, groups: np.ndarray) -> None:
+        self._groups, self._members = groups, np.argsort(groups, kind="stable")
+        self._sizes = np.bincount(groups)
+        self._starts = np.cumsum(self._sizes) - self._sizes
+
+    def stand_ins(self, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        groups = self._groups[nodes]
+        return self._members[self._starts[groups] + rng.integers(self._sizes[groups])]
+
+
+def node_groups(dataset: Dataset) -> np.ndarray | None:
+    """Each node's type, or else the type that its edges imply. None if all nodes are alike.
+
+    Nodes that are at the same end of some relation are of one group, and so are the nodes on one
+    side of a graph that has two.
+    """
+    if types := dataset.node_types:
+        return np.repeat(np.arange(len(types)), [kind.size for kind in types])
+    count, edges, is_linked = dataset.num_nodes, dataset.edges, np.diff(dataset.indptr) > 0
+    if edges is not None and len(edges.sources):
+        places = 2 * max(1, len(dataset.relations))
+        first = np.int32(0) if edges.types is None else 2 * edges.types.astype(np.int64)
+        ends = (edges.sources, first), (edges.targets, first + 1)
+        keys = np.concatenate(
+            [np.unique(nodes.astype(np.int64) * places + place) for nodes, place in ends]
+        )
+        entries = np.ones(len(keys), bool), (keys // places, count + keys % places)
+        groups = connected_components(coo_array(entries, (count + places,) * 2), False)[1][:count]
+        if np.ptp(groups[is_linked]):
+            return groups.astype(np.int64)
+    sides = two_sides(dataset.indptr, dataset.indices)
+    if len(sides) and dataset.num_edges >= is_linked.sum() + _ENOUGH_CYCLES:
+        return np.where(is_linked, sides, 2)
+    return None
+
+
+def link_split_name(dataset: Dataset) -> str:
+    if dataset.edge_split:
+        return "official"
+    return "given" if dataset.pairs and dataset.pairs.parts.any() else "random"
+
+
+def link_metric(dataset: Dataset) -> str:
+    """The dataset's own, or else Hits@100; with a smaller K if few non-edges are given."""
+    if dataset.edge_split:
+        return dataset.metric
+    negatives = _given_negatives(dataset, np.random.default_rng(_SPLIT_SEED))[1:]
+    fewest = min(len(pairs) or _MIN_NEGATIVES for pairs in negatives)
+    return f"hits@{next((k for k in _HITS if 5 * k <= fewest), 1)}"
 
 
 def hold_out_edges(dataset: Dataset) -> Dataset:
-    """The graph without its held-out edges, in both directions, and the split that holds them."""
-    split = dataset.edge_split or _random_split(dataset)
-    if dataset.split_by_date:
-        return Dataset(dataset.indptr, dataset.indices, edge_split=split, metric=dataset.metric)
+    """The graph without its held-out pairs, in any direction or relation, and their split."""
+    groups, rng = node_groups(dataset), np.random.default_rng(_SPLIT_SEED)
+    negatives = _given_negatives(dataset, np.random.default_rng(_SPLIT_SEED))
+    split = dataset.edge_split or _split(dataset, negatives[1:], groups, rng)
     held = np.concatenate([split.valid, split.test])
-    held = np.concatenate([held, held[:, ::-1]])
-    positions = find_edges(dataset.indptr, dataset.indices, held[:, 0], held[:, 1])
-    positions = np.unique(positions[positions >= 0])
-    return Dataset(
-        indptr=dataset.indptr - np.searchsorted(positions, dataset.indptr),
-        indices=np.delete(dataset.indices, positions),
+    return replace(
+        _without(dataset, held[:0] if dataset.split_by_date else held),
         edge_split=split,
-        metric=dataset.metric if dataset.edge_split else METRIC,
+        metric=link_metric(dataset),
+        groups=groups,
+        train_negatives=negatives[0] if len(negatives[0]) else None,
     )
 
 
@@ -34,35 +92,110 @@ def hide_targets(dataset: Dataset, share: float) -> Dataset:
     """The edges that carry messages in training, when that share of them are the targets."""
     edges = edge_list(dataset.indptr, dataset.indices)
     count = max(1, round(share * len(edges)))
-    kept = edges[np.random.default_rng(_SPLIT_SEED).permutation(len(edges))[count:]]
-    sources, targets = kept.T.copy()
-    return Dataset(*undirected_csr(sources, targets, dataset.num_nodes))
-
-
-def _random_split(dataset: Dataset) -> EdgeSplit:
-    rng = np.random.default_rng(_SPLIT_SEED)
-    num_valid = round(_VALID_SHARE * dataset.num_edges)
-    num_test = round(_TEST_SHARE * dataset.num_edges)
-    if num_valid == 0:
-        raise BadInput(f"task=link needs more than 10 edges; the graph has {dataset.num_edges}")
-    chosen = rng.choice(dataset.num_edges, num_valid + num_test, replace=False)
-    held = edge_list(dataset.indptr, dataset.indices)[chosen].astype(np.int64)
-    valid_negatives = max(num_valid, _MIN_NEGATIVES)
-    negatives = _non_edges(dataset, valid_negatives + max(num_test, _MIN_NEGATIVES), rng)
-    return EdgeSplit(
-        held[:num_valid], held[num_valid:], negatives[:valid_negatives], negatives[valid_negatives:]
+    return _without(
+        dataset, edges[np.random.default_rng(_SPLIT_SEED).permutation(len(edges))[:count]]
     )
 
 
-def _non_edges(dataset: Dataset, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Distinct uniform pairs that are no edge of the whole graph."""
-    n = dataset.num_nodes
-    available = n * (n - 1) // 2 - dataset.num_edges
-    if available < count:
-        raise BadInput(f"task=link needs {count} non-edges to score against, and has {available}")
-    keys = np.empty(0, np.int64)
-    while len(keys) < count:
-        low, high = np.sort(rng.integers(n, size=(2, count)), axis=0)
+def _without(dataset: Dataset, pairs: np.ndarray) -> Dataset:
+    """The graph alone, less every edge between those pairs."""
+    both = np.concatenate([pairs, pairs[:, ::-1]]).astype(np.int64)
+    positions = find_edges(dataset.indptr, dataset.indices, both[:, 0], both[:, 1])
+    positions = np.unique(positions[positions >= 0])
+    indptr = dataset.indptr - np.searchsorted(positions, dataset.indptr)
+    indices, edges = np.delete(dataset.indices, positions), dataset.edges
+    if edges is not None:
+        edges = edges.where(find_edges(indptr, indices, edges.targets, edges.sources) >= 0)
+    return dataset.graph_like(indptr, indices, edges)
+
+
+def _distinct(pairs: np.ndarray, *without: np.ndarray) -> np.ndarray:
+    """Each pair once, with the smaller end first, unless it is among the others."""
+
+    def keys_of(ends: np.ndarray) -> np.ndarray:
+        return ends.min(axis=1).astype(np.int64) << 32 | ends.max(axis=1)
+
+    keys = np.setdiff1d(keys_of(pairs), keys_of(np.concatenate([pairs[:0], *without])))
+    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
+
+
+def _parts_of(pairs: Pairs | None, is_edge: bool) -> list[np.ndarray]:
+    """The given edges or non-edges of each part. A pair in several belongs to the latest."""
+    parts: list[np.ndarray] = []
+    for part in (2, 1, 0):
+        ends = (
+            pairs.ends[(pairs.is_edge == is_edge) & (pairs.parts == part)]
+            if pairs
+            else np.empty((0, 2), np.int64)
+        )
+        parts.insert(0, _distinct(ends, *parts))
+    return parts
+
+
+def _given_negatives(dataset: Dataset, rng: np.random.Generator) -> list[np.ndarray]:
+    """For training, validation and test. A part that has none is given some of training's."""
+    parts = _parts_of(dataset.pairs, is_edge=False)
+    if dataset.pairs is None:
+        return parts
+    parts = [p[find_edges(dataset.indptr, dataset.indices, p[:, 0], p[:, 1]) < 0] for p in parts]
+    parts[0] = rng.permutation(parts[0])
+    given = len(parts[0])
+    for part, share in ((1, _VALID_SHARE), (2, _TEST_SHARE)):
+        if len(parts[part]) == 0:
+            count = min(given // 2, max(round(share * given), _MIN_NEGATIVES))
+            parts[part], parts[0] = np.split(parts[0], [count])
+    return parts
+
+
+def _split(
+    dataset: Dataset, given: list[np.ndarray], groups: np.ndarray | None, rng: np.random.Generator
+) -> EdgeSplit:
+    """What the user has not given of the held-out edges and their negatives is drawn."""
+    held = _parts_of(dataset.pairs, is_edge=True)[1:]
+    counts = [
+        round(share * dataset.num_edges) * (len(part) == 0)
+        for share, part in zip((_VALID_SHARE, _TEST_SHARE), held, strict=True)
+    ]
+    edges = edge_list(dataset.indptr, dataset.indices)
+    edges = _distinct(edges, *held) if any(map(len, held)) else edges
+    chosen = edges[rng.choice(len(edges), min(len(edges), sum(counts)), replace=False)].astype(
+        np.int64
+    )
+    held = [np.concatenate(both) for both in zip(held, np.split(chosen, counts[:1]), strict=True)]
+    if not all(map(len, held)):
+        raise BadInput(f"task=link needs more than 10 edges; the graph has {dataset.num_edges}")
+    counts = [
+        max(len(part), _MIN_NEGATIVES) * (len(own) == 0)
+        for part, own in zip(held, given, strict=True)
+    ]
+    drawn = _non_edges(dataset, sum(counts), np.concatenate(held), groups, rng)
+    return EdgeSplit(
+        *held, *map(np.concatenate, zip(given, np.split(drawn, counts[:1]), strict=True))
+    )
+
+
+def _non_edges(
+    dataset: Dataset,
+    count: int,
+    like: np.ndarray,
+    groups: np.ndarray | None,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Distinct pairs that are no edge of the whole graph, and could be one of the edges `like`."""
+    n, keys, draws = (
+        dataset.num_nodes,
+        np.empty(0, np.int64),
+        None if groups is None else Groups(groups),
+    )
+    for _ in range(_ATTEMPTS):
+        if len(keys) >= count:
+            return np.stack(np.divmod(rng.permutation(keys)[:count], n), axis=1)
+        ends = (
+            draws.stand_ins(like[rng.integers(len(like), size=count)].T, rng)
+            if draws
+            else rng.integers(n, size=(2, count))
+        )
+        low, high = np.sort(ends, axis=0)
         free = (low != high) & (find_edges(dataset.indptr, dataset.indices, low, high) < 0)
         keys = np.union1d(keys, low[free] * n + high[free])
-    return np.stack(np.divmod(rng.permutation(keys)[:count], n), axis=1)
+    raise BadInput(f"task=link needs {count} non-edges to score against, and has {len(keys)}")

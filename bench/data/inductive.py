@@ -21,7 +21,13 @@ def training_part(dataset: Dataset, split: str) -> Dataset:
     """Its node i is the split's training node i."""
     nodes = dataset.node_splits[split].train
     edges = dataset.train_edges or _among(dataset.indptr, dataset.indices, nodes)
-    return Dataset(*edges, features=None if dataset.features is None else dataset.features[nodes])
+    if (listed := dataset.edges) is not None:
+        places = np.full(dataset.num_nodes, -1, np.int32)
+        places[nodes] = np.arange(len(nodes))
+        listed = listed._replace(sources=places[listed.sources], targets=places[listed.targets])
+        listed = listed.where((listed.sources >= 0) & (listed.targets >= 0))
+    features = None if dataset.features is None else dataset.features[nodes]
+    return replace(dataset.graph_like(edges.indptr, edges.indices, listed), features=features)
 
 
 def with_train_edges(dataset: Dataset, origin: str, given: Dataset) -> Dataset:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from bench.code_hash import hash_modules
+from bench.data.assemble import with_telling_metric
 from bench.data.cache import (
     cache_root,
+    details_of,
     fingerprint_of,
     open_dataset,
     read_fingerprint,
@@ -28,7 +30,7 @@ from bench.data.table_layout import prefix_of
 from bench.errors import BadInput, shorten, unknown
 
 # What is in the cache was made by this code, and is made again if the code changes.
-_DATA_CODE = ("data/**/*.py", "graph/sparse.py", "kernels/edges.py")
+_DATA_CODE = ("data/**/*.py", "graph/features.py", "kernels/edges.py")
 _UNREAD_IN_NOTICE = 5
 _ANNOUNCE_BYTES = 50_000_000
 
@@ -51,10 +53,21 @@ class StoredDataset:
         return (self.card and self.card.metric) or open_dataset(self.folder).metric
 
     @property
+    def direction(self) -> str | None:
+        """How its edges are meant, if the files or a card say. A known set is undirected."""
+        stated = open_dataset(self.folder).direction
+        if stated or self.card is None:
+            return stated
+        return self.card.direction or ("undirected" if self.card.counts.nodes else None)
+
+    @property
     def notices(self) -> list[str]:
         """What a run says it leaves out. Of a publisher's known dataset nothing is missing."""
         dataset = open_dataset(self.folder)
-        notices = list(dataset.notes)
+        has_own_metric = self.card and self.card.metric
+        notices = [
+            note for note in dataset.notes if not (has_own_metric and "so the metric is" in note)
+        ]
         if self.card and self.card.counts.nodes:
             return notices
         names = [name for name in self.unread if not name.startswith(".")]
@@ -62,7 +75,11 @@ class StoredDataset:
         notices += [f"did not read {', '.join(names[:_UNREAD_IN_NOTICE])}{more}"] * bool(names)
         for file, role, columns in dataset.roles:
             # SciPy's `data` holds an adjacency's values, which are nearly always ones.
-            if role.startswith(("ignored", "label")) and columns not in ("data", "label", "labels"):
+            if role.startswith(("ignored", "label", "edge attribute")) and columns not in (
+                "data",
+                "label",
+                "labels",
+            ):
                 notices.append(f"{file}: {role}: {shorten(columns, 200)}")
         return notices
 
@@ -141,7 +158,11 @@ def _home_of_card(card: Card, beside: Path, data_root: Path | None) -> Path:
 
 def _name_of(files: Files, place: Path) -> str:
     """A single file's own, unless that only says what it is for, as edges.csv does."""
-    is_alone = place.is_file() and place in (files.paths.get("graph"), files.paths.get("edges"))
+    is_alone = place.is_file() and place in (
+        files.paths.get("graph"),
+        files.paths.get("edges"),
+        *[files.paths.get("edges 0")] * ("edges 1" not in files.paths),
+    )
     if is_alone and files.format != "planetoid" and (prefix := prefix_of(place.name)):
         return place.name[: len(prefix) - 1]
     return (files.folder.parent if files.folder.name == "raw" else files.folder).name
@@ -154,14 +175,14 @@ def _unread(files: Files | None, place: Path) -> tuple[str, ...]:
     if not place.is_file():
         return tuple(files.unread(place if place in files.folder.parents else files.folder))
     prefix = prefix_of(place.name)[:-1] * (
-        files.format in ("tables", "packed-npz", "heterophilous")
+        files.format in ("tables", "typed-tables", "packed-npz", "heterophilous")
     )
     return tuple(name for name in files.unread(files.folder) if name.lower().startswith(prefix))
 
 
 def _store(key: tuple[object, ...], make: Callable[[], Dataset]) -> Path:
     folder = cache_root() / hash_text(hash_modules(*_DATA_CODE), *key)
-    return build_once(folder, lambda partial: write_dataset(make(), partial))
+    return build_once(folder, lambda partial: write_dataset(with_telling_metric(make()), partial))
 
 
 def _announce(text: str, size: int) -> None:
@@ -240,5 +261,9 @@ def _load_object(source: Any) -> StoredDataset:
         dataset.notes,
         dataset.listed_edges,
         dataset.names,
+        details_of(dataset),
+        dataset.direction,
+        dataset.relations,
+        dataset.node_types,
     )
     return _identify(_store(key, lambda: dataset), name, None)

@@ -6,11 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from bench.config.settings import Settings
-from bench.data.cache import open_dataset, open_features, write_dataset, write_features
+from bench.data.cache import (
+    open_dataset,
+    open_features,
+    write_dataset,
+    write_features,
+)
 from bench.data.dataset import Dataset, is_suitable
-from bench.data.holdout import METRIC, hide_targets, hold_out_edges
+from bench.data.holdout import hide_targets, hold_out_edges, link_metric, link_split_name
 from bench.data.inductive import training_part
 from bench.data.memory import require_memory
+from bench.data.messages import cached_messages
+from bench.data.node_types import typed_features
 from bench.data.scaling import (
     default_scaling,
     fit_scaling,
@@ -22,23 +29,28 @@ from bench.data.scaling import (
 )
 from bench.data.sealed import build_once, is_intact
 from bench.errors import BadInput, unknown
-from bench.graph.sparse import Table
+from bench.graph.features import Matrix
 
 ALL_SPLITS = "all"
 _FITTED = ("standard", "mixed")
 
 
 def fit_to_dataset(settings: Settings, dataset: Dataset, metric: str | None = None) -> Settings:
-    """Fill in the split, the metric and the scaling, or refuse what the dataset lacks.
+    """Fill in the split, metric, direction and scaling, or refuse what the dataset lacks.
 
     `metric` is the card's, which is for the task that the dataset was published for.
     """
+    if settings.protocol == "inductive" and dataset.node_types:
+        raise BadInput(
+            "protocol=inductive keeps the training nodes alone, so it needs one type of node"
+        )
+    settings = settings.model_copy(update={"direction": dataset.direction_for(settings.direction)})
     if settings.task == "link":
         if settings.protocol == "inductive":
             raise BadInput("protocol=inductive holds out nodes, so it needs task=node")
-        splits = ["official" if dataset.edge_split else "random"]
+        splits = [link_split_name(dataset)]
         if dataset.edge_split is None:
-            dataset, metric = replace(dataset, labels=None, metric=METRIC), None
+            dataset, metric = replace(dataset, labels=None, metric=link_metric(dataset)), None
     elif dataset.node_splits:
         splits = [*dataset.node_splits, *[ALL_SPLITS] * bool(dataset.numbered_splits)]
     else:
@@ -59,7 +71,7 @@ def fit_to_dataset(settings: Settings, dataset: Dataset, metric: str | None = No
     if settings.task == "node":
         for split in dataset.numbered_splits if settings.split == ALL_SPLITS else [settings.split]:
             dataset.check_labels(str(split))
-    if settings.scaling != "auto":
+    if settings.scaling != "auto" or dataset.node_types:  # each type has a scaling of its own
         return settings
     seen = None
     if settings.protocol == "inductive":
@@ -80,11 +92,42 @@ def open_problem(folder: Path, settings: Settings) -> Dataset:
     if not is_intact(folder):
         raise BadInput(f"the cache in {folder} was damaged meanwhile; run the command again")
     stored = problem = open_dataset(folder)
+    home = folder
     if settings.task == "link":
-        link = build_once(folder / "link", lambda to: write_dataset(hold_out_edges(stored), to))
-        problem = open_dataset(link)
+        home = build_once(folder / "link", lambda to: write_dataset(hold_out_edges(stored), to))
+        problem = open_dataset(home)
+    name, features = _open_features(folder, stored, settings)
+    problem = _with_messages(replace(problem, features=features), home, settings)
+    if settings.task == "link" and settings.link_targets == "hidden":
+        share = settings.link_target_share
+        home = build_once(
+            folder / f"link-messages-{share}",
+            lambda to: write_dataset(hide_targets(problem, share), to),
+        )
+        training = replace(open_dataset(home), features=features)
+    elif settings.protocol == "inductive":
+        home = build_once(
+            folder / f"training-{settings.split}-{name}",
+            lambda to: write_dataset(training_part(problem, str(settings.split)), to),
+        )
+        training = open_dataset(home)
+    else:
+        return problem
+    return replace(problem, training=_with_messages(training, home, settings))
+
+
+def _with_messages(dataset: Dataset, home: Path, settings: Settings) -> Dataset:
+    direction = dataset.direction_for(settings.direction)
+    return replace(dataset, messages=cached_messages(dataset, direction, home))
+
+
+def _open_features(folder: Path, stored: Dataset, settings: Settings) -> tuple[str, Matrix]:
+    """A name for all that they depend on, and the scaled features."""
 
     def write_scaled(target: Path) -> None:
+        if stored.node_types:
+            write_features(typed_features(stored, settings), target)
+            return
         raw, fitted = raw_features(stored, settings), fitted_scaling(stored, settings)
         if stays_sparse(raw, settings.scaling):
             write_features(scaled(raw, settings.scaling, fitted), target)
@@ -92,48 +135,38 @@ def open_problem(folder: Path, settings: Settings) -> Dataset:
             out = np.lib.format.open_memmap(target / "features.npy", "w+", np.float32, raw.shape)
             scale_features(raw, settings.scaling, fitted, out)
 
-    name = f"features-{settings.scaling}"
-    if settings.scaling in _FITTED:
+    name, features = f"features-{settings.scaling}", stored.features
+    if settings.scaling in _FITTED or stored.node_types:
         name += f"-{settings.task}-{settings.split}"
-    if stored.features is None:
-        name += f"-{settings.random_features}"
-    features = stored.features
-    if (not settings.embeddings) if features is None else settings.scaling != "none":
+    if features is None or stored.node_types:
+        name += f"-{settings.random_features * (not settings.embeddings)}"
+    if (
+        (not settings.embeddings)
+        if features is None
+        else settings.scaling != "none" or stored.node_types
+    ):
         features = open_features(build_once(folder / name, write_scaled))
     if settings.embeddings:
-        given = features
+        given, name = features, f"embedded-{name}"
         table = build_once(
-            folder / f"embedded-{name}",
-            lambda to: write_features(with_embeddings(given, stored.num_nodes), to),
+            folder / name, lambda to: write_features(with_embeddings(given, stored.num_nodes), to)
         )
         features = open_features(table)
-    problem = replace(problem, features=features)
-    if settings.task == "link" and settings.link_targets == "hidden":
-        share = settings.link_target_share
-        messages = build_once(
-            folder / f"link-messages-{share}",
-            lambda to: write_dataset(hide_targets(problem, share), to),
-        )
-        return replace(problem, training=replace(open_dataset(messages), features=features))
-    if settings.protocol != "inductive":
-        return problem
-    training = build_once(
-        folder / f"training-{settings.split}-{name}",
-        lambda to: write_dataset(training_part(problem, str(settings.split)), to),
-    )
-    return replace(problem, training=open_dataset(training))
+    return name, features
 
 
 def fitted_scaling(stored: Dataset, settings: Settings) -> np.ndarray | None:
     """What the scaling subtracts and divides by, from the training nodes alone."""
-    if settings.scaling not in _FITTED:
+    if settings.scaling not in _FITTED or stored.node_types:
         return None
     is_node = settings.task == "node"
     rows = stored.node_splits[str(settings.split)].train if is_node else np.arange(stored.num_nodes)
     return fit_scaling(raw_features(stored, settings), settings.scaling, rows)
 
 
-def raw_features(stored: Dataset, settings: Settings) -> Table:
+def raw_features(stored: Dataset, settings: Settings) -> Matrix:
+    if stored.node_types:
+        return typed_features(stored, settings.model_copy(update={"scaling": "none"}))
     if stored.features is None:
         require_memory("random_features", stored.num_nodes, features=settings.random_features)
         return random_features(stored.num_nodes, settings.random_features)

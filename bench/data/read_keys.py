@@ -37,6 +37,12 @@ class ReadKeys(BaseModel):
     rows: Literal["as-listed", "by-id"] | None = None
     source: str | None = None
     target: str | None = None
+    node_types: Words | None = Field(default=None, max_length=2)
+    weight: Words | None = None
+    edge_type: Words | None = None
+    edge_label: Words | None = None
+    edge_split: Words | None = None
+    edge_features: Words | None = None
     id: Words | None = None
     label: Words | None = None
     no_label: Words | None = None

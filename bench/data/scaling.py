@@ -5,9 +5,10 @@ import scipy.sparse
 from scipy.sparse import issparse
 
 from bench.data.memory import require_memory
-from bench.graph.sparse import Table, compact, dense, row_chunks
+from bench.graph.features import Matrix, compact, dense, row_chunks
 
 MEANINGS = {
+    "auto": "each type's rows are scaled as suits them, to about unit length",
     "l2": "each row has unit length",
     "l1": "each row's absolute values add up to 1",
     "standard": "each column has mean 0 and spread 1",
@@ -19,7 +20,7 @@ _SAMPLE_ROWS = 4096
 _OTHER_UNITS = 10
 
 
-def default_scaling(features: Table | None, rows: np.ndarray | None = None) -> str:
+def default_scaling(features: Matrix | None, rows: np.ndarray | None = None) -> str:
     """Unit rows for counts, TF-IDF and one-hot columns; standardised embeddings and measurements.
 
     Only `rows` are looked at, if they are given.
@@ -32,14 +33,14 @@ def default_scaling(features: Table | None, rows: np.ndarray | None = None) -> s
     return "mixed" if _measurements(sample)[0].any() else "l2"
 
 
-def _sample(features: Table, rows: np.ndarray) -> Table:
+def _sample(features: Matrix, rows: np.ndarray) -> Matrix:
     """Drawn at random, as every k-th row of a sorted or periodic table would miss something."""
     if len(rows) > _SAMPLE_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False))
     return scipy.sparse.csr_array(features[rows])
 
 
-def _measurements(sample: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _measurements(sample: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which columns would swamp the others of a row or vanish beside them, such as a year.
 
     With which columns are mostly filled, and the typical size of each one's values.
@@ -60,7 +61,7 @@ def random_features(num_nodes: int, width: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal((num_nodes, width), dtype=np.float32)
 
 
-def with_embeddings(features: Table | None, num_nodes: int) -> Table:
+def with_embeddings(features: Matrix | None, num_nodes: int) -> Matrix:
     """A one-hot column for each node, whose row of the first layer's weights is its embedding."""
     own = scipy.sparse.csr_array(scipy.sparse.identity(num_nodes, np.float32))
     if features is None:
@@ -68,7 +69,7 @@ def with_embeddings(features: Table | None, num_nodes: int) -> Table:
     return scipy.sparse.hstack([scipy.sparse.csr_array(features), own], "csr")
 
 
-def moments(features: Table, rows: np.ndarray) -> np.ndarray:
+def moments(features: Matrix, rows: np.ndarray) -> np.ndarray:
     """The columns' means over `rows`, and under them their spreads."""
     parts = list(row_chunks(len(rows), features.shape[1]))
     sums = (dense(features[rows[part]]).sum(axis=0, dtype=np.float64) for part in parts)
@@ -78,7 +79,7 @@ def moments(features: Table, rows: np.ndarray) -> np.ndarray:
     return np.stack([mean, np.where(spread == 0, 1, spread)])
 
 
-def fit_scaling(features: Table, scaling: str, rows: np.ndarray) -> np.ndarray | None:
+def fit_scaling(features: Matrix, scaling: str, rows: np.ndarray) -> np.ndarray | None:
     """What `scale_features` subtracts from each column and divides it by, taken over `rows`.
 
     Under `mixed`, a column that is no measurement has the divisor 0. One that is mostly zeros is
@@ -97,7 +98,7 @@ def fit_scaling(features: Table, scaling: str, rows: np.ndarray) -> np.ndarray |
 
 
 def scale_features(
-    features: Table, scaling: str, fitted: np.ndarray | None, out: np.ndarray
+    features: Matrix, scaling: str, fitted: np.ndarray | None, out: np.ndarray
 ) -> None:
     """Write scaled rows to the dense `out`. `fitted` is from `fit_scaling`."""
     for part in row_chunks(*features.shape):
@@ -115,11 +116,11 @@ def scale_features(
             out[part] = rows / np.where(norms > 0, norms, 1)
 
 
-def stays_sparse(features: Table, scaling: str) -> bool:
+def stays_sparse(features: Matrix, scaling: str) -> bool:
     return issparse(features) and scaling != "standard"
 
 
-def scaled(features: Table, scaling: str, fitted: np.ndarray | None) -> Table:
+def scaled(features: Matrix, scaling: str, fitted: np.ndarray | None) -> Matrix:
     """A scaled copy in memory."""
     if not stays_sparse(features, scaling):
         out = np.empty(features.shape, np.float32)
@@ -132,14 +133,14 @@ def scaled(features: Table, scaling: str, fitted: np.ndarray | None) -> Table:
     )
 
 
-def _unit_rows(features: Table, scaling: str = "l2") -> Table:
+def _unit_rows(features: Matrix, scaling: str = "l2") -> Matrix:
     rows = features.astype(np.float64)
     norms = np.sqrt(rows.power(2).sum(axis=1)) if scaling == "l2" else abs(rows).sum(axis=1)
     rows.data /= np.repeat(np.where(norms > 0, norms, 1), np.diff(rows.indptr))
     return rows
 
 
-def _mixed(features: Table, fitted: np.ndarray | None) -> Table:
+def _mixed(features: Matrix, fitted: np.ndarray | None) -> Matrix:
     assert fitted is not None
     mean, spread = fitted
     is_measured = spread != 0

@@ -3,11 +3,16 @@
 import numpy as np
 from scipy.sparse import issparse
 
-from bench.data.cache import open_dataset
-from bench.data.dataset import UNLABELLED, Dataset
+from bench.data.cache import open_dataset, read_names
+from bench.data.dataset import UNLABELLED, Dataset, NodeType
+from bench.data.edge_lists import describe_direction
+from bench.data.holdout import link_metric, link_split_name, node_groups
 from bench.data.load import StoredDataset
 from bench.data.read_keys import flag
 from bench.data.scaling import MEANINGS, default_scaling
+from bench.errors import shorten
+
+_LISTED = 8
 
 
 def summarise(stored: StoredDataset) -> list[tuple[str, str]]:
@@ -28,7 +33,9 @@ def summarise(stored: StoredDataset) -> list[tuple[str, str]]:
     listed = "" if dataset.listed_edges is None else f", from {dataset.listed_edges:,} listed"
     lines += [
         ("nodes", f"{dataset.num_nodes:,} ({np.count_nonzero(degree == 0):,} without an edge)"),
-        ("edges", f"{dataset.num_edges:,} undirected{listed}"),
+        *(("node type", _describe_type(kind)) for kind in dataset.node_types),
+        ("edges", f"{dataset.num_edges:,} pairs{listed}"),
+        *_edges(stored, dataset),
         ("degree", f"mean {degree.mean():.1f}, median {np.median(degree):g}, max {degree.max():,}"),
         *_features(stored, dataset),
         *_targets(stored, dataset),
@@ -37,16 +44,61 @@ def summarise(stored: StoredDataset) -> list[tuple[str, str]]:
     return [*lines, ("fingerprint", stored.fingerprint), ("converted", str(stored.folder))]
 
 
+def _describe_type(kind: NodeType) -> str:
+    features = f"{kind.width:,} features" if kind.width else "learned embeddings"
+    return f"{kind.name}: {kind.size:,} nodes, with {features}"
+
+
+def _edges(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
+    direction = describe_direction(dataset, dataset.direction_for(stored.direction))
+    lines, edges = [("direction", direction.removeprefix("direction="))], dataset.edges
+    if edges is None:
+        return lines
+    if edges.types is not None:
+        counts = np.bincount(edges.types, minlength=len(dataset.relations))
+        named = [
+            f"{name}: {count:,} edges"
+            for name, count in zip(dataset.relations, counts, strict=True)
+        ]
+        lines += [("relation", text) for text in _first(named)]
+    if edges.weights is not None:
+        low, median, high = np.quantile(edges.weights, [0, 0.5, 1])
+        lines.append(("weights", f"from {low:g} to {high:g}, median {median:g}"))
+    if edges.attributes is not None:
+        lines.append(
+            ("attributes", f"{edges.attributes.shape[1]:,} an edge, for a model of your own")
+        )
+    return lines
+
+
+def _first(texts: list[str]) -> list[str]:
+    return (
+        texts
+        if len(texts) <= _LISTED
+        else [*texts[: _LISTED - 1], f"and {len(texts) - _LISTED + 1:,} more"]
+    )
+
+
+def _balance(stored: StoredDataset, labels: np.ndarray) -> str:
+    """Each class's share of the labelled nodes, the largest first."""
+    counts = np.bincount(labels[labels != UNLABELLED])
+    names = read_names(stored.folder).classes or range(len(counts))
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    return ", ".join(
+        _first([f"{shorten(str(names[c]))}: {counts[c] / counts.sum():.1%}" for c in order])
+    )
+
+
 def _features(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
     features = dataset.features
     if features is None:
-        return [("features", "none; runs use random ones")]
+        return [] if dataset.node_types else [("features", "none; runs use random ones")]
     text = f"{features.shape[1]:,}"
     if issparse(features):
         text += f" (kept sparse: {features.nnz / dataset.num_nodes:,.1f} a node are not zero)"
     recipe = stored.card and stored.card.recipes.get("link" if dataset.labels is None else "node")
     scaling = (recipe and recipe.settings.get("scaling")) or "auto"
-    scaling = default_scaling(features) if scaling == "auto" else scaling
+    scaling = default_scaling(features) if scaling == "auto" and not dataset.node_types else scaling
     return [("features", text), ("scaling", f"{scaling}: {MEANINGS.get(scaling, 'unknown')}")]
 
 
@@ -58,6 +110,8 @@ def _targets(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
             unlabelled = np.count_nonzero(dataset.labels == UNLABELLED)
             kind = f"one a node; {unlabelled:,} unlabelled nodes"
         lines.append(("classes", f"{dataset.num_classes:,} ({kind})"))
+        if dataset.labels.ndim == 1:
+            lines.append(("balance", _balance(stored, dataset.labels)))
     for name, split in dataset.node_splits.items():
         sizes = ", ".join(f"{len(nodes):,} {part}" for part, nodes in split._asdict().items())
         rest = dataset.num_nodes - sum(map(len, split))
@@ -70,7 +124,11 @@ def _targets(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
         lines.append(("split", f"official: {sizes}"))
     if lines:
         return [*lines, ("metric", stored.metric)]
-    text = "no labels, so runs predict links on a seeded split of the edges"
+    which = "the given" if link_split_name(dataset) == "given" else "a seeded"
+    text = f"no labels, so runs predict links on {which} split of the edges"
     if stored.unread and stored.files and stored.files.format == "tables":
         text += f"; a file of labels is named with {flag('nodes', 'FILE')}"
-    return [("split", text)]
+    lines = [("split", text), ("metric", link_metric(dataset))]
+    if node_groups(dataset) is not None:
+        lines.append(("negatives", "pairs of the same kinds of node as an edge joins"))
+    return lines

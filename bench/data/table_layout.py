@@ -11,10 +11,10 @@ from bench.config.yaml_text import read_yaml
 from bench.data.read_keys import ReadKeys, flag
 from bench.errors import BadInput, shorten
 
-_TEXT = r"\.(csv|tsv|txt)(\.gz)?|\.parquet"
-_ENDING = rf"({_TEXT}|\.np[yz]|\.mtx(\.gz)?|\.json)"
+TEXT = r"\.(csv|tsv|txt)(\.gz)?|\.parquet"
+ENDING = rf"({TEXT}|\.np[yz]|\.mtx(\.gz)?|\.json)"
 _EDGES = (
-    rf"(?P<prefix>(.*?[-_. ])??)(graph_)?(edges|edge_?list)({_TEXT})"
+    rf"(?P<prefix>(.*?[-_. ])??)(graph_)?(edges|edge_?list)({TEXT})"
     r"|(?P<stem>.*\.)(edges|edgelist|mtx)(\.gz)?"
 )
 _LABELS = "targets?|labels?|classes"
@@ -92,7 +92,7 @@ def _edge_file(folder: Path, present: list[Path], keys: ReadKeys, any_prefix: bo
 
 
 def _is_node_file(name: str) -> bool:
-    return bool(re.fullmatch(rf"(.*[-_. ])?({'|'.join(_NODE_FILES)}){_ENDING}", name))
+    return bool(re.fullmatch(rf"(.*[-_. ])?({'|'.join(_NODE_FILES)}){ENDING}", name))
 
 
 def _node_files(present: list[Path], prefix: str, edges: Path | None) -> list[Path]:
@@ -102,7 +102,7 @@ def _node_files(present: list[Path], prefix: str, edges: Path | None) -> list[Pa
     bare = rf"|{re.escape(prefix[:-1])}\.json" if prefix else ""
     chosen: list[Path] = []
     for words in _NODE_FILES:
-        pattern = rf"{start}(node[-_])?({words}){_ENDING}" + bare * (words == "features")
+        pattern = rf"{start}(node[-_])?({words}){ENDING}" + bare * (words == "features")
         found = [path for path, name in names.items() if re.fullmatch(pattern, name)]
         # A matrix is often a quicker copy of a table beside it.
         found = [path for path in found if path.suffix.lower() in (".npy", ".npz")] * (
@@ -143,6 +143,7 @@ def _dgl_keys(path: Path) -> ReadKeys | None:
         )
     except (KeyError, TypeError, ValueError, AttributeError):
         raise BadInput(
-            f"{path} should name one file_name under node_data and one under edge_data, as a graph "
-            f"has one type of each; choose with {flag('edges', 'FILE')} {flag('nodes', 'FILE')}"
+            f"{path} should name one file_name under node_data and one under edge_data, as several "
+            f"types are not read from it; "
+            f"choose with {flag('edges', 'FILE')} {flag('nodes', 'FILE')}"
         ) from None

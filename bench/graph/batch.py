@@ -1,12 +1,26 @@
 """What a method yields: plain arrays on the host, valid until the next batch is drawn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from bench.graph.graph import Graph
+
+T = TypeVar("T", bound=tuple[Any, ...])
+
+
+class BlockDetails(NamedTuple):
+    """What a model may know of a block beside its weights, as arrays or as tensors."""
+
+    node_ids: Any = None  # of each source
+    node_type: Any = None
+    edge_type: Any = None  # of each entry; -1 for a self loop
+    edge_attr: Any = None
+
+
+NO_DETAILS = BlockDetails()
 
 
 @dataclass
@@ -20,9 +34,10 @@ class Block:
         indptr, indices: Row i has entries in the columns `indices[indptr[i]:indptr[i + 1]]`.
         weights: For each entry, the model's normalisation P times the sampler's `correction`.
         edge_ids: Each entry's position in `graph.indices`, or -1 for a self loop, if a kernel
-            was asked for it.
+            was asked for it or the graph is weighted.
         learned: Set it if the forward pass replaces the weights by ones that need a gradient.
         symmetric: Set it if the matrix is its own transpose, so that none is built.
+        renormalised: Set it if the weights are from the degrees inside the block.
     """
 
     targets: np.ndarray  # int64 node ids
@@ -33,6 +48,8 @@ class Block:
     edge_ids: np.ndarray | None = None
     learned: bool = False
     symmetric: bool = False
+    renormalised: bool = False
+    _details: BlockDetails = field(default=NO_DETAILS, init=False, repr=False)
     _transpose: tuple[np.ndarray, ...] | None = field(default=None, init=False, repr=False)
 
     def per_entry(self, row_values: np.ndarray) -> np.ndarray:
@@ -45,8 +62,9 @@ class Block:
 
     def correction(self, graph: Graph) -> np.ndarray:
         """Each entry's weight apart from P: if it is unbiased, 1 over its inclusion probability."""
-        p = self.per_entry(graph.P.row[self.targets]) * graph.P.column[self.sources][self.indices]
-        return self.weights / p
+        row, column, _ = graph.factors()
+        p = self.per_entry(row[self.targets]) * column[self.sources][self.indices]
+        return self.weights / (p * graph._values[self.edge_ids] if graph.weighted else p)
 
     def _has_targets_first(self) -> bool:
         return np.array_equal(self.targets, self.sources[: len(self.targets)])
@@ -85,3 +103,36 @@ class Batch:
     extras: Mapping[str, Movable] = field(default_factory=dict)
     node_weights: np.ndarray | None = None
     edge_weights: np.ndarray | None = None
+    # `blocks` as the model takes them, once the loader has finished the batch.
+    _layers: list[Block] | None = field(default=None, init=False, repr=False, compare=False)
+
+
+class NodeTargets(NamedTuple):
+    """What the loss compares a batch's outputs with, as arrays or as tensors.
+
+    `rows` are the outputs that count, or None for all; `weights` are their shares of the loss.
+    """
+
+    labels: Any = None
+    rows: Any = None
+    weights: Any = None
+
+
+class LinkTargets(NamedTuple):
+    """`ends` are places among the outputs: a row of sources, of targets and of negative targets.
+
+    A fourth row holds the negatives' own sources, if they have any. `shares` of the loss have a
+    row for the edges and one for the negatives.
+    """
+
+    ends: Any
+    shares: Any
+
+
+Targets = NodeTargets | LinkTargets
+
+
+def map_arrays(named: T, function: Callable[[Any], Any]) -> T:
+    """Targets or details with `function` applied to each array that they have."""
+    kind: Any = type(named)
+    return kind(*(None if part is None else function(part) for part in named))

@@ -2,6 +2,7 @@
 
 import numba
 import numpy as np
+from scipy.sparse import csr_array
 
 from bench.errors import BadInput
 
@@ -13,8 +14,10 @@ _FAULTS = (
 )
 
 
-def validate_arrays(indptr: np.ndarray, indices: np.ndarray, features: np.ndarray) -> None:
-    """Raise BadInput unless these are an undirected graph's sorted CSR rows, and its features."""
+def validate_arrays(
+    indptr: np.ndarray, indices: np.ndarray, features: np.ndarray, directed: bool
+) -> None:
+    """Raise BadInput unless these are a graph's sorted CSR rows, and its features."""
     for name, array in (("indptr", indptr), ("indices", indices)):
         if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
             raise BadInput(
@@ -37,8 +40,22 @@ def validate_arrays(indptr: np.ndarray, indices: np.ndarray, features: np.ndarra
     fault, row, balance = _scan(indptr.astype(np.int64, copy=False), wide)
     if fault:
         raise BadInput(f"row {row} of a graph's indices {_FAULTS[fault]}")
-    if balance:
-        raise BadInput("a graph should hold each edge in both directions, and some lack one")
+    if balance and not directed:
+        raise BadInput("a graph should hold each edge in both directions, or have directed=True")
+
+
+def validate_weights(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, directed: bool
+) -> None:
+    """Raise BadInput unless each entry has a positive weight, the same both ways if it is due."""
+    if weights.shape != indices.shape or not np.all((weights > 0) & np.isfinite(weights)):
+        raise BadInput(f"a graph's weights should be {len(indices)} positive, finite numbers")
+    if not directed:
+        count = len(indptr) - 1
+        matrix = csr_array((weights, indices, indptr), (count, count))
+        probe = np.random.default_rng(0).uniform(1, 2, count)
+        if not np.allclose(matrix @ probe, probe @ matrix, rtol=1e-5, atol=0):
+            raise BadInput("an edge should have one weight both ways, or the graph directed=True")
 
 
 @numba.njit(cache=True, nogil=True)

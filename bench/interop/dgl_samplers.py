@@ -11,6 +11,7 @@ import torch
 from bench.contract.method import Method, SeedMethod, SubgraphMethod
 from bench.graph.batch import Batch, Block
 from bench.graph.graph import scales
+from bench.kernels.edge_weights import renormalised, with_edge_weights
 from bench.kernels.jit import serial
 
 _NODE_ID = _EDGE_ID = "_ID"  # dgl.NID and dgl.EID
@@ -41,7 +42,7 @@ class _DglMethod(Method):
             torch.from_numpy(part.astype(np.int64))
             for part in (self.graph.indptr, self.graph.indices)
         )
-        rows = (indptr, indices, torch.arange(len(indices)))
+        rows, self._layout = (indptr, indices, torch.arange(len(indices))), layout
         self.dgl_graph = dgl.graph((layout, rows), num_nodes=self.graph.num_nodes)
         _DglMethod.start_epoch(self, rng)
         # ClusterGCNSampler prints, and would reuse a partition that it finds in the current folder.
@@ -51,17 +52,19 @@ class _DglMethod(Method):
     def block_of(self, sampled: Any, *, renormalise: bool = False, edge_ids: bool = False) -> Block:
         """A subgraph of `self.dgl_graph`, weighted as by `induced_subgraph`."""
         graph, nodes = self.graph, sampled.ndata[_NODE_ID].numpy()
-        indptr, columns, order = (part.numpy() for part in sampled.adj_tensors("csr"))
+        indptr, columns, order = (part.numpy() for part in sampled.adj_tensors(self._layout))
         if renormalise:
             row, column = scales(np.diff(indptr), graph.model)
         else:
-            row, column = graph.P.row[nodes], graph.P.column[nodes]
-        entries = _weigh(indptr, columns, row, column, np.ones_like(row), graph.P.loops)
+            row, column = graph._P.row[nodes], graph._P.column[nodes]
+        entries = _weigh(indptr, columns, row, column, np.ones_like(row), graph._P.loops)
         block = Block(nodes, nodes, *entries)
         if edge_ids:
             ids = sampled.edata[_EDGE_ID].numpy()
-            block.edge_ids = _by_entry(ids[order] if len(order) else ids, indptr, graph.P.loops, -1)
-        return block
+            block.edge_ids = _by_entry(
+                ids[order] if len(order) else ids, indptr, graph._P.loops, -1
+            )
+        return renormalised(graph, block) if renormalise else with_edge_weights(graph, block)
 
 
 class DglBlockMethod(_DglMethod, SeedMethod):
@@ -85,7 +88,8 @@ class DglBlockMethod(_DglMethod, SeedMethod):
         inner = self.block_of(sampled, renormalise=True)
         indptr = inner.indptr[: len(seeds) + 1]
         entries = inner.indices[: indptr[-1]], inner.weights[: indptr[-1]]
-        last = Block(seeds, inner.sources, indptr, *entries)
+        ids = None if inner.edge_ids is None else inner.edge_ids[: indptr[-1]]
+        last = Block(seeds, inner.sources, indptr, *entries, ids, renormalised=True)
         return Batch(seeds, [*[inner] * (self.setup.hops - 1), last])
 
     def _layer_of(self, sampled: Any) -> Block:
@@ -93,12 +97,14 @@ class DglBlockMethod(_DglMethod, SeedMethod):
         targets = sources[: sampled.num_dst_nodes()]
         indptr, indices, order = (part.numpy() for part in sampled.adj_tensors("csc"))
         boost = (graph.degree[targets] / np.maximum(np.diff(indptr), 1)).astype(np.float32)
-        row, column = graph.P.row[targets], graph.P.column[sources]
-        block = Block(targets, sources, *_weigh(indptr, indices, row, column, boost, graph.P.loops))
+        row, column = graph._P.row[targets], graph._P.column[sources]
+        block = Block(
+            targets, sources, *_weigh(indptr, indices, row, column, boost, graph._P.loops)
+        )
         if "edge_weights" in sampled.edata:
             own = sampled.edata["edge_weights"].numpy()
-            block.weights *= _by_entry(own[order] if len(order) else own, indptr, graph.P.loops, 1)
-        return block
+            block.weights *= _by_entry(own[order] if len(order) else own, indptr, graph._P.loops, 1)
+        return with_edge_weights(graph, block)
 
 
 class DglSubgraphMethod(_DglMethod, SubgraphMethod):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,11 @@ from torch import Tensor
 
 from bench.data.assemble import check_node_ids
 from bench.data.cache import open_dataset
-from bench.data.dataset import Dataset, NodeSplit
+from bench.data.dataset import Dataset, EdgeList, NodeSplit
 from bench.data.load import load_dataset
-from bench.data.readers.objects import as_array, as_mapping, node_ids, read_object
+from bench.data.readers.objects import as_array, as_mapping, has_types, node_ids, read_object
 from bench.errors import BadInput, unknown
-from bench.graph.sparse import dense
+from bench.graph.features import dense
 from bench.kernels.tensors import as_tensor
 
 _DGL_NAMES = {"x": "feat", "y": "label"}
@@ -25,21 +26,35 @@ _MASKS = ("train_mask", "val_mask", "test_mask")
 class UserGraph:
     """The labels of a DGL graph or a PyG `Data` are passed on unread, so they may be anything."""
 
-    def __init__(self, source: Any, data_root: Path | None, offline: bool) -> None:
+    def __init__(
+        self, source: Any, data_root: Path | None, offline: bool, reads_edges: bool
+    ) -> None:
+        """Without `reads_edges`, the graph has no weights, types or attributes on its edges."""
         self.source = source
-        self._is_library_object = hasattr(source, "ndata") or hasattr(source, "edge_index")
+        is_object = hasattr(source, "ndata") or hasattr(source, "edge_index")
+        self._is_library_object = is_object and not has_types(source)
         if self._is_library_object:
-            given = as_mapping(source)
-            self.dataset = read_object({k: given[k] for k in ("edges", "num_nodes", "features")})[1]
+            given = as_mapping(source, with_pairs=False)
+            keys = ["edges", "num_nodes", "features", "direction"]
+            keys += ["weights", "edge_types", "edge_features"] * reads_edges
+            self.dataset = read_object({key: given[key] for key in keys})[1]
             self._parts = {p: given[p] for p in NodeSplit._fields if given[p] is not None}
             return
         if isinstance(source, str | os.PathLike):
-            self.dataset = open_dataset(load_dataset(source, data_root, offline).folder)
+            stored = load_dataset(source, data_root, offline)
+            self.dataset = replace(open_dataset(stored.folder), direction=stored.direction)
         else:
             self.dataset = read_object(source)[1]
+        if not reads_edges:
+            if self.dataset.node_types:
+                raise BadInput(
+                    "a graph with several types of node is loaded with format='bench' alone"
+                )
+            edges = self.dataset.edges and EdgeList(*self.dataset.edges[:2])
+            self.dataset = replace(self.dataset, edges=edges, relations=())
         split = next(iter(self.dataset.node_splits.values()), None)
         self._parts = split._asdict() if split else {}
-        self._columns = _columns_of(self.dataset)
+        self._columns = {} if reads_edges else _columns_of(self.dataset)
 
     def node_data(self, format: str) -> Mapping[str, Tensor]:
         """The tensors with a row for each node, looked up anew, as a user may add or delete one."""

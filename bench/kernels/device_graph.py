@@ -13,6 +13,7 @@ from torch import Tensor
 
 from bench.graph.batch import Block
 from bench.graph.graph import Graph
+from bench.kernels.edge_weights import renormalised
 from bench.kernels.tensors import as_tensor, on_host
 
 
@@ -49,7 +50,7 @@ def host_block(block: Block) -> Block:
         return block
     parts = block.targets, block.sources, block.indptr, block.indices, block.weights
     edge_ids = None if block.edge_ids is None else on_host(block.edge_ids)
-    return Block(*map(on_host, parts), edge_ids, block.learned, block.symmetric)  # type: ignore[call-arg, arg-type]
+    return Block(*map(on_host, parts), edge_ids, block.learned, block.symmetric, block.renormalised)  # type: ignore[call-arg, arg-type]
 
 
 class Entries(NamedTuple):
@@ -78,11 +79,13 @@ class DeviceGraph:
 
     def __init__(self, graph: Graph, device: torch.device) -> None:
         self.device, self.num_nodes, self.model = device, graph.num_nodes, graph.model
-        self.loops = int(graph.P.loops)
+        self.loops = int(graph._P.loops)
         self.indptr, self.degree = self.put(graph.indptr), self.put(graph.degree)
         # A self loop reads position -1, so there must be one.
         self.indices = self.put(graph.indices if graph.num_edges else np.zeros(1, np.int32))
-        self.row, self.column = self.put(graph.P.row), self.put(graph.P.column)
+        self.row, self.column = self.put(graph._P.row), self.put(graph._P.column)
+        self._graph, self._values = graph, self.put(graph._values) if graph.weighted else None
+        graph._weights_were_read = True
 
     def put(self, array: np.ndarray) -> Tensor:
         return as_tensor(array).to(self.device)
@@ -102,7 +105,9 @@ class DeviceGraph:
     def block(self, nodes: Tensor, entries: Entries, targets_first: bool = True) -> TensorBlock:
         """Without `targets_first`, a node is a source only if it has an entry."""
         sources, indices = self._number(nodes if targets_first else nodes[:0], entries.columns)
-        return TensorBlock(nodes, sources, _offsets(entries, len(nodes)), indices, entries.weights)
+        edge_ids = entries.edge_ids if self._graph._tracks_edges else None
+        indptr = _offsets(entries, len(nodes))
+        return TensorBlock(nodes, sources, indptr, indices, entries.weights, edge_ids)
 
     def with_targets_first(self, block: TensorBlock) -> TensorBlock:
         if block._has_targets_first():
@@ -144,11 +149,15 @@ class DeviceGraph:
             local[entries.columns],
             entries.weights,
         )
-        if renormalise and self.model != "gin":
+        block = TensorBlock(nodes, nodes, indptr, indices, weights, entries.edge_ids)
+        block.renormalised = renormalise
+        if renormalise and self._graph.weighted:
+            block.weights = self.put(renormalised(self._graph, host_block(block)).weights)
+        elif renormalise and self.model != "gin":
             inverse = 1 / indptr.diff().clamp(min=1)
             weights = inverse[entries.rows]
-            weights = (weights * inverse[indices]).sqrt() if self.model == "gcn" else weights
-        return TensorBlock(nodes, nodes, indptr, indices, weights, entries.edge_ids)
+            block.weights = (weights * inverse[indices]).sqrt() if self.model == "gcn" else weights
+        return block
 
     def random_walks(self, roots: Tensor, length: int, generator: torch.Generator) -> Tensor:
         """As `bench.random_walks`."""
@@ -173,7 +182,10 @@ class DeviceGraph:
     def _entries(self, nodes: Tensor, rows: Tensor, ranks: Tensor) -> Entries:
         edge_ids = torch.where(ranks < 0, -1, self.indptr[nodes][rows] + ranks)
         columns = torch.where(ranks < 0, nodes[rows], self.indices[edge_ids])
-        return Entries(rows, columns, edge_ids, self.row[nodes][rows] * self.column[columns])
+        weights = self.row[nodes][rows] * self.column[columns]
+        if self._values is not None:
+            weights *= self._values[edge_ids]
+        return Entries(rows, columns, edge_ids, weights)
 
     def _floyd(self, degree: Tensor, count: int, generator: torch.Generator) -> Tensor:
         """`count` distinct ranks under each degree, by Floyd's algorithm for all rows at once."""

@@ -93,3 +93,22 @@ def transpose(
             rows[slot] = row
             moved[slot] = values[e]
     return starts[:-1], rows, moved
+
+
+@serial
+def two_sides(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """0 or 1 for each node, so that every edge joins the sides; or nothing, if that cannot be."""
+    sides, queue = np.full(len(indptr) - 1, -1, np.int64), np.empty(len(indptr), np.int64)
+    for root in range(len(sides)):
+        if sides[root] >= 0:
+            continue
+        sides[root], queue[0], done, queued = 0, root, 0, 1
+        while done < queued:
+            v, done = queue[done], done + 1
+            for u in indices[indptr[v] : indptr[v + 1]]:
+                if sides[u] == sides[v]:
+                    return sides[:0]
+                if sides[u] < 0:
+                    sides[u], queue[queued] = 1 - sides[v], u
+                    queued += 1
+    return sides

@@ -6,6 +6,7 @@ import numpy as np
 
 from bench.graph.batch import Block
 from bench.graph.graph import Graph, Propagation, read_only
+from bench.kernels.edge_weights import with_edge_weights
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
@@ -39,7 +40,8 @@ def make_block(
         raise ValueError("indptr should rise from 0 and have one more entry than there are nodes")
     if not indptr[-1] == len(neighbours) == len(boost):
         raise ValueError("neighbours and boost should each have indptr[-1] entries")
-    return _relabel(graph, nodes, *_weigh(graph.P, nodes, indptr, neighbours, boost))
+    block = _relabel(graph, nodes, *_weigh(graph._P, nodes, indptr, neighbours, boost))
+    return with_edge_weights(graph, block)
 
 
 def sample_neighbours(
@@ -79,9 +81,12 @@ def with_targets_first(graph: Graph, block: Block) -> Block:
 
 def _neighbour_block(graph: Graph, nodes: np.ndarray, fanout: int, key: np.uint64) -> Block:
     nodes = graph._ids(nodes)
-    indptr = row_offsets(graph.indptr, nodes, fanout, int(graph.P.loops))
-    columns, weights = _draw(graph.P, nodes, indptr, key, balanced_chunks(indptr))
-    return _relabel(graph, nodes, indptr, columns, weights)
+    indptr = row_offsets(graph.indptr, nodes, fanout, int(graph._P.loops))
+    edge_ids = np.full(indptr[-1], -1) if graph._tracks_edges else None
+    columns, weights = _draw(graph._P, nodes, indptr, key, edge_ids, balanced_chunks(indptr))
+    block = _relabel(graph, nodes, indptr, columns, weights)
+    block.edge_ids = edge_ids
+    return with_edge_weights(graph, block)
 
 
 def _relabel(
@@ -94,7 +99,12 @@ def _relabel(
 
 @parallel
 def _draw(
-    P: Propagation, nodes: np.ndarray, offsets: np.ndarray, key: np.uint64, chunks: np.ndarray
+    P: Propagation,
+    nodes: np.ndarray,
+    offsets: np.ndarray,
+    key: np.uint64,
+    edge_ids: np.ndarray | None,
+    chunks: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     indptr, indices, row, column, loops = P
     columns = np.empty(offsets[-1], np.int32)
@@ -133,6 +143,9 @@ def _draw(
                     columns[begin - 1], weights[begin - 1] = v, row[v] * column[v]
                 factor = np.float32(row[v] * (indptr[v + 1] - indptr[v]) / max(end - begin, 1))
                 origin = indptr[v]
+                if edge_ids is not None:  # numba compiles a version without this
+                    for slot in range(begin, end):
+                        edge_ids[slot] = origin + columns[slot]
                 for e in range(np.uint64(begin), np.uint64(end)):
                     u = indices[np.uint64(origin + columns[e])]
                     columns[e] = u

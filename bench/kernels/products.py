@@ -1,11 +1,11 @@
 """Sparse times dense on the host."""
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, issparse
+from scipy.sparse import csr_array, diags_array
 
 from bench.graph.batch import Block
+from bench.graph.features import Features, Matrix, compact, is_quicker_sparse
 from bench.graph.graph import Graph, Propagation, read_only
-from bench.graph.sparse import Table, compact, entries_of, is_quicker_sparse
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
@@ -22,7 +22,7 @@ _LINE = 16  # float32 values in a cache line
 _AHEAD = 8  # entries between a prefetch and its use
 
 
-def propagate(graph: Graph, values: Table, nodes: np.ndarray | None = None) -> np.ndarray:
+def propagate(graph: Graph, values: Matrix, nodes: np.ndarray | None = None) -> np.ndarray:
     """P @ values as a dense array, without building P.
 
     Args:
@@ -35,24 +35,31 @@ def propagate(graph: Graph, values: Table, nodes: np.ndarray | None = None) -> n
     nodes = graph._ids(np.arange(graph.num_nodes) if nodes is None else nodes)
     out = np.empty((len(nodes), values.shape[1]), np.float32)
     chunks = balanced_chunks(row_offsets(graph.indptr, nodes, NO_CAP, 1))
-    if issparse(values):
-        propagate_entries(graph.P, nodes, *entries_of(values.tocsr()), out, chunks)
+    table = Features.of(values)
+    if table.is_sparse:
+        indptr, indices, entries = table.arrays()
+        propagate_entries(graph._P, graph._values, nodes, indptr, indices, entries, out, chunks)
+    elif graph.weighted:
+        _propagate_weighted(
+            graph._P, graph._values, nodes, read_only(values, np.float32), out, chunks
+        )
     else:
-        _propagate(graph.P, nodes, read_only(values, np.float32), out, chunks)
+        _propagate(graph._P, nodes, read_only(values, np.float32), out, chunks)
     return out
 
 
-def propagate_compact(graph: Graph, values: Table) -> Table:
+def propagate_compact(graph: Graph, values: Matrix) -> Matrix:
     """P @ values, which stays sparse if they are and a sample of its rows says that is quicker."""
-    if not issparse(values):
+    if not Features.of(values).is_sparse:
         return propagate(graph, values)
     count, width = values.shape
     some = np.random.default_rng(0).integers(count, size=min(count, _SAMPLE_ROWS))
     filled = int(np.count_nonzero(propagate(graph, values, some)))
     if not is_quicker_sparse(filled, (len(some), width)):
         return propagate(graph, values)
-    P = graph.P
-    adjacency = csr_array((P.column[P.indices], P.indices, P.indptr), (count, count))
+    P = graph._P
+    weights = P.column[P.indices] * graph._values[:-1] if graph.weighted else P.column[P.indices]
+    adjacency = csr_array((weights, P.indices, P.indptr), (count, count))
     adjacency = adjacency + diags_array(P.column) if P.loops else adjacency
     return compact(diags_array(P.row) @ adjacency @ values)
 
@@ -82,13 +89,14 @@ def row_dots(graph: Graph, nodes: np.ndarray, vector: np.ndarray) -> np.ndarray:
         nodes: The rows of the features.
         vector: A number for each feature.
     """
-    table = graph.compact_features
+    table = graph._features
     if vector.shape != table.shape[1:]:
         raise ValueError(f"expected {table.shape[1]} values, not shape {vector.shape}")
     ids, vector = graph._ids(nodes), read_only(vector, np.float32)
-    if issparse(table):
-        return entry_dots(*entries_of(table), ids, vector)
-    return _row_dots(table, ids, vector)
+    if table.is_sparse:
+        indptr, indices, entries = table.arrays()
+        return entry_dots(indptr, indices, entries, ids, vector)
+    return _row_dots(table.dense(), ids, vector)
 
 
 @inline
@@ -190,6 +198,30 @@ def _propagate(
             scale = row[v]
             for j in range(len(total)):
                 total[j] *= scale
+
+
+@parallel
+def _propagate_weighted(
+    P: Propagation,
+    edge_values: np.ndarray,
+    nodes: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+    chunks: np.ndarray,
+) -> None:
+    indptr, indices, row, column, loops = P
+    for chunk in prange(len(chunks) - 1):
+        for i in range(chunks[chunk], chunks[chunk + 1]):
+            v, total = nodes[i], out[i]
+            own = row[v] * column[v] if loops else np.float32(0)
+            for j in range(len(total)):
+                total[j] = own * values[v, j]
+            for e in range(indptr[v], indptr[v + 1]):
+                prefetch(values, indices[min(e + _AHEAD, len(indices) - 1)] * len(total))
+                u = np.uint32(indices[e])
+                weight = row[v] * column[u] * edge_values[e]
+                for j in range(len(total)):
+                    total[j] += weight * values[u, j]
 
 
 @inline

@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.graph.batch import Batch, Block
+from bench.graph.edge_table import sums_of
 from bench.graph.graph import Graph, Propagation, read_only, scales
+from bench.kernels.edge_weights import renormalised, with_edge_weights
+from bench.kernels.edges import find_edges
 from bench.kernels.jit import balanced_chunks, inline, parallel, prange, prefetch, serial
 from bench.kernels.neighbours import number_nodes
 
@@ -45,7 +48,9 @@ def seed_subgraphs(
         raise ValueError("members should have indptr[-1] entries")
     if not 0 < layers < _UNREACHED:
         raise ValueError(f"layers should be from 1 to {_UNREACHED - 1}, not {layers}")
-    copies, entries = _explore(graph, seeds, indptr, members, layers)
+    # Only on a plain graph can a GCN count the farthest nodes' degrees from the nearer ones' rows.
+    reach = layers + (graph._P.loops and (graph.directed or graph.weighted))
+    copies, entries = _explore(graph, seeds, indptr, members, reach)
 
     # Hop by hop, so that every layer's rows are the first of the layer below.
     ends = np.cumsum(np.bincount(copies.hops, minlength=layers + 1)[: layers + 1])
@@ -58,19 +63,40 @@ def seed_subgraphs(
     positions = np.empty(len(copies.nodes), np.int32)
     positions[inner], positions[outer] = np.arange(len(inner)), shared + len(inner)
 
-    offsets = np.concatenate([[0], np.cumsum(copies.degrees[inner] + graph.P.loops)])
-    factors = scales(copies.degrees, graph.model)
+    offsets = np.concatenate([[0], np.cumsum(copies.degrees[inner] + graph._P.loops)])
+    is_weighted_gcn = graph.weighted and graph._P.loops
+    degrees = (
+        _weighted_degrees(graph, copies, entries, order) if is_weighted_gcn else copies.degrees
+    )
+    factors = scales(degrees, graph.model)
     chunks = balanced_chunks(offsets)
     indices, weights = _fill(inner, offsets, copies.starts, entries, positions, *factors, chunks)
+    whole = Block(sources[: len(inner)], sources, offsets, indices, weights)
+    whole = with_edge_weights(graph, whole) if is_weighted_gcn else renormalised(graph, whole)
     ends[-1] = len(sources)
     blocks: dict[tuple[int, int], Block] = {}  # layers that reach no further share one
     shapes = [(ends[hop], ends[hop + 1]) for hop in reversed(range(layers))]
     for rows, columns in set(shapes):
         kept = slice(offsets[rows])
-        blocks[rows, columns] = Block(
-            sources[:rows], sources[:columns], offsets[: rows + 1], indices[kept], weights[kept]
-        )
+        ids = None if whole.edge_ids is None else whole.edge_ids[kept]
+        parts = offsets[: rows + 1], indices[kept], whole.weights[kept], ids
+        blocks[rows, columns] = Block(sources[:rows], sources[:columns], *parts, renormalised=True)
     return Batch(seeds, [blocks[shape] for shape in shapes])
+
+
+def _weighted_degrees(
+    graph: Graph, copies: Copies, entries: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """For those places, the weights of their edges inside the subgraph. Rows start with a loop."""
+    counts = copies.degrees[places]
+    offsets = np.concatenate([[0], np.cumsum(counts)])
+    slots = np.repeat(copies.starts[places] + 1 - offsets[:-1], counts) + np.arange(offsets[-1])
+    ends = np.repeat(copies.nodes[places], counts), copies.nodes[entries[slots]]
+    degrees = np.zeros(len(copies.nodes))
+    degrees[places] = sums_of(
+        graph._values[find_edges(graph.indptr, graph.indices, *ends)], offsets
+    )
+    return degrees
 
 
 def _explore(
@@ -86,7 +112,7 @@ def _explore(
             Copies(nodes, hops, degrees, np.empty(count, np.int64)),
             scratch.slots(room),
         )
-        if _search(graph.P, seeds, firsts, members, layers, *copies, entries, chunks):
+        if _search(graph._P, seeds, firsts, members, layers, *copies, entries, chunks):
             return copies, entries
         room *= 2
 

@@ -52,6 +52,7 @@ def transposed_product(
 @parallel
 def propagate_entries(
     P: Propagation,
+    edge_values: np.ndarray,
     nodes: np.ndarray,
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -68,6 +69,8 @@ def propagate_entries(
             for k in range(starts[v] - loops, starts[v + 1]):
                 u = v if k < starts[v] else np.int64(neighbours[k])
                 weight = row[v] * column[u]
+                if len(edge_values) and k >= starts[v]:
+                    weight *= edge_values[k]
                 for e in range(np.uint64(indptr[u]), np.uint64(indptr[u + 1])):
                     total[np.uint32(indices[e])] += weight * values[e]
 

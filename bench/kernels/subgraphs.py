@@ -6,6 +6,7 @@ import numpy as np
 
 from bench.graph.batch import Block
 from bench.graph.graph import Graph, Propagation, read_only, scales
+from bench.kernels.edge_weights import renormalised, with_edge_weights
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
@@ -18,6 +19,8 @@ from bench.kernels.jit import (
     serial,
 )
 from bench.kernels.neighbours import number_nodes
+
+_TINY = np.float32(1e-30)
 
 
 class Selection(NamedTuple):
@@ -47,12 +50,13 @@ def induced_subgraph(
     nodes = read_only(nodes[np.diff(nodes, prepend=-1) > 0], np.int64)
     selection, column = _selection(graph, nodes, nodes, np.ones(len(nodes)))
     if renormalise:
-        row, column = scales(np.diff(selection.indptr) - graph.P.loops, graph.model)
+        row, column = scales(np.diff(selection.indptr) - graph._P.loops, graph.model)
     else:
-        row = graph.P.row[nodes]
-    chunks = balanced_chunks(selection.indptr)
+        row = graph._P.row[nodes]
+    chunks, edge_ids = balanced_chunks(selection.indptr), edge_ids or graph._tracks_edges
     indices, weights, ids = _fill(graph.indptr, nodes, *selection, row, column, edge_ids, chunks)
-    return Block(nodes, nodes, selection.indptr, indices, weights, ids if edge_ids else None)
+    block = Block(nodes, nodes, selection.indptr, indices, weights, ids if edge_ids else None)
+    return renormalised(graph, block) if renormalise else with_edge_weights(graph, block)
 
 
 def restricted_block(
@@ -72,10 +76,12 @@ def restricted_block(
     if np.shape(boost) != sources.shape:
         raise ValueError(f"boost should have a value for each of the {len(sources)} sources")
     selection, column = _selection(graph, targets, sources, boost)
-    row, chunks = graph.P.row[targets], balanced_chunks(selection.indptr)
-    indices, weights, _ = _fill(graph.indptr, targets, *selection, row, column, False, chunks)
+    row, chunks = graph._P.row[targets], balanced_chunks(selection.indptr)
+    with_ids = graph._tracks_edges
+    indices, weights, ids = _fill(graph.indptr, targets, *selection, row, column, with_ids, chunks)
     used = number_nodes(sources[:0], indices, np.full(len(sources), -1, np.int32))
-    return Block(targets, sources[used], selection.indptr, indices, weights)
+    parts = selection.indptr, indices, weights, ids if with_ids else None
+    return with_edge_weights(graph, Block(targets, sources[used], *parts))
 
 
 def column_mass(graph: Graph, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,10 +99,10 @@ def column_mass(graph: Graph, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray
     found = scratch.slots(min(entries, graph.num_nodes) + 1)
     # Once the rows hold this many entries, one sweep is cheaper than noting each new column.
     sweeping = 4 * entries > graph.num_nodes
-    found = found[: _add_squares(graph.P, nodes, scratch.mass, found, sweeping)]
+    found = found[: _add_squares(graph._P, graph._values, nodes, scratch.mass, found, sweeping)]
     if not sweeping:
         found.sort()
-    return _collect_mass(found, scratch.mass, graph.P.column)
+    return _collect_mass(found, scratch.mass, graph._P.column)
 
 
 def _selection(
@@ -106,10 +112,12 @@ def _selection(
     member, local = graph._scratch.member, graph._scratch.local
     offsets = row_offsets(graph.indptr, targets, NO_CAP, 1)
     positions, ranks = graph._scratch.slots(2 * offsets[-1]).reshape(2, offsets[-1])
-    column = _mark(sources, read_only(boost, np.float64), graph.P.column, member, local)
+    column = _mark(sources, read_only(boost, np.float64), graph._P.column, member, local)
     try:
         chunks = balanced_chunks(offsets)
-        counts, starts = _select(graph.P, targets, member, local, offsets, positions, ranks, chunks)
+        counts, starts = _select(
+            graph._P, targets, member, local, offsets, positions, ranks, chunks
+        )
     finally:
         _unmark(sources, member, local)
     return Selection(np.cumsum(counts), starts, positions, ranks), column
@@ -218,7 +226,12 @@ def _fill(
 
 @serial
 def _add_squares(
-    P: Propagation, nodes: np.ndarray, mass: np.ndarray, found: np.ndarray, sweeping: bool
+    P: Propagation,
+    values: np.ndarray,
+    nodes: np.ndarray,
+    mass: np.ndarray,
+    found: np.ndarray,
+    sweeping: bool,
 ) -> int:
     """Add each row's squared factor to its columns' `mass`, and list those columns in `found`."""
     indptr, indices, row, _, loops = P
@@ -235,7 +248,8 @@ def _add_squares(
             if not sweeping:
                 found[np.uint64(count)] = u
                 count += mass[u] == 0
-            mass[u] += square
+            # A square that rounds to 0 would list its column again and again.
+            mass[u] += max(square * values[e] * values[e], _TINY) if len(values) else square
     if sweeping:
         for node in range(len(mass)):
             found[np.uint64(count)] = node

@@ -1,1 +1,1 @@
-"""From a sampler to a model: sample, fetch, copy."""
+"""From a sampler to a model: sample, finish, load."""

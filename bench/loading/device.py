@@ -11,19 +11,19 @@ import torch
 from scipy.sparse import issparse
 from torch import Tensor
 
-from bench.graph.batch import Block, Movable, Rows
+from bench.graph.batch import NO_DETAILS, Block, Movable, Rows, map_arrays
+from bench.graph.features import Features
 from bench.graph.graph import read_only
-from bench.graph.sparse import entries_of
 from bench.kernels.dense import gather_rows
 from bench.kernels.jit import NO_CAP, row_offsets
 from bench.kernels.sparse_rows import gather_entries
-from bench.kernels.tensors import as_tensor, is_gpu
+from bench.kernels.tensors import as_tensor, is_gpu, on_host
 from bench.models.aggregate import Csr, DeviceBlock
 from bench.models.sparse_rows import SparseRows
 
 
-def _checked_ids(rows: Rows) -> np.ndarray:
-    ids, count = read_only(rows.ids, np.int64), rows.table.shape[0]
+def _checked_ids(table: Features, wanted: Any) -> np.ndarray:
+    ids, count = read_only(on_host(wanted), np.int64), table.shape[0]
     if len(ids) and not 0 <= ids.min() <= ids.max() < count:
         raise IndexError(f"a batch names a row outside 0 to {count - 1}")
     return ids
@@ -68,24 +68,22 @@ class Device:
             self._buffers = {}
 
     def keep(self, items: Mapping[str, Movable]) -> dict[str, Any]:
-        return {
-            name: self.move(self.gather(item, True) if isinstance(item, Rows) else item, True)
-            for name, item in items.items()
-        }
+        return {name: self.move(item, True) for name, item in items.items()}
 
-    def gather(self, rows: Rows, resident: bool = False) -> Tensor | SparseRows:
+    def gather(self, table: Features, wanted: Any, resident: bool = False) -> Tensor | SparseRows:
         """The rows, in a buffer on the host."""
-        if issparse(rows.table):
-            return self._gather_sparse(rows, resident)
-        shape = (len(rows.ids), rows.table.shape[1])
+        ids = _checked_ids(table, wanted)
+        if table.is_sparse:
+            return self._gather_sparse(table, ids, resident)
+        shape = (len(ids), table.shape[1])
         staged = torch.empty(shape) if resident else self.buffer(shape, torch.float32)
-        if len(rows.ids):
-            gather_rows(read_only(rows.table, np.float32), _checked_ids(rows), staged.numpy())
+        if len(ids):
+            gather_rows(read_only(table.matrix, np.float32), ids, staged.numpy())
         return staged
 
-    def _gather_sparse(self, rows: Rows, resident: bool) -> SparseRows:
-        entries, ids = entries_of(rows.table), _checked_ids(rows)
-        offsets = row_offsets(entries[0], ids, NO_CAP, 0)
+    def _gather_sparse(self, table: Features, ids: np.ndarray, resident: bool) -> SparseRows:
+        starts, columns, numbers = table.arrays()
+        offsets = row_offsets(starts, ids, NO_CAP, 0)
         indptr, indices, values = (
             torch.empty(size, dtype=dtype) if resident else self.buffer((size,), dtype)
             for size, dtype in (
@@ -94,16 +92,18 @@ class Device:
                 (int(offsets[-1]), torch.float32),
             )
         )
-        gather_entries(*entries, ids, offsets, indices.numpy(), values.numpy())
-        return SparseRows(indptr.copy_(as_tensor(offsets)), indices, values, rows.table.shape[1])
+        gather_entries(starts, columns, numbers, ids, offsets, indices.numpy(), values.numpy())
+        return SparseRows(indptr.copy_(as_tensor(offsets)), indices, values, table.shape[1])
 
     def move(self, item: Any, resident: bool = False) -> Any:
-        """An array, a sparse table, a block, or what `gather` gave."""
+        """An array, a sparse table, a block, `Rows`, or what `gather` gave."""
+        if isinstance(item, Rows):
+            item = self.gather(Features.of(item.table), item.ids, resident)
         if isinstance(item, SparseRows):
             parts = (self.move(part, resident) for part in (item.indptr, item.indices, item.values))
             return SparseRows(*parts, width=item.width)  # type: ignore[misc]
         if issparse(item):
-            return SparseRows.of(item, lambda array: self.copy(array, resident))
+            return SparseRows.of(Features.of(item), lambda array: self.copy(array, resident))
         if isinstance(item, Tensor):
             if self.is_cuda and not item.is_cpu:
                 return item
@@ -117,7 +117,11 @@ class Device:
         transposed = Csr(indptr, indices, weights) if item.symmetric else None
         if item._transpose is not None:
             transposed = Csr(*(self.copy(part, resident) for part in item._transpose))
-        return DeviceBlock(indptr, indices, weights, len(item.sources), transposed, item.learned)
+        if (details := item._details) is not NO_DETAILS:
+            details = map_arrays(details, lambda array: self.copy(array, resident))
+        return DeviceBlock(
+            indptr, indices, weights, len(item.sources), transposed, item.learned, details
+        )
 
     def copy(self, array: np.ndarray | Tensor, resident: bool = False) -> Tensor:
         if isinstance(array, Tensor):  # it was sampled there
@@ -133,7 +137,7 @@ class Device:
         self.traffic["bytes"] += values.nbytes
         if self.is_cuda:
             values = self.buffer(tuple(values.shape), values.dtype).copy_(values)
-        torch.from_numpy(rows.table).index_copy_(0, as_tensor(rows.ids), values)
+        Features.of(rows.table).update(on_host(rows.ids), values.numpy())
 
     def buffer(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         """The batch's next buffer. Fresh pages would cost more than the gather that fills them."""

@@ -1,19 +1,21 @@
-"""The one way from a sampler to a model, in three stages: sample, fetch, copy."""
+"""The one way from a sampler to a model, in three stages: sample, finish, load."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from torch import Tensor
 
-from bench.graph.batch import Batch, Block, Movable, Rows
+from bench.graph.batch import Batch, Block, Movable, Rows, Targets
+from bench.graph.features import Features
+from bench.graph.graph import Graph
+from bench.kernels.device_graph import host_block
+from bench.kernels.edge_weights import with_details
 from bench.loading.device import Device
-from bench.loading.features import HostFeatures
+from bench.loading.features import summed_rows
 from bench.models.aggregate import DeviceBlock, build_transpose
 
-Targets = dict[str, np.ndarray]
 Step = tuple[Batch, Targets]  # a batch, and what the loss compares its outputs with
 Draw = Callable[[], Step | None]  # samples a step, unless it has nothing to learn from
 
@@ -28,6 +30,8 @@ class DeviceBatch:
         repeated: Whether `outputs` are the previous step's, so that what was selected for them
             still holds.
         sampled: The Batch that it was made from.
+        first_layer_applied: Whether `features` are aggregated already, as under precompute=on, so
+            that the first layer has no block.
     """
 
     outputs: Tensor
@@ -36,6 +40,7 @@ class DeviceBatch:
     extras: dict[str, Any]
     repeated: bool = False
     sampled: Any = field(default=None, repr=False, compare=False)
+    first_layer_applied: bool = False
 
 
 def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
@@ -43,18 +48,28 @@ def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
     return np.random.default_rng([seed, epoch])
 
 
+def for_model(graph: Graph, block: Block) -> Block:
+    """A method's block as the model takes it, without a claim to symmetry that it cannot have."""
+    if graph._defies_symmetry:
+        block.symmetric = False
+    return with_details(graph, host_block(block)) if graph._has_details else block
+
+
 @dataclass
 class BatchLoader:
     """`plan` gives an epoch's draws, which may be made in any order and by any thread.
 
     `needs_transpose(batch, i)` says whether the backward pass multiplies by block i's transpose.
+    If `features` are `precomputed`, they are PX.
     """
 
-    plan: Callable[[np.random.Generator], Iterator[Draw]]
-    needs_transpose: Callable[[Batch, int], bool]
-    features: HostFeatures
+    graph: Graph
+    features: Features
     device: Device
-    seed: int
+    precomputed: bool = False
+    plan: Callable[[np.random.Generator], Iterator[Draw]] = lambda rng: iter(())
+    needs_transpose: Callable[[Batch, int], bool] = lambda batch, index: False
+    seed: int = 0
 
     def draws(self, epoch: int) -> Iterator[Draw]:
         return self.plan(epoch_rng(self.seed, epoch))
@@ -64,16 +79,23 @@ class BatchLoader:
 
     def make(self, draw: Draw) -> Step | None:
         if step := draw():
-            self.add_transposes(step[0])
+            self.finish(step[0])
         return step
 
-    def add_transposes(self, batch: Batch) -> None:
-        for index, block in enumerate(batch.blocks):
+    def finish(self, batch: Batch) -> None:
+        """Add what the model needs beside the sample: types, attributes and transposes."""
+        batch._layers = self._layers_of(batch)
+        for index, block in enumerate(batch._layers):
             if self.needs_transpose(batch, index):
                 build_transpose(block)
 
+    def _layers_of(self, batch: Batch) -> list[Block]:
+        if not (self.graph._has_details or self.graph._defies_symmetry):
+            return list(batch.blocks)
+        return _once_each(batch.blocks, lambda block: for_model(self.graph, block))
+
     def load(self, batch: Batch, with_own: bool | None = None) -> DeviceBatch:
-        """Fetch and copy. `with_own` is that of `load_ahead`."""
+        """Gather and copy. `with_own` is that of `load_ahead`."""
         loaded = self.load_ahead(batch, self.device, with_own)
         loaded.extras |= _moved(batch.extras, self.device, changing=True)
         return loaded
@@ -81,25 +103,22 @@ class BatchLoader:
     def load_ahead(self, batch: Batch, device: Device, with_own: bool | None = None) -> DeviceBatch:
         """All that no step changes, through the buffers of `device`.
 
-        Unless `with_own` is None, the first block may be applied while the features are read. The
-        model then gets what it does under precompute=on.
+        Unless `with_own` is None, the first block may be applied while the features are read.
         """
         device.start_batch()
-        blocks, features = batch.blocks, self.features
-        if with_own is not None and features.can_sum(device):
-            rows, blocks = features.sums(blocks[0], with_own, device), blocks[1:]
+        blocks = self._layers_of(batch) if batch._layers is None else batch._layers
+        table = None if with_own is None else self.features.whole_on(device)
+        if table is None:
+            rows = self.features.load(blocks[0].sources if blocks else batch.outputs[:0], device)
         else:
-            fetched = features.fetch(blocks[0].sources if blocks else batch.outputs[:0], device)
-            rows = features.copy(fetched, device)
-        # A subgraph serves every layer, and moves once.
-        distinct: dict[int, Block] = {id(block): block for block in blocks}
-        moved = {key: device.move(block) for key, block in distinct.items()}
+            rows, blocks = summed_rows(table, blocks[0], bool(with_own), device), blocks[1:]
         return DeviceBatch(
+            blocks=_once_each(blocks, device.move),
             outputs=device.copy(batch.outputs),
             features=rows,
-            blocks=[moved[id(block)] for block in blocks],
             extras=_moved(batch.extras, device, changing=False),
             sampled=batch,
+            first_layer_applied=self.precomputed or table is not None,
         )
 
     def load_histories(self, loaded: DeviceBatch) -> None:
@@ -108,13 +127,20 @@ class BatchLoader:
         loaded.extras |= _moved(loaded.sampled.extras, self.device, changing=True)
 
 
+def _once_each(blocks: Sequence[Block], function: Callable[[Block], Any]) -> list[Any]:
+    """A subgraph serves every layer, and is worked on once."""
+    distinct = {id(block): block for block in blocks}
+    results = {key: function(block) for key, block in distinct.items()}
+    return [results[id(block)] for block in blocks]
+
+
 def _moved(extras: Mapping[str, Movable], device: Device, changing: bool) -> dict[str, Any]:
     return {
-        name: device.move(device.gather(item) if isinstance(item, Rows) else item)
-        for name, item in extras.items()
-        if _may_change(item) == changing
+        name: device.move(item) for name, item in extras.items() if _may_change(item) == changing
     }
 
 
 def _may_change(item: Movable) -> bool:
-    return isinstance(item, Rows) and not issparse(item.table) and item.table.flags.writeable
+    return (
+        isinstance(item, Rows) and isinstance(item.table, np.ndarray) and item.table.flags.writeable
+    )

@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
+from bench.graph.features import Matrix, dense
 from bench.graph.graph import Graph
-from bench.graph.sparse import Table, dense
 from bench.kernels.device_graph import DeviceGraph
 from bench.kernels.products import propagate
 from bench.kernels.tensors import P_ENTRY_BYTES, as_tensor, has_room, on_host
 from bench.models.aggregate import DeviceBlock
 
 
-def smooth(graph: Graph, values: Table | Tensor, hops: int, device: torch.device) -> Tensor:
+def smooth(graph: Graph, values: Matrix | Tensor, hops: int, device: torch.device) -> Tensor:
     """P^hops `values`, left where it was computed."""
     entries = len(graph.indices) + graph.num_nodes
     if has_room(device, P_ENTRY_BYTES * entries + 3 * 4 * graph.num_nodes * values.shape[1]):
@@ -23,7 +23,7 @@ def smooth(graph: Graph, values: Table | Tensor, hops: int, device: torch.device
 
 
 def smooth_by_torch(
-    graph: Graph, values: Table | Tensor, hops: int, device: torch.device
+    graph: Graph, values: Matrix | Tensor, hops: int, device: torch.device
 ) -> Tensor:
     p = DeviceBlock(*DeviceGraph(graph, device).whole(), graph.num_nodes)
     rows = (values if isinstance(values, Tensor) else as_tensor(dense(values))).to(device)

@@ -1,6 +1,6 @@
 """Aggregation with a stored transpose: stock routes sort the indices on every backward pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from bench.graph.batch import Block
+from bench.graph.batch import NO_DETAILS, Block, BlockDetails
 from bench.kernels.device_graph import TensorBlock
 from bench.kernels.edges import transpose
 from bench.kernels.products import pair_dots, sparse_product
@@ -29,6 +29,20 @@ def build_transpose(block: Block) -> None:
     else:
         values = torch.arange(len(block.indices)).numpy() if block.learned else block.weights
         block._transpose = transpose(block.indptr, block.indices, values, len(block.sources))
+
+
+def with_transpose(block: "DeviceBlock") -> "DeviceBlock":
+    """`build_transpose` for a block that a layer has derived, where it lies."""
+    if block._transpose is None:
+        parts = block.indptr, block.indices, block.weights.detach()
+        if block.indices.is_cpu:
+            indptr, indices, weights = (part.numpy() for part in parts)
+            arrays = transpose(indptr, indices, weights, block.num_sources)
+            block._transpose = Csr(*map(torch.from_numpy, arrays))
+        else:
+            sizes = range(block.num_targets), range(block.num_sources)
+            block._transpose = Csr(*TensorBlock(*sizes, *parts)._transposed())
+    return block
 
 
 def runs_numba(values: Tensor) -> bool:
@@ -70,10 +84,29 @@ class DeviceBlock:
     num_sources: int
     _transpose: Csr | None = None
     _learned: bool = False
+    _details: BlockDetails = NO_DETAILS
+    _forms: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # a layer's
 
     @property
     def num_targets(self) -> int:
         return len(self.indptr) - 1
+
+    @property
+    def edge_type(self) -> Tensor:
+        """Each entry's relation, from 0. Among several relations, a self loop has -1."""
+        types = self._details.edge_type
+        return self.indptr.new_zeros(len(self.indices)) if types is None else types
+
+    @property
+    def edge_attr(self) -> Tensor | None:
+        """A row of attributes for each entry, if the edges have any. A self loop's is zeros."""
+        return self._details.edge_attr
+
+    @property
+    def node_type(self) -> Tensor:
+        """Each source's type, from 0."""
+        types = self._details.node_type
+        return self.indptr.new_zeros(self.num_sources) if types is None else types
 
     def entry_rows(self) -> Tensor:
         """The row of each entry, as `indices` holds its column."""
@@ -99,9 +132,7 @@ class DeviceBlock:
             raise ValueError("set `learned = True` on a block whose weights the model replaces")
         if weights.shape != self.indices.shape:
             raise ValueError(f"the block has {len(self.indices)} entries, not {weights.shape}")
-        return DeviceBlock(
-            self.indptr, self.indices, weights, self.num_sources, self._transpose, True
-        )
+        return replace(self, weights=weights)
 
     def transposed_product(self, values: Tensor) -> Tensor:
         """`block.T @ values`, outside autograd."""

@@ -15,8 +15,9 @@ from bench.models.aggregate import DeviceBlock
 from bench.models.attention import GatLayer
 from bench.models.linear import GinLayer, LinearLayer
 from bench.models.model import Model
+from bench.models.relational import RgcnLayer
 
-BUILT_IN_MODELS = ("gcn", "sage", "gat", "gin")
+BUILT_IN_MODELS = ("gcn", "sage", "gat", "gin", "rgcn")
 
 
 class _BatchNorm(nn.BatchNorm1d):
@@ -31,11 +32,19 @@ class _BatchNorm(nn.BatchNorm1d):
 _NORMS = {"none": nn.Identity, "batch": _BatchNorm, "layer": nn.LayerNorm}
 
 
-def _layer(model: str, width_in: int, width_out: int, settings: Settings, last: bool) -> nn.Module:
+def _layer(
+    model: str, width_in: int, width_out: int, settings: Settings, first: bool, last: bool
+) -> nn.Module:
     if model == "gat":
         return GatLayer(width_in, width_out, settings.heads, average=last)
     if model == "gin":
         return GinLayer(width_in, width_out, settings.hidden)
+    if model == "rgcn":
+        if settings.num_relations == settings.num_node_types == 1:
+            return LinearLayer(width_in, width_out, "sage")
+        # Each type's features have columns, and so weights, of their own.
+        types = 1 if first else settings.num_node_types
+        return RgcnLayer(width_in, width_out, settings.num_relations, types)
     if model not in ("gcn", "sage"):
         raise unknown("built-in model", model, BUILT_IN_MODELS)
     return LinearLayer(width_in, width_out, model)
@@ -51,7 +60,8 @@ class GNN(Model):
     Args:
         width_in: The number of features.
         width_out: The number of classes, or the width of a link's embeddings.
-        settings: It reads `model`, `depth`, `hidden`, `dropout`, `norm`, `residual` and `heads`.
+        settings: It reads `model`, `depth`, `hidden`, `dropout`, `norm`, `residual` and `heads`,
+            and for `rgcn` the numbers of relations and node types.
     """
 
     def __init__(self, width_in: int, width_out: int, settings: Settings) -> None:
@@ -61,7 +71,7 @@ class GNN(Model):
         hidden = settings.depth if settings.residual else settings.depth - 1
         widths = [width_in, *[settings.hidden] * hidden, width_out][: settings.depth + 1]
         self.layers = [
-            _layer(model, a, b, settings, last=index == hidden)
+            _layer(model, a, b, settings, first=index == 0, last=index == hidden)
             for index, (a, b) in enumerate(pairwise(widths))
         ]
         self._registered = nn.ModuleList(self.layers)

@@ -1,37 +1,42 @@
 """The one evaluation: the trained model's own layers, on whole neighbourhoods."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from inspect import signature
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import issparse
 from torch import Tensor, nn
 
-from bench.errors import ContractError
+from bench.graph.features import Features
 from bench.graph.graph import Graph
-from bench.graph.sparse import Table, dense
-from bench.kernels.device_graph import DeviceGraph
-from bench.kernels.neighbours import full_block
 from bench.kernels.products import propagate
-from bench.kernels.tensors import P_ENTRY_BYTES, as_tensor, has_room
-from bench.models.aggregate import DeviceBlock
+from bench.kernels.tensors import P_ENTRY_BYTES, has_room
 from bench.models.attention import GatLayer
+from bench.models.embeddings import embeddings_of
+from bench.models.exact_blocks import (
+    Aggregate,
+    Blocks,
+    Chunks,
+    HostSums,
+    Layer,
+    NotLocal,
+    Reweigh,
+    WholeGraph,
+)
 from bench.models.gnn import GNN
-from bench.models.linear import Aggregated, GinLayer, LinearLayer
+from bench.models.linear import GinLayer, LinearLayer
 from bench.models.model import Model
-from bench.models.sparse_rows import SparseRows
+from bench.models.relational import RgcnLayer
 
-Aggregate = Callable[[Graph, np.ndarray, np.ndarray], np.ndarray]
-Reweigh = Callable[[Tensor, Tensor], Tensor]
 _CHUNK_ROWS = 1 << 15
-_ENTRIES_PER_ROW = 64  # a chunk of hubs has fewer rows
+_BUILT_IN_LAYERS = (LinearLayer, GinLayer, GatLayer, RgcnLayer)
 
 
-class NotLocal(ContractError):
-    """A node's row depends on which other nodes are in its block."""
+class _NotRows(Exception):
+    """A model's `forward` returned something other than a tensor."""
 
 
 def exact_outputs(
@@ -62,14 +67,14 @@ def exact_outputs(
     """
     if aggregate is not propagate:
         return layerwise_outputs(model, graph, nodes, aggregate, chunk_rows, reweigh)
-    return evaluate(model, graph, nodes, lambda: graph.features, len(model.layers), chunk_rows)
+    return evaluate(model, graph, nodes, lambda: graph._features, len(model.layers), chunk_rows)
 
 
 def evaluate(
     model: Any,
     graph: Graph,
     nodes: np.ndarray,
-    inputs: Callable[[], Table],
+    inputs: Callable[[], Features],
     hops: int,
     chunk_rows: int = _CHUNK_ROWS,
 ) -> Tensor:
@@ -81,12 +86,28 @@ def evaluate(
     if is_layered(model) or not _takes_rows_and_blocks(model):
         with suppress(NotLocal):
             return layerwise_outputs(model, graph, nodes, chunk_rows=chunk_rows)
-    with evaluating(model) as device:
-        block, _ = _exact_block(graph, np.arange(graph.num_nodes), device)
-        rows = model(torch.tensor(dense(inputs()), device=device), [block] * hops)
-    if isinstance(rows, Tensor):
-        return rows.cpu()[torch.tensor(graph._ids(nodes))]
+
+    def all_layers(h: Tensor, block: Any) -> Tensor:
+        if not isinstance(rows := model(h, [block] * hops), Tensor):
+            raise _NotRows
+        return rows
+
+    with evaluating(model) as device, suppress(_NotRows):
+        return _outputs([(all_layers, WholeGraph(graph, device, False))], inputs(), graph, nodes)
     return layerwise_outputs(model, graph, nodes, chunk_rows=chunk_rows)
+
+
+def _outputs(
+    layers: Sequence[tuple[Layer, Blocks]], h: Any, graph: Graph, nodes: np.ndarray
+) -> Tensor:
+    """Each layer in turn gives all rows, but the last only those that are wanted."""
+    wanted, order = np.unique(graph._ids(nodes), return_inverse=True)
+    for index, (layer, blocks) in enumerate(layers):
+        h = blocks.through(
+            layer, h, wanted if index == len(layers) - 1 else np.arange(graph.num_nodes)
+        )
+    rows = torch.from_numpy(h.dense()) if isinstance(h, Features) else h.cpu()
+    return rows if np.array_equal(wanted, nodes) else rows[torch.from_numpy(order)]
 
 
 def _takes_rows_and_blocks(model: nn.Module) -> bool:
@@ -116,17 +137,6 @@ def evaluating(model: nn.Module) -> Iterator[torch.device]:
             module.training = mode
 
 
-def _exact_block(
-    graph: Graph, nodes: np.ndarray, device: torch.device
-) -> tuple[DeviceBlock, np.ndarray]:
-    """The rows of P for `nodes`, without a transpose, and the ids of their sources."""
-    block = full_block(graph, nodes)
-    indptr, indices, weights = (
-        as_tensor(part).to(device) for part in (block.indptr, block.indices, block.weights)
-    )
-    return DeviceBlock(indptr, indices, weights, len(block.sources), _learned=True), block.sources
-
-
 def layerwise_outputs(
     model: Model,
     graph: Graph,
@@ -135,53 +145,45 @@ def layerwise_outputs(
     chunk_rows: int = _CHUNK_ROWS,
     reweigh: Reweigh | None = None,
 ) -> Tensor:
-    h = graph.compact_features
+    layers = [partial(model.forward_layer, index) for index in range(len(model.layers))]
     with evaluating(model) as device:
         may_be_whole = chunk_rows == _CHUNK_ROWS and (aggregate is propagate or reweigh)
         if may_be_whole and has_room(device, _whole_bytes(model, graph)):
+            # Nothing stays on the device afterwards, where it would take training's memory.
             with suppress(torch.OutOfMemoryError):  # the size is only an estimate
-                return _whole_outputs(model, graph, nodes, device, reweigh)
-        wanted, order = np.unique(graph._ids(nodes), return_inverse=True)
-        for index in range(len(model.layers)):
-            rows = wanted if index == len(model.layers) - 1 else np.arange(graph.num_nodes)
-            if is_linear(model, index):
-                layer = _on_host_aggregates(model, index, graph, h, aggregate, chunk_rows)
-                chunks = np.split(rows, range(chunk_rows, len(rows), chunk_rows))
-            elif aggregate is propagate:
-                layer = _on_blocks(model, index, graph, h, device)
-                chunks = _split_by_entries(graph, rows, chunk_rows)
-            else:
-                raise ValueError("`aggregate` serves the built-in gcn, sage and gin layers alone")
-            h = _stacked(layer, chunks)
-            if aggregate is propagate and not _is_local(layer, rows, h):
-                raise NotLocal(
-                    f"in evaluation, layer {index} gives a node another row in another block; "
-                    "is it random, or does it count degrees or take statistics inside the block?"
+                return _on_whole_graph(
+                    layers, WholeGraph(graph, device, _takes_sparse(model), reweigh), nodes
                 )
-    return torch.from_numpy(h if np.array_equal(wanted, nodes) else h[order])
+        chunks = Chunks(graph, device, _takes_sparse(model), chunk_rows)
+        blocks = [_blocks_for(model, index, chunks, aggregate) for index in range(len(layers))]
+        return _outputs(list(zip(layers, blocks, strict=True)), graph._features, graph, nodes)
+
+
+def _on_whole_graph(layers: Sequence[Layer], blocks: WholeGraph, nodes: np.ndarray) -> Tensor:
+    return _outputs(
+        [(layer, blocks) for layer in layers], blocks.graph._features, blocks.graph, nodes
+    )
+
+
+def _blocks_for(model: Model, index: int, chunks: Chunks, aggregate: Aggregate) -> Blocks:
+    if is_linear(model, index):
+        return HostSums(chunks, model.layers[index].weight, aggregate, aggregate is propagate)
+    if aggregate is not propagate:
+        raise ValueError("`aggregate` serves the built-in gcn, sage and gin layers alone")
+    return chunks
 
 
 def _whole_bytes(model: Model, graph: Graph) -> int:
-    table, entries = graph.compact_features, len(graph.indices) + graph.num_nodes
-    width = max((min(weight.shape) for weight in model.parameters() if weight.ndim > 1), default=1)
-    # Another library's layer may hold a few rows for each edge.
+    table, entries = graph._features, len(graph.indices) + graph.num_nodes
+    width = max((min(weight.shape) for weight in model.parameters() if weight.ndim == 2), default=1)
+    # Another library's layer, or a relational one, may hold a few rows for each edge.
     is_ours = all(isinstance(layer, LinearLayer | GatLayer) for layer in model.layers)
-    features = 3 * table.size if issparse(table) and is_ours else graph.num_nodes * table.shape[1]
+    if any(isinstance(layer, RgcnLayer) for layer in model.layers):
+        width = max(layer.bias.numel() for layer in model.layers)
+    is_sparse = table.is_sparse and _takes_sparse(model)
+    features = 3 * table.arrays()[-1].size if is_sparse else graph.num_nodes * table.shape[1]
     rows = 6 * graph.num_nodes + (0 if is_ours else 3 * entries)
     return P_ENTRY_BYTES * entries + 4 * (2 * features + rows * width)
-
-
-def _whole_outputs(
-    model: Model, graph: Graph, nodes: np.ndarray, device: torch.device, reweigh: Reweigh | None
-) -> Tensor:
-    """Nothing stays on the device afterwards, where it would take training's memory."""
-    block = DeviceBlock(*DeviceGraph(graph, device).whole(), graph.num_nodes, _learned=True)
-    if reweigh:
-        block.weights *= reweigh(block.entry_rows(), block.indices)
-    h = _on_device(model, graph.compact_features, device)
-    for index in range(len(model.layers)):
-        h = model.forward_layer(index, h, block)
-    return h.index_select(0, as_tensor(graph._ids(nodes)).to(device)).cpu()
 
 
 def is_linear(model: Model, index: int) -> bool:
@@ -191,83 +193,12 @@ def is_linear(model: Model, index: int) -> bool:
         type(model).forward_layer is GNN.forward_layer
         and getattr(layer.forward, "__func__", None) is LinearLayer.forward
         and not layer._forward_pre_hooks
+        and (index > 0 or embeddings_of(model) is None)
     )
 
 
-def _on_device(model: Model, rows: Table, device: torch.device) -> Any:
+def _takes_sparse(model: Model) -> bool:
     """Sparse rows stay so for the built-in layers, and any other is given a tensor."""
     first = model.layers[0]
-    is_plain = type(model) is GNN and type(first) in (LinearLayer, GinLayer, GatLayer)
-    if issparse(rows) and is_plain and not (first._forward_hooks or first._forward_pre_hooks):
-        return SparseRows.of(rows, lambda array: as_tensor(array).to(device))
-    return as_tensor(dense(rows)).to(device)
-
-
-def _on_blocks(
-    model: Model, index: int, graph: Graph, h: Table, device: torch.device
-) -> Callable[[np.ndarray], Tensor]:
-    def layer(chunk: np.ndarray) -> Tensor:
-        block, sources = _exact_block(graph, chunk, device)
-        return model.forward_layer(index, _on_device(model, h[sources], device), block)
-
-    return layer
-
-
-def _on_host_aggregates(
-    model: Model, index: int, graph: Graph, h: Table, aggregate: Aggregate, chunk_rows: int
-) -> Callable[[np.ndarray], Tensor]:
-    """Builds no block, and transforms a row once, however many chunks it is a source of."""
-    weight = model.layers[index].weight
-    narrows = weight.shape[1] < weight.shape[0] or issparse(h)
-
-    def transform(rows: Table) -> Tensor:
-        return _on_device(model, rows, weight.device) @ weight
-
-    starts = range(0, h.shape[0], chunk_rows)
-    values = (
-        _stacked(transform, [h[start : start + chunk_rows] for start in starts]) if narrows else h
-    )
-
-    def layer(chunk: np.ndarray) -> Tensor:
-        sums = aggregate(graph, values, chunk)
-        messages = as_tensor(sums).to(weight.device) if narrows else transform(sums)
-        is_run = len(chunk) and chunk[-1] - chunk[0] == len(chunk) - 1  # a slice needs no copy
-        own = _on_device(model, h[chunk[0] : chunk[-1] + 1] if is_run else h[chunk], weight.device)
-        return model.forward_layer(index, own, Aggregated(messages))  # type: ignore[arg-type]
-
-    return layer
-
-
-def _split_by_entries(graph: Graph, rows: np.ndarray, chunk_rows: int) -> list[np.ndarray]:
-    costs = np.maximum(graph.degree[rows], _ENTRIES_PER_ROW)
-    places = (np.cumsum(costs) - costs) // (chunk_rows * _ENTRIES_PER_ROW)
-    return np.split(rows, np.flatnonzero(np.diff(places)) + 1)
-
-
-def _stacked(function: Callable[[np.ndarray], Tensor], chunks: list[np.ndarray]) -> np.ndarray:
-    out, start = np.empty(0), 0
-    for chunk in chunks:
-        rows = function(chunk).cpu().numpy()
-        if start == 0:
-            out = np.empty((sum(chunk.shape[0] for chunk in chunks), *rows.shape[1:]), np.float32)
-        if len(rows) != chunk.shape[0]:
-            raise ValueError(
-                f"a layer gave {len(rows)} rows for a block of {chunk.shape[0]} targets"
-            )
-        out[start : start + len(rows)] = rows
-        start += len(rows)
-    return out
-
-
-def _is_local(layer: Callable[[np.ndarray], Tensor], rows: np.ndarray, out: np.ndarray) -> bool:
-    """Whether a few rows come out the same in a block with other nodes."""
-    few = slice(0, None, max(2, len(rows) // 32))
-    return agree(layer(rows[few]).cpu().numpy(), out[few])
-
-
-def agree(rows: np.ndarray, expected: np.ndarray) -> bool:
-    """Equal but for float32's rounding."""
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return rows.shape == expected.shape and np.allclose(
-        rows, expected, rtol=1e-3, atol=1e-4 * scale, equal_nan=True
-    )
+    is_plain = type(model) is GNN and type(first) in _BUILT_IN_LAYERS
+    return is_plain and not (first._forward_hooks or first._forward_pre_hooks)

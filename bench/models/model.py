@@ -18,7 +18,8 @@ class Model(nn.Module):
     Attributes:
         name: Lower-case letters, digits and hyphens.
         aggregation: What `block @ h` estimates, as the name of a built-in model: `sage` for the
-            neighbours' mean, `gin` for their sum, or `gcn`, whose blocks hold self loops too.
+            neighbours' mean, `gin` for their sum, `rgcn` for a mean within each relation, or
+            `gcn`, whose blocks hold self loops too.
         requires: Modules without which it is unavailable.
     """
 

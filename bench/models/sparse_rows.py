@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from bench.graph.sparse import Table, entries_of
+from bench.graph.features import Features
 from bench.kernels.products import sparse_product
 from bench.kernels.sparse_rows import transposed_product
 from bench.models.aggregate import runs_numba
@@ -24,6 +24,7 @@ class SparseRows:
     indices: Tensor  # int32, rising within a row
     values: Tensor
     width: int
+    tail: Tensor | None = None  # dense rows that are added to the last columns
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -33,13 +34,18 @@ class SparseRows:
         start, stop, step = first.indices(len(self))
         if (start, step) != (0, 1):
             raise IndexError("sparse rows can only be cut as [:count]")
-        return SparseRows(self.indptr[: stop + 1], self.indices, self.values, self.width)
+        tail = None if self.tail is None else self.tail[:stop]
+        return SparseRows(self.indptr[: stop + 1], self.indices, self.values, self.width, tail)
 
     def __matmul__(self, weight: Tensor) -> Tensor:
         if len(weight) != self.width:
             raise ValueError(f"the rows have {self.width} features, and the weights {len(weight)}")
         if weight.ndim == 1:
             return (self @ weight[:, None])[:, 0]
+        product = self._product(weight)
+        return product if self.tail is None else product + self.tail @ weight[-self.tail.shape[1] :]
+
+    def _product(self, weight: Tensor) -> Tensor:
         if runs_numba(weight):
             return _Product.apply(weight, self)
         # The last bag takes the unused entries.
@@ -53,9 +59,9 @@ class SparseRows:
         return bags[:-1]
 
     @classmethod
-    def of(cls, table: Table, move: Callable[[np.ndarray], Tensor]) -> "SparseRows":
+    def of(cls, table: Features, move: Callable[[np.ndarray], Tensor]) -> "SparseRows":
         """All rows of a table, with each of its arrays made a tensor by `move`."""
-        indptr, indices, values = entries_of(table)
+        indptr, indices, values = table.arrays()
         return cls(move(indptr.astype(np.int64)), move(indices), move(values), table.shape[1])
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -14,6 +14,11 @@ class ModelSpec(NamedTuple):
     can_precompute: bool = True  # whether its first layer can start from PX
     reads_targets: bool = False  # whether a block's targets must be its first sources
 
+    @property
+    def reads_types(self) -> bool:
+        """Whether it is given the types and the attributes of a block."""
+        return self.kind is not GNN or self.aggregation == "rgcn"
+
 
 def model_spec(settings: Settings, plugin: type[Model] | None = None) -> ModelSpec:
     """`plugin` is the class that `settings.model` names, unless that is a built-in model."""
@@ -27,6 +32,6 @@ def model_spec(settings: Settings, plugin: type[Model] | None = None) -> ModelSp
     return ModelSpec(
         GNN,
         "gin" if settings.model == "gat" else settings.model,  # attention weighs a plain sum
-        can_precompute=settings.model != "gat" and not settings.residual,
+        can_precompute=settings.model not in ("gat", "rgcn") and not settings.residual,
         reads_targets=settings.model != "gcn" or settings.residual,
     )

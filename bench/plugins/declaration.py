@@ -28,6 +28,7 @@ class _Attributes(BaseModel):
     requires: Sequence[str]
     tasks: Sequence[Literal["node", "link"]] = Field(min_length=1)
     models: Sequence[str] = Field(min_length=1)
+    graphs: Sequence[Literal["directed", "weighted"]]
     depths: Sequence[StrictInt] | None
     precompute: Sequence[Literal["off", "on"]] = Field(min_length=1)
     default_settings: Mapping[Literal["lr", "weight_decay", "batch_size"], Any]

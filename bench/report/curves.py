@@ -144,5 +144,7 @@ def _draw_curve(axes: Axes, curve: Curve, look: Look, steps: bool = False) -> np
     band = np.array([seeds.min(axis=0), seeds.max(axis=0)])
     if len(seeds) > 1:
         step: Any = "post" if steps else None
-        axes.fill_between(x, band[0], band[1], step=step, color=look.colour, alpha=0.12, linewidth=0)
+        axes.fill_between(
+            x, band[0], band[1], step=step, color=look.colour, alpha=0.12, linewidth=0
+        )
     return band

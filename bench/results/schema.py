@@ -37,7 +37,7 @@ ADDED_SETTINGS = {
     **{"link_decoder": "dot", "link_negatives": "corrupted"},
     **{"link_targets": "kept", "link_target_share": 0.3},
     **{"pipeline": "serial", "workers": None, "sampler": "host"},
-    **{"cache_share": 0.2, "precision": "fp32"},
+    **{"cache_share": 0.2, "precision": "fp32", "direction": "undirected"},
 }
 
 # A row for each validation. Times are running totals, preparation included.

@@ -18,14 +18,18 @@ from bench.config.resolve import (
     shared_settings,
 )
 from bench.config.settings import Params, Settings
-from bench.contract.method import Method, declares
-from bench.contract.support import Unsupported, check_support, fit_method
-from bench.data.cache import open_dataset
+from bench.contract.capabilities import capabilities
+from bench.contract.method import Method
+from bench.contract.support import Unsupported, check_support, fit_method, learns_embeddings
+from bench.data.cache import open_dataset, read_details
 from bench.data.cards import Recipe
+from bench.data.edge_lists import describe_direction
 from bench.data.load import StoredDataset
+from bench.data.node_types import unreached_types
 from bench.data.problem import ALL_SPLITS, fit_to_dataset, for_seed, open_problem
 from bench.data.scaling import MEANINGS
 from bench.errors import BadInput
+from bench.models.gnn import BUILT_IN_MODELS
 from bench.models.model import Model
 from bench.models.spec import model_spec
 from bench.plugins.origins import Found
@@ -40,7 +44,7 @@ from bench.training.work import evaluation_work
 
 # The code that a run's times and scores depend on. What the readers do shows in the fingerprint.
 _STAGES = ("graph", "kernels", "models", "loading", "contract", "tasks", "training")
-_DERIVING = ("dataset", "problem", "holdout", "inductive", "scaling")
+_DERIVING = ("dataset", "problem", "holdout", "inductive", "scaling", "messages", "node_types")
 _HARNESS = (*(f"{stage}/**/*.py" for stage in _STAGES), *(f"data/{name}.py" for name in _DERIVING))
 _EXACT = "graphsage"  # with every neighbour, it samples nothing
 _LEAST_BATCH = 32
@@ -118,18 +122,49 @@ def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = Fals
 def _notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:
     dataset, seeds = open_dataset(request.stored.folder), request.seeds
     for name in sorted({spec.method for spec in specs if spec.settings.pipeline == "overlap"}):
-        if not declares(request.registry.methods[name].kind, "samples_ahead"):
+        if not capabilities(request.registry.methods[name].kind).samples_ahead:
             yield f"{name} does not declare samples_ahead, so each step waits for it"
     if any(spec.columns["random_features"] for spec in specs):
         yield f"{request.stored.name} has no features, so seeded random ones stand in"
     if dataset.features is not None:
         yield from (f"scaling={s.settings.scaling}: {MEANINGS[s.settings.scaling]}" for s in specs)
+    yield from _graph_notices(request, specs)
     count = len(dataset.numbered_splits)
     if count not in (0, seeds) and any(spec.settings.split == ALL_SPLITS for spec in specs):
         yield (
             f"split=all gives seed i split i, so it takes {count} seeds, not {seeds}, "
             f"to use each of the {count} splits once"
         )
+
+
+def _graph_notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:
+    """How the edges are taken, and what of the graph's types a model or a method cannot use."""
+    dataset = open_dataset(request.stored.folder)
+    for direction, model in dict.fromkeys(
+        (str(s.settings.direction), s.settings.model) for s in specs
+    ):
+        if not dataset.symmetric and (direction != "undirected" or not request.stored.direction):
+            yield describe_direction(dataset, direction)
+        if direction == "directed" and (deaf := unreached_types(dataset)):
+            yield f"no edge leads to the type {' or '.join(deaf)}; direction=both adds the reverses"
+        has_relations = len(dataset.relations) > 1 or direction == "both"
+        if has_relations and model in set(BUILT_IN_MODELS) - {"rgcn"}:
+            yield f"model={model} treats all relations alike; model=rgcn tells them apart"
+    names = " and ".join(kind.name for kind in dataset.node_types if not kind.width)
+    if names and not specs[0].settings.embeddings:
+        yield f"nodes of the type {names} have no features, and get learned embeddings"
+        kinds = {spec.method: request.registry.methods[spec.method].kind for spec in specs}
+        if fixed := [name for name, kind in kinds.items() if not learns_embeddings(kind)]:
+            yield f"the embeddings keep their random first values under {', '.join(fixed)}"
+
+
+def _fingerprint(stored: StoredDataset, task: Task) -> str:
+    """The dataset's, followed by a hash of its details if this problem reads any of them."""
+    dataset, settings = open_dataset(stored.folder), task.settings
+    has_own_pairs = settings.task == "link" and (dataset.pairs or task.dataset.groups is not None)
+    if settings.direction != "undirected" or has_own_pairs or task.graph._sizes[2]:
+        return f"{stored.fingerprint}-{read_details(stored.folder)}"
+    return stored.fingerprint
 
 
 def _references(
@@ -149,7 +184,7 @@ def _references(
 def _card_layer(stored: StoredDataset, asked: Settings, usual_task: str) -> SettingsLayer:
     card = stored.card
     recipe = card.recipes.get(asked.task, Recipe()) if card else Recipe()
-    values: Overrides = {"task": asked.task}
+    values: Overrides = {"task": asked.task, "direction": stored.direction}
     if str(asked.split) in recipe.splits:
         recipe, values["split"] = recipe.splits[str(asked.split)], asked.split
     elif card and card.target is not None and asked.task == usual_task:
@@ -234,7 +269,7 @@ class _MethodPlanner:
         columns = {
             "format_version": FORMAT_VERSION,
             "dataset": stored.name,
-            "fingerprint": stored.fingerprint,
+            "fingerprint": _fingerprint(stored, tasks[0]),
             "split": settings.split,
             "task": settings.task,
             "protocol": settings.protocol,
@@ -249,14 +284,15 @@ class _MethodPlanner:
             "tuned": "yes" if is_tuned(method.name, layers) else "no",
             **self._target(settings, layers),
             "synthetic": stored.synthetic,
-            "random_features": dataset.features is None and not settings.embeddings,
+            "random_features": dataset.features is None
+            and not (settings.embeddings or dataset.node_types),
             "sweep": self.sweep,
             "code": join_code(hash_modules(*_HARNESS), *hashes),
             "versions": describe_versions(settings, self.entry, model),
         }
         spec = RunSpec(stored.folder, self.entry.origin, settings, own, columns)
         spec = replace(spec, model_origin=model.origin if model else None)
-        return replace(spec, work=evaluation_work(tasks[0]), valid_size=tasks[0].valid_size)
+        return replace(spec, work=evaluation_work(tasks[0]), valid_size=tasks[0].effective_size)
 
     def _task(self, settings: Settings, plugin: type[Model] | None) -> Task:
         """Building a graph validates it, which reads every edge and feature."""
@@ -264,7 +300,12 @@ class _MethodPlanner:
         names: tuple[str, ...] = (*PROBLEM_KEYS, "scaling", "random_features", "embeddings")
         names += ("link_targets", "link_target_share")
         folder = self.request.stored.folder
-        key = (folder, *(getattr(settings, name) for name in names), model.aggregation)
+        key = (
+            folder,
+            *(getattr(settings, name) for name in names),
+            model.aggregation,
+            model.reads_types,
+        )
         if key not in self.request.cache:
             task = create_task(open_problem(folder, settings), settings, plugin)
             task.check()

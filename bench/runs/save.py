@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bench.contract.method import overrides
 from bench.data.cache import open_dataset, read_names
+from bench.data.messages import relation_names
 from bench.data.problem import fitted_scaling
+from bench.models.embeddings import embeddings_of
 from bench.results.schema import DECODER, FACTS, FORMAT_VERSION, PREDICTIONS, WEIGHTS
 from bench.runs.spec import Row, RunSpec
 from bench.training.trainer import Trainer
@@ -69,7 +70,7 @@ def _columns(spec: RunSpec, trainer: Trainer) -> dict[str, object]:
 
 
 def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
-    kind, task = type(trainer.method), trainer.task
+    task = trainer.task
     standard = fitted_scaling(open_dataset(spec.dataset_folder), spec.settings)
     return {
         "format_version": FORMAT_VERSION,
@@ -83,10 +84,11 @@ def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
         "width_out": task.output_width,
         "classes": task.output_classes,
         "random_features": spec.columns["random_features"],
-        "own_model": any(
-            overrides(kind, hook)
-            for hook in ("build_model", "predict", "predict_unseen", "evaluation_batch")
-        ),
+        "own_model": not trainer.method._capabilities.trains_shared_model,
+        "relations": relation_names(task.dataset, spec.settings.direction),
+        "sizes": task.graph._sizes,
+        "typed": bool(task.dataset.node_types),
+        "embedded": task.graph._node_types if embeddings_of(trainer.method.model) else None,
         "moments": None if standard is None else standard.tolist(),
         "source": spec.dataset_folder.name,
     }

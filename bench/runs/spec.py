@@ -88,7 +88,7 @@ class RunSpec:
     `origin` and `model_origin` say where its method and a plug-in's model are loaded from. A
     `blind` run's test score never leaves its process. With `save_in` it keeps its best epoch there.
     `seconds` is its share of the command's time, `work` that of one evaluation, and
-    `valid_size` the nodes or edges that it scores.
+    `valid_size` the number of answers that its score is as sure as.
     """
 
     dataset_folder: Path
@@ -120,6 +120,7 @@ class RunSpec:
     def shared(self) -> dict[str, Any]:
         """The settings that a comparison holds equal, where they are not the defaults."""
         defaults = Settings().model_dump(mode="json", exclude={*PER_METHOD, "target"})
+        defaults["direction"] = ADDED_SETTINGS["direction"]
         params = json.loads(self.columns["params"])
         return {key: params[key] for key in defaults if params[key] != defaults[key]}
 

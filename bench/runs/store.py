@@ -168,7 +168,7 @@ class Store(Records):
 def _stamps(run: Row) -> Stamps:
     """What all rows of a dataset must agree on."""
     harness, source, model = split_code(str(run["code"]))
-    stamps = {"graph": str(run["fingerprint"]), "harness": harness}
+    stamps = {"graph": str(run["fingerprint"]).partition("-")[0], "harness": harness}
     stamps[f"source {run['method']}"] = source
     if model:
         stamps[f"model {json.loads(run['params'] or '{}').get('model')}"] = model

@@ -28,6 +28,11 @@ class ValidationSet:
     size: int
     unit: str  # nodes or edges
     is_at_chance: Callable[[float], bool]
+    effective_size: int | None = None  # for a metric that rests on a few of them
+
+    def noise(self, score: float) -> float:
+        """Half the width of the score's 95% interval."""
+        return _Z * standard_error(score, self.effective_size or self.size)
 
     @property
     def chance(self) -> str:
@@ -128,7 +133,7 @@ class Advice:
         text += f" (paired 95% interval {interval[0]:+.4f} to {interval[1]:+.4f})"
         if interval[0] <= 0:
             return f"not sure: {text}, so the seeds cannot tell them apart."
-        if lead <= _Z * standard_error(winner.score, self.valid.size):
+        if lead <= self.valid.noise(winner.score):
             return (
                 f"fairly sure: {text}. The seeds tell them apart, but other validation "
                 f"{self.valid.unit} might not."
@@ -136,7 +141,7 @@ class Advice:
         return f"sure at this budget: {text}."
 
     def _noise(self) -> str:
-        noise = _Z * standard_error(self.order[0].score, self.valid.size)
+        noise = self.valid.noise(self.order[0].score)
         return (
             f"With {self.valid.size:,} validation {self.valid.unit}, any score is itself uncertain "
             f"by about {noise:.3f}."

@@ -15,8 +15,9 @@ import torch
 from scipy.sparse import csr_array, vstack
 
 from bench.config.settings import parse_params
-from bench.contract.method import Method, SubgraphMethod, WholeGraphMethod, overrides
-from bench.contract.support import Unsupported, trains_any_model
+from bench.contract.capabilities import capabilities
+from bench.contract.method import Method, SubgraphMethod, WholeGraphMethod
+from bench.contract.support import Unsupported
 from bench.contract.validate import expect
 from bench.data.assemble import counted
 from bench.errors import BadInput, ContractError, describe
@@ -121,7 +122,7 @@ def _model_cases(kind: type[Method]) -> list[dict[str, Any]]:
     """Each model as it comes, and the first with all that a model can have."""
     models = models_of(kind)
     cases: list[dict[str, Any]] = [{"model": model} for model in models]
-    if trains_any_model(kind) or issubclass(kind, ModelSampler):
+    if capabilities(kind).trains_any_model or issubclass(kind, ModelSampler):
         cases.append({"model": models[0], "norm": "batch", "residual": True})
     return cases
 
@@ -146,7 +147,7 @@ def _evaluation(kind: type[Method]) -> str:
         if run.fit()[0]["stop_reason"] == "untrained":
             raise NotComparable("it trains nothing")
         method, nodes = run.method, np.arange(run.task.graph.num_nodes)
-        if not overrides(kind, "forward") and is_layered(method.model):
+        if not capabilities(kind).own_forward and is_layered(method.model):
             layerwise_outputs(method.model, method.graph, nodes, chunk_rows=len(nodes) // 5)
         check_agreement(run.trainer, nodes)
 
@@ -154,7 +155,7 @@ def _evaluation(kind: type[Method]) -> str:
         count = _run_cases(kind, _model_cases(kind), compare, epochs=2, max_steps=3)
     except NotComparable as reason:
         raise _NotApplicable(str(reason)) from None
-    if overrides(kind, "evaluation_batch"):
+    if capabilities(kind).own_evaluation_batch:
         return f"a node has the same output in any of its batches, with {counted(count, 'model')}"
     return f"it equals a forward pass over the whole graph, with {counted(count, 'model')}"
 

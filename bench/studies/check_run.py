@@ -12,8 +12,9 @@ import numpy as np
 import torch
 
 from bench.config.settings import Settings
+from bench.contract.capabilities import capabilities
 from bench.contract.method import Method, SeedMethod
-from bench.contract.support import fit_method, supported_models
+from bench.contract.support import fit_method
 from bench.contract.validate import Validator, expect
 from bench.data.cards import Generator
 from bench.data.dataset import Dataset, NodeSplit
@@ -122,7 +123,7 @@ def models_of(kind: type[Method]) -> list[str]:
     """Those that it can be tried with. Another plug-in's model is not at hand."""
     if issubclass(kind, ModelSampler):
         return list(kind.models)
-    names = [name for name in supported_models(kind) if name in BUILT_IN_MODELS]
+    names = [name for name in capabilities(kind).models if name in BUILT_IN_MODELS]
     expect(names, f"`models` should name one of {', '.join(BUILT_IN_MODELS)}")
     return names
 

@@ -10,6 +10,7 @@ from bench.config.settings import PER_METHOD
 from bench.contract.method import Method, SubgraphMethod
 from bench.contract.validate import Validator
 from bench.errors import BadInput, describe
+from bench.graph.batch import NodeTargets
 from bench.loading.device import Device
 from bench.runs.machine import describe_hardware, place_runs
 from bench.runs.plan import plan_runs
@@ -163,10 +164,11 @@ def _errors(trainer: Trainer, reference: Reference, repeats: int) -> Row:
             rows, gradient = outputs_and_gradient(trainer, batch, targets, reference.names)
             if not np.isfinite(gradient).all():
                 raise FloatingPointError("a gradient is not finite")
-            labelled: Any = targets.pop("rows") if "rows" in targets else slice(None)
+            assert isinstance(targets, NodeTargets)
+            labelled = slice(None) if targets.rows is None else targets.rows
             nodes = batch.outputs[labelled]
             outputs.add(position[nodes], rows[labelled] - reference.outputs[position[nodes]])
-            exact = reference.gradient_for(nodes, targets)
+            exact = reference.gradient_for(nodes, targets._replace(rows=None))
             of_sampler.add(gradient - exact)
             of_batch.add(exact - reference.gradient)
             of_both.add(gradient - reference.gradient)

@@ -11,10 +11,9 @@ from torch import Tensor
 from bench.config.settings import PER_METHOD, Settings
 from bench.contract.method import SeedMethod
 from bench.contract.support import fit_method
-from bench.graph.batch import Batch, Block
+from bench.graph.batch import Batch, Block, Targets, map_arrays
 from bench.kernels.neighbours import full_block
 from bench.loading.device import Device
-from bench.loading.loader import Targets
 from bench.tasks.task import Task
 from bench.training.gpu_meter import GpuMeter
 from bench.training.timer import Timer
@@ -49,7 +48,7 @@ class Reference:
         self.seed, self.device = seed, device
 
         model = self._trainer.method.model
-        self.names = [name for name, _ in model.named_parameters()]
+        self.names = [name for name, _ in model.named_parameters() if "_embeddings" not in name]
         self.weights = [deepcopy(model.state_dict())]
         self._trainer.fit(
             GpuMeter(None), lambda row: self.weights.append(deepcopy(model.state_dict()))
@@ -64,7 +63,7 @@ class Reference:
         method = self._trainer.method
         assert isinstance(method, SeedMethod)
         batch = method.sample(nodes, self._trainer.rng(0))
-        self._trainer.loader.add_transposes(batch)
+        self._trainer.loader.finish(batch)
         return outputs_and_gradient(self._trainer, batch, targets, self.names)
 
     def _on_all_training_nodes(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +89,7 @@ def outputs_and_gradient(
         if isinstance(module, torch.nn.BatchNorm1d):
             module.eval()
     rows = method.forward(trainer.loader.load(batch)).rows
-    loss = trainer.task.loss(rows, {key: device.copy(array) for key, array in targets.items()})
+    loss = trainer.task.loss(rows, map_arrays(targets, device.copy))
     weights: list[Tensor] = [method.model.get_parameter(name) for name in names]
     parts = torch.autograd.grad(loss, weights, materialize_grads=True)
     gradient = torch.cat([part.reshape(-1) for part in parts])

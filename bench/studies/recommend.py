@@ -12,7 +12,8 @@ from typing import Any
 from bench.config.overrides import as_assignments
 from bench.config.settings import PER_METHOD
 from bench.config.yaml_text import as_line
-from bench.contract.method import Method, WholeGraphMethod, overrides
+from bench.contract.capabilities import capabilities
+from bench.contract.method import Method, WholeGraphMethod
 from bench.data.cache import open_dataset
 from bench.data.load import StoredDataset
 from bench.errors import BadInput
@@ -25,6 +26,7 @@ from bench.runs.request import Request
 from bench.runs.spec import Record, Row, RunSpec
 from bench.runs.worker import load_classes, open_task
 from bench.studies.advice import Advice, ValidationSet
+from bench.studies.direction import choose_direction
 from bench.studies.rounds import MAX_SEEDS, NEAR, Candidate, Rounds
 from bench.studies.search import Point, Runs, Search
 from bench.studies.tune import write_config
@@ -34,7 +36,7 @@ _FILES = ("race.csv", "recommended.yaml", "recommendation.txt", "graph.yaml")
 # A method's own parameter with one of these names cannot be passed to it.
 LOADER_ARGUMENTS = (
     *("graph", "method", "nodes", "batch_size", "format", "seed", "shuffle", "depth", "model"),
-    *("device", "plugins", "data_root", "offline"),
+    *("device", "plugins", "data_root", "offline", "direction"),
 )
 
 
@@ -50,9 +52,6 @@ def recommend(request: Request, executor: Executor, seconds: float) -> bool:
     make_folder(folder)
     for notice in plan.notices:
         say(f"note: {notice}")
-    roles = {spec.method: spec.columns["role"] for spec in plan.specs}
-    with suppress(BadInput):
-        roles |= {plan_runs(replace(request, methods=[GRAPH_FREE])).methods[0]: "control"}
     valid, starting_s, rows = _validation_set(plan.specs[0]), seconds - executor.left, list[Row]()
 
     def report(stage: str, changes: Point, record: Record) -> None:
@@ -66,6 +65,13 @@ def recommend(request: Request, executor: Executor, seconds: float) -> bool:
 
     with TemporaryDirectory() as scratch:
         store = Records(Path(scratch, "runs"), blind=True)
+        asked, (request, direction) = request, choose_direction(request, executor, store, valid)
+        if direction:
+            say(f"note: {direction}")
+        plan = plan if request is asked else plan_runs(request)
+        roles = {spec.method: spec.columns["role"] for spec in plan.specs}
+        with suppress(BadInput):
+            roles |= {plan_runs(replace(request, methods=[GRAPH_FREE])).methods[0]: "control"}
         candidates = [
             Candidate(
                 Search(request, name, executor, store, NEAR),
@@ -79,7 +85,8 @@ def recommend(request: Request, executor: Executor, seconds: float) -> bool:
         Rounds(candidates, lambda: executor.left, report, most_budget).run()
 
     advice = Advice(candidates, valid)
-    notes = [f"Note: {note}" for note in (*advice.doubts(), *_done_once(starting_s, rows, seconds))]
+    found = direction, *advice.doubts(), *_done_once(starting_s, rows, seconds)
+    notes = [f"Note: {note}" for note in found if note]
     lines = ["", *advice.table(), ""] if rows else []
     if advice.order:
         if folder != out:
@@ -115,7 +122,7 @@ def _why_no_loader(request: Request, method: str, spec: RunSpec) -> str | None:
 def _validation_set(spec: RunSpec) -> ValidationSet:
     task = open_task(spec, load_classes(spec)[1])
     unit = "edges" if spec.settings.task == "link" else "nodes"
-    return ValidationSet(task.metric, task.valid_size, unit, task.is_at_chance)
+    return ValidationSet(task.metric, task.valid_size, unit, task.is_at_chance, task.effective_size)
 
 
 def _settings_of(spec: RunSpec) -> Point:
@@ -189,7 +196,7 @@ def _row(stage: str, changes: Point, record: Record) -> Row:
 def why_no_loader(kind: type[Method]) -> str | None:
     if issubclass(kind, WholeGraphMethod):
         return "trains on the whole graph"
-    return "has a forward pass of its own" if overrides(kind, "forward") else None
+    return "has a forward pass of its own" if capabilities(kind).own_forward else None
 
 
 def loader_line(graph: str | Path, spec: RunSpec, options: Mapping[str, Any]) -> str:
@@ -197,6 +204,8 @@ def loader_line(graph: str | Path, spec: RunSpec, options: Mapping[str, Any]) ->
     arguments = {"batch_size": settings.batch_size} if settings.batch_size else {}
     arguments |= {key: v for key, v in spec.params.items() if key not in LOADER_ARGUMENTS}
     given = {"depth": settings.depth, "model": settings.model, **options}
+    if not open_dataset(spec.dataset_folder).symmetric:
+        given["direction"] = settings.direction
     words = [repr(str(graph)), repr(spec.method)]
     words += [f"{key}={value!r}" for key, value in arguments.items()]
     words += [f"{key}={value!r}" for key, value in given.items() if value]
@@ -220,7 +229,11 @@ def reading_card(dataset: StoredDataset) -> str:
     """`bench.Loader` takes no `read` keys, but it takes a card that holds them."""
     files = dataset.files
     assert files is not None
-    keys = files.keys.given | {"edges": files.name(files.paths["edges"])}
+    keys = files.keys.given
+    if path := files.paths.get("edges") or (
+        "edges 1" not in files.paths and files.paths["edges 0"]
+    ):
+        keys |= {"edges": files.name(path)}
     values = {
         "name": "graph",
         "description": "The graph of the race, and how its tables are read",

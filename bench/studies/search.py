@@ -226,7 +226,9 @@ def space_of(spec: RunSpec, request: Request) -> tuple[Space, Point]:
         declared["batch_size"] = [size for size in sizes if size < 2 * task.num_examples]
     with suppress(Unsupported):
         for choice in ("off", "on"):
-            check_support(method, settings.model_copy(update={"precompute": choice}), task.model)
+            check_support(
+                method, settings.model_copy(update={"precompute": choice}), task.model, task.graph
+            )
         declared["precompute"] = ("off", "on")
     declared |= method.search_space(method.Params.model_validate(spec.params), task.graph)
 

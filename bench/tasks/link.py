@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,13 +11,13 @@ from torch.nn.functional import normalize, softplus
 
 from bench.contract.epoch import Seeds
 from bench.data.dataset import EdgeSplit
+from bench.data.holdout import Groups
 from bench.errors import BadInput
-from bench.graph.batch import Batch
-from bench.graph.graph import Graph, read_only
+from bench.graph.batch import Batch, LinkTargets, map_arrays
+from bench.graph.graph import Graph, edge_list, read_only
 from bench.kernels.device_graph import host_block
 from bench.kernels.edges import find_edges, undirected_csr
 from bench.kernels.subgraphs import induced_subgraph
-from bench.loading.loader import Targets
 from bench.models.decoder import MlpDecoder
 from bench.tasks.link_metrics import link_score, make_evaluator
 from bench.tasks.task import Predict, Task, finite
@@ -26,10 +27,7 @@ _REDRAWS = 4
 
 
 class LinkTask(Task):
-    """Targets are `shares` of the loss, and `ends`: sources, targets and negative targets.
-
-    Under link_negatives=uniform, a fourth row holds the negatives' own sources.
-    """
+    """A target is a pair of nodes, whatever the direction or the relation of its edges."""
 
     _LUCK = 3  # a model that has learnt nothing still ranks anew at each validation
 
@@ -41,8 +39,8 @@ class LinkTask(Task):
     @cached_property
     def _edges(self) -> np.ndarray:
         """The targets."""
-        edges, graph = self.whole_graph.edges(), self.graph
-        if graph is self.whole_graph:
+        edges, graph = edge_list(self.dataset.indptr, self.dataset.indices), self.dataset.training
+        if graph is None:
             return edges
         ends = edges.T.astype(np.int64, order="C")
         return edges[find_edges(graph.indptr, graph.indices, *ends) < 0]
@@ -53,13 +51,17 @@ class LinkTask(Task):
         return Graph(*undirected_csr(sources, targets, count), np.ones((count, 1), np.float32))
 
     @cached_property
+    def _groups(self) -> Groups | None:
+        return None if self.dataset.groups is None else Groups(self.dataset.groups)
+
+    @cached_property
     def train_nodes(self) -> np.ndarray:
-        return read_only(np.flatnonzero(self.whole_graph.degree), np.int64)
+        return read_only(np.flatnonzero(np.diff(self.dataset.indptr)), np.int64)
 
     @property
     def num_examples(self) -> int:
-        hidden = self.whole_graph.num_edges - self.graph.num_edges
-        return hidden or self.graph.num_edges
+        messages = self.dataset.training
+        return self.dataset.num_edges - (messages.num_edges if messages else 0)
 
     @property
     def output_width(self) -> int:
@@ -78,26 +80,38 @@ class LinkTask(Task):
     def load(self) -> None:
         super().load()
         _ = self._edges if self.graph is self.whole_graph else self._target_graph
+        _ = self._groups
 
     def build_decoder(self) -> MlpDecoder | None:
         return MlpDecoder(self.output_width) if self.settings.link_decoder == "mlp" else None
 
     def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
-        targets = self._with_negatives(self._edges[examples].T, None, None, rng)
-        nodes, ends = np.unique(targets["ends"], return_inverse=True)
-        return Seeds(nodes, targets | {"ends": ends.reshape(targets["ends"].shape)})
+        return self._seeds_of(self._edges[examples], rng)
+
+    def _seeds_of(self, edges: np.ndarray, rng: np.random.Generator) -> Seeds:
+        targets = self._with_negatives(edges.T, None, None, rng)
+        nodes, ends = np.unique(targets.ends, return_inverse=True)
+        return Seeds(nodes, targets._replace(ends=ends.reshape(targets.ends.shape)))
 
     def whole_graph_seeds(self, rng: np.random.Generator) -> Seeds:
         return self.seeds(self._capped(self.num_examples, rng), rng)
 
-    def targets_inside(self, batch: Batch, rng: np.random.Generator) -> Targets | None:
+    def targets_inside(self, batch: Batch, rng: np.random.Generator) -> LinkTargets | None:
         is_hidden = self.graph is not self.whole_graph
         if is_hidden:
             block = induced_subgraph(self._target_graph, batch.outputs)
         else:
             block = host_block(batch.blocks[-1])
         rows = block.per_entry(np.arange(len(block.targets), dtype=np.int32))
-        entries = np.flatnonzero(rows < block.indices)
+        is_first = rows < block.indices
+        if (
+            self.graph.directed and not is_hidden
+        ):  # a pair that has one entry counts in either order
+            ends = block.sources[block.indices], block.targets[rows]
+            is_first |= (rows > block.indices) & (
+                find_edges(self.graph.indptr, self.graph.indices, *ends) < 0
+            )
+        entries = np.flatnonzero(is_first)
         if len(entries) == 0:
             return None
         entries = entries[self._capped(len(entries), rng)]
@@ -120,16 +134,24 @@ class LinkTask(Task):
         weights: np.ndarray | None,
         nodes: np.ndarray | None,
         rng: np.random.Generator,
-    ) -> Targets:
-        """A non-edge for each edge, among `nodes` if given: from one of its ends, or any node."""
-        count, graph = pairs.shape[1], self.whole_graph
+    ) -> LinkTargets:
+        """A non-edge for each edge, among `nodes` if given: from one of its ends, or any node.
+
+        A drawn node is of the same group as the end whose place it takes.
+        """
+        count, graph, groups = pairs.shape[1], self.dataset, self._groups
+        if nodes is not None and graph.groups is not None:
+            groups = Groups(graph.groups[nodes])
         is_uniform = self.settings.link_negatives == "uniform"
         ends = np.empty((3 + is_uniform, count), np.int64)
         ends[:2] = np.where(rng.random(count) < 0.5, pairs, pairs[::-1])
         pending = np.arange(count)
         for _ in range(_REDRAWS):
-            pool = graph.num_nodes if nodes is None else len(nodes)
-            ends[2:, pending] = rng.integers(pool, size=(len(ends) - 2, len(pending)))
+            if groups:
+                ends[2:, pending] = groups.stand_ins(ends[1::-1, pending][: len(ends) - 2], rng)
+            else:
+                pool = graph.num_nodes if nodes is None else len(nodes)
+                ends[2:, pending] = rng.integers(pool, size=(len(ends) - 2, len(pending)))
             u, w = ends[3 if is_uniform else 0, pending], ends[2, pending]
             if nodes is not None:
                 u, w = nodes[u], nodes[w]
@@ -140,16 +162,32 @@ class LinkTask(Task):
         if weights is not None:
             shares[:] = weights
         shares[1, pending] = 0  # in a near-clique some sources have no non-neighbour
-        return {
-            "ends": ends,
-            "shares": shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-30),
-        }
+        shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-30)
+        return LinkTargets(self._with_given_negatives(ends, nodes, rng), shares)
+
+    def _with_given_negatives(
+        self, ends: np.ndarray, nodes: np.ndarray | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The user's own non-edges take the place of up to half of the drawn ones."""
+        given = self.dataset.train_negatives
+        if given is None:
+            return ends
+        share = min(0.5, len(given) / self.num_examples)
+        if nodes is not None:
+            places = np.full(self.dataset.num_nodes, -1)
+            places[nodes] = np.arange(len(nodes))
+            given = places[given]
+            given = given[(given >= 0).all(axis=1)]
+        ends = np.concatenate([ends, ends[:1]])[:4]
+        replaced = np.flatnonzero(rng.random(ends.shape[1]) < share * bool(len(given)))
+        ends[2:, replaced] = given[rng.integers(max(len(given), 1), size=len(replaced))].T
+        return ends
 
     def _embed(self, rows: Tensor) -> Tensor:
         return normalize(rows, dim=1) if self.settings.link_loss == "cosine" else rows
 
-    def loss(self, rows: Tensor, targets: dict[str, Tensor]) -> Tensor:
-        ends, shares = targets["ends"], targets["shares"]
+    def loss(self, rows: Tensor, targets: LinkTargets) -> Tensor:
+        ends, shares = targets
         chosen = self._embed(rows).index_select(0, ends.view(-1))
         source, target, other, *own_source = chosen.chunk(len(ends))
         decode = self.decoder or (lambda first, second: (first * second).sum(dim=1))
@@ -183,11 +221,9 @@ class LinkTask(Task):
 
     def _valid_loss(self, outputs: Tensor) -> float:
         rng, edges = np.random.default_rng(0), self._split.valid
-        targets = self._with_negatives(edges[self._capped(len(edges), rng)].T, None, None, rng)
-        nodes, ends = np.unique(targets["ends"], return_inverse=True)
+        nodes, targets = self._seeds_of(edges[self._capped(len(edges), rng)], rng)
         device = next(self.decoder.parameters()).device if self.decoder else outputs.device
-        targets["ends"] = ends.reshape(targets["ends"].shape)
-        tensors = {name: torch.tensor(array, device=device) for name, array in targets.items()}
+        tensors: Any = map_arrays(targets, lambda array: torch.tensor(array, device=device))
         return float(self.loss(outputs[torch.from_numpy(nodes)].to(device), tensors))
 
     @property
@@ -200,8 +236,8 @@ class LinkTask(Task):
         scored = (len(split.valid) + negatives) * (self._pair_work if self.decoder else width / 8)
         return 2 * scored + for_loss * self._pair_work  # the test part is often scored too
 
-    def loss_work(self, targets: Targets) -> float:
-        return 2 * targets["shares"].size * self._pair_work
+    def loss_work(self, targets: LinkTargets) -> float:
+        return 2 * targets.shares.size * self._pair_work
 
     @property
     def _pair_work(self) -> float:

@@ -12,9 +12,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from bench.contract.epoch import Seeds
 from bench.data.dataset import NodeSplit
 from bench.errors import BadInput
-from bench.graph.batch import Batch
+from bench.graph.batch import Batch, NodeTargets, map_arrays
 from bench.graph.graph import read_only
-from bench.loading.loader import Targets
 from bench.tasks.node_metrics import RANKING_METRICS, node_score, rankable_classes
 from bench.tasks.task import Predict, Task, finite
 
@@ -71,6 +70,24 @@ class NodeTask(Task):
     def valid_size(self) -> int:
         return len(self._split.valid)
 
+    @property
+    def effective_size(self) -> int:
+        """A mean over classes is as noisy as its small classes, and a ranking as its rarer side."""
+        labels = self._all_labels[self._split.valid]
+        if self.metric in ("accuracy", "micro-f1"):
+            return len(labels)
+        counts = (
+            np.bincount(labels, minlength=self.dataset.num_classes)
+            if labels.ndim == 1
+            else labels.sum(axis=0)
+        )
+        if self.metric in RANKING_METRICS:
+            counts = counts[rankable_classes(labels, self.dataset.num_classes)]
+        if self.metric == "roc-auc":
+            counts = np.minimum(counts, len(labels) - counts)
+        counts = counts[counts > 0]
+        return max(1, round(len(counts) ** 2 / max(float((1 / counts).sum()), 1e-9)))
+
     def check(self) -> None:
         for part, nodes in self._split._asdict().items():
             if len(nodes) == 0:
@@ -92,35 +109,35 @@ class NodeTask(Task):
 
     def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
         nodes = self.train_nodes[examples]
-        return Seeds(nodes, {"labels": self._labels[nodes]})
+        return Seeds(nodes, NodeTargets(self._labels[nodes]))
 
     @cached_property
     def _all_training_nodes(self) -> Seeds:
-        return Seeds(self.train_nodes, {"labels": self._labels[self.train_nodes]})
+        return Seeds(self.train_nodes, NodeTargets(self._labels[self.train_nodes]))
 
     def whole_graph_seeds(self, rng: np.random.Generator) -> Seeds:
         return self._all_training_nodes
 
-    def targets_inside(self, batch: Batch, rng: np.random.Generator) -> Targets | None:
+    def targets_inside(self, batch: Batch, rng: np.random.Generator) -> NodeTargets | None:
         rows = np.flatnonzero(self.is_train[batch.outputs])
         if len(rows) == 0:
             return None
-        targets = {"rows": rows, "labels": self._labels[batch.outputs[rows]]}
+        weights = None
         if batch.node_weights is not None:
-            targets["weights"] = (batch.node_weights[rows] / self.num_examples).astype(np.float32)
-        return targets
+            weights = (batch.node_weights[rows] / self.num_examples).astype(np.float32)
+        return NodeTargets(self._labels[batch.outputs[rows]], rows, weights)
 
-    def loss(self, rows: Tensor, targets: dict[str, Tensor]) -> Tensor:
-        if "rows" in targets:
-            rows = rows.index_select(0, targets["rows"])
-        labels = targets["labels"]
+    def loss(self, rows: Tensor, targets: NodeTargets) -> Tensor:
+        if targets.rows is not None:
+            rows = rows.index_select(0, targets.rows)
+        labels = targets.labels
         if labels.ndim == 1:
             losses = cross_entropy(rows, labels, reduction="none")
         else:
             losses = binary_cross_entropy_with_logits(rows, labels.float(), reduction="none").mean(
                 1
             )
-        return losses @ targets["weights"] if "weights" in targets else losses.mean()
+        return losses.mean() if targets.weights is None else losses @ targets.weights
 
     def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
         valid, test = self._split.valid, self._split.test
@@ -138,14 +155,13 @@ class NodeTask(Task):
         """Over the classes that the model has."""
         labels = self._all_labels[self._split.valid]
         if labels.ndim == 2:
-            targets = {"labels": labels[:, self._is_trained]}
+            targets = NodeTargets(labels[:, self._is_trained])
         else:
             rows = np.flatnonzero(self._is_trained[labels])
             if len(rows) == 0:
                 return 0.0
-            targets = {"rows": rows, "labels": (np.cumsum(self._is_trained) - 1)[labels[rows]]}
-        tensors = {name: torch.from_numpy(array) for name, array in targets.items()}
-        return float(self.loss(torch.from_numpy(outputs), tensors))
+            targets = NodeTargets((np.cumsum(self._is_trained) - 1)[labels[rows]], rows)
+        return float(self.loss(torch.from_numpy(outputs), map_arrays(targets, torch.from_numpy)))
 
     @property
     def scoring_work(self) -> float:
@@ -165,6 +181,8 @@ class NodeTask(Task):
         )
         outputs = np.tile(logits.astype(np.float32), (count, 1))
         chance = self._score(outputs, self._all_labels[self._split.valid])
+        if self.metric == "average-precision":
+            count = self.effective_size
         return chance, math.sqrt(chance * (1 - chance) / count)
 
     def _score(self, outputs: np.ndarray, labels: np.ndarray) -> float:

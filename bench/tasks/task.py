@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -14,7 +14,6 @@ from bench.contract.epoch import Examples
 from bench.contract.method import Method
 from bench.data.dataset import Dataset
 from bench.graph.graph import Graph
-from bench.loading.loader import Targets
 from bench.models.spec import ModelSpec
 
 Predict = Callable[[np.ndarray], Tensor]
@@ -65,7 +64,7 @@ class Task(Examples):
         """Raise BadInput now for what would fail when the first epoch is scored."""
 
     @abstractmethod
-    def loss(self, rows: Tensor, targets: dict[str, Tensor]) -> Tensor: ...
+    def loss(self, rows: Tensor, targets: Any) -> Tensor: ...
 
     @abstractmethod
     def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
@@ -79,7 +78,7 @@ class Task(Examples):
     def scoring_work(self) -> float:
         """How many numbers `scorer` reads, roughly."""
 
-    def loss_work(self, targets: Targets) -> float:
+    def loss_work(self, targets: Any) -> float:
         """The same for `loss`, where that is not small beside the model's work."""
         return 0.0
 
@@ -96,6 +95,11 @@ class Task(Examples):
     @abstractmethod
     def valid_size(self) -> int:
         """The nodes or edges that a validation scores."""
+
+    @property
+    def effective_size(self) -> int:
+        """The number of right-or-wrong answers whose mean is as noisy as the validation score."""
+        return self.valid_size
 
     @abstractmethod
     def predictions(self, outputs: Tensor, trained: bool = True) -> np.ndarray:

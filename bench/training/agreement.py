@@ -4,12 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from bench.contract.method import Method, WholeGraphMethod, overrides
+from bench.contract.method import Method, WholeGraphMethod
 from bench.contract.validate import expect
 from bench.errors import describe
 from bench.graph.batch import Batch, Block
 from bench.kernels.neighbours import full_block
-from bench.models.inference import agree, evaluating
+from bench.models.exact_blocks import agree
+from bench.models.inference import evaluating
 from bench.training.trainer import Trainer
 
 _SPOT_CHECK_NODES = 16
@@ -22,10 +23,10 @@ class NotComparable(Exception):
 def check_agreement(trainer: Trainer, nodes: np.ndarray) -> None:
     """Raise ContractError unless `predict` gives what `forward` does on whole neighbourhoods."""
     method = trainer.method
-    if overrides(type(method), "evaluation_batch"):
+    if method._capabilities.own_evaluation_batch:
         _check_fixed_batches(method, nodes)
         return
-    is_own = overrides(type(method), "forward")
+    is_own = method._capabilities.own_forward
     try:
         trained, again = (_exact_forward(trainer, nodes) for _ in range(2))
     except Exception as error:
@@ -50,8 +51,8 @@ def check_agreement(trainer: Trainer, nodes: np.ndarray) -> None:
 
 def check_own_forward(trainer: Trainer) -> None:
     """After a run whose evaluation cannot know what the method's own forward pass does."""
-    kind, nodes = type(trainer.method), trainer.task.train_nodes
-    if overrides(kind, "forward") and not overrides(kind, "predict"):
+    able, nodes = trainer.method._capabilities, trainer.task.train_nodes
+    if able.own_forward and not able.own_predict:
         with suppress(NotComparable):
             check_agreement(trainer, nodes[:: max(1, len(nodes) // _SPOT_CHECK_NODES)])
 

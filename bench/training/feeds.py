@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-from torch import Tensor
-
 from bench.contract.first_layer import sums_while_reading
 from bench.contract.method import Method
-from bench.graph.batch import Batch
+from bench.graph.batch import Batch, Targets, map_arrays
 from bench.loading.device import Device
-from bench.loading.loader import BatchLoader, DeviceBatch, Draw, Step, Targets
+from bench.loading.loader import BatchLoader, DeviceBatch, Draw, Step
 from bench.loading.prefetch import Prefetcher, ring_size
 from bench.training.timer import Timer
 
@@ -21,7 +19,7 @@ class Loaded:
     batch: Batch
     targets: Targets
     on_device: DeviceBatch
-    expected: dict[str, Tensor]  # the targets, on the device
+    expected: Targets  # the targets, on the device
 
 
 class SerialFeed:
@@ -40,7 +38,7 @@ class SerialFeed:
         with self._timer("mem2gpu"):
             batch, targets = step
             loaded = self._loader.load(batch, sums_while_reading(self._method, batch))
-            return Loaded(batch, targets, loaded, _copied(targets, self._loader.device))
+            return Loaded(batch, targets, loaded, map_arrays(targets, self._loader.device.copy))
 
     def settle(self) -> None:
         """Called before the clock stops, so that no batch is prepared for free."""
@@ -126,10 +124,6 @@ class OverlappedFeed(SerialFeed):
                 batch, targets = step
                 with_own = sums_while_reading(self._method, batch)
                 on_device = self._loader.load_ahead(batch, slot, with_own)
-                loaded = Loaded(batch, targets, on_device, _copied(targets, slot))
+                loaded = Loaded(batch, targets, on_device, map_arrays(targets, slot.copy))
             slot.synchronize()
         return _Ready(job, loaded, slot, job.planning_s + sampled - start, now() - sampled)
-
-
-def _copied(targets: Targets, device: Device) -> dict[str, Tensor]:
-    return {name: device.copy(array) for name, array in targets.items()}

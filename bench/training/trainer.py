@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from bench.config.settings import Settings
 from bench.contract.epoch import EpochProgress, make_loader
-from bench.contract.method import Method, declares
-from bench.contract.support import takes_sparse
+from bench.contract.method import Method
+from bench.contract.support import learns_embeddings, takes_sparse
 from bench.contract.validate import Validator
 from bench.errors import ContractError
 from bench.graph.batch import Batch, Block
 from bench.loading.device import Device
-from bench.loading.loader import epoch_rng
+from bench.loading.loader import epoch_rng, for_model
 from bench.models.aggregate import build_transpose, in_float32
+from bench.models.embeddings import Embeddings, add_embeddings, embeddings_of
 from bench.tasks.task import Task
 from bench.training.cpu_meter import CpuMeter
 from bench.training.feeds import Loaded, OverlappedFeed, SerialFeed
@@ -45,6 +47,21 @@ class Snapshot(NamedTuple):
 
 def _on_host(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     return {name: part.to("cpu", copy=True) for name, part in module.state_dict().items()}
+
+
+def _optimisers(
+    trained: torch.nn.Module, embeddings: Embeddings | None, settings: Settings
+) -> list[torch.optim.Optimizer]:
+    """Adam. That of the embeddings moves only the rows with a gradient, and decays none."""
+    weights = [w for w in trained.parameters() if embeddings is None or w is not embeddings.weight]
+    optimisers: list[torch.optim.Optimizer] = []
+    if weights:
+        optimisers.append(
+            torch.optim.Adam(weights, settings.lr, weight_decay=settings.weight_decay, fused=True)
+        )
+    if embeddings:
+        optimisers.append(torch.optim.SparseAdam([embeddings.weight], settings.lr))
+    return optimisers
 
 
 class Trainer:
@@ -78,26 +95,29 @@ class Trainer:
                 validator.watch(method)
             method.prepare(self.rng(0))
             method.model = method.build_model()
+            if (types := task.graph._node_types) and types.featureless and learns_embeddings(kind):
+                add_embeddings(method.model, types)
             is_trained = next(method.model.parameters(), None) is not None
             task.decoder = task.build_decoder() if is_trained else None
             self._trained = torch.nn.ModuleList([method.model, task.decoder or torch.nn.Identity()])
-            resident = method.keep_on_device()
-            for item in resident.values():
+            resident = dict(method.keep_on_device())
+            for name, item in resident.items():
                 if isinstance(item, Block):
+                    # A block that no kernel made may be any matrix, as YOSO's Φ is.
+                    is_of_p = item.edge_ids is not None or not task.graph._tracks_edges
+                    item.symmetric &= not task.graph._defies_symmetry
+                    resident[name] = item = for_model(task.graph, item) if is_of_p else item
                     build_transpose(item)
             self.loader = make_loader(method, task, device, seed)
             self._feed = SerialFeed(method, self.loader, timer)
-            if settings.pipeline == "overlap" and declares(kind, "samples_ahead"):
+            if settings.pipeline == "overlap" and method._capabilities.samples_ahead:
                 workers = settings.workers or min(_USUAL_WORKERS, torch.get_num_threads())
                 self._feed = OverlappedFeed(method, self.loader, timer, workers)
         with timer("mem2gpu"):
             self._trained.to(device.torch)
             method.kept = device.keep(resident)
         with timer("compute"):
-            weights = list(self._trained.parameters())
-            self._optimiser = weights and torch.optim.Adam(
-                weights, settings.lr, weight_decay=settings.weight_decay, fused=True
-            )
+            self._optimisers = _optimisers(self._trained, embeddings_of(method.model), settings)
             self._loss_total = torch.zeros((), device=device.torch)
         self._work = WorkMeter(task, method)
 
@@ -139,7 +159,7 @@ class Trainer:
         rules = stopping_rules(settings)
         history: list[Validation] = []
         best: Row = {"valid_score": -math.inf}
-        reason = None if self._optimiser else "untrained"
+        reason = None if self._optimisers else "untrained"
         for ends_epoch in self._train_to_validations(schedule):
             self._feed.settle()
             with timer("eval"), torch.no_grad():
@@ -168,7 +188,7 @@ class Trainer:
                 reasons.append("budget")
             if reason := reason or next(filter(None, reasons), None):
                 break
-        if self._optimiser and self.counts["steps"] == 0:
+        if self._optimisers and self.counts["steps"] == 0:
             raise NoStep(
                 "the run took no step: an epoch should have a batch that holds a training "
                 + ("node" if settings.task == "node" else "edge")
@@ -188,7 +208,7 @@ class Trainer:
     def _train_to_validations(self, schedule: Schedule) -> Iterator[bool]:
         """Pauses where a validation is due, and says whether an epoch has just ended."""
         empty_epochs = 0
-        while self._optimiser and empty_epochs < self.task.settings.epochs:
+        while self._optimisers and empty_epochs < self.task.settings.epochs:
             empty_epochs += 1
             for _ in self._steps():
                 empty_epochs = 0
@@ -200,7 +220,7 @@ class Trainer:
 
     def _evaluate(self, to_beat: float, keep_best: bool) -> tuple[float, float, float | None]:
         """The validation score and loss, and the test score if that beats the best so far."""
-        task, model, trained = self.task, self.method.model, bool(self._optimiser)
+        task, model, trained = self.task, self.method.model, bool(self._optimisers)
         self._trained.eval()
         predict = task.predictor(self.method)
         if keep_best:  # what is kept is then what was scored
@@ -262,7 +282,6 @@ class Trainer:
 
     def _train_step(self, step: Loaded) -> None:
         timer, device, method = self.timer, self.device, self.method
-        assert self._optimiser
         with timer("compute"):
             outputs, is_fp32 = step.batch.outputs, self.task.settings.precision == "fp32"
             step.on_device.repeated = outputs is self._last_outputs is self.task.train_nodes
@@ -272,9 +291,11 @@ class Trainer:
             task_loss = self.task.loss(in_float32(output.rows), step.expected)
             loss = task_loss if output.task_weight == 1 else output.task_weight * task_loss
             (loss if output.penalty is None else loss + output.penalty).backward()
-            self._optimiser.step()
+            for optimiser in self._optimisers:
+                optimiser.step()
             method.after_step()
-            self._optimiser.zero_grad()
+            for optimiser in self._optimisers:
+                optimiser.zero_grad()
             self._loss_total = self._loss_total + task_loss.detach()
             write_back = output.write_back
             del output, loss, task_loss, step.on_device, step.expected  # freeing is work too

@@ -4,17 +4,14 @@ import gc
 import mmap
 
 import torch
-from scipy.sparse import issparse
 
 from bench.graph.graph import Graph
-from bench.graph.sparse import entries_of
 from bench.loading.device import Device
 
 
 def touch_pages(graph: Graph) -> None:
     """Map the dataset's pages now, or the first epoch's gathers would pay for loading it."""
-    table = graph.compact_features
-    for array in (graph.indices, *(entries_of(table) if issparse(table) else [table])):
+    for array in (graph.indices, *graph._features.arrays()):
         array.reshape(-1)[:: mmap.PAGESIZE // array.itemsize].sum()
 
 

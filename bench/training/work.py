@@ -2,12 +2,9 @@
 
 from itertools import pairwise
 
-from scipy.sparse import issparse
-
-from bench.contract.method import WHOLE_GRAPH_STEPS, Method, overrides
-from bench.graph.batch import Batch
+from bench.contract.method import WHOLE_GRAPH_STEPS, Method
+from bench.graph.batch import Batch, Targets
 from bench.graph.graph import Graph
-from bench.loading.loader import Targets
 from bench.tasks.task import Task
 
 # In dense multiply-adds: one over an edge, touching one number of a row, and calling a layer.
@@ -18,13 +15,16 @@ _CALL = 2e7
 
 def _layers(task: Task, graph: Graph) -> list[tuple[float, float]]:
     """Each layer's cost for a row, and for an edge."""
-    table, settings = graph.compact_features, task.settings
+    table, settings = graph._features, task.settings
     widths = [table.shape[1], *[settings.hidden] * (settings.depth - 1), task.output_width]
     costs: list[tuple[float, float]] = [
         (a * b + _TOUCH * (a + b), _SPARSE * min(a, b)) for a, b in pairwise(widths)
     ]
-    if issparse(table):
-        costs[0] = (_SPARSE * table.nnz / graph.num_nodes + _TOUCH) * widths[1], _SPARSE * widths[1]
+    if table.is_sparse:
+        costs[0] = (
+            (_SPARSE * table.arrays()[-1].size / graph.num_nodes + _TOUCH) * widths[1],
+            _SPARSE * widths[1],
+        )
     return costs
 
 
@@ -49,11 +49,11 @@ class WorkMeter:
         # A step without blocks is taken to cost a pass over the whole graph. If the method also has
         # its own `predict`, it runs no layers, and the cost is scaled by the rows of its batch.
         self._whole_step = 2 * _whole_graph_work(task, task.graph) / self._evaluation
-        if overrides(type(method), "predict"):
+        if method._capabilities.own_predict:
             rows = task.settings.batch_size or len(task.train_nodes)
             self._whole_step *= min(1, rows / task.graph.num_nodes)
         self._whole_step = min(self._whole_step, 4 / WHOLE_GRAPH_STEPS)
-        self._sampled_outputs = task.num_scored * overrides(type(method), "evaluation_batch")
+        self._sampled_outputs = task.num_scored * method._capabilities.own_evaluation_batch
 
     def add(self, batch: Batch, targets: Targets) -> None:
         self.total += _TOUCH * self._task.loss_work(targets) / self._evaluation

@@ -18,7 +18,7 @@ import bench
 from bench.contract.support import fit_method
 from bench.data.cache import open_dataset
 from bench.data.problem import fit_to_dataset, open_problem
-from bench.graph.sparse import dense
+from bench.graph.features import dense
 from bench.loading.device import Device
 from bench.loading.prefetch import Prefetcher
 from bench.models.aggregate import build_transpose
@@ -79,7 +79,7 @@ class Arena:
 
 
 def _finish(trainer: Trainer, batch: bench.Batch) -> None:
-    trainer.loader.add_transposes(batch)
+    trainer.loader.finish(batch)
     trainer.count(batch)
 
 

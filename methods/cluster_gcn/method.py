@@ -78,5 +78,5 @@ class ClusterGcn(bench.SubgraphMethod):
             block = graph.induced_subgraph(graph.put(nodes), renormalise=True)
         else:
             block = bench.induced_subgraph(self.graph, nodes, renormalise=True)
-        block.symmetric = self.graph.model != "sage"
+        block.symmetric = self.graph.symmetric
         return self.batch_of(block)

@@ -23,11 +23,16 @@ _SWEEPS = 4
 def partition(
     graph: bench.Graph, parts: int, partitioner: str, rng: np.random.Generator
 ) -> np.ndarray:
-    """Each node's part."""
-    size = graph.num_nodes / parts
+    """Each node's part. A cut edge counts the same whatever its direction, weight or type."""
+    size, edges = graph.num_nodes / parts, (graph.indptr, graph.indices)
+    if graph.directed:
+        entries = np.ones(len(graph.indices), bool), graph.indices, graph.indptr
+        one_way = csr_array(entries, (graph.num_nodes,) * 2)
+        both = (one_way + one_way.T).tocsr()
+        edges = both.indptr.astype(np.int64), both.indices.astype(np.int32)
     if partitioner == "metis" or size < 2 * _CLUSTERS_A_PART:
-        return _metis(parts, graph.indptr, graph.indices, rng)
-    edges, order = (graph.indptr, graph.indices), np.argsort(graph.degree, kind="stable")
+        return _metis(parts, *edges, rng)
+    order = np.argsort(np.diff(edges[0]), kind="stable")
     labels = np.arange(graph.num_nodes, dtype=np.int32)
     _propagate_labels(*edges, order, labels, 0, int(size / _CLUSTERS_A_PART), _SWEEPS)
     _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)

@@ -45,7 +45,7 @@ class _PropagatesLabels(bench.WholeGraphMethod):
 
     def keep_on_device(self) -> Mapping[str, Any]:
         block = bench.full_block(self.graph, np.arange(self.graph.num_nodes))
-        block.symmetric = True
+        block.symmetric = self.graph.symmetric
         return {"P": block, **super().keep_on_device()}
 
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:

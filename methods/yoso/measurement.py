@@ -12,7 +12,7 @@ import bench
 
 def centre_weights(graph: bench.Graph) -> np.ndarray:
     """The diagonal of L = I − P: each node's share of the spectrum, weighted by eigenvalue."""
-    return graph.degree / (graph.degree + 1)
+    return graph.weighted_degree / (graph.weighted_degree + 1)
 
 
 def draw_phi(graph: bench.Graph, measurements: int, rng: np.random.Generator) -> csr_array:

@@ -14,7 +14,7 @@ from bench.data.cards import all_cards
 from bench.data.load import load_dataset
 from bench.data.read_keys import ReadKeys
 from bench.errors import BadInput
-from bench.graph.sparse import dense
+from bench.graph.features import dense
 from support import layouts
 from support.data import (
     EDGES_CSV,
@@ -214,7 +214,10 @@ def test_json_may_hold_vectors(tmp_path):
             {"g.mtx": "%%MatrixMarket matrix coordinate pattern general\n3 3 2\n1 3\n"},
             "cannot read",
         ),
-        ({"meta.yaml": "node_data: [{file_name: a}, {file_name: b}]\nedge_data: []"}, "one type"),
+        (
+            {"meta.yaml": "node_data: [{file_name: a}, {file_name: b}]\nedge_data: []"},
+            "several types",
+        ),
     ],
 )
 def test_what_is_in_doubt_is_refused(tmp_path, files, message):

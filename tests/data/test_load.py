@@ -105,5 +105,5 @@ def test_every_recipe_holds_valid_settings():
 def test_inspect_says_what_was_read_and_dropped(tmp_path, capsys):
     inspect(str(write_tables(tmp_path, EDGES_CSV + "2,2\n")))
     printed = capsys.readouterr().out
-    for fact in ("7 (1 without", "6 undirected, from 7", "3 train, 2 valid", "dropped 1 self loop"):
+    for fact in ("7 (1 without", "6 pairs, from 7", "3 train, 2 valid", "dropped 1 self loop"):
         assert fact in printed

@@ -4,7 +4,7 @@ import scipy.sparse
 
 import bench
 from bench.data.scaling import default_scaling, fit_scaling, scaled
-from bench.graph.sparse import compact, dense
+from bench.graph.features import compact, dense
 from support.data import load
 from support.graphs import bags_of_words
 

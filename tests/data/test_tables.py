@@ -102,9 +102,9 @@ def test_repeats_and_loops_are_dropped_and_counted(tmp_path):
     dataset = load(write_tables(tmp_path, EDGES_CSV + "1,0\n0,1\n3,3\n#6,0\n"))
     assert_is_the_graph(dataset)
     assert dataset.notes == (
-        "dropped 1 self loop",
-        "merged 2 repeated or reverse edges",
         "skipped line 11 of edges.csv: a commented-out edge",
+        "dropped 1 self loop",
+        "merged 1 repeated edge",
     )
 
 
@@ -177,7 +177,7 @@ def test_without_a_split_a_seeded_one_covers_the_labelled_nodes(tmp_path):
         (EDGES_CSV.replace("1,2", '1,"2').replace("3,4", '3,"4'), None, "line 4: a quote opens"),
         (EDGES_CSV.replace("1,2", '1,"2').replace("3,4", '3,4"'), None, "line 4: a quote opens"),
         (EDGES_CSV.replace("1,2", '1,"2,x').replace("3,4", '3,4"'), None, "line 4: a quote opens"),
-        ("% bip unweighted\n1 1\n1 2\n", None, "bipartite"),
+        ("% bip unweighted\n1 1\n1 2\n", NODES_CSV, "bipartite"),
         ("30 30\n" + "".join(f"{n} {(n + 1) % 30}\n" for n in range(30)), None, "line 1: .* count"),
         (EDGES_CSV, NODES_CSV.replace("2,1,train", "2,#DIV/0!,train"), "line 4: the label is"),
         ("a,b\nb,c\n", None, "edges.csv, line 1: this may be a header or an edge"),
@@ -259,7 +259,7 @@ def test_the_nodes_of_an_edge_list_alone(tmp_path, rows, nodes):
     "text",
     [
         "% sym unweighted\n% 6 6 6\n" + "".join(f"{u} {v}\t1 {u}\n" for u, v in EDGES),
-        "".join(f"{u} {v} {{'weight': {u}{', 1: 2' * (u % 2)}}}\n" for u, v in EDGES),
+        "".join(f"{u} {v} {{'weight': {u + 1}{', 1: 2' * (u % 2)}}}\n" for u, v in EDGES),
         pd.DataFrame(EDGES).to_csv(),
         '"","V1","V2"\n' + "".join(f'"{n}",{u},{v}\n' for n, (u, v) in enumerate(EDGES)),
     ],

@@ -41,9 +41,9 @@ def test_losses_and_outputs_are_the_cpus(gpu, name, changes):
     [*(("graphsage", m) for m in ("gcn", "sage", "gat", "gin")), ("as-gcn", "gcn")],
 )
 def test_evaluation_is_whole_if_it_fits_and_else_in_chunks(gpu, monkeypatch, name, model, has_room):
-    nodes, wholes, whole = np.array([7, 3, 239, 3]), [], inference._whole_outputs
+    nodes, wholes, whole = np.array([7, 3, 239, 3]), [], inference._on_whole_graph
     due = start(name, "cpu", model=model).method.predict(nodes)
-    monkeypatch.setattr(inference, "_whole_outputs", lambda *a: wholes.append(1) or whole(*a))
+    monkeypatch.setattr(inference, "_on_whole_graph", lambda *a: wholes.append(1) or whole(*a))
     with gpu as device:
         method = start(name, device, model=model).method
         if not has_room:
@@ -60,7 +60,7 @@ def test_an_evaluation_that_runs_out_of_memory_goes_on_in_chunks(gpu, monkeypatc
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     due = start("graphsage", "cpu").method.predict(np.arange(240))
-    monkeypatch.setattr(inference, "_whole_outputs", run_out)
+    monkeypatch.setattr(inference, "_on_whole_graph", run_out)
     with gpu as device:
         outputs = start("graphsage", device).method.predict(np.arange(240))
     torch.testing.assert_close(outputs, due, rtol=1e-3, atol=1e-4)

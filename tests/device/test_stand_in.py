@@ -54,7 +54,7 @@ def test_no_operation_is_first_used_on_the_clock(gpu, name, changes):
         rehearse(METHODS[name], planned.method.params, planned.task, device)
         warm, log.operations = log.operations, set()
         trainer = start(name, device, dropout=0.2, **changes)
-        for _ in range(3 * bool(trainer._optimiser)):
+        for _ in range(3 * bool(trainer._optimisers)):
             trainer.train_epoch()
     assert log.operations and not log.operations - warm
 

@@ -18,7 +18,9 @@ SAINTS = (GraphSaintEdge, GraphSaintWalk)
 
 
 def fit(kind, nodes, degree, task="node", **params):
-    counts = SimpleNamespace(num_nodes=nodes, num_edges=nodes * degree // 2)
+    counts = SimpleNamespace(
+        num_nodes=nodes, num_edges=nodes * degree // 2, indices=range(nodes * degree)
+    )
     return kind.fit_params(
         kind.Params(**params), counts, bench.Settings(batch_size=1024, task=task)
     )

@@ -9,6 +9,7 @@ import torch
 import bench
 from bench.data.cache import open_dataset
 from bench.data.load import load_dataset
+from bench.graph.batch import map_arrays
 from bench.methods.cluster_gcn import ClusterGcn
 from bench.methods.cluster_gcn.partition import partition
 from bench.methods.graphsaint import GraphSaintEdge, GraphSaintWalk
@@ -72,7 +73,7 @@ def test_a_cluster_epoch_holds_each_training_node_once_in_renormalised_induced_s
         np.testing.assert_allclose(
             dense_block(batch.blocks[0], 240)[:, batch.outputs], expected, 1e-6
         )
-        trained += batch.outputs[targets["rows"]].tolist()
+        trained += batch.outputs[targets.rows].tolist()
     assert sorted(trained) == sorted(trainer.task.train_nodes)
 
 
@@ -140,9 +141,7 @@ def test_both_normalisations_are_exact_over_the_stored_subgraphs(kind, params, s
         messages[batch.outputs] += dense_block(batch.blocks[0], 5)
         visits[batch.outputs] += 1
         targets = trainer.task.targets_inside(batch, rng)
-        loss += trainer.task.loss(
-            logits[batch.outputs], {k: torch.tensor(v) for k, v in targets.items()}
-        )
+        loss += trainer.task.loss(logits[batch.outputs], map_arrays(targets, torch.tensor))
     np.testing.assert_allclose(messages / visits[:, None], dense_p(method.graph), 1e-5)
     exact = torch.nn.functional.cross_entropy(logits, torch.arange(5) % 3)
     torch.testing.assert_close(loss / stored, exact)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import scipy.sparse
 import torch
 
 import bench
+from bench.graph.features import Features
 from bench.kernels.products import propagate_compact
 from bench.kernels.tensors import as_tensor
 from bench.methods.full_batch import FullBatch
@@ -45,7 +45,7 @@ def test_every_method(name):
     # YOSO's basis would otherwise end among directions that only rounding tells apart.
     trainer = assert_trains_alike(METHODS[name], {"rank": 8} if name == "yoso" else None)
     assert "features" not in vars(trainer.task.graph)
-    assert scipy.sparse.issparse(trainer.loader.features.table)
+    assert trainer.loader.features.is_sparse
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,10 @@ def test_code_that_knows_nothing_of_sparse_rows_gets_dense_ones(kind):
 def test_the_product_and_its_gradient(dtype, count):
     weight = torch.randn(1500, 5, dtype=dtype, generator=torch.manual_seed(0), requires_grad=True)
     results = []
-    for rows in (SparseRows.of(SPARSE.features, as_tensor), torch.tensor(DENSE.features).to(dtype)):
+    for rows in (
+        SparseRows.of(Features.of(SPARSE.features), as_tensor),
+        torch.tensor(DENSE.features).to(dtype),
+    ):
         product = rows[:count] @ weight
         results.append((product, torch.autograd.grad(product.square().sum(), weight)))
     torch.testing.assert_close(*results)

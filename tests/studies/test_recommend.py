@@ -3,8 +3,11 @@
 import inspect
 import json
 import shlex
+import time
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import bench
@@ -15,6 +18,8 @@ from bench.runs.plan import plan_runs
 from bench.runs.records import Records
 from bench.runs.request import Request
 from bench.studies import rounds
+from bench.studies.advice import ValidationSet
+from bench.studies.direction import choose_direction
 from bench.studies.recommend import LOADER_ARGUMENTS, loader_line, why_no_loader
 from bench.studies.search import Search
 from bench.tasks.node import NodeTask
@@ -124,3 +129,18 @@ def test_the_line_gives_a_loader_for_just_the_methods_that_are_said_to_have_one(
     assert {*LOADER_ARGUMENTS, "workers", "params"} == set(
         inspect.signature(bench.Loader).parameters
     )
+
+
+@pytest.mark.parametrize("matters", [True, False])
+def test_an_edge_lists_direction_is_kept_if_it_helps(tmp_path, matters):
+    """A node's class is whether it sends or receives; or else it shows in its features."""
+    rng, labels = np.random.default_rng(0), np.arange(600) % 2
+    edges = 2 * rng.integers(300, size=(3000, 2)) + [0, 1]
+    features = np.ones((600, 2)) if matters else np.eye(2)[labels]
+    graph = {"edges": edges, "labels": labels, "features": features}
+    settings = {"epochs": 3, "scaling": "none", "hidden": 16}
+    request = Request.read(graph, "graphsage", settings=settings, threads=1, device="cpu")
+    valid = ValidationSet("accuracy", 120, "nodes", lambda score: False)
+    executor = replace(Executor.configure(request.options), deadline=time.monotonic() + 1e6)
+    chosen, _ = choose_direction(request, executor, Records(tmp_path, blind=True), valid)
+    assert chosen.fixed.get("direction") == ("both" if matters else None)

@@ -29,7 +29,7 @@ NODES_CSV = "id,label,split,f0,f1\n" + "".join(
 )
 
 
-def load(source, data_root=None, offline=True, **keys):
+def load(source, /, data_root=None, offline=True, **keys):
     return open_dataset(load_dataset(source, data_root, offline, keys=ReadKeys(**keys)).folder)
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from bench.config.settings import Settings
-from bench.contract.method import declares
+from bench.contract.capabilities import capabilities
 from bench.contract.support import Unsupported, check_support
 from bench.models.spec import model_spec
 from bench.plugins.origins import why_unavailable
@@ -46,7 +46,7 @@ def _cases():
                 check_support(kind, settings, model_spec(settings))
             except Unsupported:
                 continue
-            if changes.get("sampler") != "device" or declares(kind, "samples_on_device"):
+            if changes.get("sampler") != "device" or capabilities(kind).samples_on_device:
                 spelled = ",".join(f"{key}={value}" for key, value in changes.items())
                 yield pytest.param(name, changes, id=f"{name}:{spelled}")
 
@@ -64,7 +64,7 @@ def start(name, device, sparse=False, params=None, **changes):
 
 def train(trainer, weights=None):
     """Three epochs, so that a whole-graph method ends a round. Their losses, and the outputs."""
-    is_trained = bool(trainer._optimiser)
+    is_trained = bool(trainer._optimisers)
     losses = [trainer.train_epoch() for _ in range(3 * is_trained)]
     trainer._feed.close()
     if weights:

@@ -103,5 +103,5 @@ def trainer_for(
 
 def forward(trainer, batch):
     """The method's Output for a batch, without a step."""
-    trainer.loader.add_transposes(batch)
+    trainer.loader.finish(batch)
     return trainer.method.forward(trainer.loader.load(batch))

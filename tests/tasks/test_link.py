@@ -13,6 +13,7 @@ from bench.data.dataset import EdgeSplit
 from bench.data.holdout import hold_out_edges
 from bench.data.problem import fit_to_dataset, open_problem
 from bench.data.sealed import build_once
+from bench.graph.batch import LinkTargets
 from bench.graph.graph import edge_list
 from bench.loading.device import Device
 from bench.methods.cluster_gcn import ClusterGcn
@@ -81,11 +82,11 @@ def test_each_kind_trains_on_training_edges_against_non_edges(kind):
     trainer = trainer_for(kind, communities(), task="link", link_edges=100)
     adjacency, seen = dense_adjacency(trainer.task.graph), []
     for batch, targets in trainer.loader.sample(1):
-        source, target, other = batch.outputs[targets["ends"]]
-        counted = targets["shares"][1] > 0
+        source, target, other = batch.outputs[targets.ends]
+        counted = targets.shares[1] > 0
         assert adjacency[source, target].all() and counted.mean() > 0.9
         assert not (adjacency + np.eye(240))[source, other][counted].any()
-        np.testing.assert_allclose(targets["shares"].sum(axis=1), 1, 1e-5)
+        np.testing.assert_allclose(targets.shares.sum(axis=1), 1, 1e-5)
         assert kind is GraphSage or len(source) <= 100
         seen += np.stack([source, target], axis=1).tolist()
     if kind is GraphSage:
@@ -102,7 +103,7 @@ def test_each_kind_trains_on_training_edges_against_non_edges(kind):
 def test_losses_by_hand(loss, expected):
     task = trainer_for(GraphSage, communities(), task="link", link_loss=loss).task
     rows = torch.tensor([[2.0, 0], [3, 4], [4, 3], [0, 1], [-1, 0]])
-    targets = {"ends": torch.tensor([[0, 0], [1, 3], [2, 4]]), "shares": torch.full((2, 2), 0.5)}
+    targets = LinkTargets(torch.tensor([[0, 0], [1, 3], [2, 4]]), torch.full((2, 2), 0.5))
     assert task.loss(rows, targets).item() == pytest.approx(expected)
 
 

@@ -11,6 +11,7 @@ from bench.data.cache import open_dataset
 from bench.data.holdout import hold_out_edges
 from bench.data.load import load_dataset
 from bench.data.scaling import with_embeddings
+from bench.graph.batch import map_arrays
 from bench.methods.graphsage import GraphSage
 from bench.plugins.registry import discover
 from bench.tasks.link_metrics import link_score
@@ -32,9 +33,9 @@ def test_a_hidden_target_carries_no_message_until_prediction(name):
     assert np.all(messages <= known) and messages.sum() / known.sum() == pytest.approx(0.7, 0.01)
     steps = 0
     for batch, targets in trainer.loader.sample(1):
-        source, target, other = batch.outputs[targets["ends"]]
+        source, target, other = batch.outputs[targets.ends]
         assert known[source, target].all() and not messages[source, target].any()
-        assert not known[source, other][targets["shares"][1] > 0].any()
+        assert not known[source, other][targets.shares[1] > 0].any()
         steps += 1
     assert steps and trainer.fit(GpuMeter(None), lambda row: None)["valid_score"] > 0
 
@@ -43,7 +44,7 @@ def test_an_epoch_takes_each_hidden_target_once():
     trainer = trainer_for(GraphSage, communities(), task="link", link_targets="hidden")
     seen = np.zeros((240, 240))
     for batch, targets in trainer.loader.sample(1):
-        np.add.at(seen, tuple(batch.outputs[targets["ends"][:2]]), 1)
+        np.add.at(seen, tuple(batch.outputs[targets.ends[:2]]), 1)
     hidden = dense_adjacency(trainer.task.whole_graph) - dense_adjacency(trainer.task.graph)
     np.testing.assert_array_equal(seen + seen.T, hidden)
 
@@ -99,17 +100,17 @@ def test_settings_that_contradict_each_other_are_refused(settings, cause, tmp_pa
 def test_a_negative_starts_at_an_end_of_its_edge_or_at_any_node(negatives):
     task = trainer_for(GraphSage, communities(), task="link", link_negatives=negatives).task
     nodes, targets = task.seeds(np.tile(np.arange(task.num_examples), 20), np.random.default_rng(0))
-    ends, degree = nodes[targets["ends"]], task.graph.degree
+    ends, degree = nodes[targets.ends], task.graph.degree
     sources = ends[3 if negatives == "uniform" else 0]
     is_edge = dense_adjacency(task.graph)[sources, ends[2]] > 0
-    assert not (is_edge | (sources == ends[2]))[targets["shares"][1] > 0].any()
+    assert not (is_edge | (sources == ends[2]))[targets.shares[1] > 0].any()
     expected = degree.mean() if negatives == "uniform" else (degree**2).sum() / degree.sum()
     assert degree[sources].mean() == pytest.approx(expected, rel=0.1)
 
     rows = torch.randn(len(nodes), 4, generator=torch.manual_seed(0))
-    places = torch.tensor(targets["ends"])
+    places = torch.tensor(targets.ends)
     positive = (rows[places[0]] * rows[places[1]]).sum(1)
     negative = (rows[places[3 if negatives == "uniform" else 0]] * rows[places[2]]).sum(1)
     loss = -positive.sigmoid().log().mean() - (-negative).sigmoid().log().mean()
-    tensors = {name: torch.tensor(array) for name, array in targets.items()}
+    tensors = map_arrays(targets, torch.tensor)
     assert float(task.loss(rows, tensors)) == pytest.approx(float(loss), rel=1e-3)

@@ -1,15 +1,16 @@
 """A user's edges: a table with a column for each end, or an adjacency matrix."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
 
-from bench.data.assemble import counted, edges_of_matrix
+from bench.data.assemble import counted
 from bench.data.dataset import Role
+from bench.data.edge_lists import edges_of_matrix
 from bench.data.memory import require_memory
 from bench.data.read_keys import ReadKeys, flag
 from bench.data.readers import ids as node_ids
@@ -27,14 +28,17 @@ from bench.data.readers.columns import (
     skipped,
 )
 from bench.data.readers.matrix_files import is_matrix, is_matrix_market, read_matrix
-from bench.data.readers.roles import describe_roles
 from bench.data.readers.text_tables import read_table
 from bench.errors import BadInput, quote
 
-_ENDS = (r"(source|src|from)(node)?(id)?", r"(target|dst|dest|destination|to)(node)?(id)?")
+_ENDS = (
+    r"(source|src|from|head|subject)(node)?(id)?",
+    r"(target|dst|dest|destination|to|tail|object)(node)?(id)?",
+)
 # node_1,node_2 or txId1,txId2. But user_id,item_id may be two kinds that share their numbers.
 _TWINS = r"(\D*(?:node|id)),\1|(\D{2,})1,(?:\2)2"
 _NO_ID = f"#N/A|{SPREADSHEET_ERROR}"
+WEIGHT_NAMES = ("weight", "weights", "edgeweight", "w")
 _ID_COST = 160  # bytes, as text in Arrow and in Python
 
 
@@ -42,15 +46,19 @@ _ID_COST = 160  # bytes, as text in Arrow and in Python
 class Edges:
     """`ends` has a row of sources and one of targets, as places in `ids`.
 
-    A matrix has no `table`, and lists its nodes in their order, those without an edge too.
+    A matrix has `weights` and `roles` in place of a `table` and its `end_columns`. It lists its
+    nodes in their order, those without an edge too.
     """
 
     path: Path
     ids: Cells
     ends: np.ndarray
-    roles: list[Role]
     notes: tuple[str, ...]
     table: Table | None = None
+    end_columns: tuple[int, ...] = ()
+    is_matrix: bool = False
+    weights: np.ndarray | None = None
+    roles: list[Role] = field(default_factory=list)
 
     def fault(self, wrong: np.ndarray, cause: str) -> BadInput:
         """For the first row that has an id of the mask `wrong`, which takes the place of {id}."""
@@ -67,11 +75,19 @@ def read_edges(path: Path, keys: ReadKeys) -> Edges:
     if is_matrix(path):
         matrix = read_matrix(path)
         require_memory(path, extra=_ID_COST * matrix.shape[0])
-        sources, targets, notes = edges_of_matrix(path, matrix)
+        sources, targets, weights = edges_of_matrix(path, matrix)
         first = int(is_matrix_market(path))
         ids = node_ids.numbered(first, first + matrix.shape[0])
         role = Role(path.name, "edges", f"a matrix of the nodes from {first}")
-        return Edges(path, ids, np.stack([sources, targets]), [role], notes)
+        return Edges(
+            path,
+            ids,
+            np.stack([sources, targets]),
+            (),
+            is_matrix=True,
+            weights=weights,
+            roles=[role],
+        )
 
     named = header_names(keys.source, keys.target)
 
@@ -82,8 +98,7 @@ def read_edges(path: Path, keys: ReadKeys) -> Edges:
     source, target = _end_columns(table, keys)
     ids, codes = encode(source.text(), target.text())
     require_memory(path, len(ids), len(table), extra=_ID_COST * len(ids))
-    roles = dict.fromkeys(table.columns, "ignored") | {source: "source", target: "target"}
-    edges = Edges(path, ids, codes.reshape(2, -1), describe_roles(roles), table.notes, table)
+    edges = Edges(path, ids, codes.reshape(2, -1), table.notes, table, (source.index, target.index))
     for end, places in zip(("source", "target"), edges.ends, strict=True):
         for row in np.flatnonzero(matches(ids, "")[places])[:1]:
             raise table.fault(row, f"the {end} is empty")
@@ -125,13 +140,14 @@ def _end_columns(table: Table, keys: ReadKeys) -> list[Column]:
         return [columns[place] for place in places]
     named = [column for column in columns if column.name] or columns
     # u,v or V1,V2 or 0,1: names that say nothing of what the nodes are.
-    if len(named) == 2 and all(re.fullmatch(r"[a-zA-Z]?\d?", column.name) for column in named):
-        return named
+    ends = named[:2] if plain_name(named[-1].name) in WEIGHT_NAMES and len(named) == 3 else named
+    if len(ends) == 2 and all(re.fullmatch(r"[a-zA-Z]?\d?", column.name) for column in ends):
+        return ends
     first, second = [*named, *columns][:2]
     raise BadInput(
         f"{table.path} does not say which columns are the ends of an edge; if {first} and {second} "
-        f"hold the ids of one set of nodes, add {flag('source', first.key)} "
-        f"{flag('target', second.key)}"
+        f"are, add {flag('source', first.key)} {flag('target', second.key)}, and if each has ids "
+        f"of its own, also {flag('node_types', 'A', 'B')}"
     )
 
 
@@ -157,7 +173,7 @@ def without_commented_rows(edges: Edges, known: Cells | None) -> Edges:
         ids=edges.ids.take(used),
         ends=ends.reshape(2, -1),
         notes=(*edges.notes, skipped(edges.path, edges.table.lines[rows], "a commented-out edge")),
-        table=replace(edges.table, lines=edges.table.lines[~rows]),
+        table=edges.table.without(rows, "a commented-out edge"),
     )
 
 

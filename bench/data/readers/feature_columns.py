@@ -55,7 +55,7 @@ def is_vector(column: Column) -> bool:
     return not all(re.fullmatch(f"{_GROUPED}|{_ONE_COMMA}", cell) for cell in sample)
 
 
-def _to_numbers(cells: Cells) -> np.ndarray:
+def to_numbers(cells: Cells) -> np.ndarray:
     """float32, with NaN where a cell is not a number."""
     try:
         numbers = cells.cast(pa.float64(), safe=False)
@@ -81,10 +81,10 @@ def read_scalars(columns: list[Column]) -> np.ndarray:
     features = np.empty((len(columns), len(columns[0].table)), np.float32)
     commas = []
     for values, column in zip(features, columns, strict=True):
-        values[:] = _to_numbers(column.cells)
+        values[:] = to_numbers(column.cells)
         if np.isnan(values).any() and matches(column.text(), f"{_GROUPED}|{_ONE_COMMA}").any():
             commas.append(column)
-            values[:] = _to_numbers(pc.replace_substring(column.text(), ",", "."))
+            values[:] = to_numbers(pc.replace_substring(column.text(), ",", "."))
     if commas:
         _check_decimal_commas(commas, columns)
     for place in np.flatnonzero(~np.isfinite(features).all(axis=1))[:1]:
@@ -132,7 +132,7 @@ def read_vectors(column: Column) -> np.ndarray:
             "add",
         )
         raise AddToKey(fault, "feature_numbers", column.key)
-    values = _to_numbers(items)
+    values = to_numbers(items)
     for place in np.flatnonzero(~np.isfinite(values))[:1]:
         raise _not_a_number(column, place // lengths[0], items[place].as_py())
     return values.reshape(len(lengths), -1)

@@ -13,6 +13,7 @@ from bench.data.readers.columns import NUMBER, Cells
 
 IsHeader = Callable[[list[str]], bool]
 
+NETWORKX_WEIGHT = "weight="  # starts the cell that stands for a row's dict, if that has a weight
 _HEADER_WITHIN = 20  # lines that are neither blank nor comments
 
 csv.field_size_limit(2**31 - 1)  # a cell may hold a vector, or a document
@@ -50,7 +51,13 @@ def without_padding(lines: Cells, delimiter: str) -> Cells:
     """Arrow knows neither runs of spaces nor a quote that follows padding."""
     changes = {rf'(^|[{delimiter}]) +"([^"])': r'\1"\2'}
     if delimiter == " ":  # networkx ends a row with a dict
-        changes = {r" \{.*\}": " {}", r"[ \t]{2,}|\t": " ", r"^ | (\n)": r"\1"}
+        weight = r""" \{.*['"]weight['"]: (?:np\.\w+\()?([^,})]+).*\}"""
+        changes = {
+            weight: rf" {NETWORKX_WEIGHT}\1",
+            r" \{.*\}": " {}",
+            r"[ \t]{2,}|\t": " ",
+            r"^ | (\n)": r"\1",
+        }
     for pattern, replacement in changes.items():
         if pc.any(pc.match_substring_regex(lines, pattern)).as_py():
             lines = pc.replace_substring_regex(lines, pattern, replacement)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.data.assemble import from_edges, with_features, with_labels, with_roles, with_split_masks
+from bench.data.assemble import with_features, with_labels, with_roles, with_split_masks
 from bench.data.dataset import Dataset
+from bench.data.edge_lists import from_edges
 from bench.data.memory import require_memory
 from bench.data.readers.matrix_files import array_roles, member_shape, open_arrays
 from bench.errors import BadInput

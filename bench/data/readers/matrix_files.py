@@ -12,8 +12,9 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from bench.data.assemble import from_edges, with_roles
+from bench.data.assemble import with_roles
 from bench.data.dataset import Dataset, Role
+from bench.data.edge_lists import from_undirected_edges
 from bench.data.memory import require_memory
 from bench.data.readers.text_files import open_bytes, require_room
 from bench.errors import BadInput, reading, shorten
@@ -129,4 +130,4 @@ def read_adjacency(path: Path, feature_width: int) -> Dataset:
             sources, targets = arrays["row"], arrays["col"]
         used = dict.fromkeys(set(_SCIPY_MEMBERS) - {"data"}, "edges")
         roles = array_roles(path, arrays, used)
-    return with_roles(from_edges(path, sources, targets, rows), *roles)
+    return with_roles(from_undirected_edges(path, sources, targets, rows), *roles)

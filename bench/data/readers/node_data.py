@@ -79,6 +79,6 @@ class NodeData:
         return nodes.by_id(path) if rows == "by-id" else np.arange(count)
 
     def all_roles(self) -> list[Role]:
-        roles = [*self.nodes.edges.roles, *describe_roles(self.roles), *self.file_roles]
+        roles = [*describe_roles(self.roles), *self.file_roles]
         files = list(dict.fromkeys(role.file for role in roles))
         return sorted(roles, key=lambda role: files.index(role.file))

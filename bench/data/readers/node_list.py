@@ -114,7 +114,7 @@ def _from_edges(edges: Edges, files: NodeFiles, keys: ReadKeys) -> NodeList:
     lengths = {path: array.shape[0] for path, array in arrays.items() if array.ndim}
     lengths |= {file.path: len(file.table) for file in files.tables}
     origin = edges.path
-    if lengths and edges.table is not None:
+    if lengths and not edges.is_matrix:
         origin, rows = next(iter(lengths.items()))
         require_memory(origin, rows)
         # The ids count from 1 only if they fit in no other way.

@@ -13,7 +13,6 @@ from pyarrow import csv
 from bench.data.assemble import (
     check_node_ids,
     counted,
-    from_edges,
     with_features,
     with_labels,
     with_notes,
@@ -21,6 +20,7 @@ from bench.data.assemble import (
     with_split,
 )
 from bench.data.dataset import Dataset, EdgeSplit, NodeSplit
+from bench.data.edge_lists import from_edges
 from bench.data.memory import require_memory
 from bench.data.readers.columns import check_width
 from bench.data.readers.matrix_files import array_roles
@@ -38,22 +38,21 @@ _OTHER_HITS = "hits@100"
 
 def read(paths: dict[str, Path]) -> Dataset:
     num_nodes, num_edges = (
-        int(_read_exactly(paths[f"num-{what}-list"], np.int64, 1)[0, 0])
-        for what in ("node", "edge")
+        int(read_exactly(paths[f"num-{what}-list"], np.int64, 1)[0, 0]) for what in ("node", "edge")
     )
     width = _width(paths["node-feat"]) if "node-feat" in paths else 0
     # A pickled array passes through text and bytes on its way in.
     pickled = 3 * sum(path.stat().st_size for path in paths.values() if path.suffix == ".pt")
     require_memory(paths["edge"].parents[1], num_nodes, num_edges, width, pickled)
 
-    edges = _read_exactly(paths["edge"], np.int32, num_edges)
+    edges = read_exactly(paths["edge"], np.int32, num_edges)
     if edges.shape[1] != 2:
         raise BadInput(f"{paths['edge']} should have two columns, and has {edges.shape[1]}")
     dataset = from_edges(paths["edge"], edges[:, 0], edges[:, 1], num_nodes)
     del edges
     dataset = _with_official_split(dataset, paths)
     if width:
-        features = _read_exactly(paths["node-feat"], np.float32, num_nodes)
+        features = read_exactly(paths["node-feat"], np.float32, num_nodes)
         dataset = with_features(dataset, paths["node-feat"], features)
     return dataset
 
@@ -63,21 +62,21 @@ def _with_official_split(dataset: Dataset, paths: dict[str, Path]) -> Dataset:
         folder, parts = paths["split_dict"].parent, read_torch_file(paths["split_dict"])
     else:
         folder = paths["test"].parent
-        parts = {part: _read_part(paths[part]) for part in NodeSplit._fields if part in paths}
+        parts = {part: read_part(paths[part]) for part in NodeSplit._fields if part in paths}
     with reading(folder):
         if isinstance(parts["test"], Mapping):
             return _with_edge_split(dataset, paths.get("split_dict") or paths["test"], parts)
         nodes = [np.asarray(parts[part]) for part in NodeSplit._fields]
     if "node-label" not in paths:
         raise BadInput(f"{folder.parents[1]} has a split of nodes but no raw/node-label.csv.gz")
-    labels = _read_exactly(paths["node-label"], np.float32, dataset.num_nodes)
+    labels = read_exactly(paths["node-label"], np.float32, dataset.num_nodes)
     dataset = with_labels(dataset, paths["node-label"], labels)
     # OGB scores its one set with several labels a node, ogbn-proteins, by ROC-AUC.
     metric = "roc-auc" if dataset.metric == "micro-f1" else dataset.metric
     return replace(with_split(dataset, folder, "official", nodes), metric=metric)
 
 
-def _read_part(path: Path) -> Any:
+def read_part(path: Path) -> Any:
     if path.suffix == ".pt":
         return read_torch_file(path)
     with reading(path):
@@ -141,7 +140,7 @@ def _blocks(path: Path, dtype: type[np.generic]) -> Iterator[np.ndarray]:
             yield np.stack([column.to_numpy(zero_copy_only=False) for column in batch.columns]).T
 
 
-def _read_exactly(path: Path, dtype: type[np.generic], rows: int) -> np.ndarray:
+def read_exactly(path: Path, dtype: type[np.generic], rows: int) -> np.ndarray:
     width = _width(path)
     require_memory(path, extra=rows * width * np.dtype(dtype).itemsize)
     with reading(path):

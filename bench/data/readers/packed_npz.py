@@ -7,6 +7,7 @@ import scipy.sparse
 
 from bench.data import assemble
 from bench.data.dataset import Dataset
+from bench.data.edge_lists import with_adjacency
 from bench.data.readers.matrix_files import array_roles, checked, open_arrays
 
 _PARTS = ("data", "indices", "indptr", "shape")
@@ -20,7 +21,8 @@ def read(paths: dict[str, Path]) -> Dataset:
         adjacency, features, labels = (_matrix(arrays, stored[name]) for name in _ROLES)
         used = {member: _ROLES[name] for name in _ROLES for member in stored[name]}
         roles = array_roles(path, arrays, used)
-    dataset = assemble.with_roles(assemble.from_adjacency(path, adjacency), *roles)
+    dataset = with_adjacency(assemble.without_edges(path, adjacency.shape[0]), path, adjacency)
+    dataset = assemble.with_roles(dataset, *roles)
     if features is not None:
         dataset = assemble.with_features(dataset, path, features)
     if labels is None:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from bench.data.assemble import check_node_ids, from_edges, with_features, with_labels, with_split
+from bench.data.assemble import check_node_ids, with_features, with_labels, with_split
 from bench.data.dataset import Dataset
+from bench.data.edge_lists import from_undirected_edges
 from bench.data.memory import require_memory
 from bench.data.readers.matrix_files import checked
 from bench.data.readers.pickles import read_pickle
@@ -31,7 +32,7 @@ def read(paths: dict[str, Path]) -> Dataset:
     check_node_ids(paths["test.index"], test, num_nodes)
     features, labels = _place_rows(paths, test, num_nodes)
 
-    graph = from_edges(paths["graph"], sources, targets, num_nodes)
+    graph = from_undirected_edges(paths["graph"], sources, targets, num_nodes)
     dataset = with_labels(with_features(graph, paths["allx"], features), paths["ally"], labels)
     valid = np.arange(public, public + _VALIDATION_NODES)
     rest = np.setdiff1d(np.flatnonzero(labels >= 0), np.concatenate([valid, test]))

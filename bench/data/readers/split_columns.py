@@ -43,7 +43,7 @@ def read_splits(parts: Sequence[Column], masks: Sequence[Column], keys: ReadKeys
     return np.array(by_name or by_flags, np.int8)
 
 
-def _look_up(column: Column, meanings: Mapping[str, int], advice: str) -> np.ndarray:
+def look_up(column: Column, meanings: Mapping[str, int], advice: str) -> np.ndarray:
     values, codes = column.distinct()
     for code, value in enumerate(values):
         if value.lower() not in meanings:
@@ -60,7 +60,7 @@ def _read_parts(column: Column, keys: ReadKeys) -> np.ndarray:
         f"the split {{}} should be {', '.join(keys.parts or NodeSplit._fields)} or empty; "
         f"other words for the three are given like {flag('parts', '0', '1', '2')}"
     )
-    return _look_up(column, _LEFT_OUT | words, advice)
+    return look_up(column, _LEFT_OUT | words, advice)
 
 
 def _triples(masks: Sequence[Column], keys: ReadKeys) -> list[list[Column]]:
@@ -91,7 +91,7 @@ def _read_masks(triple: list[Column]) -> np.ndarray:
             for row in np.flatnonzero(~np.isin(values, (0, 1)).all(axis=0))[:1]:
                 raise column.fault(row, f"the mask {column} should hold only 0s and 1s")
         else:
-            values = _look_up(column, FLAGS, f"the mask {column} is {{}}, not true or false")[None]
+            values = look_up(column, FLAGS, f"the mask {column} is {{}}, not true or false")[None]
         flags.append(values != 0)
     if len({len(values) for values in flags} - {1}) > 1 or len({c.table for c in triple}) > 1:
         raise BadInput(f"the masks {', '.join(map(str, triple))} differ in their file or length")

@@ -10,13 +10,16 @@ from pathlib import Path
 
 from bench.data import assemble
 from bench.data.dataset import Dataset, Names
+from bench.data.edge_lists import with_edges
 from bench.data.read_keys import AddToKey, ReadKeys, flag
+from bench.data.readers.edge_columns import read_edge_columns
 from bench.data.readers.edge_files import read_edges
 from bench.data.readers.node_data import NodeData
 from bench.data.readers.node_features import with_features
-from bench.data.readers.node_files import read_node_files
-from bench.data.readers.node_list import list_nodes
+from bench.data.readers.node_files import NodeFiles, read_node_files
+from bench.data.readers.node_list import NodeList, list_nodes
 from bench.data.readers.node_targets import with_targets
+from bench.data.typed_layout import KONECT_SIDES, relation_file
 from bench.errors import BadInput
 
 
@@ -36,11 +39,29 @@ def read(paths: dict[str, Path], keys: ReadKeys) -> Dataset:
 
 def _read(edge_path: Path, node_paths: list[Path], keys: ReadKeys) -> Dataset:
     edges = read_edges(edge_path, keys)
+    if (
+        keys.node_types is None
+        and (found := relation_file(edge_path, keys))
+        and found.types == KONECT_SIDES
+    ):
+        raise BadInput(
+            f"{edge_path} is bipartite, and its two sides share numbers; "
+            f"add {flag('node_types', 'A', 'B')}, and call the files of their nodes A.csv and B.csv"
+        )
     files = read_node_files(node_paths, keys, edges)
     nodes = list_nodes(edges, files, keys)
-    data = NodeData(nodes, files, keys)
+    dataset = read_nodes(nodes, files, keys)
+    said = read_edge_columns(nodes.edges, keys, dataset.labels is not None)
+    dataset = with_edges(
+        dataset, edge_path, nodes.ends[0], nodes.ends[1], said.columns, said.relations
+    )
+    return replace(dataset, direction=said.direction, roles=(*said.roles, *dataset.roles))
 
-    dataset = assemble.from_edges(edge_path, nodes.ends[0], nodes.ends[1], len(nodes))
+
+def read_nodes(nodes: NodeList, files: NodeFiles, keys: ReadKeys) -> Dataset:
+    """The nodes with their labels, splits and features, and no edges yet."""
+    data = NodeData(nodes, files, keys)
+    dataset = assemble.without_edges(nodes.edges.path, len(nodes))
     dataset = replace(dataset, names=Names(nodes=nodes.ids.to_pylist()))
     dataset = with_features(with_targets(dataset, data), data)
     return assemble.with_roles(assemble.with_notes(dataset, *data.notes), *data.all_roles())

@@ -1,7 +1,6 @@
 """Reading a table from text or Parquet. Arrow parses the rows; this finds which lines are rows."""
 
 import csv
-import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -50,8 +49,6 @@ def _read_parquet(path: Path) -> Table:
 def _read_text(path: Path, is_header: IsHeader) -> Table:
     top = text_files.first_line(path)
     check_width(path, len(split_line(top).cells))  # before the rest is read
-    if re.match(r"%\s+bip\b", top):
-        raise BadInput(f"{path} is bipartite, and its two sides share numbers; give each its own")
     lines = text_files.read_lines(path)
     blank, comment = matches(lines, _BLANK), matches(lines, _COMMENT)
     if (blank | comment).all():

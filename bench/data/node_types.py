@@ -1,0 +1,218 @@
+"""Several types of node in one id space, each with columns of the features that are its own."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, issparse, vstack
+
+from bench.config.settings import Settings
+from bench.data.assemble import check_node_ids, with_notes, without_edges
+from bench.data.dataset import UNLABELLED, Dataset, Names, NodeSplit, NodeType
+from bench.data.edge_lists import EdgeColumns, with_edges
+from bench.data.memory import require_memory
+from bench.data.scaling import default_scaling, fit_scaling, random_features, scaled
+from bench.errors import BadInput
+from bench.graph.features import Matrix, compact, dense, is_quicker_sparse
+
+# What a relation has where it lacks a column that another has.
+_ABSENT = EdgeColumns(np.float32(1), np.int32(0), np.float32(0), np.True_, np.int8(0))  # type: ignore[arg-type]
+
+
+class Relation(NamedTuple):
+    """Edges from one type to another. Each type counts its ids from 0.
+
+    `kinds` name the values of `columns.types`, if one list holds several relations.
+    """
+
+    source: str
+    name: str
+    target: str
+    sources: np.ndarray
+    targets: np.ndarray
+    columns: EdgeColumns = EdgeColumns()
+    kinds: Sequence[str] = ()
+
+
+def join_types(
+    origin: object, nodes: Mapping[str, Dataset], relations: Sequence[Relation]
+) -> Dataset:
+    """One dataset, from the nodes of each type with what they carry, and the edges between them."""
+    sizes = [part.num_nodes for part in nodes.values()]
+    starts = dict(zip(nodes, np.cumsum([0, *sizes]).tolist(), strict=False))
+    dataset = next(iter(nodes.values())) if len(nodes) == 1 else _join_nodes(origin, nodes, starts)
+    ends: tuple[list[np.ndarray], ...] = [], []
+    names: list[str] = []
+    columns = []
+    for relation in relations:
+        sides = (relation.source, relation.sources), (relation.target, relation.targets)
+        for side, (kind, ids) in zip(ends, sides, strict=True):
+            check_node_ids(
+                f"the {kind} end of {relation.name} in {origin}", ids, nodes[kind].num_nodes
+            )
+            side.append(ids.astype(np.int32) + starts[kind])
+        types = (
+            relation.columns.types if relation.kinds else np.zeros(len(relation.sources), np.int32)
+        )
+        columns.append(relation.columns._replace(types=np.asarray(types) + len(names)))
+        names += [
+            f"{relation.source} {name} {relation.target}"
+            for name in relation.kinds or [relation.name]
+        ]
+    if not relations:
+        raise BadInput(f"{origin} has no edges")
+    joined = EdgeColumns(
+        *(_joined(parts, ends[0], absent) for *parts, absent in zip(*columns, _ABSENT, strict=True))
+    )
+    return with_edges(dataset, origin, *map(np.concatenate, ends), joined, names)  # type: ignore[call-arg, arg-type]
+
+
+def _joined(
+    parts: Sequence[np.ndarray | None], ends: Sequence[np.ndarray], absent: np.ndarray
+) -> np.ndarray | None:
+    """One column of all relations. Narrower attributes are padded."""
+    if not (given := [part for part in parts if part is not None]):
+        return None
+    shape = sum(map(len, ends)), *max(part.shape[1:] for part in given)
+    joined, start = np.full(shape, absent), 0
+    for part, ids in zip(parts, ends, strict=True):
+        if part is not None:
+            joined[start : start + len(ids), *map(slice, part.shape[1:])] = part
+        start += len(ids)
+    return joined
+
+
+def _join_nodes(origin: object, nodes: Mapping[str, Dataset], starts: Mapping[str, int]) -> Dataset:
+    widths = [0 if part.features is None else part.features.shape[1] for part in nodes.values()]
+    types = tuple(
+        NodeType(name, part.num_nodes, width)
+        for (name, part), width in zip(nodes.items(), widths, strict=True)
+    )
+    blocks = [
+        (part.features, left)
+        for part, left in zip(nodes.values(), np.cumsum([0, *widths]), strict=False)
+    ]
+    ids = [
+        f"{name}:{node}"
+        for name, part in nodes.items()
+        for node in part.names.nodes or range(part.num_nodes)
+    ]
+    dataset = replace(
+        without_edges(origin, len(ids)),
+        node_types=types,
+        features=_placed(origin, types, blocks, sum(widths)) if sum(widths) else None,
+        names=Names(ids),
+        notes=tuple(f"{name}: {note}" for name, part in nodes.items() for note in part.notes),
+        roles=tuple(role for part in nodes.values() for role in part.roles),
+    )
+    labelled = [name for name in nodes if nodes[name].labels is not None]
+    if not labelled:
+        return dataset
+    name = min(labelled, key=lambda name: "random" in nodes[name].node_splits)
+    part, start = nodes[name], starts[name]
+    assert part.labels is not None
+    labels = np.full(
+        (len(ids), *part.labels.shape[1:]), UNLABELLED * (part.labels.ndim == 1), part.labels.dtype
+    )
+    labels[start : start + part.num_nodes] = part.labels
+    splits = {
+        key: NodeSplit(*(members + start for members in split))
+        for key, split in part.node_splits.items()
+    }
+    dataset = replace(
+        dataset,
+        labels=labels,
+        node_splits=splits,
+        metric=part.metric,
+        names=Names(ids, part.names.classes),
+    )
+    others = (
+        f"the task is to classify {name}, so the labels of {other} are not used"
+        for other in labelled
+        if other != name
+    )
+    return with_notes(dataset, *others)
+
+
+def _placed(
+    origin: object, types: Sequence[NodeType], blocks: Sequence[tuple[Matrix, int]], width: int
+) -> Matrix:
+    """A table in which each type's rows hold its block from some column on, and else zeros."""
+    shape = sum(kind.size for kind in types), width
+    filled = sum(b.nnz if issparse(b) else np.count_nonzero(b) for b, _ in blocks if b is not None)
+    if is_quicker_sparse(int(filled), shape):
+        parts = []
+        for kind, (block, left) in zip(types, blocks, strict=True):
+            rows = (
+                csr_array((kind.size, 1), dtype=np.float32) if block is None else csr_array(block)
+            )
+            parts.append(
+                csr_array((rows.data, rows.indices + left, rows.indptr), (kind.size, width))
+            )
+        return compact(vstack(parts, "csr"))
+    require_memory(origin, shape[0], features=width)
+    table = np.zeros(shape, np.float32)
+    for (rows, _), (block, left) in zip(_ranges(types), blocks, strict=True):
+        if block is not None:
+            table[rows, left : left + block.shape[1]] = dense(block)
+    return table
+
+
+def _ranges(types: Sequence[NodeType]) -> Iterator[tuple[slice, slice]]:
+    """Each type's rows and columns of the features."""
+    top = left = 0
+    for kind in types:
+        yield slice(top, top + kind.size), slice(left, left + kind.width)
+        top, left = top + kind.size, left + kind.width
+
+
+def unreached_types(dataset: Dataset) -> list[str]:
+    """The types of node that are the target of no edge."""
+    if not dataset.node_types or dataset.edges is None:
+        return []
+    is_target = np.zeros(dataset.num_nodes, bool)
+    is_target[dataset.edges.targets] = True
+    ranges = zip(dataset.node_types, _ranges(dataset.node_types), strict=True)
+    return [kind.name for kind, (rows, _) in ranges if not is_target[rows].any()]
+
+
+def typed_features(dataset: Dataset, settings: Settings) -> Matrix | None:
+    """Each type's features scaled apart, and seeded random unit rows for the types that have none.
+
+    A scaling is fitted to the type's training nodes, or to all of them if it has none.
+    """
+    types, blocks = dataset.node_types, list[tuple[Matrix, int]]()
+    given = sum(kind.width for kind in types)
+    absent = sum(kind.size for kind in types if not kind.width) * (not settings.embeddings)
+    require_memory("random_features", absent, features=settings.random_features)
+    spare = (
+        scaled(random_features(absent, settings.random_features), "l2", None) if absent else None
+    )
+    split = dataset.node_splits.get(str(settings.split)) if settings.task == "node" else None
+    for kind, (rows, columns) in zip(types, _ranges(types), strict=True):
+        if kind.width:
+            assert dataset.features is not None
+            train = np.empty(0, int) if split is None else split.train - rows.start
+            train = train[(train >= 0) & (train < kind.size)]
+            part = compact(dataset.features[rows, columns])
+            blocks.append((_scaled(part, settings.scaling, train), columns.start))
+        elif spare is None:
+            blocks.append((None, 0))
+        else:
+            blocks.append((spare[: kind.size], given))
+            spare = spare[kind.size :]
+    width = given + settings.random_features * bool(absent)
+    return _placed("the features", types, blocks, width) if width else None
+
+
+def _scaled(part: Matrix, asked: str, train: np.ndarray) -> Matrix:
+    scaling = default_scaling(part) if asked == "auto" else asked
+    fitted = fit_scaling(part, scaling, train if len(train) else np.arange(part.shape[0]))
+    rows = scaled(part, scaling, fitted)
+    # Or a standardised type would drown out those whose rows have unit length.
+    return (
+        rows / np.float32(part.shape[1] ** 0.5)
+        if (asked, scaling) == ("auto", "standard")
+        else rows
+    )

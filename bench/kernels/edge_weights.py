@@ -1,0 +1,81 @@
+"""What a graph's weights and types add to a block that a kernel has weighed by two factors."""
+
+import numpy as np
+
+from bench.graph.batch import Block, BlockDetails
+from bench.graph.edge_table import sums_of
+from bench.graph.graph import Graph, scales
+from bench.kernels.edges import find_edges
+
+
+def find_entries(graph: Graph, block: Block) -> np.ndarray:
+    """Each entry's position in `graph.indices`, or -1 for a self loop."""
+    targets, sources = block.per_entry(block.targets), block.sources[block.indices]
+    return find_edges(graph.indptr, graph.indices, targets, sources)
+
+
+def with_edge_weights(graph: Graph, block: Block) -> Block:
+    """The block, changed in place, with its edge ids and the factor of P that each entry has."""
+    if graph._tracks_edges and block.edge_ids is None:
+        block.edge_ids = find_entries(graph, block)
+    if graph.weighted:
+        block.weights *= graph._values[block.edge_ids]
+        graph._weights_were_read = True
+    return block
+
+
+def renormalised(graph: Graph, block: Block) -> Block:
+    """`with_edge_weights` for a block that holds whole rows of a subgraph, by its own degrees.
+
+    Under `gcn` its targets must be its sources.
+    """
+    block.renormalised = True
+    if not graph._tracks_edges:
+        return block
+    graph._weights_were_read = True
+    if block.edge_ids is None:
+        block.edge_ids = find_entries(graph, block)
+    if graph._by_relation:
+        assert graph._edges is not None
+        edges, offsets = graph._edges.behind(block.edge_ids)
+        means = graph._edges.means(edges, offsets[block.indptr])
+        block.weights = sums_of(means, offsets).astype(np.float32)
+    elif graph.weighted:
+        values = graph._values[block.edge_ids]
+        row, column = scales(sums_of(values * (block.edge_ids >= 0), block.indptr), graph.model)
+        block.weights = block.per_entry(row) * values
+        if graph.P.loops:
+            block.weights *= column[block.indices]
+    return block
+
+
+def with_details(graph: Graph, block: Block) -> Block:
+    """The block as a model of types takes it, with an entry for each of the user's edges.
+
+    The edges of one pair share its weight as they share P, so every estimator carries over.
+    """
+    if not graph._has_details:
+        return block
+    details, parts = BlockDetails(), (block.indptr, block.indices, block.weights)
+    if graph._node_types is not None:
+        details = BlockDetails(block.sources, graph._node_types.of(block.sources))
+    if (table := graph._edges) is not None:
+        entries = find_entries(graph, block) if block.edge_ids is None else block.edge_ids
+        edges, offsets = table.behind(entries)
+        is_loop = edges < 0
+        if len(edges) > len(entries):
+            indptr, counts = offsets[block.indptr], np.diff(offsets)
+            is_inside = block.renormalised and graph._by_relation
+            shares = table.means(edges, indptr) if is_inside else graph._edge_parts[edges]
+            weights = shares * np.repeat(block.weights / sums_of(shares, offsets), counts)
+            parts = indptr, np.repeat(block.indices, counts), weights.astype(np.float32)
+        types = np.full(len(edges), -1, np.int64)
+        types[~is_loop] = table.types[edges[~is_loop]]
+        details = details._replace(edge_type=types)
+        if width := table.attributes.shape[1]:
+            attributes = np.zeros((len(edges), width), np.float32)
+            attributes[~is_loop] = table.attributes[table.rows[edges[~is_loop]]]
+            details = details._replace(edge_attr=attributes)
+    detailed = Block(block.targets, block.sources, *parts, None, block.learned, block.symmetric)
+    detailed._details = details
+    return detailed

@@ -1,0 +1,58 @@
+"""Learned rows for the types of node that have no features."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bench.graph.edge_table import NodeTypes
+from bench.models.aggregate import DeviceBlock
+from bench.models.model import Model
+from bench.models.sparse_rows import SparseRows
+
+
+class Embeddings(nn.Module):
+    """What is added to such a node's seeded random features, which are its embedding's start.
+
+    The gradient is sparse, so a step costs as much as the rows that its batch read.
+    """
+
+    shifts: Tensor
+
+    def __init__(self, types: NodeTypes) -> None:
+        super().__init__()
+        # A node's row is its id less its type's shift, which is -1 for a type with features.
+        shifts, count = torch.full((len(types.starts) - 1,), -1), 0
+        for number in types.featureless:
+            shifts[number] = types.starts[number] - count
+            count += types.starts[number + 1] - types.starts[number]
+        self.register_buffer("shifts", shifts, persistent=False)
+        self.weight = nn.Parameter(torch.zeros(count, types.embedding_width))
+
+    def forward(self, h: Any, block: DeviceBlock) -> Any:
+        shifts = self.shifts[block.node_type]
+        places = (shifts >= 0).nonzero()[:, 0]
+        ids = (block._details.node_ids - shifts)[places]
+        rows, width = nn.functional.embedding(ids, self.weight, sparse=True), self.weight.shape[1]
+        added = rows.new_zeros(len(h), width).index_copy(0, places, rows)
+        if isinstance(h, SparseRows):
+            return replace(h, tail=added)
+        return torch.cat([h[:, :-width], h[:, -width:] + added], dim=1)
+
+
+def add_embeddings(model: Model, types: NodeTypes) -> None:
+    """Put them before the model's first layer, whoever wrote that and whoever calls it."""
+    model._embeddings = Embeddings(types)
+    model.forward_layer = partial(_forward_layer, model)  # type: ignore[method-assign]
+
+
+def embeddings_of(model: nn.Module) -> Any:
+    """Or None. It is asked at every step, and a module is slow to find that it lacks something."""
+    return model._modules.get("_embeddings")
+
+
+def _forward_layer(model: Any, index: int, h: Any, block: DeviceBlock) -> Tensor:
+    inputs = h if index else model._embeddings(h, block)
+    return type(model).forward_layer(model, index, inputs, block)
