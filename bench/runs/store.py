@@ -103,7 +103,9 @@ class Store(Records):
 
     def targets(self) -> Targets:
         """The target that each goal has here, whatever code it was found with."""
-        runs = [record.run for record in (*self.references.all(), *self.all())]
+        # A control that nobody named has the target that it was planned with, which may not hold.
+        exact = (record for record in self.references.all() if record.run["method"] != GRAPH_FREE)
+        runs = [record.run for record in (*exact, *self.all())]
         runs.sort(key=lambda run: run["finished_at"] or "")
         cells = ("target", "target_source")
         return {goal_of(run): {k: run[k] for k in cells} for run in runs if run["target_source"]}
