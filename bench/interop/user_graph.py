@@ -14,7 +14,8 @@ from bench.data.assemble import check_node_ids
 from bench.data.cache import open_dataset
 from bench.data.dataset import Dataset, EdgeList, NodeSplit
 from bench.data.load import load_dataset
-from bench.data.readers.objects import as_array, as_mapping, has_types, node_ids, read_object
+from bench.data.readers.library_graphs import as_array, as_mapping, has_types
+from bench.data.readers.objects import node_ids, read_object
 from bench.errors import BadInput, unknown
 from bench.graph.features import dense
 from bench.kernels.tensors import as_tensor
