@@ -1,5 +1,7 @@
 """Every method, model, task and mode, as runs of a few steps."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from bench.models.spec import model_spec
 from bench.plugins.origins import why_unavailable
 from bench.plugins.registry import discover
 from support.graphs import bags_of_words, communities, trainer_for
+from support.tangled import tangled
 
 METHODS = {n: f.kind for n, f in discover().methods.items() if not why_unavailable(f.kind)}
 FOR_EVERY_METHOD = [
@@ -25,6 +28,9 @@ FOR_EVERY_METHOD = [
     {"sampler": "device"},
     {"sampler": "device", "features": "device", "workers": 2, "model": "sage", "precompute": "off"},
     {"sampler": "device", "task": "link", "link_decoder": "mlp", "features": "cache"},
+    {"direction": "directed"},
+    {"direction": "both", "model": "rgcn"},
+    {"direction": "both", "model": "rgcn", "sampler": "device", "features": "device"},
 ]
 FOR_EACH_KIND = [
     *({"model": model, "precision": "bf16"} for model in ("gat", "gin")),
@@ -34,6 +40,8 @@ FOR_EACH_KIND = [
     ),
     {"task": "link", "link_targets": "hidden", "embeddings": True, "pipeline": "overlap"},
     {"task": "link", "link_loss": "cosine"},
+    {"direction": "both", "model": "rgcn", "precision": "bf16", "pipeline": "overlap"},
+    {"direction": "directed", "model": "rgcn", "sparse": True},
 ]
 
 
@@ -59,6 +67,9 @@ def start(name, device, sparse=False, params=None, **changes):
     if changes.get("task") == "link":
         settings["metric"] = "hits@20"
     dataset = bags_of_words(400) if sparse else communities()
+    if "direction" in changes:
+        typed = tangled()
+        dataset = replace(typed, features=dataset.features[: typed.num_nodes]) if sparse else typed
     return trainer_for(METHODS[name], dataset, params, device=device, **settings)
 
 
