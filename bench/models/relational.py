@@ -43,7 +43,7 @@ class RgcnLayer(nn.Module):
         if len(self.own_weight) == 1:
             return own @ self.own_weight[0] + self.bias
         types, order = block.node_type[: len(own)].sort(stable=True)
-        counts = torch.bincount(types, minlength=len(self.own_weight)).tolist()
+        counts = torch.bincount(types, minlength=len(self.own_weight)).cpu().tolist()
         rows = _times_each(own.index_select(0, order), counts, self.own_weight.unbind())
         return torch.empty_like(rows).index_copy(0, order, rows) + self.bias
 
@@ -91,6 +91,6 @@ def _by_target(block: DeviceBlock, relations: int) -> _Groups:
         indptr = nn.functional.pad(sizes.cumsum(0), (1, 0))
         rows = DeviceBlock(indptr, block.indices[order], block.weights[order], block.num_sources)
         count = max(block.num_targets, 1)
-        counts = torch.bincount(keys // count, minlength=relations).tolist()
+        counts = torch.bincount(keys // count, minlength=relations).cpu().tolist()
         block._forms["by target"] = _Groups(rows, keys % count, counts)
     return block._forms["by target"]

@@ -104,7 +104,8 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
     params = method.kind.Params.model_validate(spec.params)
     is_tested = method.is_tested and model is None
     if device.is_cuda:
-        if not is_tested:  # a plug-in may not expect a rehearsal, so every kernel is loaded
+        # A plug-in may not expect a rehearsal, and one has no types, so every kernel is loaded.
+        if not is_tested or task.graph._has_details:
             os.environ.setdefault("CUDA_MODULE_LOADING", "EAGER")
         uuid = str(torch.cuda.get_device_properties(device.torch).uuid)
     meter = GpuMeter(uuid)

@@ -47,7 +47,7 @@ def choose_direction(
         f"and {directed:.4f} with direction={kept}"
     )
     if directed - plain <= max(_LEAST_GAIN, valid.noise(directed)):
-        return request, f"{found}, so the race is on the undirected graph."
+        return request, f"{found}. That is no clear gain, so the race is undirected."
     with suppress(BadInput):
         plan_runs(forms[1])
         return forms[1], f"{found}, so the race keeps the direction, with that model."

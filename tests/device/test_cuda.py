@@ -7,7 +7,7 @@ import bench
 from bench.loading.device import Device
 from bench.training.timer import Timer
 from support.campaigns import yoso_bench
-from support.device_cases import METHODS, start
+from support.device_cases import METHODS, start, train
 from support.graphs import communities, trainer_for
 
 
@@ -82,3 +82,13 @@ def test_memory_and_energy_are_read(tmp_path):
 def test_every_default_method_ends_well_in_a_process_of_its_own(tmp_path, settings):
     runs = bench.run(seeds=1, settings=settings | {"epochs": 5}, device="cuda:0", out=tmp_path)
     assert set(runs["status"]) == {"ok"} and runs["valid_score"].max() > 0.7
+
+
+def test_learned_embeddings_train_as_on_the_cpu(gpu):
+    """The stand-in has no sparse tensors, which their gradient is."""
+    changes = {"model": "rgcn", "direction": "both", "featureless": True}
+    due_losses, due = train(start("graphsage", "cpu", **changes))
+    with gpu as device:
+        losses, outputs = train(start("graphsage", device, **changes))
+    assert losses == pytest.approx(due_losses, rel=5e-3)
+    assert (outputs - due).norm() <= 0.05 * due.norm()

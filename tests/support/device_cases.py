@@ -62,13 +62,13 @@ def _cases():
 CASES = list(_cases())
 
 
-def start(name, device, sparse=False, params=None, **changes):
+def start(name, device, sparse=False, params=None, featureless=False, **changes):
     settings = {"dropout": 0, "max_steps": 2, "epochs": 3} | changes
     if changes.get("task") == "link":
         settings["metric"] = "hits@20"
     dataset = bags_of_words(400) if sparse else communities()
     if "direction" in changes:
-        typed = tangled()
+        typed = tangled(venue_features=not featureless)
         dataset = replace(typed, features=dataset.features[: typed.num_nodes]) if sparse else typed
     return trainer_for(METHODS[name], dataset, params, device=device, **settings)
 
