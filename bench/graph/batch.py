@@ -12,12 +12,25 @@ T = TypeVar("T", bound=tuple[Any, ...])
 
 
 class BlockDetails(NamedTuple):
-    """What a model may know of a block beside its weights, as arrays or as tensors."""
+    """What a model may know of a block beside its weights, as arrays or as tensors.
 
-    node_ids: Any = None  # of each source
-    node_type: Any = None
+    All that has a size of its own is worked out on the host, so that no step waits for a device.
+    """
+
+    node_type: Any = None  # of each source
     edge_type: Any = None  # of each entry; -1 for a self loop
     edge_attr: Any = None
+    # The sources that have learned embeddings, and their rows among those.
+    embedded: Any = None
+    embedding_rows: Any = None
+    # For `rgcn`. The targets in the order of their types, of which type t has `type_counts[t]`.
+    type_order: Any = None
+    type_counts: tuple[int, ...] = ()
+    # The entries in the order of their relations, as a row for each relation and target.
+    group_order: Any = None
+    group_indptr: Any = None
+    group_targets: Any = None
+    group_counts: tuple[int, ...] = ()
 
 
 NO_DETAILS = BlockDetails()
@@ -135,4 +148,4 @@ Targets = NodeTargets | LinkTargets
 def map_arrays(named: T, function: Callable[[Any], Any]) -> T:
     """Targets or details with `function` applied to each array that they have."""
     kind: Any = type(named)
-    return kind(*(None if part is None else function(part) for part in named))
+    return kind(*(part if isinstance(part, tuple | None) else function(part) for part in named))

@@ -46,6 +46,12 @@ class NodeTypes(NamedTuple):
     def of(self, nodes: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, nodes, side="right") - 1
 
+    @property
+    def embedding_starts(self) -> np.ndarray:
+        """Where each type's rows begin among the embeddings, and after those their number."""
+        is_embedded = np.isin(np.arange(len(self.starts) - 1), self.featureless)
+        return np.concatenate([[0], np.cumsum(np.diff(self.starts) * is_embedded)])
+
 
 def sums_of(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The sum of each run `values[offsets[i]:offsets[i + 1]]`, which may be empty."""

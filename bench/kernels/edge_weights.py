@@ -3,9 +3,9 @@
 import numpy as np
 
 from bench.graph.batch import Block, BlockDetails
-from bench.graph.edge_table import sums_of
+from bench.graph.edge_table import NodeTypes, sums_of
 from bench.graph.graph import Graph, scales
-from bench.kernels.edges import find_edges
+from bench.kernels.edges import find_edges, transpose
 
 
 def find_entries(graph: Graph, block: Block) -> np.ndarray:
@@ -58,7 +58,7 @@ def with_details(graph: Graph, block: Block) -> Block:
         return block
     details, parts = BlockDetails(), (block.indptr, block.indices, block.weights)
     if graph._node_types is not None:
-        details = BlockDetails(block.sources, graph._node_types.of(block.sources))
+        details = _of_nodes(graph._node_types, block.sources)
     if (table := graph._edges) is not None:
         entries = find_entries(graph, block) if block.edge_ids is None else block.edge_ids
         edges, offsets = table.behind(entries)
@@ -77,5 +77,37 @@ def with_details(graph: Graph, block: Block) -> Block:
             attributes[~is_loop] = table.attributes[table.rows[edges[~is_loop]]]
             details = details._replace(edge_attr=attributes)
     detailed = Block(block.targets, block.sources, *parts, None, block.learned, block.symmetric)
-    detailed._details = details
+    detailed._details = _grouped(graph, detailed, details) if graph.model == "rgcn" else details
     return detailed
+
+
+def _of_nodes(types: NodeTypes, nodes: np.ndarray) -> BlockDetails:
+    node_type = types.of(nodes)
+    if not types.featureless:
+        return BlockDetails(node_type)
+    firsts = types.embedding_starts
+    places = np.flatnonzero((np.diff(firsts) > 0)[node_type])
+    rows = nodes[places] + (firsts - types.starts)[node_type[places]]
+    return BlockDetails(node_type, embedded=places, embedding_rows=rows)
+
+
+def _grouped(graph: Graph, block: Block, details: BlockDetails) -> BlockDetails:
+    """With the targets sorted by type, and the entries by relation."""
+    (relations, node_types, _), count = graph._sizes, len(block.targets)
+    if details.node_type is not None:
+        own = details.node_type[:count]
+        counts = tuple(np.bincount(own, minlength=node_types).tolist())
+        details = details._replace(type_order=np.argsort(own, kind="stable"), type_counts=counts)
+    places = np.arange(len(block.indices))
+    types = np.zeros_like(places) if details.edge_type is None else details.edge_type.clip(min=0)
+    indptr = np.array(block.indptr, np.int64)
+    starts, targets, order = transpose(indptr, types.astype(np.int32), places, relations)
+    is_first = np.diff(targets, prepend=-1) != 0
+    is_first[starts[starts < len(places)]] = True
+    firsts = np.flatnonzero(is_first)
+    return details._replace(
+        group_order=order,
+        group_indptr=np.append(firsts, len(places)),
+        group_targets=targets[firsts].astype(np.int64),
+        group_counts=tuple(np.diff(np.searchsorted(firsts, starts)).tolist()),
+    )

@@ -19,23 +19,13 @@ class Embeddings(nn.Module):
     The gradient is sparse, so a step costs as much as the rows that its batch read.
     """
 
-    shifts: Tensor
-
     def __init__(self, types: NodeTypes) -> None:
         super().__init__()
-        # A node's row is its id less its type's shift, which is -1 for a type with features.
-        shifts, count = torch.full((len(types.starts) - 1,), -1), 0
-        for number in types.featureless:
-            shifts[number] = types.starts[number] - count
-            count += types.starts[number + 1] - types.starts[number]
-        self.register_buffer("shifts", shifts, persistent=False)
-        self.weight = nn.Parameter(torch.zeros(count, types.embedding_width))
+        self.weight = nn.Parameter(torch.zeros(types.embedding_starts[-1], types.embedding_width))
 
     def forward(self, h: Any, block: DeviceBlock) -> Any:
-        shifts = self.shifts[block.node_type]
-        places = (shifts >= 0).nonzero()[:, 0]
-        ids = (block._details.node_ids - shifts)[places]
-        rows, width = nn.functional.embedding(ids, self.weight, sparse=True), self.weight.shape[1]
+        places, width = block._details.embedded, self.weight.shape[1]
+        rows = nn.functional.embedding(block._details.embedding_rows, self.weight, sparse=True)
         added = rows.new_zeros(len(h), width).index_copy(0, places, rows)
         if isinstance(h, SparseRows):
             return replace(h, tail=added)

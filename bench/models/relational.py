@@ -1,11 +1,10 @@
 """The relational layer of R-GCN (Schlichtkrull et al. 2018), on sampled blocks."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from bench.kernels.edges import transpose
 from bench.models.aggregate import DeviceBlock, with_transpose
 from bench.models.sparse_rows import SparseRows
 
@@ -33,24 +32,22 @@ class RgcnLayer(nn.Module):
         if isinstance(h, SparseRows) or relations * width_out <= width_in:
             messages = (h @ self.weight.flatten(1)).view(-1, width_out)
             return out + _by_source(block, relations) @ messages
-        groups = _by_target(block, relations)
-        sums = _with_gradient(groups.block, h) @ h
-        messages = _times_each(sums, groups.counts, self.weight.unbind(1))
-        return out.index_add(0, groups.targets, messages.to(out.dtype))
+        details, sums = block._details, _with_gradient(_by_target(block), h) @ h
+        messages = _times_each(sums, details.group_counts, self.weight.unbind(1))
+        return out.index_add(0, details.group_targets, messages.to(out.dtype))
 
     def _own_terms(self, h: Any, block: DeviceBlock) -> Tensor:
         own = h[: block.num_targets]
         if len(self.own_weight) == 1:
             return own @ self.own_weight[0] + self.bias
-        types, order = block.node_type[: len(own)].sort(stable=True)
-        counts = torch.bincount(types, minlength=len(self.own_weight)).cpu().tolist()
+        order, counts = block._details.type_order, block._details.type_counts
         rows = _times_each(own.index_select(0, order), counts, self.own_weight.unbind())
         return torch.empty_like(rows).index_copy(0, order, rows) + self.bias
 
 
-def _times_each(rows: Tensor, counts: list[int], weights: tuple[Tensor, ...]) -> Tensor:
+def _times_each(rows: Tensor, counts: tuple[int, ...], weights: tuple[Tensor, ...]) -> Tensor:
     """The first `counts[0]` rows times the first weight, and so on."""
-    return torch.cat([run @ w for run, w in zip(rows.split(counts), weights, strict=True)])
+    return torch.cat([run @ w for run, w in zip(rows.split(list(counts)), weights, strict=True)])
 
 
 def _with_gradient(block: DeviceBlock, values: Tensor | None = None) -> DeviceBlock:
@@ -68,29 +65,10 @@ def _by_source(block: DeviceBlock, relations: int) -> DeviceBlock:
     return _with_gradient(block._forms["by source"])
 
 
-class _Groups(NamedTuple):
-    """A row for each relation and target that have an edge. Relation r has `counts[r]` rows."""
-
-    block: DeviceBlock
-    targets: Tensor
-    counts: list[int]
-
-
-def _by_target(block: DeviceBlock, relations: int) -> _Groups:
+def _by_target(block: DeviceBlock) -> DeviceBlock:
+    """The block with a row for each relation and target that have an edge."""
     if "by target" not in block._forms:
-        types = block.edge_type.clamp(min=0)
-        if types.is_cpu:  # a counting sort is ten times as quick
-            places = torch.arange(len(types)).numpy()
-            order = torch.from_numpy(
-                transpose(block.indptr.numpy(), types.int().numpy(), places, relations)[2]
-            )
-        else:
-            order = types.argsort(stable=True)
-        keys = (types * block.num_targets + block.entry_rows())[order]
-        keys, sizes = keys.unique_consecutive(return_counts=True)
-        indptr = nn.functional.pad(sizes.cumsum(0), (1, 0))
-        rows = DeviceBlock(indptr, block.indices[order], block.weights[order], block.num_sources)
-        count = max(block.num_targets, 1)
-        counts = torch.bincount(keys // count, minlength=relations).cpu().tolist()
-        block._forms["by target"] = _Groups(rows, keys % count, counts)
+        indptr, order = block._details.group_indptr, block._details.group_order
+        entries = block.indices[order], block.weights[order]
+        block._forms["by target"] = DeviceBlock(indptr, *entries, block.num_sources)
     return block._forms["by target"]
