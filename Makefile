@@ -20,7 +20,7 @@ WITH_DATA = $(if $(DATA),YOSO_BENCH_DATA="$(DATA)")
 OWN_RESULTS = $(filter-out results/reference/,$(dir $(wildcard results/*/runs.csv)))
 
 .PHONY: bench figures plots paper reference findings speed setup doctor lint
-.PHONY: test test-slow test-manual test-bounds test-device test-gpu
+.PHONY: test test-slow test-manual test-bounds test-device test-gpu test-peers peers speed-loader
 
 bench: setup
 	$(RUN) $(CHOSEN) $(LIMIT) $(ARGS)
@@ -49,11 +49,14 @@ findings: setup
 speed: setup
 	$(WITH_DATA) $(BIN)/python -m benchmarks.speed $(ARGS)
 
+speed-loader: peers
+	$(WITH_DATA) $(BIN)/python benchmarks/loader.py $(ARGS)
+
 # Idle OpenMP threads would otherwise spin on the other worker's core, and slow it tenfold.
 PYTEST = $(WITH_DATA) OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test: setup
-	$(PYTEST) -m "not slow and not manual" $(ARGS)
+	$(PYTEST) -m "not slow and not manual and not peers" $(ARGS)
 
 test-slow: setup
 	$(PYTEST) -m slow $(ARGS)
@@ -61,9 +64,13 @@ test-slow: setup
 test-manual: setup
 	$(PYTEST) --dist load --maxschedchunk 1 -m manual tests/manual $(ARGS)
 
+test-peers: setup
+	@sh scripts/peers.sh pyg
+	$(PYTEST) -m peers tests/loaders $(ARGS)
+
 # numba's cache does not record the flag, so the methods' kernels get a cache of their own.
 test-bounds: setup
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache $(PYTEST) tests/kernels tests/methods $(ARGS)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache $(PYTEST) tests/kernels tests/methods tests/loaders/test_draws.py $(ARGS)
 
 test-gpu: setup
 	TEST_DEVICE=cuda $(BIN)/pytest tests/device $(ARGS)
@@ -83,3 +90,6 @@ lint: setup
 
 setup:
 	@sh scripts/setup.sh "$(PYTHON)" "$(TORCH)"
+
+peers: setup
+	@sh scripts/peers.sh pyg graphbolt

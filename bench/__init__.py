@@ -9,3 +9,4 @@ from bench.version import VERSION
 
 __version__ = VERSION
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__.remove("pyg")  # or `import *` would need the extra

@@ -1,3 +1,4 @@
+from . import pyg as pyg
 from .api import run
 from .config.settings import Params, Settings
 from .contract.method import (

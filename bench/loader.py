@@ -1,89 +1,96 @@
-"""`bench.Loader`: the harness's samplers and loader, for a training loop of your own."""
+"""`bench.Loader`: the harness's samplers, for a training loop of your own."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property, partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from bench.config.settings import Settings, parse_params
-from bench.contract.capabilities import capabilities
-from bench.contract.epoch import Examples, Seeds, make_loader
-from bench.contract.method import SeedMethod, SubgraphMethod, WholeGraphMethod
-from bench.contract.support import fit_method
-from bench.contract.validate import Validator
+from bench.config.settings import LOADER_SETTINGS, Settings, parse_params
+from bench.contract.support import default_batch_size
+from bench.data.dataset import NodeSplit
 from bench.data.messages import graph_of
-from bench.data.problem import raw_features
 from bench.errors import BadInput, unknown
-from bench.graph.batch import Batch, NodeTargets
-from bench.graph.graph import Graph, read_only
-from bench.interop.batches import as_dgl, as_pyg
-from bench.interop.user_graph import UserGraph
-from bench.loading.device import Device
-from bench.loading.loader import Draw, epoch_rng
-from bench.loading.prefetch import Prefetcher
-from bench.models.spec import ModelSpec, model_spec
+from bench.graph.graph import Graph
+from bench.loaders.bench_batches import BenchBatches
+from bench.loaders.epochs import Epochs
+from bench.loaders.inputs import Inputs, Job
+from bench.loaders.methods import Choice, MethodSampler
+from bench.loaders.neighbours import NeighbourSampler
+from bench.loaders.sample import Sample, Seeds, without_targets
+from bench.loaders.sources import Source
+from bench.loaders.tables import RowReader
+from bench.loaders.threads import start_kernel_threads, survive_fork
+from bench.loading.prefetch import Prefetcher, ring_size
 from bench.plugins.origins import why_not_importable
-from bench.plugins.registry import discover
 
 _FORMATS = {"bench": (), "dgl": ("dgl",), "pyg": ("torch_geometric",)}
-
-
-@dataclass
-class _Nodes(Examples):
-    """Targets are `rows`, the places of the user's nodes among a batch's outputs."""
-
-    graph: Graph
-    settings: Settings
-    model: ModelSpec
-    nodes: np.ndarray
-    shuffle: bool
-
-    @cached_property
-    def train_nodes(self) -> np.ndarray:
-        return read_only(self.nodes, np.int64)
-
-    def order(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return super().order(count, rng) if self.shuffle else np.arange(count)
-
-    def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
-        return Seeds(self.train_nodes[examples], NodeTargets(rows=np.arange(len(examples))))
-
-    def targets_inside(self, batch: Batch, rng: np.random.Generator) -> NodeTargets | None:
-        rows = np.flatnonzero(self.is_train[batch.outputs])
-        return NodeTargets(rows=rows) if len(rows) else None
+# What serves in place of the arguments of PyG's, DGL's and torch's loaders.
+_INSTEAD = {
+    "`fanouts`, which start at the input layer": "num_neighbors",
+    "`graph`": "data dataset",
+    "`nodes`": "input_nodes indices",
+    "`edges`": "edge_label_index",
+    "`negatives`": "neg_sampling_ratio negative_sampler",
+    "`hide_targets`": "exclude reverse_eids reverse_etypes",
+    "`method`": "graph_sampler neighbor_sampler",
+    "`seed`": "generator ddp_seed",
+    "`direction`": "edge_dir",
+    "`device`, to which batches are copied": "pin_memory pin_memory_device pin_prefetcher use_uva "
+    "gpu_cache use_alternate_streams",
+    "`workers`, which are threads that start at once": "persistent_workers prefetch_factor "
+    "use_prefetch_thread",
+    "the graph's own tables, which every batch has rows of": "prefetch_node_feats prefetch_labels "
+    "prefetch_edge_feats",
+    "bench.pyg.NeighborLoader with `weight_attr`": "prob",
+    "bench.pyg.LinkNeighborLoader": "edge_label edge_label_time neg_sampling",
+    "bench.pyg.NeighborLoader": "input_time replace subgraph_type directed disjoint time_attr "
+    "temporal_strategy weight_attr transform transform_sampler_output is_sorted filter_per_worker "
+    "sampler batch_sampler collate_fn worker_init_fn multiprocessing_context timeout in_order",
+}
 
 
 class Loader:
     """A sampler's batches. Each pass over it is one epoch, and what it yields is yours to keep.
 
     Args:
-        graph: Anything that `bench.run` takes. It is sampled without self loops.
+        graph: Anything that `bench.run` takes.
         method: A sampler's name. One with a forward pass of its own cannot serve another model.
-        nodes: The nodes to give outputs for: ids, a mask, `"train"`, `"valid"` or `"test"`, or None
-            for all. A graph without a split has all nodes for its `"train"`.
-        batch_size: Output nodes in a batch. A subgraph method has its own parameter for its size.
-        format: `"dgl"` yields `(input_nodes, output_nodes, blocks)` as DGL's `DataLoader` does,
-            `"pyg"` a `Data` as PyG's `NeighborLoader` does, and `"bench"` a `DeviceBatch`.
+        nodes: The nodes to give outputs for: ids, a mask, `"train"`, `"valid"` or `"test"`, None
+            for all, or `(type, ids)`. A graph without a split has all nodes for its `"train"`.
+        edges: The links to give outputs for, in place of `nodes`: pairs of shape (2, n), ids or a
+            mask of the graph's edges, `"all"`, or `(relation, any of those)`. `"train"`, `"valid"`
+            and `"test"` are the parts of a link task, on its training graph.
+        negatives: Pairs that are no edge, for each link. 1 by default.
+        hide_targets: Whether a batch's links are kept out of its messages, in both directions.
+        batch_size: Nodes or links in a batch. For a subgraph method it sets its own size.
+        format: `"dgl"` yields what DGL's `DataLoader` does, `"pyg"` a `Data` as PyG's loaders do,
+            and `"bench"` a `DeviceBatch`.
         seed: One seed gives the same epochs, each with batches of its own.
         shuffle: False takes `nodes` in their order.
+        drop_last: Whether a last batch of under `batch_size` is left out.
         depth: The model's number of layers. By default that of `fanouts`, or else 2.
         model: Whose aggregation the sampler estimates. By default `gcn` for the format `"bench"`,
-            and `sage`, a mean without self loops, for the others.
+            and `sage`, a mean, for the others.
         direction: As the setting. By default the form in which the graph came.
         device: Where the batches go.
-        workers: Threads that make whole batches ahead of the loop. The batches stay the same. A
-            plug-in gets none unless it sets `samples_ahead`.
+        workers, num_workers: Threads that make whole batches ahead of the loop. The batches stay
+            the same. A plug-in gets none unless it sets `samples_ahead`.
+        use_ddp: Whether the ranks of a DDP run divide the work. By default, if it shuffles.
         plugins, data_root, offline: As for `bench.run`.
-        params: The method's own parameters. `fanouts` start at the input layer, as DGL's do.
+        params: The method's own parameters, and a race's settings of the features, the split and
+            the model, such as `scaling`. `fanouts` start at the input layer, as DGL's do.
 
     Attributes:
-        dataset: The ids of `nodes`.
+        dataset: The ids of `nodes`, or a row for each link.
         data: `graph`, as it was given.
         settings: For `bench.GNN`: the model and the depth, with the graph's numbers of types.
+        graph: For `bench.exact_outputs`: the `Graph` that is sampled, with the batches' features.
     """
 
     def __init__(
@@ -92,132 +99,230 @@ class Loader:
         method: str = "graphsage",
         *,
         nodes: Any = "train",
+        edges: Any = None,
+        negatives: int | None = None,
+        hide_targets: bool | None = None,
         batch_size: int | None = None,
         format: str = "bench",
         seed: int = 0,
         shuffle: bool = True,
+        drop_last: bool | None = None,
         depth: int | None = None,
         model: str | None = None,
+        direction: str | None = None,
         device: str | torch.device | None = None,
+        workers: int | None = None,
+        num_workers: int | None = None,
+        use_ddp: bool | None = None,
         plugins: Sequence[str | Path] = (),
         data_root: str | Path | None = None,
         offline: bool = False,
-        workers: int | None = None,
-        direction: str | None = None,
         **params: Any,
     ) -> None:
+        self._arguments = {
+            k: v for k, v in locals().items() if k not in ("self", "params")
+        } | params
+        survive_fork()
+        start_kernel_threads()
         if format not in _FORMATS:
             raise unknown("format", format, _FORMATS)
         if reason := why_not_importable(_FORMATS[format]):
             raise BadInput(f"format={format!r} is unavailable: {reason}")
-        registry = discover(plugins)
-        (entry,), _ = registry.select([method], "node")
-        kind = entry.kind
-        if issubclass(kind, WholeGraphMethod) or capabilities(kind).own_forward:
-            raise BadInput(
-                f"{method} has a forward pass of its own, so only bench.run can train it"
-            )
-        if "workers" in kind.Params.model_fields and workers is not None:  # a plug-in's own
-            params, workers = params | {"workers": workers}, None
-        if "direction" in kind.Params.model_fields and direction is not None:
-            params, direction = params | {"direction": direction}, None
-        own = parse_params(kind.Params, params, f"{method}.")
-        fanouts = getattr(own, "fanouts", None)
-        chosen = {
+        self._choice = choice = Choice(method, plugins)
+        names = "edges negatives hide_targets drop_last direction workers num_workers use_ddp"
+        given = {name: self._arguments[name] for name in names.split()}
+        own, options = _sort_arguments(choice, given | params)
+        fanouts = getattr(choice.parse(own), "fanouts", None)
+        edges = options.get("edges")
+        chosen = {key: options[key] for key in (*LOADER_SETTINGS, "direction") if key in options}
+        settings = {"scaling": "none", "precompute": "off", **chosen} | {
+            "task": "node" if edges is None else "link",
             "model": model or ("gcn" if format == "bench" else "sage"),
             "depth": (len(fanouts) if fanouts else 2) if depth is None else depth,
             "batch_size": batch_size,
-            "precompute": "off",
-            "direction": direction,
-            "workers": workers or None,
+            "workers": options.get("workers") or options.get("num_workers") or None,
         }
-        settings = parse_params(Settings, chosen)
-        plugin = registry.model(settings.model)
-        spec = model_spec(settings, plugin.kind if plugin else None)._replace(reads_targets=True)
+        self._asked: Settings = parse_params(Settings, settings)
+        self._hides = bool(options.get("hide_targets"))
+        _check_combination(self._asked, format, nodes, options)
 
-        self._graph = user = UserGraph(
-            graph, Path(data_root) if data_root else None, offline, format == "bench"
+        self._format, self._device = format, None if device is None else torch.device(device)
+        holds_out = isinstance(edges, str) and edges in NodeSplit._fields
+        root = Path(data_root) if data_root else None
+        self._source = source = Source(graph, self._asked, holds_out, root, offline)
+        self._user, self._relation, self._edge_ids = source.graph, None, None
+        self._inputs: Inputs
+        if edges is None:
+            self._inputs = source.node_inputs(nodes)
+            self.dataset = torch.tensor(self._inputs.nodes)
+        else:
+            if holds_out and self._user.has_types and format != "bench":
+                raise BadInput(f"format={format!r} needs `edges` as (relation, its edges or pairs)")
+            links = source.link_inputs(edges, options.get("negatives", 1))
+            self._inputs, self._relation, self._edge_ids = links
+            self.dataset = torch.tensor(self._inputs.ends.T)
+        self.data = graph
+
+        self._workers = self._asked.workers if choice.samples_ahead else None
+        self._reader = RowReader(ring_size(self._workers or 0))
+        self._method, self._neighbours = self._make_sampler(own)
+        size = batch_size or default_batch_size(len(self._inputs))
+        self._epochs = Epochs(
+            self._inputs,
+            self._method,
+            None if choice.draws_subgraphs else size,
+            shuffle,
+            bool(options.get("drop_last")),
+            seed,
+            options.get("use_ddp"),
         )
-        settings = settings.model_copy(
-            update={"direction": user.dataset.direction_for(settings.direction)}
-        )
-        sampled = graph_of(
-            replace(user.dataset, features=raw_features(user.dataset, settings)), settings, spec
-        )
-        examples = _Nodes(sampled, settings, spec, user.select(nodes), shuffle)
-        settings, own = fit_method(kind, own, examples)
-        self._examples = examples = replace(examples, settings=settings)
+        if not self._epochs.may_be_divided:  # or else its seed is yet to be agreed on
+            self._epochs.prepare()
 
-        self._device = None if device is None else torch.device(device)
-        target = Device(str(device or "cpu"), reuse_buffers=False)
-        self._method = kind(sampled, own, examples.setup(user.dataset.num_classes, target.torch))
-        if not entry.is_tested:
-            Validator().watch(self._method)
-        self._method.prepare(epoch_rng(seed, 0))
-        self._loader = make_loader(self._method, examples, target, seed)
-        if format != "bench":  # their layers make what transposes they need
-            self._loader.needs_transpose = lambda batch, index: False
-        self._format, self._epoch = format, 0
-        self._samples_ahead, self._workers = capabilities(kind).samples_ahead, settings.workers
-        self._last_length: int | None = None
-        self.settings = self._method.setup.settings
-        self.data, self.dataset = graph, torch.tensor(examples.train_nodes)
-
-    def __iter__(self) -> Iterator[Any]:
-        self._epoch += 1
-        draws, count = self._loader.draws(self._epoch), 0
-        if self._samples_ahead and isinstance(self._method, SubgraphMethod):
-            # Or how far workers had got when a loop was left would change the later epochs.
-            draws = iter(list(draws))
-        made: Iterable[Any] = map(self._make, draws)
-        if self._samples_ahead and self._workers:
-            made = Prefetcher(draws, lambda draw, slot: self._make(draw), self._workers)
-        for item in made:
-            if item is not None:
-                yield item
-                count += 1
-        self._last_length = count
-
-    def __len__(self) -> int:
-        """Batches in an epoch. A subgraph method's number varies, so it is the last epoch's."""
-        if size := self._examples.settings.batch_size:
-            return -(-self._examples.num_examples // size)
-        if self._last_length is None:
-            raise TypeError("a subgraph method's number of batches is known only after an epoch")
-        return self._last_length
-
-    def _make(self, draw: Draw) -> Any:
-        step = self._loader.make(draw)
-        if step is None:
-            return None
-        batch, targets = step
-        assert isinstance(targets, NodeTargets)
-        return self._convert(batch, targets.rows)
-
-    def _convert(self, batch: Batch, rows: np.ndarray) -> Any:
+    def _make_sampler(self, own: Mapping[str, Any]) -> tuple[Any, Any]:
+        choice, settings, user = self._choice, self._asked, self._user
+        if self._format != "bench" and choice.name == "graphsage":
+            fanouts = choice.kind.fit_params(choice.parse(own), None, settings).fanouts[::-1]
+            by_relation = dict.fromkeys(user.relations, fanouts)
+            return None, NeighbourSampler(user, by_relation, settings.depth, corrects=True)
+        pairs, classes = None, 0
+        if not choice.is_built_in or settings.precompute != "off":  # which may read features
+            pairs, classes = self.graph, self._source.dataset.num_classes
+        elif self._format == "bench":
+            pairs = self._graph_with(np.empty((user.num_nodes, 0), np.float32))
+        if pairs:
+            settings = settings.model_copy(update={"direction": self._source.direction})
+        device = self._device or torch.device("cpu")
+        sampler = MethodSampler(user, choice, own, settings, self._inputs, pairs, device, classes)
         if self._format == "bench":
-            extras = {"rows": rows}
-            if batch.node_weights is not None:
-                extras["loss_weight"] = batch.node_weights[rows].astype(np.float32)
-            own = Device(str(self._loader.device.torch), reuse_buffers=False)
-            loaded = replace(self._loader, device=own).load(batch)
-            loaded.extras |= {name: own.copy(array) for name, array in extras.items()}
-            return loaded
-        graph, node_data = self._examples.graph, self._graph.node_data(self._format)
-        if self._format == "dgl":
-            inputs, outputs, blocks = as_dgl(batch, rows, graph, node_data)
-            return self._move(inputs), self._move(outputs), [*map(self._move, blocks)]
-        is_seeded = isinstance(self._method, SeedMethod)
-        data = as_pyg(batch, rows, graph, node_data, whole=not is_seeded)
-        data.input_id = self._places[data.n_id[: len(rows)]]
-        return self._move(data)
+            self._batches = BenchBatches(user, sampler, self._source.feature_table, self._reader)
+        return sampler, None
 
-    def _move(self, item: Any) -> Any:
-        return item if self._device is None else item.to(self._device)
+    def _graph_with(self, features: Any) -> Graph:
+        dataset = replace(self._source.dataset, features=features)
+        return graph_of(dataset, self._asked, self._choice.model(self._asked))
 
     @cached_property
-    def _places(self) -> torch.Tensor:
-        """Each node's position in `nodes`."""
-        places = torch.full((self._examples.graph.num_nodes,), -1)
-        places[self.dataset] = torch.arange(len(self.dataset))
-        return places
+    def graph(self) -> Graph:
+        return self._graph_with(self._source.features)
+
+    @cached_property
+    def settings(self) -> Settings:
+        if self._method:
+            return self._method.setup.settings
+        return self._asked.with_defaults(batch_size=self._epochs.size)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the graph itself, and goes on from the same epoch."""
+        return partial(type(self), **self._arguments), (), {"epoch": self._epochs.epoch}
+
+    def __setstate__(self, state: Mapping[str, int]) -> None:
+        self._epochs.epoch = state["epoch"]
+
+    def __iter__(self) -> Iterator[Any]:
+        survive_fork()
+        jobs = iter(self._epochs)
+        if not self._workers:
+            return map(self._make, jobs)
+        is_serial = self._method is None
+        return iter(Prefetcher(jobs, lambda job, _: self._make(job), self._workers, is_serial))
+
+    def __len__(self) -> int:
+        """Batches in an epoch. A subgraph method's number varies, so it is the latest epoch's."""
+        survive_fork()
+        return len(self._epochs)
+
+    def _make(self, job: Job) -> Any:
+        survive_fork()
+        if self._method is None:
+            seeds = self._inputs.seeds(job)
+            sampler, arguments = self._neighbours, (seeds, job.rng)
+        else:
+            drawn = self._method.draw(job)
+            if self._format == "bench":
+                own = drawn if self._choice.is_built_in else deepcopy(drawn)  # it may reuse arrays
+                return self._batches.make(own, self._hides)
+            sampler, seeds, arguments = self._method, drawn.seeds, (drawn,)  # type: ignore[assignment]
+        samples = (
+            sampler.layers(*arguments) if self._format == "dgl" else [sampler.hops(*arguments)]
+        )
+        if self._hides:
+            samples = [without_targets(self._user, sample, seeds) for sample in samples]
+        form = self._as_dgl if self._format == "dgl" else self._as_pyg
+        return _moved(form(samples, seeds, job), self._device)
+
+    def _as_pyg(self, samples: list[Sample], seeds: Seeds, job: Job) -> Any:
+        from bench.loaders.pyg_batches import as_pyg, label_links, label_nodes
+
+        batch, names = as_pyg(self._user, samples[0], self._reader), self._inputs.names
+        names = job.examples if names is None else names[job.examples]
+        if seeds.ends is None:
+            label_nodes(batch, self._user, seeds, torch.tensor(names))
+        else:
+            labels = (torch.arange(seeds.ends.shape[1]) < seeds.positives).float()
+            ends = torch.from_numpy(self._user.places_by_type(seeds.nodes)[seeds.ends])
+            label_links(batch, self._relation, torch.tensor(names), ends, labels, None)
+        return batch
+
+    def _as_dgl(self, samples: list[Sample], seeds: Seeds, job: Job) -> tuple[Any, ...]:
+        from bench.loaders.dgl_batches import DglBatches
+
+        batches = DglBatches(self._user, self._reader)
+        blocks = batches.blocks(samples)
+        inputs = blocks[0].srcdata["_ID"]
+        if seeds.ends is None:
+            return inputs, blocks[-1].dstdata["_ID"], blocks
+        ends = self._user.places_by_type(seeds.nodes)[seeds.ends]
+        ids = None if self._edge_ids is None else self._edge_ids[job.examples]
+        graphs = [batches.pair_graph(samples[-1], self._relation, ends[:, : seeds.positives], ids)]
+        if ends.shape[1] > seeds.positives:
+            negatives = ends[:, seeds.positives :]
+            graphs.append(batches.pair_graph(samples[-1], self._relation, negatives))
+        return inputs, *graphs, blocks
+
+
+def _sort_arguments(choice: Choice, given: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+    """The method's parameters, and the loader's options. A name that both have is the method's."""
+    own, options = {}, {}
+    for name, value in given.items():
+        is_option = name in Loader.__init__.__kwdefaults__ or name in LOADER_SETTINGS  # type: ignore[operator]
+        is_links = name == "edges" and not isinstance(value, Integral)
+        if is_option and value is None:
+            continue
+        if is_option and (is_links or name not in choice.parameters):
+            options[name] = value
+            continue
+        for other, names in _INSTEAD.items():
+            if name in names.split() and name not in choice.parameters:
+                raise BadInput(f"bench.Loader has no `{name}`; use {other}")
+        own[name] = value
+    return own, options
+
+
+def _check_combination(
+    settings: Settings, format: str, nodes: Any, options: Mapping[str, Any]
+) -> None:
+    if settings.task == "node":
+        for name in {"negatives", "hide_targets"} & options.keys():
+            raise BadInput(f"`{name}` is for links; give `edges` too")
+    elif not (isinstance(nodes, str) and nodes == "train"):
+        raise BadInput("give `nodes` or `edges`, and not both")
+    elif isinstance(options["edges"], Integral):
+        raise BadInput("`edges` should be pairs, ids, a mask or a name, and not a number")
+    if not isinstance(negatives := options.get("negatives", 1), Integral) or negatives < 0:
+        raise BadInput(f"negatives={negatives!r} should be a whole number, for each link")
+    if settings.precompute != "off" and options.get("hide_targets"):
+        raise BadInput("precompute='on' would keep the targets in the first layer; leave it out")
+    if format != "bench" and (settings.precompute != "off" or settings.embeddings):
+        name = "embeddings" if settings.embeddings else "precompute"
+        raise BadInput(f"`{name}` is for bench.GNN; leave it out with format={format!r}")
+
+
+def _moved(item: Any, device: torch.device | None) -> Any:
+    if device is None:
+        return item
+    if isinstance(item, dict):
+        return {key: _moved(part, device) for key, part in item.items()}
+    if isinstance(item, tuple | list):
+        return type(item)(_moved(part, device) for part in item)
+    return item.to(device)

@@ -158,6 +158,10 @@ class GraphSaintEdge(GraphSaint):
         return params.with_defaults(edges=edges)
 
     @classmethod
+    def for_batch_size(cls, params: Any, graph: bench.Graph, size: int, share: float) -> Any:
+        return params.with_defaults(edges=size)
+
+    @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
         return {"edges": bench.sizes_around(params.edges), **super().search_space(params, graph)}
 
@@ -189,6 +193,10 @@ class GraphSaintWalk(GraphSaint):
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         roots = max(2, min(graph.num_nodes // 20, _batch_nodes(graph) // 5))  # 5 nodes a walk
         return params.with_defaults(roots=roots)
+
+    @classmethod
+    def for_batch_size(cls, params: Any, graph: bench.Graph, size: int, share: float) -> Any:
+        return params.with_defaults(roots=size)
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:

@@ -190,6 +190,11 @@ class Settings(Params):
 
 # These may differ between methods, as in `graphsage.lr=0.001`. The model and the task may not.
 PER_METHOD = ("lr", "weight_decay", "batch_size", "precompute")
+# Those that `bench.Loader` takes as keywords, so that its batches and its model are a race's.
+LOADER_SETTINGS = (
+    *("scaling", "split", "protocol", "precompute", "random_features", "embeddings"),
+    *("hidden", "dropout", "norm", "residual", "heads"),
+)
 
 
 def parse_params(kind: type[BaseModel], values: Mapping[str, Any], prefix: str = "") -> Any:

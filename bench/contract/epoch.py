@@ -31,8 +31,8 @@ class Seeds(NamedTuple):
     targets: Targets
 
 
-class Examples(ABC):
-    """What a method's batches are drawn for: a task's labels or edges, or a user's nodes."""
+class Workload(ABC):
+    """What a method is fitted to: a task's labels or edges, or a user's nodes or links."""
 
     graph: Graph  # the one that methods see
     settings: Settings
@@ -46,6 +46,23 @@ class Examples(ABC):
     def num_examples(self) -> int:
         """Training nodes or edges."""
         return len(self.train_nodes)
+
+    @cached_property
+    def is_train(self) -> np.ndarray:
+        mask = np.zeros(self.graph.num_nodes, bool)
+        mask[self.train_nodes] = True
+        return mask
+
+    def setup(self, output_width: int, device: torch.device, sparse: bool = False) -> Setup:
+        """With `sparse`, sparse features reach the model as they are."""
+        settings = self.settings._with_sizes(self.graph._sizes)
+        return Setup(
+            settings, self.train_nodes, output_width, device, self.graph, self.model, sparse
+        )
+
+
+class Examples(Workload):
+    """A workload that says what each batch learns from."""
 
     @abstractmethod
     def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
@@ -61,19 +78,6 @@ class Examples(ABC):
     def order(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """The `count` examples of an epoch."""
         return rng.choice(self.num_examples, count, replace=False)
-
-    @cached_property
-    def is_train(self) -> np.ndarray:
-        mask = np.zeros(self.graph.num_nodes, bool)
-        mask[self.train_nodes] = True
-        return mask
-
-    def setup(self, output_width: int, device: torch.device, sparse: bool = False) -> Setup:
-        """With `sparse`, sparse features reach the model as they are."""
-        settings = self.settings._with_sizes(self.graph._sizes)
-        return Setup(
-            settings, self.train_nodes, output_width, device, self.graph, self.model, sparse
-        )
 
 
 def make_loader(method: Method, examples: Examples, device: Device, seed: int) -> BatchLoader:
@@ -140,7 +144,7 @@ def _node_set_draws(
         targets = examples.targets_inside(batch, own)
         return None if targets is None else (batch, targets)
 
-    for nodes in _an_epoch_of(method.node_sets(rng), lambda nodes: nodes, examples):
+    for nodes in an_epoch_of(method.node_sets(rng), lambda nodes: nodes, examples):
         if examples.is_train[nodes].any():
             yield partial(draw, nodes, *rng.spawn(1))
 
@@ -148,14 +152,15 @@ def _node_set_draws(
 def _subgraph_draws(
     method: SubgraphMethod, examples: Examples, rng: np.random.Generator
 ) -> Iterator[Draw]:
-    for batch in _an_epoch_of(method.subgraphs(rng), lambda batch: batch.outputs, examples):
+    for batch in an_epoch_of(method.subgraphs(rng), lambda batch: batch.outputs, examples):
         if (targets := examples.targets_inside(batch, *rng.spawn(1))) is not None:
             yield partial(lambda step: step, (batch, targets))
 
 
-def _an_epoch_of(
-    subgraphs: Iterator[T], nodes_of: Callable[[T], np.ndarray], examples: Examples
+def an_epoch_of(
+    subgraphs: Iterator[T], nodes_of: Callable[[T], np.ndarray], examples: Workload
 ) -> Iterator[T]:
+    """Subgraphs until they have held as many training nodes as there are."""
     trained = seen = 0
     for subgraph in subgraphs:
         yield subgraph

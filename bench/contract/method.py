@@ -302,6 +302,14 @@ class SubgraphMethod(Method):
         setup: The settings, the training nodes and the device.
     """
 
+    @classmethod
+    def for_batch_size(cls, params: Any, graph: Graph, size: int, share: float) -> Any:
+        """`params` with the sizes left open set for a loader's `batch_size`.
+
+        That is `size`, which is that `share` of the loader's nodes or links.
+        """
+        return params
+
     def subgraphs(self, rng: np.random.Generator) -> Iterator[Batch]:
         """One epoch's batches. It may be endless: the harness stops when it has had enough."""
         return map(self.subgraph_on, self.node_sets(rng))

@@ -5,7 +5,7 @@ from typing import Any
 
 from bench.config.settings import Params, Settings
 from bench.contract.capabilities import capabilities
-from bench.contract.epoch import Examples
+from bench.contract.epoch import Workload
 from bench.contract.method import Method, SeedMethod, WholeGraphMethod
 from bench.errors import BadInput
 from bench.graph.graph import Graph
@@ -25,7 +25,7 @@ class Unsupported(BadInput):
         self.notice = f"{method.name} is left out: it {cause}"
 
 
-def takes_sparse(method: type[Method], examples: Examples) -> bool:
+def takes_sparse(method: type[Method], examples: Workload) -> bool:
     """Whether features can stay sparse."""
     # Rows on the device are gathered by one dense `index_select`.
     gathers = examples.settings.features == "host" or issubclass(method, WholeGraphMethod)
@@ -97,7 +97,7 @@ def check_support(
     raise Unsupported(method, cause, advice)
 
 
-def fit_method(method: type[Method], params: Params, examples: Examples) -> tuple[Settings, Any]:
+def fit_method(method: type[Method], params: Params, examples: Workload) -> tuple[Settings, Any]:
     """Refuse what the method does not support, and fill in every size that follows the graph."""
     settings = check_support(method, examples.settings, examples.model, examples.graph)
     if settings.embeddings and examples.graph.num_nodes > _DENSE_EMBEDDINGS:
@@ -106,8 +106,7 @@ def fit_method(method: type[Method], params: Params, examples: Examples) -> tupl
             cause = f"needs N × N numbers for embeddings=true, and N is over {_DENSE_EMBEDDINGS:,}"
             raise Unsupported(method, cause, "use a built-in model with features=host")
     if issubclass(method, SeedMethod):
-        about_an_eighth = 1 << (examples.num_examples // 8).bit_length()
-        settings = settings.with_defaults(batch_size=min(1024, max(16, about_an_eighth)))
+        settings = settings.with_defaults(batch_size=default_batch_size(examples.num_examples))
     else:
         is_batched = issubclass(method, WholeGraphMethod) and capabilities(method).takes_batches
         size = _whole_graph_batch(settings, examples) if is_batched else None
@@ -115,7 +114,12 @@ def fit_method(method: type[Method], params: Params, examples: Examples) -> tupl
     return settings, method.fit_params(params, examples.graph, settings)
 
 
-def _whole_graph_batch(settings: Settings, examples: Examples) -> int | None:
+def default_batch_size(examples: int) -> int:
+    """A power of two near an eighth of the examples, from 16 to 1,024."""
+    return min(1024, max(16, 1 << (examples // 8).bit_length()))
+
+
+def _whole_graph_batch(settings: Settings, examples: Workload) -> int | None:
     """None stands for every label, or for `link_edges` edges."""
     if settings.task == "link":
         return settings.batch_size

@@ -16,6 +16,7 @@ from bench.data.dataset import (
     Dataset,
     EdgeList,
     EdgeSplit,
+    Listed,
     Names,
     NodeSplit,
     NodeType,
@@ -136,6 +137,7 @@ def write_dataset(dataset: Dataset, folder: Path) -> None:
     for name, array in _named_arrays(dataset).items():
         np.save(folder / f"{name}.npy", array)
     save_fields(folder, "listed", dataset.edges)
+    save_fields(folder, "rows", dataset.listed)
     save_fields(folder, "pairs", dataset.pairs)
     for name in ("groups", "train_negatives"):
         if getattr(dataset, name) is not None:
@@ -172,7 +174,7 @@ def open_dataset(folder: Path) -> Dataset:
     facts = json.loads((folder / "dataset.json").read_text())
     arrays = {path.stem: map_array(path) for path in folder.glob("*.npy")}
     has_edge_split = "edges-valid" in arrays
-    listed, pairs = map_fields(folder, "listed"), map_fields(folder, "pairs")
+    listed, rows, pairs = (map_fields(folder, prefix) for prefix in ("listed", "rows", "pairs"))
     return Dataset(
         indptr=arrays["indptr"],
         indices=arrays["indices"],
@@ -191,6 +193,7 @@ def open_dataset(folder: Path) -> Dataset:
         relations=tuple(facts["relations"]),
         node_types=tuple(NodeType(*kind) for kind in facts["node_types"]),
         edges=EdgeList(**listed) if listed else None,
+        listed=Listed(**rows) if rows else None,
         pairs=Pairs(**pairs) if pairs else None,
         groups=arrays.get("groups"),
         train_negatives=arrays.get("train_negatives"),

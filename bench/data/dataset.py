@@ -35,6 +35,17 @@ class EdgeList(NamedTuple):
         return EdgeList(*[part if part is None else part[kept] for part in self])  # type: ignore[arg-type]
 
 
+class Listed(NamedTuple):
+    """Every row of a user's edges, with self loops. A row that is not `is_edge` is labelled so."""
+
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray | None = None
+    types: np.ndarray | None = None
+    attributes: np.ndarray | None = None
+    is_edge: np.ndarray | None = None
+
+
 class Messages(NamedTuple):
     """A row for each node, of the nodes that it hears from under some `direction`."""
 
@@ -103,6 +114,7 @@ class Dataset:
     `edges` are there if they say more than the pairs: a direction, weights, types or attributes.
     `one_way` counts the pairs that are listed in one direction alone, `symmetric` says that turning
     the edges round changes nothing, and `direction` is how the source means them, if it says.
+    `listed` is for a loader, whose batches hold the user's rows.
 
     `labels` is int64 of shape (N,) with UNLABELLED for none, or uint8 (N, classes) if a node may
     have several. The first of `node_splits` is the default, and `metric` is the default score.
@@ -131,6 +143,7 @@ class Dataset:
     # The edges are dated, so one that joins a held-out pair is its past and no leak.
     split_by_date: bool = False
     edges: EdgeList | None = None
+    listed: Listed | None = None
     one_way: int = 0
     symmetric: bool = True
     direction: str | None = None

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from bench.data.assemble import check_node_ids, counted, with_notes, without_edges
-from bench.data.dataset import Dataset, EdgeList, Pairs
+from bench.data.dataset import Dataset, EdgeList, Listed, Pairs
 from bench.data.memory import require_memory
 from bench.errors import BadInput
 from bench.graph.batch import map_arrays
@@ -75,7 +75,9 @@ def with_edges(
     dataset = replace(dataset, pairs=_given_pairs(sources, targets, columns, is_edge))
 
     types = columns.types if len(relations) > 1 else None
-    edges = EdgeList(sources, targets, weights, types, columns.attributes).where(is_edge)
+    edges = EdgeList(sources, targets, weights, types, columns.attributes)
+    dataset = replace(dataset, listed=Listed(*_narrowed(edges), columns.is_edge))
+    edges = edges.where(is_edge)
     dataset = _with_pairs(dataset, origin, edges.sources, edges.targets)
     edges = edges.where(edges.sources != edges.targets)
     if edges.weights is not None and (edges.weights == 1).all():
@@ -94,12 +96,16 @@ def with_edges(
     )
     if is_symmetric and all(part is None for part in edges[2:]):
         return dataset
+    return replace(dataset, edges=_narrowed(edges))
+
+
+def _narrowed(edges: EdgeList) -> EdgeList:
     kinds = np.int32, np.int32, np.float32, np.int32, np.float32
     parts = (
         None if part is None else np.asarray(part, kind)
         for part, kind in zip(edges, kinds, strict=True)
     )
-    return replace(dataset, edges=EdgeList(*parts))  # type: ignore[arg-type]
+    return EdgeList(*parts)  # type: ignore[arg-type]
 
 
 def _check_ends(origin: object, sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> None:

@@ -7,6 +7,8 @@ from scipy.sparse import csr_array
 
 from bench.data.assemble import counted, with_notes
 from bench.data.dataset import Adjacency, Dataset
+from bench.graph.graph import edge_list
+from bench.kernels.edges import find_edges, undirected_csr
 
 
 def _among(indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray) -> Adjacency:
@@ -28,6 +30,15 @@ def training_part(dataset: Dataset, split: str) -> Dataset:
         listed = listed.where((listed.sources >= 0) & (listed.targets >= 0))
     features = None if dataset.features is None else dataset.features[nodes]
     return replace(dataset.graph_like(edges.indptr, edges.indices, listed), features=features)
+
+
+def training_pairs(dataset: Dataset, nodes: np.ndarray) -> Dataset:
+    """The same edges as `training_part`, between nodes that keep their ids."""
+    inner = dataset.train_edges or _among(dataset.indptr, dataset.indices, nodes)
+    indptr, indices = undirected_csr(*nodes[edge_list(*inner)].T.copy(), dataset.num_nodes)  # type: ignore[call-arg]
+    if (edges := dataset.edges) is not None:
+        edges = edges.where(find_edges(indptr, indices, edges.targets, edges.sources) >= 0)
+    return dataset.graph_like(indptr, indices, edges)
 
 
 def with_train_edges(dataset: Dataset, origin: str, given: Dataset) -> Dataset:

@@ -31,6 +31,8 @@ from bench.errors import BadInput, shorten, unknown
 
 # What is in the cache was made by this code, and is made again if the code changes.
 _DATA_CODE = ("data/**/*.py", "graph/features.py", "kernels/edges.py")
+# Formats of large benchmarks, whose rows would double the cache and mean nothing to a user.
+_PUBLISHED = ("ogb", "dgl-reddit", "graphsaint")
 _UNREAD_IN_NOTICE = 5
 _ANNOUNCE_BYTES = 50_000_000
 
@@ -200,7 +202,7 @@ def _convert(files: Files) -> Path:
         dataset = files.read()
         if content() != before:
             raise BadInput(f"the files in {files.folder} changed while they were read")
-        return dataset
+        return replace(dataset, listed=None) if files.format in _PUBLISHED else dataset
 
     before = content()
     return _store((files.format, before, files.keys.given), read)
@@ -266,4 +268,4 @@ def _load_object(source: Any) -> StoredDataset:
         dataset.relations,
         dataset.node_types,
     )
-    return _identify(_store(key, lambda: dataset), name, None)
+    return _identify(_store(key, lambda: replace(dataset, listed=None)), name, None)

@@ -153,13 +153,13 @@ def _placed(
         return compact(vstack(parts, "csr"))
     require_memory(origin, shape[0], features=width)
     table = np.zeros(shape, np.float32)
-    for (rows, _), (block, left) in zip(_ranges(types), blocks, strict=True):
+    for (rows, _), (block, left) in zip(type_ranges(types), blocks, strict=True):
         if block is not None:
             table[rows, left : left + block.shape[1]] = dense(block)
     return table
 
 
-def _ranges(types: Sequence[NodeType]) -> Iterator[tuple[slice, slice]]:
+def type_ranges(types: Sequence[NodeType]) -> Iterator[tuple[slice, slice]]:
     """Each type's rows and columns of the features."""
     top = left = 0
     for kind in types:
@@ -173,7 +173,7 @@ def unreached_types(dataset: Dataset) -> list[str]:
         return []
     is_target = np.zeros(dataset.num_nodes, bool)
     is_target[dataset.edges.targets] = True
-    ranges = zip(dataset.node_types, _ranges(dataset.node_types), strict=True)
+    ranges = zip(dataset.node_types, type_ranges(dataset.node_types), strict=True)
     return [kind.name for kind, (rows, _) in ranges if not is_target[rows].any()]
 
 
@@ -190,7 +190,7 @@ def typed_features(dataset: Dataset, settings: Settings) -> Matrix | None:
         scaled(random_features(absent, settings.random_features), "l2", None) if absent else None
     )
     split = dataset.node_splits.get(str(settings.split)) if settings.task == "node" else None
-    for kind, (rows, columns) in zip(types, _ranges(types), strict=True):
+    for kind, (rows, columns) in zip(types, type_ranges(types), strict=True):
         if kind.width:
             assert dataset.features is not None
             train = np.empty(0, int) if split is None else split.train - rows.start

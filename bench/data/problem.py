@@ -164,6 +164,22 @@ def fitted_scaling(stored: Dataset, settings: Settings) -> np.ndarray | None:
     return fit_scaling(raw_features(stored, settings), settings.scaling, rows)
 
 
+def features_in_memory(dataset: Dataset, settings: Settings, train: np.ndarray | None) -> Matrix:
+    """Those of `open_problem`, without the cache. A scaling is fitted to `train`, or to all."""
+    features, scaling = dataset.features, settings.scaling
+    if dataset.node_types:
+        split = settings.split or next(iter(dataset.node_splits), None)
+        features = typed_features(dataset, settings.model_copy(update={"split": split}))
+    elif features is not None or not settings.embeddings:
+        if scaling == "auto":
+            scaling = default_scaling(features, train if settings.protocol == "inductive" else None)  # type: ignore[assignment]
+        features = raw_features(dataset, settings)
+        if scaling != "none":
+            rows = np.arange(dataset.num_nodes) if train is None else train
+            features = scaled(features, scaling, fit_scaling(features, scaling, rows))
+    return with_embeddings(features, dataset.num_nodes) if settings.embeddings else features
+
+
 def raw_features(stored: Dataset, settings: Settings) -> Matrix:
     if stored.node_types:
         return typed_features(stored, settings.model_copy(update={"scaling": "none"}))

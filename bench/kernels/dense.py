@@ -7,18 +7,24 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from bench.kernels.jit import inline, parallel, prange, prefetch, random_bits
+from bench.kernels.jit import inline, parallel, prange, prefetch, random_bits, serial
 
 _LINE = 16  # float32 values in a cache line
 _CACHE_BYTES = 1 << 24
 
 
-def gather_rows(table: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
-    """`out[:] = table[ids]`. An output too large for the cache is written past it."""
-    chunks = np.linspace(0, len(ids), numba.get_num_threads() + 1).astype(np.int64)
+def gather_rows(table: np.ndarray, ids: np.ndarray, out: np.ndarray, threads: int = 0) -> None:
+    """`out[:] = table[ids]`. An output too large for the cache is written past it.
+
+    By default on all of numba's threads. With one thread, its pool is not used at all.
+    """
     streaming = out.nbytes > _CACHE_BYTES and table.shape[1] >= 2 * _LINE
     skew = out.ctypes.data // out.itemsize
-    _gather(table.reshape(-1), table.shape[1], ids, out.reshape(-1), streaming, skew, chunks)
+    arguments = table.reshape(-1), table.shape[1], ids, out.reshape(-1), streaming, skew
+    if threads == 1:
+        _gather_part(*arguments, 0, len(ids))
+    else:
+        _gather(*arguments, threads or numba.get_num_threads())
 
 
 @parallel
@@ -29,23 +35,38 @@ def _gather(
     out: np.ndarray,
     streaming: bool,
     skew: int,
-    chunks: np.ndarray,
+    parts: int,
 ) -> None:
-    for chunk in prange(len(chunks) - 1):
-        for i in range(chunks[chunk], chunks[chunk + 1]):
-            ahead = ids[min(i + 4, len(ids) - 1)] * width
-            for offset in range(0, min(width, 8 * _LINE), _LINE):
-                prefetch(table, ahead + offset)
-            prefetch(table, ahead + width - 1)
-            source, target, done = ids[i] * width, i * width, 0
-            if streaming:
-                done = -(skew + target) % _LINE
-                _copy(table, source, out, target, done)
-                while done + _LINE <= width:
-                    _stream_line(table, source + done, out, target + done)
-                    done += _LINE
-            _copy(table, source + done, out, target + done, width - done)
-        _fence()
+    for part in prange(parts):
+        first, last = len(ids) * np.int64(part) // parts, len(ids) * np.int64(part + 1) // parts
+        _gather_part(table, width, ids, out, streaming, skew, first, last)
+
+
+@serial
+def _gather_part(
+    table: np.ndarray,
+    width: int,
+    ids: np.ndarray,
+    out: np.ndarray,
+    streaming: bool,
+    skew: int,
+    first: Any,
+    last: Any,
+) -> None:
+    for i in range(first, last):
+        ahead = ids[min(i + 4, len(ids) - 1)] * width
+        for offset in range(0, min(width, 8 * _LINE), _LINE):
+            prefetch(table, ahead + offset)
+        prefetch(table, ahead + width - 1)
+        source, target, done = ids[i] * width, i * width, 0
+        if streaming:
+            done = -(skew + target) % _LINE
+            _copy(table, source, out, target, done)
+            while done + _LINE <= width:
+                _stream_line(table, source + done, out, target + done)
+                done += _LINE
+        _copy(table, source + done, out, target + done, width - done)
+    _fence()
 
 
 @inline

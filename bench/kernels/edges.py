@@ -112,3 +112,23 @@ def two_sides(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
                     sides[u], queue[queued] = 1 - sides[v], u
                     queued += 1
     return sides
+
+
+@serial
+def number_nodes(first: np.ndarray, ids: np.ndarray, local: np.ndarray) -> np.ndarray:
+    """Replace `ids` by positions in the result: `first`, then the others as they appear."""
+    found = np.empty(min(len(first) + len(ids), len(first) + len(local)) + 1, np.int64)
+    for i, v in enumerate(first):
+        found[i], local[v] = v, i
+    count = len(first)
+    for e in range(len(ids)):
+        # No branch: whether a node is new cannot be predicted.
+        u = np.uint32(ids[e])
+        known = local[u]
+        is_new = known < 0
+        found[np.uint64(count)] = u
+        ids[e] = local[u] = known + is_new * (count + 1)
+        count += is_new
+    for v in found[:count]:
+        local[np.uint64(v)] = -1
+    return found[:count]

@@ -8,9 +8,8 @@ from bench.graph.batch import Batch, Block
 from bench.graph.edge_table import sums_of
 from bench.graph.graph import Graph, Propagation, read_only, scales
 from bench.kernels.edge_weights import renormalised, with_edge_weights
-from bench.kernels.edges import find_edges
+from bench.kernels.edges import find_edges, number_nodes
 from bench.kernels.jit import balanced_chunks, inline, parallel, prange, prefetch, serial
-from bench.kernels.neighbours import number_nodes
 
 _FILTER = 1 << 15  # bytes that turn away most nodes outside a subgraph, within the fastest cache
 _SEARCH_COST = 32  # of finding a node in a sorted row, in entries scanned

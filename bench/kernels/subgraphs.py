@@ -7,6 +7,7 @@ import numpy as np
 from bench.graph.batch import Block
 from bench.graph.graph import Graph, Propagation, read_only, scales
 from bench.kernels.edge_weights import renormalised, with_edge_weights
+from bench.kernels.edges import number_nodes
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
@@ -18,7 +19,6 @@ from bench.kernels.jit import (
     row_offsets,
     serial,
 )
-from bench.kernels.neighbours import number_nodes
 
 _TINY = np.float32(1e-30)
 

@@ -14,9 +14,9 @@ Result = TypeVar("Result")
 _END: Any = object()
 
 
-def ring_size(workers: int) -> int:
-    """A slot for each worker, one for a result that waits, and one for the result in use."""
-    return workers + 2
+def ring_size(workers: int, each: int = 1) -> int:
+    """Slots for each worker, one for a result that waits, and one for the result in use."""
+    return workers * each + 2
 
 
 def _keep_to_one_thread() -> None:
@@ -27,18 +27,27 @@ class Prefetcher(Generic[Job, Result]):
     """Gives `work(job, slot)` for each of `jobs`, and raises its error in that job's turn.
 
     One thread advances `jobs`, and `workers` threads do the work. A slot is given out again only
-    when the result after its own has been asked for.
+    when the result after its own has been asked for. If the work `is_serial`, it uses none of
+    numba's threads.
     """
 
     def __init__(
-        self, jobs: Iterator[Job], work: Callable[[Job, int], Result], workers: int
+        self,
+        jobs: Iterator[Job],
+        work: Callable[[Job, int], Result],
+        workers: int,
+        is_serial: bool = False,
+        each: int = 1,
     ) -> None:
-        numba.get_num_threads()  # starts its pool
-        if numba.threading_layer() == "workqueue":  # which would abort the process
-            raise BadInput(f"workers need numba's OpenMP or TBB threads: {install_command('tbb')}")
-        self._jobs, self._work, self._slots = jobs, work, ring_size(workers)
-        self._planner = ThreadPoolExecutor(1, "planner", _keep_to_one_thread)
-        self._workers = ThreadPoolExecutor(workers, "worker", _keep_to_one_thread)
+        if not is_serial:
+            numba.get_num_threads()  # starts its pool
+            if numba.threading_layer() == "workqueue":  # which would abort the process
+                advice = install_command("tbb")
+                raise BadInput(f"workers need numba's OpenMP or TBB threads: {advice}")
+        self._jobs, self._work, self._slots = jobs, work, ring_size(workers, each)
+        first = None if is_serial else _keep_to_one_thread
+        self._planner = ThreadPoolExecutor(1, "planner", first)
+        self._workers = ThreadPoolExecutor(workers, "worker", first)
         self._queue: deque[Future[Result]] = deque()
         self._started = 0
 

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from bench.config.overrides import as_assignments
-from bench.config.settings import PER_METHOD
+from bench.config.settings import LOADER_SETTINGS, PER_METHOD, Settings
 from bench.config.yaml_text import as_line
 from bench.contract.capabilities import capabilities
 from bench.contract.method import Method, WholeGraphMethod
@@ -36,7 +36,7 @@ _FILES = ("race.csv", "recommended.yaml", "recommendation.txt", "graph.yaml")
 # A method's own parameter with one of these names cannot be passed to it.
 LOADER_ARGUMENTS = (
     *("graph", "method", "nodes", "batch_size", "format", "seed", "shuffle", "depth", "model"),
-    *("device", "plugins", "data_root", "offline", "direction"),
+    *("device", "plugins", "data_root", "offline"),
 )
 
 
@@ -75,7 +75,7 @@ def recommend(request: Request, executor: Executor, seconds: float) -> bool:
         candidates = [
             Candidate(
                 Search(request, name, executor, store, NEAR),
-                not _why_no_loader(request, name, plan.specs[0]),
+                not why_no_loader(request.registry.methods[name].kind),
                 name in plan.methods,
                 role == "control",
             )
@@ -113,12 +113,6 @@ def _replace_earlier(out: Path, unfinished: Path) -> None:
         unfinished.rmdir()
 
 
-def _why_no_loader(request: Request, method: str, spec: RunSpec) -> str | None:
-    if spec.settings.task == "link":
-        return "was raced on links, and the loader serves nodes"
-    return why_no_loader(request.registry.methods[method].kind)
-
-
 def _validation_set(spec: RunSpec) -> ValidationSet:
     task = open_task(spec, load_classes(spec)[1])
     unit = "edges" if spec.settings.task == "link" else "nodes"
@@ -140,7 +134,7 @@ def _run_lines(request: Request, spec: RunSpec, out: Path) -> list[str]:
 
 def _loader_lines(request: Request, order: list[Candidate], out: Path) -> list[str]:
     lines, winner = [], order[0]
-    if reason := _why_no_loader(request, winner.method, winner.best.specs[0]):
+    if reason := why_no_loader(request.registry.methods[winner.method].kind):
         lines.append(f"{winner.method} has no bench.Loader form, as it {reason}.")
     if (chosen := next((each for each in order if each.has_loader), None)) is None:
         return lines
@@ -200,27 +194,41 @@ def why_no_loader(kind: type[Method]) -> str | None:
 
 
 def loader_line(graph: str | Path, spec: RunSpec, options: Mapping[str, Any]) -> str:
-    settings = spec.settings
+    """The call whose batches, features and `settings` are those of the run."""
+    settings, dataset = spec.settings, open_dataset(spec.dataset_folder)
     arguments = {"batch_size": settings.batch_size} if settings.batch_size else {}
     arguments |= {key: v for key, v in spec.params.items() if key not in LOADER_ARGUMENTS}
-    given = {"depth": settings.depth, "model": settings.model, **options}
-    if not open_dataset(spec.dataset_folder).symmetric:
-        given["direction"] = settings.direction
-    words = [repr(str(graph)), repr(spec.method)]
-    words += [f"{key}={value!r}" for key, value in arguments.items()]
-    words += [f"{key}={value!r}" for key, value in given.items() if value]
+    plain = Settings(scaling="none", precompute="off", split=next(iter(dataset.node_splits), None))
+    if settings.task == "link":
+        plain = plain.model_copy(update={"split": settings.split})
+        if isinstance(arguments.get("edges"), int):  # GraphSAINT's, which `batch_size` sets too
+            arguments["batch_size"] = arguments["edges"]
+        arguments["edges"] = "train"
+        if settings.link_targets == "hidden":
+            arguments["hide_targets"] = True
+            settings = settings.model_copy(update={"precompute": "off"})
+    arguments |= {"depth": settings.depth, "model": settings.model}
+    if not dataset.symmetric:
+        arguments["direction"] = settings.direction
+    for key in LOADER_SETTINGS:
+        if key not in spec.params and getattr(settings, key) != getattr(plain, key):
+            arguments[key] = getattr(settings, key)
+    arguments |= {key: value for key, value in options.items() if value}
+    words = [repr(str(graph)), repr(spec.method), *(f"{k}={v!r}" for k, v in arguments.items())]
     return f"bench.Loader({', '.join(words)})"
 
 
 def loader_differences(spec: RunSpec) -> Iterator[str]:
-    """Where the loader's batches are not those of the race."""
+    """What a loop needs beside the line, and where its batches are not those of the race."""
     settings = spec.settings
-    if settings.precompute == "on":
-        yield "The loader samples every layer, while the race precomputed the first."
+    if settings.precompute == "on" and settings.link_targets == "kept":
+        yield "precompute='on' is for bench.GNN; leave it out with format='pyg' or 'dgl'."
     if settings.protocol == "inductive":
-        yield "The loader samples the graph that it is given, so give it the training graph."
-    if settings.split != next(iter(open_dataset(spec.dataset_folder).node_splits)):
-        yield "The loader takes the training nodes of the first split; give others as `nodes`."
+        yield "Score on the graph of a loader without protocol='inductive'."
+    if settings.task == "link" and settings.link_targets == "hidden":
+        yield "The loader hides each batch's own targets, while the race hid a fixed share."
+    if any(not kind.width for kind in open_dataset(spec.dataset_folder).node_types):
+        yield "A type without features has fixed random rows, while the race learned them."
     for key in (key for key in spec.params if key in LOADER_ARGUMENTS):
         yield f"The loader cannot set {spec.method}.{key}, and takes its default."
 

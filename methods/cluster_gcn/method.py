@@ -22,6 +22,10 @@ MOST_NODES = 120_000  # in a default batch, which bounds its memory
 MOST_METIS_EDGES = 5_000_000  # by default, as it then takes several seconds
 
 
+def _usual_parts(graph: bench.Graph) -> int:
+    return min(1500, max(2, graph.num_nodes // 100), graph.num_nodes)
+
+
 class ClusterGcn(bench.SubgraphMethod):
     name = "cluster-gcn"
     label = "Cluster-GCN"
@@ -37,8 +41,7 @@ class ClusterGcn(bench.SubgraphMethod):
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
-        usual = min(1500, max(2, graph.num_nodes // 100), graph.num_nodes)
-        parts = params.parts or max(usual, params.parts_per_batch or 1)
+        parts = params.parts or max(_usual_parts(graph), params.parts_per_batch or 1)
         # A part holds few classes, so a batch of few parts pulls the model towards those.
         wanted, most = max(min(20, parts // 8), parts // 32), parts * MOST_NODES // graph.num_nodes
         per_batch = params.parts_per_batch or max(1, min(wanted, most))
@@ -53,6 +56,14 @@ class ClusterGcn(bench.SubgraphMethod):
         if hasattr(params, "partitioner"):  # a subclass may have parameters of its own
             is_large = graph.num_edges > MOST_METIS_EDGES
             params = params.with_defaults(partitioner="clusters" if is_large else "metis")
+        return params.with_defaults(parts=parts, parts_per_batch=per_batch)
+
+    @classmethod
+    def for_batch_size(cls, params: Any, graph: bench.Graph, size: int, share: float) -> Any:
+        if params.parts_per_batch:
+            return params
+        parts = params.parts or min(max(_usual_parts(graph), round(1 / share)), graph.num_nodes)
+        per_batch = min(max(1, round(parts * share)), parts)
         return params.with_defaults(parts=parts, parts_per_batch=per_batch)
 
     @classmethod

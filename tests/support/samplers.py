@@ -17,3 +17,17 @@ def layer_of(method, nodes, layer, rng):
         return method.sample_layer(nodes, layer, rng)
     generator = graph.generator(rng)
     return host_block(method.sample_layer_on_device(graph, graph.put(nodes), layer, generator))
+
+
+# Those that a loader can serve.
+LOADABLE = [
+    "graphsage",
+    "labor",
+    "fastgcn",
+    "ladies",
+    "pladies",
+    "shadow",
+    "cluster-gcn",
+    "graphsaint-edge",
+    "graphsaint-rw",
+]

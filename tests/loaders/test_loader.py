@@ -13,6 +13,7 @@ from bench.errors import ContractError
 from bench.methods.graphsage import GraphSage
 from support.graphs import communities, dense_adjacency, trainer_for
 from support.plugins import needs, write_method
+from support.samplers import LOADABLE
 
 DATASET = communities(600)
 GRAPH = bench.Graph(DATASET.indptr, DATASET.indices, DATASET.features)
@@ -21,17 +22,6 @@ TRAIN, _, TEST = map(torch.tensor, DATASET.node_splits["all"])
 EDGES = torch.tensor(np.array(ADJACENCY.nonzero()))
 X, Y = torch.tensor(DATASET.features), torch.tensor(DATASET.labels)
 ARRAYS = {"edges": EDGES, "features": X, "labels": Y}
-SAMPLERS = [
-    "graphsage",
-    "labor",
-    "fastgcn",
-    "ladies",
-    "pladies",
-    "shadow",
-    "cluster-gcn",
-    "graphsaint-edge",
-    "graphsaint-rw",
-]
 
 
 def pyg_data():
@@ -55,7 +45,7 @@ def fit(parameters, loader, loss_of):
         assert len(loader) > 1
 
 
-@pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.parametrize("method", LOADABLE)
 def test_a_dgl_loop(method):
     graph, conv = dgl_graph(), needs("dgl.nn").SAGEConv
     torch.manual_seed(0)
@@ -71,7 +61,7 @@ def test_a_dgl_loop(method):
     assert (second(graph, first(graph, X).relu()).argmax(1) == Y)[TEST].float().mean() > 0.9
 
 
-@pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.parametrize("method", LOADABLE)
 def test_a_pyg_loop(method):
     data = pyg_data()
     torch.manual_seed(0)
@@ -89,7 +79,7 @@ def test_a_pyg_loop(method):
     assert (model(X, EDGES).argmax(1) == Y)[TEST].float().mean() > 0.9
 
 
-@pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.parametrize("method", LOADABLE)
 def test_a_loop_over_our_own_model(method):
     torch.manual_seed(0)
     model = bench.GNN(12, 3, bench.Settings(hidden=16))

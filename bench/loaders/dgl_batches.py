@@ -1,0 +1,116 @@
+"""A sample as DGL's blocks, and a batch's links as its pair graphs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dgl
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.loaders.sample import Sample
+from bench.loaders.tables import RowReader
+from bench.loaders.user_graph import EdgeType, NodeType, UserGraph
+
+_FROM_PYG = {"x": "feat", "y": "label"}
+
+
+class DglBatches:
+    def __init__(self, graph: UserGraph, reader: RowReader) -> None:
+        self._graph, self._reader = graph, reader
+        is_own = graph.library == "dgl"
+        self._plain = graph.source.canonical_etypes[0] if is_own else ("_N", "_E", "_N")
+
+    def blocks(self, layers: list[Sample]) -> list[Any]:
+        """The first block's sources and the last one's targets have their rows read."""
+        blocks = [self._block(layer) for layer in layers]
+        for kind, nodes in layers[0].nodes.items():
+            blocks[0].srcnodes[self._name(kind)].data.update(self._node_rows("first", kind, nodes))
+        for kind, nodes in _targets(layers[-1]).items():
+            data = blocks[-1].dstnodes[self._name(kind)].data
+            data.update(self._node_rows("last", kind, nodes))
+            if weights := layers[-1].loss_weights:
+                data["loss_weight"] = torch.from_numpy(weights[kind])
+        return blocks
+
+    def pair_graph(
+        self, last: Sample, key: EdgeType, ends: np.ndarray, ids: np.ndarray | None = None
+    ) -> Any:
+        """Links among the last layer's targets. With `ids`, they are those edges of the graph."""
+        nodes, none = _targets(last), np.empty((2, 0), np.int64)
+        edges = {
+            each or self._plain: tuple(self._ids(ends if each == key else none))
+            for each in {*self._graph.relations, key}
+        }
+        sizes = {self._name(kind): len(members) for kind, members in nodes.items()}
+        pairs = dgl.heterograph(edges, sizes, self._graph.id_type)
+        for kind, members in nodes.items():
+            pairs.nodes[self._name(kind)].data[dgl.NID] = self._ids(members)
+        if ids is not None:
+            pairs.edges[key or self._plain].data.update(self._edge_rows("pairs", key, ids))
+        return pairs
+
+    def _block(self, layer: Sample) -> Any:
+        sources = {self._name(kind): self._ids(ids) for kind, ids in layer.nodes.items()}
+        targets = {self._name(kind): self._ids(ids) for kind, ids in _targets(layer).items()}
+        matrices = {}
+        for key, (edges,) in layer.edges.items():
+            count = layer.node_counts[self._graph.relations[key].target][0]
+            starts = np.searchsorted(edges.ends[1], np.arange(count + 1, dtype=np.int32))
+            parts = starts, edges.ends[0], np.arange(len(edges.positions))
+            matrices[key or self._plain] = ("csc", tuple(map(self._ids, parts)))
+        sizes = ({name: len(ids) for name, ids in side.items()} for side in (sources, targets))
+        block = dgl.create_block(matrices, *sizes, self._graph.id_type)
+        if (source := self._graph.source) is not None and self._graph.library == "dgl":
+            # As in DGL's own blocks, every side has the graph's tables, read when first used.
+            sides = [*((t, sources[t]) for t in block.srctypes)]
+            sides += [(t, targets[t]) for t in block.dsttypes]
+            frames = [
+                source._node_frames[source.get_ntype_id(name)].subframe(ids.to(source.device))
+                for name, ids in sides
+            ]
+            if source.device.type == "cpu":
+                dgl.utils.set_new_frames(block, node_frames=frames)
+        for side, nodes in ((block.srcnodes, sources), (block.dstnodes, targets)):
+            for name, ids in nodes.items():
+                side[name].data[dgl.NID] = ids
+        for key, (edges,) in layer.edges.items():
+            assert edges.correction is not None
+            ids = self._graph.relations[key].user_ids(edges.positions)
+            data = block.edges[key or self._plain].data
+            data.update(self._edge_rows("block", key, ids))
+            data["correction"] = torch.tensor(edges.correction)
+        return block
+
+    def _name(self, kind: NodeType) -> str:
+        return kind or self._plain[0]
+
+    def _ids(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, dtype=self._graph.id_type)
+
+    def _node_rows(self, place: str, kind: NodeType, ids: np.ndarray) -> dict[str, Tensor]:
+        rows = self._rows((place, kind), self._graph.node_tables(kind), ids)
+        if self._graph.library == "dgl":
+            return rows
+        return {_FROM_PYG.get(name, name): values for name, values in rows.items()}
+
+    def _edge_rows(self, place: str, key: EdgeType, ids: np.ndarray) -> dict[str, Tensor]:
+        rows = self._rows((place, key), self._graph.edge_tables(key), ids.astype(np.int64))
+        return rows | {dgl.EID: self._ids(ids)}
+
+    def _rows(self, place: Any, tables: Mapping[str, Any], ids: np.ndarray) -> dict[str, Tensor]:
+        """DGL holds tensors alone, with a row for each item, on the block's device."""
+        found = {
+            name: (self._reader.rows((place, name), table, ids, axis), axis)
+            for name, table in tables.items()
+            for axis in [self._graph.axis_of(name, table)]
+        }
+        return {
+            name: rows.movedim(axis, 0).cpu()
+            for name, (rows, axis) in found.items()
+            if isinstance(rows, Tensor)
+        }
+
+
+def _targets(layer: Sample) -> dict[NodeType, np.ndarray]:
+    return {kind: nodes[: layer.node_counts[kind][0]] for kind, nodes in layer.nodes.items()}
