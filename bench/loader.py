@@ -19,7 +19,7 @@ from bench.errors import BadInput, unknown
 from bench.graph.graph import Graph
 from bench.loaders.bench_batches import BenchBatches
 from bench.loaders.epochs import Epochs
-from bench.loaders.inputs import Inputs, Job
+from bench.loaders.inputs import Inputs, Job, input_ids
 from bench.loaders.methods import Choice, MethodSampler
 from bench.loaders.neighbours import NeighbourSampler
 from bench.loaders.sample import Sample, Seeds, without_targets
@@ -254,14 +254,13 @@ class Loader:
     def _as_pyg(self, samples: list[Sample], seeds: Seeds, job: Job) -> Any:
         from bench.loaders.pyg_batches import as_pyg, label_links, label_nodes
 
-        batch, names = as_pyg(self._user, samples[0], self._reader), self._inputs.names
-        names = job.examples if names is None else names[job.examples]
+        batch, names = as_pyg(self._user, samples[0], self._reader), input_ids(self._inputs, job)
         if seeds.ends is None:
-            label_nodes(batch, self._user, seeds, torch.tensor(names))
+            label_nodes(batch, self._user, seeds, names)
         else:
             labels = (torch.arange(seeds.ends.shape[1]) < seeds.positives).float()
             ends = torch.from_numpy(self._user.places_by_type(seeds.nodes)[seeds.ends])
-            label_links(batch, self._relation, torch.tensor(names), ends, labels, None)
+            label_links(batch, self._relation, names, ends, labels, None)
         return batch
 
     def _as_dgl(self, samples: list[Sample], seeds: Seeds, job: Job) -> tuple[Any, ...]:

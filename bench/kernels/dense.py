@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from bench.kernels.jit import inline, parallel, prange, prefetch, random_bits, serial
+from bench.kernels.jit import inline, loads_quickly, parallel, prange, prefetch, random_bits, serial
 
 _LINE = 16  # float32 values in a cache line
 _CACHE_BYTES = 1 << 24
@@ -27,6 +27,7 @@ def gather_rows(table: np.ndarray, ids: np.ndarray, out: np.ndarray, threads: in
         _gather(*arguments, threads or numba.get_num_threads())
 
 
+@loads_quickly
 @parallel
 def _gather(
     table: np.ndarray,
@@ -42,6 +43,7 @@ def _gather(
         _gather_part(table, width, ids, out, streaming, skew, first, last)
 
 
+@loads_quickly
 @serial
 def _gather_part(
     table: np.ndarray,

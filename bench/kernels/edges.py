@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.kernels.jit import inline, parallel, prange, serial
+from bench.kernels.jit import inline, loads_quickly, parallel, prange, serial
 
 
 def undirected_csr(
@@ -114,6 +114,7 @@ def two_sides(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
     return sides
 
 
+@loads_quickly
 @serial
 def number_nodes(first: np.ndarray, ids: np.ndarray, local: np.ndarray) -> np.ndarray:
     """Replace `ids` by positions in the result: `first`, then the others as they appear."""

@@ -7,6 +7,8 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,6 +32,22 @@ def parallel(function: F) -> F:
 
 def inline(function: F) -> F:
     return numba.njit(**_OPTIONS, fastmath=_FAST_SUMS, inline="always")(function)
+
+
+class _QuickCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+def loads_quickly(kernel: Any) -> Any:
+    """Load a cached kernel without first importing numba's compiler, which takes 0.2 s.
+
+    It must need nothing of numba but arrays and arithmetic.
+    """
+    if not (_CHECKED or numba.config.DISABLE_JIT):
+        kernel._cache = _QuickCache(kernel.py_func)
+    return kernel
 
 
 def draw_key(rng: np.random.Generator) -> np.uint64:

@@ -6,11 +6,20 @@ serial, so that any thread, and a forked process, can make a batch.
 
 import numpy as np
 
-from bench.kernels.jit import inline, prefetch, random_below, random_bits, random_unit, serial
+from bench.kernels.jit import (
+    inline,
+    loads_quickly,
+    prefetch,
+    random_below,
+    random_bits,
+    random_unit,
+    serial,
+)
 
 _AHEAD = 24  # edges between asking for a cache line and reading it
 
 
+@loads_quickly
 @serial
 def group_by_target(
     sources: np.ndarray, targets: np.ndarray, order: np.ndarray, arcs: np.ndarray, count: int
@@ -22,14 +31,15 @@ def group_by_target(
     for v in range(count + 1):
         starts[v + 1] += starts[v]
     for i in range(len(targets)):
-        e = np.uint64(order[i] if len(order) else i)
-        cursor = np.uint64(targets[e] + 1)
+        edge = np.uint64(order[i] if len(order) else i)
+        cursor = np.uint64(targets[edge] + 1)
         slot = np.uint64(starts[cursor])
         starts[cursor] += 1
-        arcs[slot, 0], arcs[slot, 1] = sources[e], e
+        arcs[slot, 0], arcs[slot, 1] = sources[edge], edge
     return starts[:-1]
 
 
+@loads_quickly
 @serial
 def draw_uniform(
     starts: np.ndarray, sizes: np.ndarray, fanout: int, replace: bool, key: int, out: np.ndarray
@@ -97,6 +107,7 @@ def draw_weighted(
         slot += fanout
 
 
+@loads_quickly
 @serial
 def read_arcs(
     arcs: np.ndarray,

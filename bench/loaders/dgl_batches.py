@@ -61,24 +61,23 @@ class DglBatches:
             matrices[key or self._plain] = ("csc", tuple(map(self._ids, parts)))
         sizes = ({name: len(ids) for name, ids in side.items()} for side in (sources, targets))
         block = dgl.create_block(matrices, *sizes, self._graph.id_type)
-        if (source := self._graph.source) is not None and self._graph.library == "dgl":
+        source = self._graph.source
+        if self._graph.library == "dgl" and source.device.type == "cpu":
             # As in DGL's own blocks, every side has the graph's tables, read when first used.
             sides = [*((t, sources[t]) for t in block.srctypes)]
             sides += [(t, targets[t]) for t in block.dsttypes]
             frames = [
-                source._node_frames[source.get_ntype_id(name)].subframe(ids.to(source.device))
-                for name, ids in sides
+                source._node_frames[source.get_ntype_id(name)].subframe(ids) for name, ids in sides
             ]
-            if source.device.type == "cpu":
-                dgl.utils.set_new_frames(block, node_frames=frames)
+            dgl.utils.set_new_frames(block, node_frames=frames)
         for side, nodes in ((block.srcnodes, sources), (block.dstnodes, targets)):
             for name, ids in nodes.items():
                 side[name].data[dgl.NID] = ids
         for key, (edges,) in layer.edges.items():
             assert edges.correction is not None
-            ids = self._graph.relations[key].user_ids(edges.positions)
+            own = self._graph.relations[key].user_ids(edges.positions)
             data = block.edges[key or self._plain].data
-            data.update(self._edge_rows("block", key, ids))
+            data.update(self._edge_rows("block", key, own))
             data["correction"] = torch.tensor(edges.correction)
         return block
 

@@ -110,7 +110,7 @@ class Epochs:
         order = rng.choice(total, total, replace=False) if self.shuffle else np.arange(total)
         if team and team.shared:
             order, rng = order[team.rank :: len(team.counts)], rng.spawn(team.rank + 1)[-1]
-        return (Job(part, *rng.spawn(1)) for part in cut(order, self._count(size), size))
+        return (Job(part, rng.spawn(1)[0]) for part in cut(order, self._count(size), size))
 
     def _subgraph_jobs(self, epoch: int) -> Any:
         assert self.method

@@ -7,6 +7,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from bench.errors import BadInput
 from bench.loaders.sample import Seeds
@@ -94,6 +95,12 @@ class LinkInputs:
 Inputs = NodeInputs | LinkInputs
 
 
+def input_ids(inputs: Inputs, job: Job) -> torch.Tensor:
+    """PyG's `input_id`."""
+    names = inputs.names
+    return torch.from_numpy(job.examples.copy() if names is None else names[job.examples])
+
+
 def chosen_ids(what: str, given: Any, count: int, unit: str = "node") -> tuple[np.ndarray, bool]:
     """The ids that a mask or a list names, and whether it was a mask. None names all."""
     if given is None:
@@ -130,7 +137,7 @@ class Candidates:
         order = slice(None) if times is None else np.argsort(times, kind="stable")
         self._nodes, self._times = nodes[order], None if times is None else times[order]
         self._weights = None if weights is None else weights[order].astype(np.float64)
-        self._sums = None if weights is None else np.append(0, np.cumsum(self._weights))
+        self._sums = None if self._weights is None else np.append(0, np.cumsum(self._weights))
 
     def among(self, nodes: np.ndarray | None) -> "Candidates":
         if nodes is None:
@@ -192,7 +199,7 @@ class NonEdges:
     ) -> np.ndarray:
         drawn = pairs.repeat(self._amount, axis=1)
         nodes, groups = self._all if among is None else self._by_group(among)
-        low, high = (groups.searchsorted(self._groups[drawn[1]], s) for s in ("left", "right"))  # type: ignore[call-overload]
+        low, high = (groups.searchsorted(self._groups[drawn[1]], s) for s in ("left", "right"))
         pending = np.arange(drawn.shape[1])
         for _ in range(_REDRAWS):
             drawn[1, pending] = nodes[rng.integers(low[pending], high[pending])]

@@ -159,7 +159,7 @@ class MethodSampler:
 
     @cached_property
     def _by_target(self) -> Any:
-        return incoming(*self._inputs.ends, self.graph.num_nodes)  # type: ignore[call-arg, arg-type]
+        return incoming(self._inputs.ends[0], self._inputs.ends[1], self.graph.num_nodes)
 
     def draw(self, job: Job) -> Drawn:
         method: Any = self.method
@@ -217,7 +217,7 @@ class MethodSampler:
         """The user's edges behind some rows of a block. Positions run through all relations."""
         parts = (rows, np.int64), (block.sources, np.int64), (block.indptr, np.int64)
         arrays = [read_only(*part) for part in (*parts, (block.indices, np.int32))]
-        found = edges_behind(*self._user.joined, *arrays)  # type: ignore[call-arg]
+        found = edges_behind(*self._user.joined, *arrays)
         correction = np.append(corrections, 1).astype(np.float32)[found[3]]
         return Edges(found[:2].astype(np.int32), found[2], correction)
 

@@ -156,7 +156,7 @@ def as_output(graph: UserGraph, sample: Sample, metadata: Any, by_hop: bool) -> 
         positions = np.concatenate([hop.positions for hop in (NO_EDGES, *hops)])
         fields["edge"][key] = torch.from_numpy(positions)
     for name, values in (("node", sample.nodes), ("batch", sample.examples)):
-        fields[name] = values and {kind: torch.from_numpy(ids) for kind, ids in values.items()}
+        fields[name] = {k: torch.from_numpy(ids) for k, ids in values.items()} if values else None
     if by_hop:
         sizes = {key: [len(hop.positions) for hop in hops] for key, hops in sample.edges.items()}
         fields |= {"num_sampled_nodes": sample.node_counts, "num_sampled_edges": sizes}

@@ -17,7 +17,7 @@ from torch_geometric.sampler import NumNeighbors
 
 from bench.errors import BadInput, unknown
 from bench.loaders.epochs import Epochs, cut
-from bench.loaders.inputs import Inputs, Job
+from bench.loaders.inputs import Inputs, Job, input_ids
 from bench.loaders.neighbours import NeighbourSampler
 from bench.loaders.pyg_batches import as_output, as_pyg, from_output
 from bench.loaders.ranks import Team
@@ -89,7 +89,7 @@ class PygLoader(DataLoader, AffinityMixin, LogMemoryMixin, MultithreadingMixin):
     def _read_graph(self, arguments: Mapping[str, Any]) -> None:
         survive_fork()
         self._given = given = {k: v for k, v in arguments.items() if k not in ("self", "kwargs")}
-        vars(self).update(given)
+        self.__dict__.update(given)
         if not isinstance(self.data, Data | HeteroData):
             raise BadInput(
                 f"`data` should be a Data or a HeteroData, not a {type(self.data).__name__}; "
@@ -237,7 +237,7 @@ class PygLoader(DataLoader, AffinityMixin, LogMemoryMixin, MultithreadingMixin):
             use_ddp = False
         # Read and not drawn, so that a model's first weights are those that it has beside PyG.
         state = (self.generator or torch.default_generator).get_state().numpy()
-        seed = int.from_bytes(hashlib.sha256(state).digest()[:8])
+        seed = int.from_bytes(hashlib.sha256(state.tobytes()).digest()[:8])
         size = None if self._draws_subgraphs else self.batch_size or 1
         shuffle = bool(options.get("shuffle"))
         epochs = Epochs(self._inputs, self._method, size, shuffle, self.drop_last, seed, use_ddp)
@@ -274,7 +274,7 @@ class PygLoader(DataLoader, AffinityMixin, LogMemoryMixin, MultithreadingMixin):
                 rng = self._new_stream()
                 if self._method:
                     self._method.start_epoch(rng)
-            yield Job(np.asarray(places, np.int64), *rng.spawn(1))
+            yield Job(np.asarray(places, np.int64), rng.spawn(1)[0])
 
     def _new_stream(self) -> np.random.Generator:
         return np.random.default_rng(int(torch.randint(1 << 62, (), generator=self.generator)))
@@ -318,7 +318,7 @@ class PygLoader(DataLoader, AffinityMixin, LogMemoryMixin, MultithreadingMixin):
     def _work(self, job: Job, slot: int) -> Any:
         return self.collate_fn(job)
 
-    def collate_fn(self, index: Any) -> Any:  # type: ignore[override]
+    def collate_fn(self, index: Any) -> Any:
         survive_fork()
         if not isinstance(index, Job):
             if self._draws_subgraphs:
@@ -339,9 +339,7 @@ class PygLoader(DataLoader, AffinityMixin, LogMemoryMixin, MultithreadingMixin):
             sample = self._induced(sample)
         if self.hide_targets:
             sample = without_targets(self._graph, sample, seeds)
-        names = self._inputs.names
-        names = torch.tensor(job.examples if names is None else names[job.examples])
-        return sample, seeds, self._metadata(job, seeds, names)
+        return sample, seeds, self._metadata(job, seeds, input_ids(self._inputs, job))
 
     def filter_fn(self, drawn: Any) -> Any:
         sample, seeds, metadata = drawn

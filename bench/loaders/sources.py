@@ -12,7 +12,7 @@ import numpy as np
 from bench.config.settings import Settings
 from bench.data.assemble import as_features
 from bench.data.cache import open_dataset
-from bench.data.dataset import Dataset, EdgeList, NodeSplit
+from bench.data.dataset import Dataset, NodeSplit
 from bench.data.holdout import hold_out_edges
 from bench.data.inductive import training_pairs
 from bench.data.load import load_dataset
@@ -24,11 +24,11 @@ from bench.errors import BadInput, unknown
 from bench.graph.features import Matrix
 from bench.graph.graph import edge_list
 from bench.kernels.edges import find_edges
+from bench.loaders.datasets import EDGE_TABLES, from_dataset
 from bench.loaders.inputs import LinkInputs, NodeInputs, NonEdges, chosen_ids, global_pairs
 from bench.loaders.tables import Floats
 from bench.loaders.user_graph import (
     EdgeType,
-    Relation,
     UserGraph,
     from_library,
     library_of,
@@ -36,9 +36,6 @@ from bench.loaders.user_graph import (
     store_of,
     to_numpy,
 )
-
-_MASKS = ("train_mask", "val_mask", "test_mask")
-_EDGE_NAMES = {"weights": "edge_weight", "edge_types": "edge_type", "edge_features": "edge_attr"}
 
 
 class Source:
@@ -76,9 +73,9 @@ class Source:
             self._whole = read_object(arrays)[1]
             if self._table is not None and self._table.shape[0] != self._whole.num_nodes:
                 as_features("`features`", self._table, self._whole.num_nodes)  # says why not
-            own = {new: arrays[old] for old, new in _EDGE_NAMES.items() if old in arrays}
+            own = {new: arrays[old] for old, new in EDGE_TABLES.items() if old in arrays}
             edge_tables = {name: _as_table(table) for name, table in own.items()} or None
-        self.listed = _listed_graph(self._whole, self._split(), self._table, edge_tables)
+        self.listed = from_dataset(self._whole, self._split(), self._table, edge_tables)
 
     @cached_property
     def _whole(self) -> Dataset:
@@ -88,7 +85,7 @@ class Source:
         arrays = {"edges": np.stack([relation.sources, relation.targets], axis=1)}
         if self.listed.library == "dgl" or "edge_index" in self._given:
             given = as_mapping(self._given, with_pairs=False)
-            arrays |= {key: given[key] for key in _EDGE_NAMES}
+            arrays |= {key: given[key] for key in EDGE_TABLES}
         elif (
             matrix := self._given.stores[0].get("adj_t", self._given.stores[0].get("adj"))
         ) is not None:
@@ -273,52 +270,3 @@ def _is_named(given: Any) -> bool:
 
 def _as_table(values: Any) -> Any:
     return values if hasattr(values, "shape") else np.asarray(values)
-
-
-def _listed_graph(
-    dataset: Dataset, split: NodeSplit | None, features: Any, edge_tables: dict[str, Any] | None
-) -> UserGraph:
-    """`features` and `edge_tables` are the user's own, where the dataset has them otherwise."""
-    features = dataset.features if features is None else features
-    nodes = {"y": dataset.labels}
-    for name, members in zip(_MASKS, split or (), strict=False):
-        nodes[name] = np.zeros(dataset.num_nodes, bool)
-        nodes[name][members] = True  # type: ignore[index]
-    nodes = {name: table for name, table in nodes.items() if table is not None}
-    edges = dataset.listed or dataset.edges
-    if edges is None:
-        targets = np.repeat(np.arange(dataset.num_nodes, dtype=np.int32), np.diff(dataset.indptr))
-        edges = EdgeList(dataset.indices, targets)
-    is_edge = getattr(edges, "is_edge", None)
-    tables = dict(zip(_EDGE_NAMES.values(), edges[2:5], strict=True))
-    tables = edge_tables or {name: table for name, table in tables.items() if table is not None}
-    if not dataset.node_types:
-        nodes |= {} if features is None else {"x": Floats(features)}  # type: ignore[dict-item]
-        relation = Relation(None, None, edges.sources, edges.targets, None)
-        return UserGraph(
-            {None: dataset.num_nodes},
-            {None: relation if is_edge is None else relation.where(is_edge)},
-            columns={("nodes", None): nodes, ("edges", None): tables},
-            num_edges={None: len(edges.sources)},
-        )
-    graph = UserGraph({kind.name: kind.size for kind in dataset.node_types}, {})
-    for kind, (rows, columns) in zip(
-        dataset.node_types, type_ranges(dataset.node_types), strict=True
-    ):
-        has_labels = split is not None and rows.start <= split.train[0] < rows.stop
-        own = {name: table[rows] for name, table in nodes.items() if has_labels}  # type: ignore[index]
-        own |= {"x": Floats(features[rows, columns])} if kind.width else {}
-        graph.columns["nodes", kind.name] = own
-    types = tables.pop("edge_type", np.zeros(len(edges.sources), int))
-    for number, words in enumerate(dataset.relations):
-        if len(rows := np.flatnonzero(types == number)) == 0:
-            continue
-        sources, targets = edges.sources[rows], edges.targets[rows]
-        source, target = (dataset.node_types[graph.types_of(e[0])].name for e in (sources, targets))
-        key = source, words.removeprefix(f"{source} ").removesuffix(f" {target}"), target
-        ends = sources - graph.first[source], targets - graph.first[target]
-        relation = Relation(source, target, *ends, key)
-        graph.relations[key] = relation if is_edge is None else relation.where(is_edge[rows])
-        graph.num_edges[key] = len(rows)
-        graph.columns["edges", key] = {name: table[rows] for name, table in tables.items()}
-    return graph

@@ -276,7 +276,8 @@ def _from_dgl(graph: Any) -> UserGraph:
     relations = {}
     for triple in graph.canonical_etypes:
         key, kinds = (None, (None, None)) if is_plain else (triple, triple[::2])
-        relations[key] = Relation(*kinds, *map(to_numpy, graph.edges(etype=triple)), key)
+        sources, targets = map(to_numpy, graph.edges(etype=triple))
+        relations[key] = Relation(kinds[0], kinds[1], sources, targets, key)
     return UserGraph(sizes, relations, "dgl", graph, graph.idtype)
 
 
@@ -286,7 +287,7 @@ def _from_pyg(data: Any) -> UserGraph:
     for key in data.edge_types if is_typed else [None]:
         if (pair := _pyg_ends(store_of(data, key), key)) is not None:
             ends[key] = pair
-            id_type = torch.int32 if getattr(pair[0], "dtype", 0) == torch.int32 else torch.int64
+            id_type = torch.int32 if to_numpy(pair[0]).dtype == np.int32 else torch.int64
     for kind in data.node_types if is_typed else [None]:
         sizes[kind] = _count_nodes(store_of(data, kind), kind)
     relations = {}
@@ -294,8 +295,8 @@ def _from_pyg(data: Any) -> UserGraph:
         kinds, what = (key[::2], f"the relation {key}") if key else ((None, None), "the graph")
         for kind in set(kinds) - sizes.keys():
             raise BadInput(f"{what} has nodes of the type {kind!r}; give those `x` or `num_nodes`")
-        checked = (checked_ids(what, end, sizes[k]) for end, k in zip(pair, kinds, strict=True))
-        relations[key] = Relation(*kinds, *checked, key)  # type: ignore[call-arg, arg-type]
+        sources, targets = (checked_ids(what, pair[i], sizes[kinds[i]]) for i in (0, 1))
+        relations[key] = Relation(kinds[0], kinds[1], sources, targets, key)
     return UserGraph(sizes, relations, "pyg", data, id_type)
 
 
@@ -305,7 +306,7 @@ def _pyg_ends(store: Any, key: EdgeType) -> tuple[Any, Any] | None:
         if index.ndim != 2 or index.shape[0] != 2:
             raise BadInput(f"`edge_index` should have the shape (2, E), not {tuple(index.shape)}")
         sources, targets = to_numpy(index)
-        return torch.from_numpy(sources), torch.from_numpy(targets)
+        return sources, targets
     if "adj_t" in store:
         targets, sources, _ = sparse_entries(store["adj_t"])
         return sources, targets

@@ -196,7 +196,7 @@ def why_no_loader(kind: type[Method]) -> str | None:
 def loader_line(graph: str | Path, spec: RunSpec, options: Mapping[str, Any]) -> str:
     """The call whose batches, features and `settings` are those of the run."""
     settings, dataset = spec.settings, open_dataset(spec.dataset_folder)
-    arguments = {"batch_size": settings.batch_size} if settings.batch_size else {}
+    arguments: Point = {"batch_size": settings.batch_size} if settings.batch_size else {}
     arguments |= {key: v for key, v in spec.params.items() if key not in LOADER_ARGUMENTS}
     plain = Settings(scaling="none", precompute="off", split=next(iter(dataset.node_splits), None))
     if settings.task == "link":
