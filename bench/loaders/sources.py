@@ -65,7 +65,8 @@ class Source:
             stored = load_dataset(given, data_root, offline)
             self._whole = replace(open_dataset(stored.folder), direction=stored.direction)
         else:
-            arrays = {key: value for key, value in as_mapping(given).items() if value is not None}
+            named = as_mapping(given, with_pairs=False)
+            arrays = {key: value for key, value in named.items() if value is not None}
             if getattr(arrays.get("features"), "ndim", 0) == 2:
                 self._table = arrays.pop("features")
                 if "labels" not in arrays:

@@ -2,13 +2,16 @@
 
 import inspect
 import json
+import re
 import shlex
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 
 import bench
 from bench.config.overrides import read_config
@@ -126,9 +129,56 @@ def test_the_line_gives_a_loader_for_just_the_methods_that_are_said_to_have_one(
                 eval(line)
         else:
             assert eval(line)._method.params.model_dump(mode="json") == spec.params
-    assert {*LOADER_ARGUMENTS, "workers", "params"} == set(
-        inspect.signature(bench.Loader).parameters
+    # A method that has a parameter of one of these names gets it.
+    passed_on = (
+        "edges negatives hide_targets drop_last direction workers num_workers use_ddp params"
     )
+    arguments = set(inspect.signature(bench.Loader).parameters)
+    assert {*LOADER_ARGUMENTS, *passed_on.split()} == arguments
+
+
+def trained_score(loader):
+    torch.manual_seed(0)
+    everything = bench.Loader(loader.data, nodes=None, format="pyg", shuffle=False, batch_size=600)
+    (whole,) = everything
+    model = bench.GNN(whole.x.shape[1], 3, loader.settings)
+    optimiser = torch.optim.Adam(model.parameters(), 0.01)
+    for batch in (batch for _ in range(10) for batch in loader):
+        optimiser.zero_grad()
+        rows = model(batch.features, batch.blocks)
+        torch.nn.functional.cross_entropy(rows, whole.y[batch.outputs]).backward()
+        optimiser.step()
+    nodes = whole.val_mask.nonzero().ravel()
+    rows = bench.exact_outputs(model.eval(), loader.graph, nodes.numpy())
+    return float((torch.as_tensor(rows).argmax(1) == whole.y[nodes]).float().mean())
+
+
+def test_the_line_reaches_the_races_score_on_features_that_need_scaling(tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(600) % 3
+    ends = rng.integers(200, size=(2000, 2)) * 3 + rng.integers(3, size=(2000, 1))
+    pd.DataFrame(ends, columns=["source", "target"]).to_csv(tmp_path / "edges.csv", index=False)
+    nodes = pd.DataFrame(np.eye(3)[labels] + rng.normal(0, 0.5, (600, 3)), columns=list("abc"))
+    nodes = nodes.assign(id=range(600), label=labels, income=rng.integers(10**4, 10**5, 600))
+    nodes.to_csv(tmp_path / "nodes.csv", index=False)
+    settings = {"epochs": 10, "batch_size": 64, "lr": 0.01, "hidden": 16}
+    (spec,) = plan_runs(Request.read(tmp_path, "graphsage", seeds=1, settings=settings)).specs
+    out = tmp_path / "results"
+    runs = bench.run(tmp_path, methods=["graphsage"], seeds=1, settings=settings, out=out)
+    (raced,) = runs.valid_score
+    line = loader_line(tmp_path, spec, {})
+    assert raced > 0.9 and trained_score(eval(line)) == pytest.approx(raced, abs=0.05)
+    assert trained_score(eval(re.sub(r"scaling='\w+'", "scaling='none'", line))) < 0.6
+
+
+@pytest.mark.parametrize("targets", ["kept", "hidden"])
+def test_the_line_of_a_link_race_gives_its_training_links_alone(targets):
+    settings = {"task": "link", "link_targets": targets}
+    (spec,) = plan_runs(Request.read("demo", "graphsage", seeds=1, settings=settings)).specs
+    loader = eval(loader_line("demo", spec, {}))
+    held_out = {frozenset(pair) for pair in bench.Loader("demo", edges="test").dataset.tolist()}
+    assert held_out and not held_out & set(map(frozenset, loader.dataset.tolist()))
+    assert not held_out & set(map(frozenset, loader.graph.edges().tolist()))
+    assert len(next(iter(loader)).extras["edge_label"]) == 2 * spec.settings.batch_size
 
 
 @pytest.mark.parametrize("matters", [True, False])

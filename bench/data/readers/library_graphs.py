@@ -54,7 +54,8 @@ def as_mapping(source: Any, with_pairs: bool = True) -> Mapping[str, Any]:
         edges = _dgl_edges(source.edges(), source.edata.get, nodes["labels"] is not None)
     elif _attribute(source, "edge_index") is not None:
         nodes = _by_key(OF_NODES, partial(_attribute, source))
-        nodes["num_nodes"] = _attribute(source, "num_nodes")
+        if not scipy.sparse.issparse(nodes["features"]):  # or PyG would guess it from the edges
+            nodes["num_nodes"] = _attribute(source, "num_nodes")
         edges = _pyg_edges(source, nodes["labels"] is not None, with_pairs)
     elif isinstance(source, Mapping):
         return source
