@@ -138,6 +138,7 @@ class Method:
     by_default: ClassVar[bool] = True  # whether it runs without being named in --methods
     requires: ClassVar[Sequence[str]] = ()  # modules without which it is unavailable
     unbiased: ClassVar[bool] = False  # whether each block's expectation is its rows of P
+    follows_edges: ClassVar[bool] = True  # or a block may join nodes that are no neighbours
 
     tasks: ClassVar[Sequence[str]] = ("node", "link")
     # All four stand for any model. With a `build_model`, `forward` or `predict` of its own, a

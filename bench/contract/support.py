@@ -6,7 +6,7 @@ from typing import Any
 from bench.config.settings import Params, Settings
 from bench.contract.capabilities import capabilities
 from bench.contract.epoch import Workload
-from bench.contract.method import Method, SeedMethod, WholeGraphMethod
+from bench.contract.method import Method, SeedMethod, SubgraphMethod, WholeGraphMethod
 from bench.errors import BadInput
 from bench.graph.graph import Graph
 from bench.models.gnn import GNN
@@ -45,6 +45,8 @@ def supported_values(method: type[Method], settings: Settings) -> dict[str, Sequ
         values["model"] = able.models
         if able.knows_its_model:
             values |= {"norm": ["none"], "residual": [False]}
+    if issubclass(method, SubgraphMethod) and not method.follows_edges and settings.task == "link":
+        values["link_targets"] = ["hidden"]  # or its entries would be taken for edges to predict
     if method.depths:
         values["depth"] = method.depths
     if "directed" not in method.graphs and settings.direction == "directed":
@@ -77,8 +79,11 @@ def check_support(
         cause = f"calls one layer at a time, and model={settings.model} has a `forward` of its own"
         raise Unsupported(method, cause, "use another model")
     choices = method.precompute if settings.precompute == "auto" else [settings.precompute]
+    if graph and graph._tracks_edges and not method.follows_edges:
+        cause = "joins nodes that have no edge, and so no weight or type"
+        raise Unsupported(method, cause, "use a graph without weights, and a model without types")
     if graph and graph.weighted and "weighted" not in method.graphs:
-        advice = "use another model" if graph._by_relation else "add --set 'read.weight=[]'"
+        advice = "use another model" if graph._by_relation else "leave the weights out"
         raise Unsupported(method, "does not support a P with a weight for each edge", advice)
     if graph and graph._has_featureless_types and learns_embeddings(method):
         if "off" not in choices:

@@ -278,10 +278,11 @@ def _check_entries(block: Block, method: Method, what: str, graph: Graph) -> Non
     v, u = block.per_entry(block.targets), block.sources[block.indices]
     entries = find_edges(graph.indptr, graph.indices, v, u)
     absent = np.flatnonzero((v != u) & (entries < 0))
-    if len(absent):
+    if len(absent) and method.follows_edges:
         raise ContractError(
             f"in {what}, node {v[absent[0]]} has an entry for {u[absent[0]]}, which is not its "
-            f"neighbour ({len(absent)} of {len(v)} entries are no edge of the graph)"
+            f"neighbour ({len(absent)} of {len(v)} entries are no edge of the graph); "
+            "if that is meant, declare follows_edges = False"
         )
     if graph._tracks_edges and block.edge_ids is not None:
         block.edge_ids = entries  # the method may have changed a kernel's block, and not its ids

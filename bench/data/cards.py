@@ -1,5 +1,7 @@
 """Dataset cards: where a dataset comes from, and the settings that suit it."""
 
+from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Annotated, Any, Literal, Self
@@ -31,6 +33,8 @@ Format = Literal[
     "dgl-reddit",
     "heterophilous",
     "packed-npz",
+    "graphbolt",
+    "saved-graphs",
     "generated",
 ]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -142,7 +146,8 @@ class Card(_Section):
         return self
 
 
-def all_cards() -> dict[str, Card]:
+@cache
+def all_cards() -> Mapping[str, Card]:
     paths = [path for path in files("bench.datasets").iterdir() if path.name.endswith(".yaml")]
     cards = {card.name: card for card in map(_parse_card, paths)}
     return {name: _with_recipes(cards[name], cards) for name in sorted(cards)}
@@ -162,7 +167,7 @@ def _parse_card(path: Traversable) -> Card:
     raise BadInput(f"{path} is not a valid dataset card: {place}: {fault['msg']}")
 
 
-def _with_recipes(card: Card, others: dict[str, Card]) -> Card:
+def _with_recipes(card: Card, others: Mapping[str, Card]) -> Card:
     if card.recipes_of is None:
         return card
     if card.recipes_of not in others:

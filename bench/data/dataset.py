@@ -72,10 +72,16 @@ class Pairs(NamedTuple):
 
 
 class Names(NamedTuple):
-    """What the user calls each node and each class. None: its number."""
+    """What the user calls each node, class, feature and attribute. None: its number.
+
+    `keys` are the `read` keys by which the files were read.
+    """
 
     nodes: list[str] | None = None
     classes: list[Any] | None = None
+    features: list[str] | None = None
+    edge_features: list[str] | None = None
+    keys: dict[str, Any] | None = None
 
 
 class Role(NamedTuple):
@@ -200,8 +206,8 @@ class Dataset:
                 fault = f"{nodes:,} nodes have {classes:,} distinct labels, which are no classes"
         if fault:
             raise BadInput(
-                f"{fault}; predict links with --set task=link, or name another column of a table "
-                "with --set read.label=NAME"
+                f"{fault}; predict links with --set task=link, or let read.label name another "
+                "column of a table"
             )
 
 

@@ -1,22 +1,27 @@
 """Recognising a dataset's format by the files in its folder."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from glob import escape
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
+from bench.config.yaml_text import read_yaml
+from bench.data.advice import Doubt, option, read_the_only_way
 from bench.data.dataset import Dataset
-from bench.data.read_keys import ReadKeys, flag
-from bench.data.table_layout import members, table_files
-from bench.data.typed_layout import typed_files
+from bench.data.file_kinds import DGL, TORCH, kind_of, members, not_a_table
+from bench.data.read_keys import ReadKeys
+from bench.data.tables.files import header_file, table_files, typed_files, unnamed_tables
 from bench.errors import BadInput, shorten
 
 _SEARCH_DEPTH = 2  # PyG's ROOT/Cora/raw
 _LISTED_IN_FOLDER = 20
+_TABLE_READERS = {"tables": "graph", "typed-tables": "typed"}
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,12 @@ class Files:
 
     def read(self) -> Dataset:
         # Imported late: a dataset that is converted already needs neither numba nor pyarrow.
-        reader = import_module(f"bench.data.readers.{self.format.replace('-', '_')}")
-        return reader.read(self.paths, *[self.keys] * self.format.endswith("tables"))
+        if self.format not in _TABLE_READERS:
+            reader = import_module(f"bench.data.readers.{self.format.replace('-', '_')}")
+            return reader.read(self.paths)
+        reader = import_module(f"bench.data.tables.{_TABLE_READERS[self.format]}")
+        dataset = read_the_only_way(partial(reader.read, self.paths), self.keys)
+        return replace(dataset, names=dataset.names._replace(keys=self.keys.given))
 
     def name(self, path: Path) -> str:
         return (path.relative_to(self.folder) if self.folder in path.parents else path).as_posix()
@@ -131,7 +140,38 @@ def _one_npz(format: str) -> Callable[[Path], Layout]:
     return layout
 
 
+def _graphbolt(folder: Path) -> Layout:
+    def named(item: object) -> Iterator[str]:
+        if isinstance(item, dict) and isinstance(item.get("path"), str):
+            yield item["path"]
+        for inner in (
+            item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        ):
+            yield from named(inner)
+
+    path = folder / "metadata.yaml"
+    if not (path.is_file() and re.search(rb"(?m)^graph(_topology)?:", path.read_bytes())):
+        return {"metadata": ("GraphBolt's metadata.yaml",)}, set()
+    names = (path.name, *named(read_yaml(path)))
+    return {name.removesuffix(".yaml"): (escape(name),) for name in names}, set()
+
+
+def _saved_graphs(folder: Path) -> Layout:
+    """PyG's datasets keep their transforms beside their graph."""
+    paths = (p for ending in ("pt", "pth", "bin", "dgl") for p in _matches(folder, f"*.{ending}"))
+    found = [
+        p
+        for p in paths
+        if not p.name.startswith("pre_") and p.is_file() and kind_of(p) in (TORCH, DGL)
+    ]
+    return {
+        "graph": tuple(escape(path.name) for path in found) or ("an intact .pt or .bin",)
+    }, set()
+
+
 _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
+    "graphbolt": _graphbolt,
+    "saved-graphs": _saved_graphs,
     "ogb": _ogb,
     "ogb-typed": _ogb_typed,
     "dgl-reddit": _dgl_reddit,
@@ -143,9 +183,11 @@ _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
 # Each round is searched only if those before it have no whole dataset: a publisher's one file often
 # lies beside the tables that were made from it. At first, edges must be in a file called just that.
 _ROUNDS = (
+    ("graphbolt",),
     ("ogb", "ogb-typed", "dgl-reddit", "graphsaint", "planetoid", "edges"),
     ("heterophilous", "packed-npz"),
     ("tables",),
+    ("saved-graphs",),
 )
 
 
@@ -164,8 +206,9 @@ def _tables_in(folder: Path, keys: ReadKeys, any_prefix: bool) -> Files:
         return files
     typed = typed_files(folder, keys, edges)
     if typed and (keys.node_types or set(files.paths.values()) <= set(typed.values())):
-        return Files("typed-tables", folder, typed, [], keys)
-    return files
+        files = Files("typed-tables", folder, typed, [], keys)
+    headers = filter(None, map(header_file, files.paths.values()))
+    return replace(files, paths=files.paths | {f"header {path.name}": path for path in headers})
 
 
 def _files_in(folder: Path, format: str, with_features: bool, keys: ReadKeys) -> Files:
@@ -179,7 +222,11 @@ def _files_in(folder: Path, format: str, with_features: bool, keys: ReadKeys) ->
         found = sorted(path for pattern in patterns for path in _matches(folder, pattern))
         if len(found) > 1:
             first, second = (path.relative_to(folder) for path in found[:2])
-            advice = "give the file itself" if first.suffix == ".npz" else "keep one of them there"
+            advice = (
+                "give the file itself"
+                if role == "graph" and len(roles) == 1
+                else "keep one of them there"
+            )
             raise BadInput(f"{folder} holds both {first} and {second}; {advice}")
         if found:
             paths[role] = found[0]
@@ -203,7 +250,7 @@ def find_files(
     keys: ReadKeys = ReadKeys(),  # noqa: B008
 ) -> Files | None:
     """The one dataset in `folder` or just below it; failing that, the most nearly whole one."""
-    partial = []
+    partly = []
     if keys.given:
         if formats and "tables" not in formats:
             raise BadInput(f"the `read` keys name tables, and the format is {formats[0]}")
@@ -217,8 +264,10 @@ def find_files(
             raise BadInput(f"{folder} holds several datasets, such as {first} and {second}")
         if whole:
             return whole[0]
-        partial += [files for files in found if files.paths]
-    return max(partial, key=lambda files: len(files.paths), default=None)
+        partly += [files for files in found if files.paths]
+        if names == ("graphbolt",) and partly:  # or its edges.csv would be read alone
+            return partly[0]
+    return max(partly, key=lambda files: len(files.paths), default=None)
 
 
 def recognise(path: Path, keys: ReadKeys) -> Files:
@@ -230,31 +279,44 @@ def recognise(path: Path, keys: ReadKeys) -> Files:
             (path / name).exists() for name in ("edge.csv.gz", "relations")
         )
         files = find_files(path.parent if in_ogb else path, keys=keys)
+    if path.is_dir() and not keys.edges and (files is None or files.missing == ["edges.csv"]):
+        files = _with_unnamed_edges(files.folder if files else path, keys)
     if files is None:
-        example = min((file.name for file in path.glob("[!.]*.*")), default="FILE")
-        raise BadInput(
-            f"{path} holds no dataset"
-            + (
-                f" with a file {shorten(keys.edges)}"
-                if keys.edges
-                else " as tables" * bool(keys.given)
-            )
-            + f": it needs edges.csv or a publisher's files; name a file of edges as in "
-            f"{flag('edges', example)}, and those of the nodes with {flag('nodes', 'A', 'B')}"
-        )
+        raise BadInput(f"{path} holds no dataset with a file {shorten(keys.edges)}")
     if files.missing:
         raise BadInput(f"{files.folder} ({files.format} format) lacks {', '.join(files.missing)}")
     return files
 
 
+def _with_unnamed_edges(folder: Path, keys: ReadKeys) -> Files:
+    """No file is named as edges are. One table may be all that could hold them."""
+    tables, nodes = unnamed_tables(folder)
+    if len(tables) == 1:
+        named = {"edges": tables[0], "nodes": tuple(nodes) if keys.nodes is None else keys.nodes}
+        return _tables_in(folder, keys.model_copy(update=named), any_prefix=True)
+    for path in sorted(folder.glob("[!.]*")) if not (tables or keys.given) else ():
+        if path.is_file() and (kind := kind_of(path)):
+            raise not_a_table(path, kind)
+    tables.sort(key=lambda name: -(folder / name).stat().st_size)
+    options = (
+        option(
+            f"{name} has the edges", edges=name, nodes=[*(n for n in tables if n != name), *nodes]
+        )
+        for name in tables[:4]
+    )
+    alone = (option(f"{name} alone is the graph", edges=name, nodes=nodes) for name in tables[:4])
+    cause = f"{folder} holds no dataset{' as tables' * bool(keys.given)}"
+    cause += ": it needs edges.csv or a publisher's files"
+    raise Doubt(cause, *options, otherwise=tuple(alone))
+
+
 def _of_one_file(path: Path, keys: ReadKeys) -> Files:
-    if path.suffix.lower() in (".zip", ".tar", ".tgz", ".7z", ".xlsx", ".xls", ".ods"):
-        raise BadInput(f"{path} is an archive or a workbook; unpack it, or save its sheets as CSV")
-    if format := npz_format(path):
+    kind = kind_of(path)
+    if format := "saved-graphs" if kind in (TORCH, DGL) else npz_format(path):
         if keys.given:
             raise BadInput(f"the `read` keys name tables, and {path} is in the {format} format")
         return Files(format, path.parent, {"graph": path}, [])
-    for format in ("tables",) if keys.given else (*_ROUNDS[0], "tables"):
+    for format in ("tables",) if keys.given else (*_ROUNDS[0], *_ROUNDS[1], "tables"):
         with suppress(BadInput):  # what the other files leave in doubt does not concern this one
             files = _files_in(path.parent, format, False, keys)
             if path in files.paths.values() and (

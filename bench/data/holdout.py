@@ -80,7 +80,7 @@ def hold_out_edges(dataset: Dataset) -> Dataset:
     split = dataset.edge_split or _split(dataset, negatives[1:], groups, rng)
     held = np.concatenate([split.valid, split.test])
     return replace(
-        _without(dataset, held[:0] if dataset.split_by_date else held),
+        without_pairs(dataset, held[:0] if dataset.split_by_date else held),
         edge_split=split,
         metric=link_metric(dataset),
         groups=groups,
@@ -88,16 +88,23 @@ def hold_out_edges(dataset: Dataset) -> Dataset:
     )
 
 
+def given_held_out(dataset: Dataset) -> np.ndarray:
+    """The pairs that the dataset itself keeps from training."""
+    if (split := dataset.edge_split) and not dataset.split_by_date:
+        return np.concatenate([split.valid, split.test])
+    return np.concatenate(_parts_of(dataset.pairs, is_edge=True)[1:])
+
+
 def hide_targets(dataset: Dataset, share: float) -> Dataset:
     """The edges that carry messages in training, when that share of them are the targets."""
     edges = edge_list(dataset.indptr, dataset.indices)
     count = max(1, round(share * len(edges)))
-    return _without(
+    return without_pairs(
         dataset, edges[np.random.default_rng(_SPLIT_SEED).permutation(len(edges))[:count]]
     )
 
 
-def _without(dataset: Dataset, pairs: np.ndarray) -> Dataset:
+def without_pairs(dataset: Dataset, pairs: np.ndarray) -> Dataset:
     """The graph alone, less every edge between those pairs."""
     both = np.concatenate([pairs, pairs[:, ::-1]]).astype(np.int64)
     positions = find_edges(dataset.indptr, dataset.indices, both[:, 0], both[:, 1])

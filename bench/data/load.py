@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.code_hash import hash_modules
+from bench.data.advice import Doubt, with_advice
 from bench.data.assemble import with_telling_metric
 from bench.data.cache import (
     cache_root,
@@ -26,7 +27,7 @@ from bench.data.memory import TooLarge, require_memory
 from bench.data.obtain import home_of, obtain
 from bench.data.read_keys import ReadKeys
 from bench.data.sealed import build_once
-from bench.data.table_layout import prefix_of
+from bench.data.tables.files import prefix_of
 from bench.errors import BadInput, shorten, unknown
 
 # What is in the cache was made by this code, and is made again if the code changes.
@@ -106,12 +107,16 @@ def load_dataset(
                 )
             return _load_object(source)
         card, place = _resolve(source, data_root, keys)
-        if card:
-            card = card.model_copy(update={"read": card.read.model_copy(update=keys.given)})
-            stored = _load_card(card, place, offline, must_fit, os.fspath(source))
-        else:
-            files = recognise(place, keys)
-            stored = _identify(_convert(files), _name_of(files, place), files)
+        try:
+            if card:
+                keys = card.read.model_copy(update=keys.given)
+                card = card.model_copy(update={"read": keys})
+                stored = _load_card(card, place, offline, must_fit, os.fspath(source))
+            else:
+                files = recognise(place, keys)
+                stored = _identify(_convert(files), _name_of(files, place), files)
+        except Doubt as doubt:
+            raise with_advice(doubt, lambda keys: recognise(place, keys).read(), keys) from None
         return replace(stored, unread=_unread(stored.files, place))
     except OSError as error:
         raise BadInput(f"cannot load the dataset: {error}") from None
@@ -129,7 +134,8 @@ def _resolve(
         # Read in another way it may be another graph, which only its content can tell.
         keeps_card = not keys.given or cards[text].generator
         return cards[text] if keeps_card else None, home_of(text, data_root)
-    if path.is_file() and path.suffix.lower() in (".yaml", ".yml") and path.name != "meta.yaml":
+    is_layout = path.name in ("meta.yaml", "metadata.yaml")  # DGL's and GraphBolt's
+    if path.is_file() and path.suffix.lower() in (".yaml", ".yml") and not is_layout:
         card = read_card(path)
         return card, _home_of_card(card, path.absolute().parent, data_root)
     if text and path.exists():
@@ -177,7 +183,7 @@ def _unread(files: Files | None, place: Path) -> tuple[str, ...]:
     if not place.is_file():
         return tuple(files.unread(place if place in files.folder.parents else files.folder))
     prefix = prefix_of(place.name)[:-1] * (
-        files.format in ("tables", "typed-tables", "packed-npz", "heterophilous")
+        files.format in ("tables", "typed-tables", "packed-npz", "heterophilous", "saved-graphs")
     )
     return tuple(name for name in files.unread(files.folder) if name.lower().startswith(prefix))
 

@@ -98,11 +98,16 @@ def _join_nodes(origin: object, nodes: Mapping[str, Dataset], starts: Mapping[st
         for name, part in nodes.items()
         for node in part.names.nodes or range(part.num_nodes)
     ]
+    named = [
+        n
+        for part, w in zip(nodes.values(), widths, strict=True)
+        for n in part.names.features or [""] * w
+    ]
     dataset = replace(
         without_edges(origin, len(ids)),
         node_types=types,
         features=_placed(origin, types, blocks, sum(widths)) if sum(widths) else None,
-        names=Names(ids),
+        names=Names(ids, features=named if any(named) else None),
         notes=tuple(f"{name}: {note}" for name, part in nodes.items() for note in part.notes),
         roles=tuple(role for part in nodes.values() for role in part.roles),
     )
@@ -125,7 +130,7 @@ def _join_nodes(origin: object, nodes: Mapping[str, Dataset], starts: Mapping[st
         labels=labels,
         node_splits=splits,
         metric=part.metric,
-        names=Names(ids, part.names.classes),
+        names=dataset.names._replace(classes=part.names.classes),
     )
     others = (
         f"the task is to classify {name}, so the labels of {other} are not used"

@@ -1,13 +1,11 @@
 """The keys by which a user says what a folder's files and columns are."""
 
 import re
-import shlex
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from bench.config.settings import parse_params
-from bench.errors import BadInput, shorten
 
 PREFIX = "read."
 
@@ -34,6 +32,8 @@ class ReadKeys(BaseModel):
 
     edges: str | None = None
     nodes: Words | None = None
+    header: Words | None = None
+    no_header: Words | None = None
     rows: Literal["as-listed", "by-id"] | None = None
     source: str | None = None
     target: str | None = None
@@ -69,26 +69,3 @@ def take_read_keys(*sources: dict[str, Any]) -> ReadKeys:
         for key in [key for key in values if key.startswith(PREFIX)]:
             given[key.removeprefix(PREFIX)] = values.pop(key)
     return parse_params(ReadKeys, given, PREFIX)
-
-
-def flag(key: str, *values: str) -> str:
-    """The line that sets a key, for a message. What it cannot escaped becomes a pattern."""
-
-    def escaped(value: str) -> str:
-        pattern = re.sub(r"(?<=.),|,(?=.)|[\[\]\x00-\x1f]", "?", value)
-        return pattern if shorten(pattern) == pattern else f"{pattern[:36]}*"
-
-    return f"--set {shlex.quote(PREFIX + key + '=' + (','.join(map(escaped, values)) or '[]'))}"
-
-
-class AddToKey(BadInput):
-    """A fault that is mended by adding a column to a key. Its message ends with the flag."""
-
-    def __init__(self, fault: BadInput, key: str, column: str) -> None:
-        super().__init__(f"{fault} {flag(key, column)}")
-        self._fault, self._key, self._column = fault, key, column
-
-    def beside(self, keys: ReadKeys) -> BadInput:
-        """A flag replaces the key's value, so it has to repeat the columns given so far."""
-        given = getattr(keys, self._key) or ()
-        return BadInput(f"{self._fault} {flag(self._key, *given, self._column)}")

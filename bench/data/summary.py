@@ -8,7 +8,6 @@ from bench.data.dataset import UNLABELLED, Dataset, NodeType
 from bench.data.edge_lists import describe_direction
 from bench.data.holdout import link_metric, link_split_name, node_groups
 from bench.data.load import StoredDataset
-from bench.data.read_keys import flag
 from bench.data.scaling import MEANINGS, default_scaling
 from bench.errors import shorten
 
@@ -81,12 +80,13 @@ def _first(texts: list[str]) -> list[str]:
 
 def _balance(stored: StoredDataset, labels: np.ndarray) -> str:
     """Each class's share of the labelled nodes, the largest first."""
-    counts = np.bincount(labels[labels != UNLABELLED])
+    if labels.ndim == 1:
+        counts, total = np.bincount(labels[labels != UNLABELLED]), np.sum(labels != UNLABELLED)
+    else:
+        counts, total = labels.sum(axis=0, dtype=np.int64), labels.any(axis=1).sum()
     names = read_names(stored.folder).classes or range(len(counts))
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    return ", ".join(
-        _first([f"{shorten(str(names[c]))}: {counts[c] / counts.sum():.1%}" for c in order])
-    )
+    return ", ".join(_first([f"{shorten(str(names[c]))}: {counts[c] / total:.1%}" for c in order]))
 
 
 def _features(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
@@ -110,8 +110,7 @@ def _targets(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
             unlabelled = np.count_nonzero(dataset.labels == UNLABELLED)
             kind = f"one a node; {unlabelled:,} unlabelled nodes"
         lines.append(("classes", f"{dataset.num_classes:,} ({kind})"))
-        if dataset.labels.ndim == 1:
-            lines.append(("balance", _balance(stored, dataset.labels)))
+        lines.append(("balance", _balance(stored, dataset.labels)))
     for name, split in dataset.node_splits.items():
         sizes = ", ".join(f"{len(nodes):,} {part}" for part, nodes in split._asdict().items())
         rest = dataset.num_nodes - sum(map(len, split))
@@ -127,7 +126,7 @@ def _targets(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
     which = "the given" if link_split_name(dataset) == "given" else "a seeded"
     text = f"no labels, so runs predict links on {which} split of the edges"
     if stored.unread and stored.files and stored.files.format == "tables":
-        text += f"; a file of labels is named with {flag('nodes', 'FILE')}"
+        text += "; read.nodes can name a file of labels"
     lines = [("split", text), ("metric", link_metric(dataset))]
     if node_groups(dataset) is not None:
         lines.append(("negatives", "pairs of the same kinds of node as an edge joins"))

@@ -49,6 +49,10 @@ class Choice:
         self.takes_batch_size = owners != [SubgraphMethod]
         if issubclass(self.kind, WholeGraphMethod) or capabilities(self.kind).own_forward:
             raise BadInput(f"{name} has a forward pass of its own, so only bench.run can train it")
+        if not self.kind.follows_edges:
+            raise BadInput(
+                f"{name} joins nodes that have no edge, and a loader gives your own edges"
+            )
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Choice, self._arguments  # another process has yet to load a plug-in's file

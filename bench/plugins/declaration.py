@@ -25,6 +25,7 @@ class _Attributes(BaseModel):
     order: StrictInt
     by_default: StrictBool
     unbiased: StrictBool
+    follows_edges: StrictBool
     requires: Sequence[str]
     tasks: Sequence[Literal["node", "link"]] = Field(min_length=1)
     models: Sequence[str] = Field(min_length=1)

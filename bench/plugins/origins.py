@@ -55,6 +55,13 @@ class Found:
     def source_hash(self) -> str:
         return hash_code(self.source_files())
 
+    def own_hash(self) -> str:
+        """`source_hash` without its base classes' libraries, which an upgrade would change."""
+        module = import_origin(self.origin)
+        folders = [Path(folder) for folder in getattr(module, "__path__", ())]
+        inside = (path for folder in folders for path in folder.rglob("*.py"))
+        return hash_code([Path(str(module.__file__)), *inside])
+
 
 def why_unavailable(kind: type[Method] | type[Model]) -> str | None:
     return why_not_importable(kind.requires)

@@ -1,7 +1,5 @@
 """The names in a result folder: its files, and their columns. What was not measured is empty."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 FORMAT_VERSION = 1
@@ -85,16 +83,3 @@ def clock_of(row: Any) -> str:
 
 
 SAVED = "saved"
-WEIGHTS, PREDICTIONS, FACTS = "weights.pt", "predictions.parquet", "run.json"
-DECODER = "decoder.pt"  # under link_decoder=mlp
-
-
-def is_saved(folder: Path, dataset_folder: Path) -> bool:
-    """Whether all are there, and from these very files: a run's id does not cover node ids."""
-    try:
-        source = json.loads((folder / FACTS).read_bytes())["source"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-    return source == dataset_folder.name and all(
-        (folder / name).is_file() for name in (WEIGHTS, PREDICTIONS)
-    )

@@ -1,6 +1,5 @@
 """Writing a run's best weights and its predictions."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -11,13 +10,18 @@ from bench.data.cache import open_dataset, read_names
 from bench.data.messages import relation_names
 from bench.data.problem import fitted_scaling
 from bench.models.embeddings import embeddings_of
-from bench.results.schema import DECODER, FACTS, FORMAT_VERSION, PREDICTIONS, WEIGHTS
+from bench.plugins.origins import Found
+from bench.results.saved import DECODER, HELD_OUT, MODEL, OUTPUTS, PREDICTIONS, WEIGHTS, write_facts
+from bench.results.schema import FORMAT_VERSION
 from bench.runs.spec import Row, RunSpec
 from bench.training.trainer import Trainer
 
 
-def save_run(spec: RunSpec, trainer: Trainer, outcome: Row) -> None:
-    """Beside its folder, as the run may yet fail: `commit_saved` puts it in place."""
+def save_run(spec: RunSpec, trainer: Trainer, outcome: Row, model: Found | None) -> None:
+    """Beside its folder, as the run may yet fail: `commit_saved` puts it in place.
+
+    `model` is a plug-in's.
+    """
     assert spec.save_in is not None and trainer.best is not None
     partial = _beside(spec.save_in / spec.columns["run_id"], "partial")
     shutil.rmtree(partial, ignore_errors=True)
@@ -26,14 +30,24 @@ def save_run(spec: RunSpec, trainer: Trainer, outcome: Row) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
+    best, held = trainer.best, trainer.task.dataset.edge_split
+    contents = {WEIGHTS: best.weights, DECODER: best.decoder, OUTPUTS: best.outputs}
+    if (
+        spec.settings.task == "link"
+        and held
+        and not open_dataset(spec.dataset_folder).split_by_date
+    ):
+        contents[HELD_OUT] = torch.from_numpy(np.concatenate([held.valid, held.test]))
     # Neither library can open a path that is not UTF-8.
-    with (partial / WEIGHTS).open("wb") as weights, (partial / PREDICTIONS).open("wb") as table:
-        torch.save(trainer.best.weights, weights)
-        parquet.write_table(pa.table(_columns(spec, trainer)), table)
-    if trainer.best.decoder:
-        with (partial / DECODER).open("wb") as decoder:
-            torch.save(trainer.best.decoder, decoder)
-    (partial / FACTS).write_text(json.dumps(_facts(spec, trainer, outcome), indent=1))
+    for name in (name for name, content in contents.items() if content is not None):
+        with (partial / name).open("wb") as stream:
+            torch.save(contents[name], stream)
+    with (partial / PREDICTIONS).open("wb") as stream:
+        parquet.write_table(pa.table(_columns(spec, trainer)), stream)
+    if model and model.origin.endswith(".py"):
+        shutil.copyfile(model.origin, partial / MODEL)
+    facts = _facts(spec, trainer, outcome) | {"model_code": model and model.own_hash()}
+    write_facts(partial, facts)
 
 
 def commit_saved(folder: Path, finished: bool) -> None:
@@ -54,7 +68,7 @@ def _beside(folder: Path, suffix: str) -> Path:
 def _columns(spec: RunSpec, trainer: Trainer) -> dict[str, object]:
     assert trainer.best is not None
     values, dataset = trainer.best.predictions, trainer.task.dataset
-    nodes, classes = read_names(spec.dataset_folder)
+    nodes, classes, *_ = read_names(spec.dataset_folder)
     columns: dict[str, object] = {"id": nodes or np.arange(dataset.num_nodes)}
     if spec.settings.task == "link":
         return columns | {f"embedding_{j}": column for j, column in enumerate(values.T)}
@@ -71,7 +85,8 @@ def _columns(spec: RunSpec, trainer: Trainer) -> dict[str, object]:
 
 def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
     task = trainer.task
-    standard = fitted_scaling(open_dataset(spec.dataset_folder), spec.settings)
+    dataset, names = open_dataset(spec.dataset_folder), read_names(spec.dataset_folder)
+    standard = fitted_scaling(dataset, spec.settings)
     return {
         "format_version": FORMAT_VERSION,
         **{
@@ -86,6 +101,10 @@ def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
         "random_features": spec.columns["random_features"],
         "own_model": not trainer.method._capabilities.trains_shared_model,
         "relations": relation_names(task.dataset, spec.settings.direction),
+        "weighted": dataset.edges is not None and dataset.edges.weights is not None,
+        "features": names.features,
+        "edge_features": names.edge_features,
+        "read": names.keys,
         "sizes": task.graph._sizes,
         "typed": bool(task.dataset.node_types),
         "embedded": task.graph._node_types if embeddings_of(trainer.method.model) else None,

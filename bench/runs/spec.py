@@ -12,7 +12,8 @@ from typing import Any
 from bench.config.settings import PER_METHOD, STOPPING_KEYS, Settings
 from bench.results.files import encodable
 from bench.results.groups import libraries_of
-from bench.results.schema import ADDED_SETTINGS, clock_of, is_saved
+from bench.results.saved import is_saved
+from bench.results.schema import ADDED_SETTINGS, clock_of
 from bench.version import VERSION
 
 Row = dict[str, Any]

@@ -131,7 +131,7 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
     if validator:
         check_own_forward(trainer)
     if keep_best:
-        save_run(spec, trainer, outcome)
+        save_run(spec, trainer, outcome, model)
     details = outcome["details"]
     at_chance = MAJORITY if spec.settings.task == "node" else CHANCE
     holds = {at_chance: outcome["at_chance"], IMPROVING: outcome["improving"]}

@@ -190,6 +190,8 @@ def _row(stage: str, changes: Point, record: Record) -> Row:
 def why_no_loader(kind: type[Method]) -> str | None:
     if issubclass(kind, WholeGraphMethod):
         return "trains on the whole graph"
+    if not kind.follows_edges:
+        return "joins nodes that have no edge"
     return "has a forward pass of its own" if capabilities(kind).own_forward else None
 
 

@@ -38,11 +38,15 @@ class NoStep(ContractError):
 
 
 class Snapshot(NamedTuple):
-    """The model's state at a validation, and its predictions for every node."""
+    """The model's state at a validation, and its predictions for every node.
+
+    It has the `outputs` behind those if the shared model cannot give them again.
+    """
 
     weights: dict[str, torch.Tensor]
     decoder: dict[str, torch.Tensor] | None
     predictions: np.ndarray
+    outputs: torch.Tensor | None
 
 
 def _on_host(module: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -233,9 +237,9 @@ class Trainer:
             return valid, loss, None
         if keep_best:
             decoder = _on_host(task.decoder) if task.decoder else None
-            self.best = Snapshot(
-                _on_host(model), decoder, task.predictions(outputs, trained).copy()
-            )
+            own = None if self.method._capabilities.trains_shared_model else outputs.clone()
+            predictions = task.predictions(outputs, trained).copy()
+            self.best = Snapshot(_on_host(model), decoder, predictions, own)
         return valid, loss, score("test")
 
     def train_epoch(self) -> float | None:

@@ -83,10 +83,10 @@ def test_no_command_is_better_than_another_campaigns(value):
 
 def test_a_flag_keeps_the_columns_of_the_one_before(capsys):
     broken = [*range(39), "oops"]
-    folder, flags = write_tables(**{"first one": broken, "second": broken}), []
-    for _ in range(2):
-        assert yoso_bench("inspect", folder, *flags) == 2
-        flags += shlex.split(re.search("--set .*", capsys.readouterr().err)[0])
+    folder = write_tables(**{"first one": broken, "second": broken})
+    flags = ["--set", "read.ignore=first one"]
+    assert yoso_bench("inspect", folder, *flags) == 2
+    flags += shlex.split(re.search("--set .*", capsys.readouterr().err)[0])
     assert yoso_bench("inspect", folder, *flags) == 0
 
 

@@ -47,8 +47,7 @@ def everything(stored):
 
 
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
-def test_any_damaged_file_is_made_again(damage, capsys, monkeypatch):
-    monkeypatch.setattr("bench.data.load.all_cards", dict)  # reading them is most of a load's time
+def test_any_damaged_file_is_made_again(damage, capsys):
     stored = load_dataset(ARRAYS)
     expected = everything(stored)
     paths = [path for path in stored.folder.rglob("*.*") if path.suffix != ".lock"]
@@ -76,7 +75,7 @@ def test_a_run_refuses_a_cache_that_is_damaged_after_planning():
         open_problem(folder, bench.Settings(split="random", scaling="l2"))
 
 
-@pytest.mark.parametrize("file", ["holdout.py", "scaling.py", "readers/tables.py"])
+@pytest.mark.parametrize("file", ["holdout.py", "scaling.py", "tables/graph.py"])
 def test_other_code_converts_again_and_a_comment_does_not(tmp_path, monkeypatch, file):
     copy = shutil.copytree(Path(bench.__file__).parent / "data", tmp_path / "bench" / "data")
     monkeypatch.setattr(code_hash, "__file__", str(copy.parent / "code_hash.py"))

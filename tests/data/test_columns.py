@@ -76,7 +76,7 @@ def test_other_ways_to_write_the_same_table(tmp_path, changes):
         ("userid", range(50, 57), "an id"),
         ("Unnamed: 0", range(7), "an id"),
         ("remarks", ["", "2 of them", "", "see below", "", "", ""], "text"),
-        ("seen", ["2024-01-02"] * 7, "text"),
+        ("X", range(1, 8), "an id"),
     ],
 )
 def test_what_looks_like_no_feature_is_named_and_is_one_only_on_request(

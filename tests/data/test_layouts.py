@@ -188,7 +188,8 @@ def test_json_may_hold_vectors(tmp_path):
         (
             {
                 "edges.csv": EDGES_CSV,
-                "target.csv": "id,days,mature\n" + "".join(f"{n},{n},{n < 3}\n" for n in range(6)),
+                "target.csv": "id,days,mature\n"
+                + "".join(f"{n},{n // 2},{n < 3}\n" for n in range(6)),
             },
             "read.label=mature",
         ),

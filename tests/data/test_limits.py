@@ -8,8 +8,7 @@ import pytest
 import scipy.sparse
 import torch
 
-from bench.data import memory
-from bench.data.readers import columns, text_files
+from bench.data import file_kinds, memory
 from bench.errors import BadInput
 from support.data import EDGES_CSV, load, write_ogb, write_reddit, write_tables
 
@@ -64,7 +63,7 @@ def test_what_would_not_fit(tmp_path, write):
 
 @pytest.mark.parametrize("header", [True, False])
 def test_too_many_columns(tmp_path, header):
-    width = columns.MAX_COLUMNS + 1
+    width = file_kinds.MAX_COLUMNS + 1
     text = ("id" + ",f" * (width - 1) + "\n") * header + "0" + ",0" * (width - 1)
     with pytest.raises(BadInput, match="100,001 columns, and the limit is 100,000"):
         load(write_tables(tmp_path, nodes=text))
@@ -83,6 +82,6 @@ def test_a_sparse_table_is_judged_by_its_entries():
 
 
 def test_too_long_a_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr(file_kinds, "BLOCK_BYTES", 1 << 20)
     with pytest.raises(BadInput, match="a line of over 1 MB"):
         load(write_tables(tmp_path, EDGES_CSV + "1," + "2" * 2_500_000))

@@ -143,7 +143,7 @@ def test_features_from_a_matrix(tmp_path, sparse):
     [
         (("EU", "EU", "NA", "NA", "SA", "SA", ""), [0, 0, 1, 1, 2, 2, -1]),
         (("2.0", "2", "10.0", "10", "30", "30", "NaN"), [0, 0, 1, 1, 2, 2, -1]),
-        ((-1, -1, 0, 0, 1, 1, -1), [0, 0, 1, 1, 2, 2, 0]),
+        ((-1, -1, 0, 0, 1, 1, 0), [0, 0, 1, 1, 2, 2, 1]),
     ],
 )
 def test_labels(tmp_path, labels, expected):
@@ -165,8 +165,8 @@ def test_without_a_split_a_seeded_one_covers_the_labelled_nodes(tmp_path):
         ("# a\n\n" + EDGES_CSV + "\n# b\n,\n5,9\n", NODES_CSV, "edges.csv, line 13: the node '9'"),
         (EDGES_CSV + "5,\n", NODES_CSV, "edges.csv, line 8: the target is empty"),
         (EDGES_CSV + "1,2,3\n", NODES_CSV, "edges.csv, line 8: expected 2 fields"),
-        ("user,item\n0,1\n", NODES_CSV, "add --set read.source=user --set read.target=item"),
-        ("x,y\na,b\n", "id\na\nb\n", "line 1: .* a header, add --set read.source=x "),
+        ("u1,other\n0,1\n", None, "add --set read.source=u1 --set read.target=other"),
+        ("x,y\na,b\n", None, "line 1: .* a header, add --set read.source=x "),
         (EDGES_CSV + "#N/A,3\n", None, "line 8: '#N/A' is a spreadsheet's error"),
         (EDGES_CSV + "3,#REF!\n", NODES_CSV, "line 8: '#REF!' is a spreadsheet's error"),
         (EDGES_CSV + "#9,3\n", NODES_CSV, "line 8: the node '#9' is not in"),
@@ -185,8 +185,8 @@ def test_without_a_split_a_seeded_one_covers_the_labelled_nodes(tmp_path):
         (EDGES_CSV, "id,label\n", "nodes.csv lists no nodes"),
         (EDGES_CSV, NODES_CSV + "3,0,test,1,1\n", "line 9: the id '3' is already on line 5"),
         (EDGES_CSV, NODES_CSV + "#7,0,test,1,1\n", "line 9: '#7' may be an id or a comment"),
-        (EDGES_CSV, NODES_CSV.replace("1.25", "NaN"), "line 4: the feature 'f1' is 'NaN'"),
-        (EDGES_CSV, NODES_CSV.replace("1.25", ""), "line 4: the feature 'f1' is ''"),
+        (EDGES_CSV, NODES_CSV.replace("1.25", "inf"), "line 4: the feature 'f1' is 'inf'"),
+        (EDGES_CSV, NODES_CSV.replace("1.25", "1.2x"), "line 4: the feature 'f1' is '1.2x'"),
         (EDGES_CSV, NODES_CSV.replace("1.25", "1e99"), "line 4: the feature 'f1' is '1e99'"),
         (EDGES_CSV, NODES_CSV.replace("test", "tset"), "line 5: the split 'tset'"),
         (EDGES_CSV, NODES_CSV.replace("valid", "test"), "nodes.csv: the valid split is empty"),
@@ -273,7 +273,7 @@ def test_edge_lists_as_programs_write_them(tmp_path, text):
     ("edges", "nodes"),
     [
         (EDGES_CSV + "1,LONG\n", NODES_CSV),
-        ("LONG,LONG\nb,c\n", None),
+        ("aLONG,bLONG\nb,c\n", None),
         (EDGES_CSV, NODES_CSV.replace("1.25", "LONG")),
         (EDGES_CSV, NODES_CSV.replace("1.25", "LONG").replace("f1", "LONG")),
         (EDGES_CSV, NODES_CSV.replace("test", "LONG")),

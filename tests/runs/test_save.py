@@ -52,13 +52,9 @@ def test_the_best_epochs_predictions_are_kept_under_the_users_names(tmp_path, pr
             row["valid_score"],
             row["test_score"],
         )
-        if row["method"] in methods[:2]:
-            probabilities = table[[f"p_{name}" for name in sorted(CLASSES)]]
-            np.testing.assert_allclose(run.predict(graph).softmax(1), probabilities, atol=1e-5)
-        else:
-            assert run.weights
-            with pytest.raises(bench.BadInput, match="its own way"):
-                run.predict(graph)
+        probabilities = table[[f"p_{name}" for name in sorted(CLASSES)]]
+        np.testing.assert_allclose(run.predict(graph).softmax(1), probabilities, atol=1e-5)
+        assert run.weights
 
 
 @pytest.mark.parametrize(

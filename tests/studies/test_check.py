@@ -123,6 +123,29 @@ def test_an_invalid_batch_is_named_before_it_reaches_a_kernel(tmp_path, words):
     assert words in verdict.text
 
 
+WALKS = hook(
+    "sample_layer(self, nodes, layer, rng)",
+    "ends = bench.random_walks(self.graph, nodes, 2, rng)[-1].astype(np.int64)",
+    "indptr, boost = np.append(0, np.cumsum(ends != nodes)), self.graph.degree[nodes]",
+    "return bench.make_block(self.graph, nodes, indptr, ends[ends != nodes], boost[ends != nodes])",
+)
+
+
+@pytest.mark.slow
+def test_a_method_may_declare_that_its_entries_are_no_edges(tmp_path):
+    [verdict] = check_plugin(load_method(tmp_path / "silent", WALKS))
+    assert "declare follows_edges = False" in verdict.text
+    kind = load_method(tmp_path / "declared", f"follows_edges = False\n{WALKS}")
+    assert [verdict for verdict in check_plugin(kind) if verdict.status == "fail"] == []
+    plugins, edges = [tmp_path / "declared" / "mine.py"], [(0, 1), (1, 2), (2, 3)] * 4
+    with pytest.raises(bench.BadInput, match="a loader gives your own edges"):
+        bench.Loader({"edges": edges}, "mine", plugins=plugins)
+    weighted = {"edges": edges, "weights": range(1, 13), "labels": [0, 1, 0, 1]}
+    weighted |= {"train": [0, 1], "valid": [2], "test": [3]}
+    with pytest.raises(bench.BadInput, match="no weight or type"):
+        bench.run(weighted, methods=["mine"], plugins=plugins, out=tmp_path)
+
+
 WRONG = [
     ("parameters", "not a field", hook("search_space(params, graph)", "return {'k': [1]}")),
     ("parameters", "plain Python", hook("details(self)", "return {'n': np.int64(1)}")),

@@ -33,7 +33,7 @@ def shrunk(name, stand_in):
 
 @pytest.mark.slow
 def test_the_papers_study_gives_its_figures(tmp_path, monkeypatch):
-    known = cards.all_cards()
+    known = dict(cards.all_cards())
     known |= {name: shrunk(name, known[stand_in]) for name, stand_in in STAND_INS.items()}
     for module in (load, file):
         monkeypatch.setattr(module, "all_cards", lambda: known)

@@ -1,6 +1,8 @@
 """One small graph in every format, and a file server on loopback."""
 
 import json
+import re
+import shlex
 import shutil
 import threading
 from contextlib import contextmanager
@@ -10,9 +12,11 @@ import numpy as np
 import scipy.sparse
 import yaml
 
+from bench.config.overrides import parse_assignments
 from bench.data.cache import open_dataset
 from bench.data.load import load_dataset
-from bench.data.read_keys import ReadKeys
+from bench.data.read_keys import ReadKeys, take_read_keys
+from bench.errors import BadInput
 
 # Node 6 has no edge.
 EDGES = np.array([(0, 1), (0, 2), (1, 2), (2, 3), (3, 4), (4, 5)])
@@ -30,7 +34,31 @@ NODES_CSV = "id,label,split,f0,f1\n" + "".join(
 
 
 def load(source, /, data_root=None, offline=True, **keys):
-    return open_dataset(load_dataset(source, data_root, offline, keys=ReadKeys(**keys)).folder)
+    """Every line that a refusal or a note suggests is followed too, and must give a graph."""
+
+    def follow(message):
+        for line in advice_in(message):
+            load_dataset(source, data_root, offline, keys=ReadKeys(**keys | line))
+
+    try:
+        dataset = open_dataset(
+            load_dataset(source, data_root, offline, keys=ReadKeys(**keys)).folder
+        )
+    except BadInput as refusal:
+        follow(str(refusal))
+        raise
+    for note in dataset.notes:
+        follow(note)
+    return dataset
+
+
+def advice_in(message):
+    """The keys of each run of flags, as a shell and the command line would take them."""
+    runs = re.findall(r"(?: ?--set (?:'[^']*'|\"'\"|[^\s'])+)+", message)
+    return [
+        take_read_keys(parse_assignments(shlex.split(run)[1::2])).model_dump(exclude_unset=True)
+        for run in runs
+    ]
 
 
 def edges_of(dataset):

@@ -30,7 +30,7 @@ OF_PYG_EDGES = {
     "edge_labels": ("edge_label",),
     "edge_split": ("edge_split",),
 }
-_OF_DGL_EDGES = {
+OF_DGL_EDGES = {
     "weights": ("weight", "w", "edge_weight"),
     "edge_types": ("etype", "type", "edge_type", "_TYPE"),
     "edge_features": ("feat", "feature", "edge_attr"),
@@ -115,7 +115,7 @@ def pair_labels(labels: Any, count: int) -> np.ndarray | None:
 
 def _dgl_edges(ends: Any, find: Find, has_node_labels: bool) -> dict[str, Any]:
     """Beside labels of the nodes, an edge's label is another task's."""
-    given = _by_key(_OF_DGL_EDGES, find) | {"edges": _pairs(ends)}
+    given = _by_key(OF_DGL_EDGES, find) | {"edges": _pairs(ends)}
     labels = pair_labels(given["edge_labels"], len(given["edges"]))
     given["edge_labels"] = None if has_node_labels else labels
     masks = _by_key(OF_NODES, find)

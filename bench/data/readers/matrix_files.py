@@ -15,8 +15,8 @@ import scipy.sparse
 from bench.data.assemble import with_roles
 from bench.data.dataset import Dataset, Role
 from bench.data.edge_lists import from_undirected_edges
+from bench.data.file_kinds import MATRIX_MARKET, kind_of, read_text
 from bench.data.memory import require_memory
-from bench.data.readers.text_files import open_bytes, require_room
 from bench.errors import BadInput, reading, shorten
 
 _SCIPY_MEMBERS = (
@@ -31,7 +31,6 @@ _SCIPY_MEMBERS = (
     "_is_array",
 )
 _JSON_COST = 16  # bytes of Python's objects for each byte of the file
-_BANNER = b"%%matrixmarket"
 
 
 def require_unpacked(path: Path) -> None:
@@ -64,14 +63,8 @@ def array_roles(path: Path, members: Iterable[str], used: dict[str, str]) -> lis
     return [Role(path.name, role, ", ".join(listed)) for role, listed in names.items()]
 
 
-def is_matrix_market(path: Path) -> bool:
-    """By its first line, as it is often saved as .txt."""
-    with reading(path), open_bytes(path) as stream:
-        return _BANNER in stream.read(len(_BANNER) + 3).lower()
-
-
 def is_matrix(path: Path) -> bool:
-    return path.suffix.lower() in (".npy", ".npz") or is_matrix_market(path)
+    return path.suffix.lower() in (".npy", ".npz") or kind_of(path) == MATRIX_MARKET
 
 
 def read_matrix(path: Path) -> Any:
@@ -92,9 +85,8 @@ def read_matrix(path: Path) -> Any:
 
 def _read_matrix_market(path: Path) -> Any:
     with reading(path):
-        require_room(path)
-        with open_bytes(path) as stream:
-            text = stream.read().removeprefix(b"\xef\xbb\xbf")
+        # Network Repository's files begin with one % for two.
+        text = b"%%" + read_text(path).lstrip("%").encode()
         rows, _, entries, *_ = scipy.io.mminfo(BytesIO(text))
         require_memory(path, rows, 2 * entries)
         return scipy.io.mmread(BytesIO(text))

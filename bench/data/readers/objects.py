@@ -1,6 +1,7 @@
 """Graphs in memory: a dict of arrays, or what `library_graphs` makes one of."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -31,7 +32,7 @@ _PARTS = {"train": 0, "val": 1, "valid": 1, "test": 2, "0": 0, "1": 1, "2": 2}
 def read_object(source: Any) -> tuple[str, Dataset]:
     """The name that the results will carry, and the dataset."""
     if has_types(source):
-        return "in-memory", replace(_read_typed(source), direction="directed")
+        return "in-memory", replace(read_typed(*typed_mappings(source)), direction="directed")
     given = {key: value for key, value in as_mapping(source).items() if value is not None}
     for key in given.keys() - _KEYS:
         raise unknown("dataset key", str(key), _KEYS)
@@ -55,8 +56,8 @@ def read_object(source: Any) -> tuple[str, Dataset]:
     return name, replace(_with_node_data(graph, arrays), direction=direction)
 
 
-def _read_typed(source: Any) -> Dataset:
-    stores, edges = typed_mappings(source)
+def read_typed(stores: Mapping[str, Any], edges: Mapping[Any, Any]) -> Dataset:
+    """From such a dict for each type of node, and for each relation."""
     nodes, relations = {}, []
     for (start, name, end), given in edges.items():
         columns, kinds = _edge_columns(as_arrays(given), len(given["edges"]))

@@ -21,10 +21,9 @@ from bench.data.assemble import (
 )
 from bench.data.dataset import Dataset, EdgeSplit, NodeSplit
 from bench.data.edge_lists import from_edges
+from bench.data.file_kinds import check_width, open_bytes, require_room
 from bench.data.memory import require_memory
-from bench.data.readers.columns import check_width
 from bench.data.readers.matrix_files import array_roles
-from bench.data.readers.text_files import open_bytes, require_room
 from bench.data.readers.torch_files import read_torch_file
 from bench.errors import BadInput, reading
 from bench.kernels.edges import find_edges

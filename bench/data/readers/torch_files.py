@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
@@ -13,8 +14,8 @@ from bench.data.readers.pickles import NUMPY_GLOBALS
 from bench.errors import BadInput, reading, shorten
 
 
-def read_torch_file(path: Path) -> Any:
-    """Tensors come back as arrays."""
+def read_torch_file(path: Path, stand_ins: Mapping[str, type] | None = None) -> Any:
+    """Tensors come back as arrays, unless `stand_ins` are the classes to use for those it names."""
     import torch
 
     def plain(item: Any) -> Any:
@@ -27,10 +28,13 @@ def read_torch_file(path: Path) -> Any:
     # torch fills in only objects of listed types. A pickle cannot spell a name with a line break.
     types: set[type] = {np.ndarray, *(type(np.dtype(code)) for code in "?bBhHiIlLqQefd")}
     allowed = [(kind, f"\n{kind.__name__}") for kind in types]
-    allowed += [(function, name) for name, function in NUMPY_GLOBALS.items()]
+    allowed += [
+        (function, name) for name, function in (NUMPY_GLOBALS | dict(stand_ins or {})).items()
+    ]
     with reading(path), torch.serialization.safe_globals(allowed):  # type: ignore[arg-type]
         try:
-            return plain(torch.load(path, map_location="cpu", weights_only=True))
+            content = torch.load(path, map_location="cpu", weights_only=True)
+            return content if stand_ins else plain(content)
         except pickle.UnpicklingError as error:
             # The rest of torch's message advises to let the file run code.
             asked = re.search(r"GLOBAL (\S+)", str(error))

@@ -12,16 +12,22 @@ from bench.data import assemble
 from bench.data.dataset import Dataset, Role
 from bench.data.node_types import Relation, join_types
 from bench.data.read_keys import ReadKeys
-from bench.data.readers import ids as node_ids
-from bench.data.readers.columns import Cells, Column, find, plain_name, select
-from bench.data.readers.edge_columns import ROLES, read_edge_columns
-from bench.data.readers.edge_files import Edges, own_nodes, read_edges, without_commented_rows
-from bench.data.readers.node_files import NodeFiles, read_node_files
-from bench.data.readers.node_list import list_nodes
-from bench.data.readers.roles import LABEL_NAMES
-from bench.data.readers.tables import read_nodes
-from bench.data.table_layout import is_label_file
-from bench.data.typed_layout import RelationFile, relation_file
+from bench.data.tables.columns import (
+    Cells,
+    Column,
+    find,
+    in_order,
+    plain_name,
+    positions,
+    select,
+    usual_spelling,
+)
+from bench.data.tables.edge_values import read_edge_columns
+from bench.data.tables.edges import Edges, own_nodes, read_edges, without_commented_rows
+from bench.data.tables.files import RelationFile, relation_file
+from bench.data.tables.graph import read_nodes
+from bench.data.tables.nodes import NodeFiles, list_nodes, read_node_files
+from bench.data.tables.roles import EDGE_ROLES, LABEL_NAMES
 
 _NODE_KEYS = ("id", "label", "split", "masks", "features", "feature_numbers", "ignore")
 
@@ -34,11 +40,11 @@ def read(paths: dict[str, Path], keys: ReadKeys) -> Dataset:
     is_labelled = any(part.labels is not None for part in nodes.values())
     tables = [edges.table.columns if edges.table else [] for edges in listed.values()]
     relations, roles, notes = [], list[Role](), list[str]()
-    for file, own in zip(listed, _keys_for_each(tables, keys, list(ROLES)), strict=True):
+    for file, own in zip(listed, _keys_for_each(tables, keys, list(EDGE_ROLES)), strict=True):
         edges, (start, end) = listed[file], file.types
         said = read_edge_columns(edges, own, is_labelled)
-        sources = node_ids.positions(edges.ids, ids[start])[edges.ends[0]]
-        targets = node_ids.positions(edges.ids, ids[end])[edges.ends[1]]
+        sources = positions(edges.ids, ids[start])[edges.ends[0]]
+        targets = positions(edges.ids, ids[end])[edges.ends[1]]
         name = file.path.name.partition(".")[0]
         relations.append(Relation(start, name, end, sources, targets, said.columns, said.relations))
         roles += said.roles
@@ -74,8 +80,8 @@ def _read_types(
 
 def _read_relation(file: RelationFile, keys: ReadKeys) -> Edges:
     keys = keys.model_copy(update={"source": file.columns[0], "target": file.columns[1]})
-    edges = without_commented_rows(read_edges(file.path, keys), None)
-    return replace(edges, notes=(*edges.notes, *own_nodes(edges, keys)[1]))
+    edges = without_commented_rows(read_edges(file.path, keys, True), None)
+    return replace(edges, notes=(*edges.notes, *own_nodes(edges)[1]))
 
 
 def _ends_of(kind: str, listed: dict[RelationFile, Edges]) -> Edges:
@@ -86,9 +92,9 @@ def _ends_of(kind: str, listed: dict[RelationFile, Edges]) -> Edges:
         for side in (side for end, side in zip(file.types, edges.ends, strict=True) if end == kind):
             parts.append(edges.ids.take(np.unique(side)))
             paths[file.path] = None
-    ids = node_ids.in_order(pc.unique(node_ids.usual_spelling(pa.concat_arrays(parts))))
+    ids = in_order(pc.unique(usual_spelling(pa.concat_arrays(parts))))
     origin = next(iter(paths)).with_name(" or ".join(path.name for path in paths))
-    return Edges(origin, ids, np.stack([np.arange(len(ids))] * 2), ())
+    return Edges(origin, ids, np.stack([np.arange(len(ids))] * 2))
 
 
 def _keys_for_each(
@@ -107,4 +113,4 @@ def _keys_for_each(
 def _has_labels(files: NodeFiles) -> bool:
     names = (plain_name(name) for file in files.tables for name in file.table.header or ())
     is_named = any(name in (*LABEL_NAMES, "y") for name in names)
-    return is_named or bool(files.label_arrays) or any(is_label_file(f.path) for f in files.tables)
+    return is_named or bool(files.label_arrays) or any(f.table.of_labels for f in files.tables)

@@ -1,38 +1,75 @@
-"""What each column of the node tables is for: as the user's keys say, or else as it looks.
+"""What each column is for: as the user's keys say, or else as it looks.
 
 A column that looks like a label, a mask or an id is a feature only if it is named, without a `*`.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 
+import numpy as np
 import pyarrow.compute as pc
 
+from bench.data.advice import Doubt, option
 from bench.data.dataset import Role
-from bench.data.read_keys import ReadKeys, flag
-from bench.data.readers.columns import NOTHING, NUMBER, Column, plain_name, select
-from bench.data.readers.split_columns import FLAGS, PARTS, mask_of
-from bench.data.table_layout import is_label_file
+from bench.data.read_keys import ReadKeys
+from bench.data.tables.checks import counts_rows
+from bench.data.tables.columns import (
+    NOTHING,
+    NUMBER,
+    Column,
+    Table,
+    matches,
+    plain_name,
+    select,
+    to_numbers,
+)
+from bench.data.tables.edges import WEIGHT_NAMES
+from bench.data.tables.features import read_scalars
+from bench.data.tables.labels import FLAGS, PARTS, mask_of
+from bench.data.tables.text import NETWORKX_WEIGHT
 from bench.errors import BadInput, shorten
 
 ID, LABEL, SPLIT, MASK, FEATURE = "id", "label", "split", "mask", "feature"
+COPY = "ignored, as it repeats the label"
+COUNTER = "ignored, as it is a row number or an id"
 ID_NAMES = ("id", "nodeid", "node")
-LABEL_NAMES = ("label", "labels", "class", "target")
-_LABEL_WORDS = {"label", "labels", "class", "classes", "target", "targets", "category"}
+LABEL_NAMES = ("label", "labels", "class", "cls", "target")
+_LABEL_WORDS = {"label", "labels", "class", "classes", "cls", "target", "targets", "category"}
 _SAMPLE = 50
 _FEW_CLASSES = 100
 _LISTED = 12
+# The role that each of the `read` keys gives.
+EDGE_ROLES = {
+    "weight": "weight",
+    "edge_type": "edge type",
+    "edge_label": "label of the pair",
+    "edge_split": "split",
+    "edge_features": "edge attribute, which only a model of your own reads",
+}
+_TYPES = (
+    "type",
+    "edgetype",
+    "etype",
+    "relation",
+    "relationtype",
+    "rel",
+    "relationship",
+    "predicate",
+)
+_LABELS = ("label", "edgelabel", "y")
+IS_EDGE = {word: value for word, value in FLAGS.items() if word} | {"-1": 0}
 
 
 def looks_like_id(column: Column) -> bool:
-    """Also the row numbers that pandas and R add."""
     if column.table.header is None:
         return False
     name, words = plain_name(column.name), column.words
-    if re.fullmatch(r"|unnamed:\d+|indexlevel\d+|index|node|row|(node|row)(index|number)", name):
-        return True
-    if {"id", "idx", "uid", "uuid"} & {*words[:1], *words[-1:]}:
+    if re.fullmatch(r"|unnamed:\d+|node", name) or {"id", "idx", "uid", "uuid"} & {
+        *words[:1],
+        *words[-1:],
+    }:
         return True
     return name.endswith("id") and len(pc.unique(column.text())) == len(column.table)
 
@@ -103,6 +140,10 @@ def assign_roles(
     wanted = set(select(columns, keys.features, "features"))
     give(named_features(columns, keys), FEATURE)
 
+    # Neo4j's :LABEL is a class only if the nodes differ in it.
+    kinds = [c for c in columns if c.name == ":LABEL" and len(pc.unique(c.text())) == 1]
+    give([*kinds, *(c for c in columns if c.name.endswith(":IGNORE"))], "ignored")
+
     if keys.split is None and keys.masks is None:
         give([c for c in free() if plain_name(c.name) == "split" or _holds_parts(c)], SPLIT)
         masks = [c for c in free() if mask_of(c) and _looks_like_split(c)]
@@ -125,6 +166,8 @@ def assign_roles(
             roles[column] = "ignored, as it looks like a split"
         elif looks_like_id(column):
             roles[column] = "ignored, as it looks like an id"
+        elif counts_rows(column):
+            roles[column] = COUNTER
         elif is_text(column):
             roles[column] = "ignored, as it is text"
         elif keys.features is not None:
@@ -138,7 +181,8 @@ def _label_columns(columns: list[Column], has_coordinates: bool) -> list[Column]
     """The one that is plainly the label. Where a column only may be, the user must say."""
     likely = [c for c in columns if _looks_like_label(c, has_coordinates) and _sample(c)]
     plain = [column for column in likely if plain_name(column.name) in (*LABEL_NAMES, "y")]
-    in_label_file = [c for c in columns if is_label_file(c.table.path) and not looks_like_id(c)]
+    in_label_file = [c for c in columns if c.table.of_labels and not looks_like_id(c)]
+    in_label_file = [c for c in in_label_file if not counts_rows(c)] or in_label_file
     for found in (plain, [c for c in likely if c in in_label_file], in_label_file):
         if len(found) == 1:
             return found
@@ -155,9 +199,10 @@ def _label_columns(columns: list[Column], has_coordinates: bool) -> list[Column]
         return []
     *others, last = map(str, doubtful[:5])
     names = f"{', '.join(others)} or {last}" if others else last
-    raise BadInput(
-        f"the label in {doubtful[0].table.path} may be {names}; say which, as with "
-        f"{flag('label', doubtful[0].key)}, or predict links with {flag('label')}"
+    raise Doubt(
+        f"the label in {doubtful[0].table.path} may be {names}",
+        *(option(f"the label is {column}", label=column.key) for column in doubtful[:3]),
+        option("you want to predict links", label=[]),
     )
 
 
@@ -177,3 +222,87 @@ def describe_roles(roles: Mapping[Column, str]) -> list[Role]:
             names = [f"{names[0]} to {names[-1]} ({len(names):,} columns)"]
         lines.setdefault((table.path.name, role), []).extend(names)
     return [Role(file, role, ", ".join(names)) for (file, role), names in lines.items()]
+
+
+def assign_edge_roles(
+    table: Table, ends: Sequence[int], keys: ReadKeys, has_node_labels: bool
+) -> dict[Column, str]:
+    """Beside labels of the nodes, an edge's label is another task's, unless a key names it."""
+    roles = {table.columns[ends[0]]: "source", table.columns[ends[1]]: "target"}
+    for key, role in EDGE_ROLES.items():
+        roles = dict.fromkeys(select(table.columns, getattr(keys, key), key), role) | roles
+    looks: dict[str, Callable[[Column], object]] = {
+        "weight": lambda column: _looks_like_weights(column, ends[1] + 1),
+        "edge_type": lambda column: _is_called(column, _TYPES) and words_in(column) - NOTHING,
+        "edge_label": lambda column: not has_node_labels and _is_label(column),
+        "edge_split": _is_split,
+        "edge_features": _is_attribute,
+    }
+    for key, role in EDGE_ROLES.items():
+        if getattr(keys, key) is None:
+            roles |= {c: role for c in table.columns if c not in roles and looks[key](c)}
+        chosen = [column for column in table.columns if roles.get(column) == role]
+        if len(chosen) > 1 and key not in ("edge_split", "edge_features"):
+            raise Doubt(
+                f"{table.path} has the {role} in {chosen[0]} or {chosen[1]}",
+                *(option(f"it is {column}", **{key: column.key}) for column in chosen),
+            )
+    return {column: roles.get(column, "ignored") for column in table.columns}
+
+
+def _is_called(column: Column, names: tuple[str, ...]) -> bool:
+    return column.table.header is not None and plain_name(column.name) in names
+
+
+def words_in(column: Column) -> set[str]:
+    return {value.lower() for value in column.distinct()[0]}
+
+
+def _looks_like_weights(column: Column, place: int) -> bool:
+    """Without a name they follow the ends, where whole numbers may as well be times or types."""
+    if column.table.header is not None and not re.fullmatch(r"V?\d", column.name):
+        return (
+            _is_called(column, WEIGHT_NAMES)
+            and bool(len(column.table))
+            and not matches(column.text(), "").all()
+        )
+    if column.index != place:
+        return False
+    if matches(column.text(), f"{NETWORKX_WEIGHT}.*").any():
+        return True
+    values = to_numbers(column.cells)
+    return len(column.table.cells) == place + 1 and bool(np.all(values >= 0) and np.any(values % 1))
+
+
+def _is_label(column: Column) -> bool:
+    return (
+        _is_called(column, _LABELS)
+        and bool(words_in(column) - {""})
+        and words_in(column) - NOTHING <= IS_EDGE.keys()
+    )
+
+
+def _is_split(column: Column) -> bool:
+    if column.table.header is None or len(column.table) == 0:
+        return False
+    if mask_of(column):
+        is_whole = sum(bool(mask_of(other)) for other in column.table.columns) == 3
+        return is_whole and words_in(column) <= FLAGS.keys()
+    return _is_called(column, ("split",)) or (
+        column.text()[0].as_py().lower() in PARTS and words_in(column) - NOTHING <= PARTS.keys()
+    )
+
+
+def _is_attribute(column: Column) -> bool:
+    """Numbers throughout. A column that could have had another role was left out on purpose."""
+    if (
+        column.table.header is None
+        or looks_like_id(column)
+        or counts_rows(column)
+        or _is_called(column, (*WEIGHT_NAMES, *_TYPES, *_LABELS, "split"))
+    ):
+        return False
+    with suppress(BadInput):
+        first = matches(column.text()[:1], rf"{NUMBER}|-?\d+,\d+")
+        return bool(first.any() and read_scalars([column]).size)
+    return False

@@ -1,8 +1,12 @@
-"""A user's table as columns of cells, each row traceable to its line."""
+"""A user's table as columns of cells, each row traceable to its line.
+
+Node ids are text. One that a program has spelt in another way is still the same node.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -16,16 +20,35 @@ from bench.errors import BadInput, nearest, quote, reading
 
 Cells = Any  # a pyarrow array
 
-MAX_COLUMNS = 100_000
 NUMBER = r"[-+−]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-# What pandas, R and spreadsheets write for an empty cell.
-NOTHING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-"))
+# What pandas, R, databases and spreadsheets write for an empty cell.
+NOTHING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "\\n"))
 SPREADSHEET_ERROR = r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
+INTEGER = r"-?\d+"
+# pandas writes 7.0 in a column with gaps, R writes 1e+05, and numpy.savetxt 7.000e+00.
+AS_FLOAT = r"-?\d+[.,]0+|-?\d([.,]\d+)?(e\+[01]|E\+0)\d"
+# A spreadsheet shows a long number like this, and saves what it shows.
+ROUNDED = r"\d([.,]\d+)?E\+[1-9]\d"
+TOTAL = r"(?i:(grand |sub)?totals?|sum|mean|average|count):?"
+_NEO4J = (
+    r"(?i)(.*):(id|start_id|end_id|type|label|ignore|int|long|float|double|boolean|byte|short|char|"
+    r"string|(?:local)?(?:date|time|datetime)|duration|point)(\[\])?(\(.*\))?(\{.*\})?"
+)
+_NEO4J_ROLES = {
+    "id": "id",
+    "start_id": "source",
+    "end_id": "target",
+    "type": "type",
+    "label": "label",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Without a header, the columns are called 1, 2, ... `delimiter` is empty for Parquet."""
+    """Without a header, the columns are called 1, 2, ... `delimiter` is empty unless it is text.
+
+    It `starts_in_doubt` while its first row may yet be a header. One `of_labels` has no features.
+    """
 
     path: Path
     header: list[str] | None
@@ -33,6 +56,14 @@ class Table:
     lines: np.ndarray  # each row's, counted from 1
     delimiter: str = ""
     notes: tuple[str, ...] = ()
+    starts_in_doubt: bool = False
+    of_labels: bool = False
+    is_grouped: bool = False  # from pairs of a node and a label, which a cell now lists
+
+    @classmethod
+    def of(cls, path: Path, header: list[str] | None, columns: Iterable[Any]) -> "Table":
+        cells = [pa.array(column) for column in columns]
+        return cls(path, header, cells, np.arange(1, len(cells[0]) + 1))
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -41,6 +72,9 @@ class Table:
     def columns(self) -> list["Column"]:
         names = self.header or [str(number + 1) for number in range(len(self.cells))]
         return [Column(self, index, name) for index, name in enumerate(names)]
+
+    def row(self, number: int) -> list[str]:
+        return [str(cells[number].as_py()) for cells in self.cells]
 
     def locate(self, row: int) -> str:
         return f"{'line' if self.delimiter else 'row'} {self.lines[row]}"
@@ -59,6 +93,10 @@ class Table:
             lines=self.lines[~unwanted],
             notes=(*self.notes, skipped(self.path, self.lines[unwanted], what)),
         )
+
+    def without_header(self) -> "Table":
+        """Less a first row that has turned out to be one."""
+        return replace(self.without(np.arange(len(self)) == 0, "a header"), starts_in_doubt=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +120,7 @@ class Column:
     @cached_property
     def words(self) -> list[str]:
         """`train_mask0` has train, mask and 0, and `txId` has tx and id."""
-        name = self.name if self.table.header else ""
+        name = _bare(self.name) if self.table.header else ""
         return [
             word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", name)
         ]
@@ -117,14 +155,6 @@ def skipped(path: Path, lines: np.ndarray, what: str) -> str:
     return f"skipped {listed(lines)} of {path.name}: {what}"
 
 
-def check_width(path: Path, columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise BadInput(
-            f"{path} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}; "
-            "save wider features as a sparse matrix, features.npz"
-        )
-
-
 def is_list(cells: Cells) -> bool:
     return isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
@@ -145,9 +175,28 @@ def encode(*parts: Cells) -> tuple[Cells, np.ndarray]:
     return encoded.dictionary, to_numpy(encoded.indices)
 
 
+def to_numbers(cells: Cells, dtype: type = np.float32) -> np.ndarray:
+    """With NaN where a cell is not a number."""
+    try:
+        numbers = cells.cast(pa.float64(), safe=False)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        text = pc.utf8_lower(cells.cast(pa.string()))
+        for word, number in (("^true$", "1"), ("^false$", "0"), ("−", "-"), (r"^\+", "")):
+            text = pc.replace_substring_regex(text, word, number)
+        numbers = pc.if_else(pc.match_substring_regex(text, f"^{NUMBER}$"), text, "nan")
+    with np.errstate(over="ignore"):
+        return to_numpy(numbers.cast(pa.float64())).astype(dtype)
+
+
+def _bare(name: str) -> str:
+    """Neo4j's `age:int` is age, and its `:START_ID` the source."""
+    found = re.fullmatch(_NEO4J, name)
+    return _NEO4J_ROLES.get(found[2].lower(), found[1]) if found else name
+
+
 def plain_name(name: str) -> str:
     """`Node ID`, `node_id` and `#nodeid` are one name."""
-    return re.sub(r"[\s_#\"'-]", "", name).lower()
+    return re.sub(r"[\s_#\"'-]", "", _bare(name)).lower()
 
 
 def find(columns: Sequence[Column], names: Iterable[str]) -> dict[str, list[Column]]:
@@ -180,3 +229,44 @@ def select(columns: Sequence[Column], names: Sequence[str] | None, key: str) -> 
 def header_names(*names: str | None) -> set[str]:
     """Those of a user's names for columns that are no numbers, and so must be in a header."""
     return {plain_name(name) for name in names if name and not re.fullmatch(r"-?\d+", name)}
+
+
+def usual_spelling(ids: Cells, only_among_numbers: bool = True) -> Cells:
+    """Composed accents, and 7 for 7.0 where all ids are whole numbers."""
+    if not pc.all(pc.string_is_ascii(ids), min_count=0).as_py():
+        ids = pc.utf8_normalize(ids, "NFC")
+    floats = matches(ids, AS_FLOAT)
+    if not floats.any():
+        return ids
+    values = [Decimal(text.replace(",", ".")) for text in ids.filter(floats).to_pylist()]
+    is_whole = all(value == int(value) for value in values)
+    if only_among_numbers and not (is_whole and (floats | matches(ids, INTEGER)).all()):
+        return ids
+    spelt = [str(int(value) if value == int(value) else value) for value in values]
+    return pc.replace_with_mask(ids, pa.array(floats), pa.array(spelt, ids.type))
+
+
+def positions(ids: Cells, among: Cells) -> np.ndarray:
+    """Each id's place among the others, or -1."""
+    found = pc.index_in(ids, value_set=among)
+    if found.null_count:
+        found = pc.coalesce(found, pc.index_in(usual_spelling(ids, False), value_set=among))
+    return to_numpy(pc.fill_null(found, -1))
+
+
+def in_order(ids: Cells) -> Cells:
+    """By length and then by text, which puts numbers in their own order."""
+    keys = pa.table({"length": pc.utf8_length(ids), "text": ids})
+    return ids.take(pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]))
+
+
+def numbered(start: int, stop: int) -> Cells:
+    return pa.array(np.arange(start, stop)).cast(pa.string())
+
+
+def look_alikes(ids: Cells) -> list[str]:
+    """Two ids that differ only in case, spacing or the width of their letters, if any do."""
+    folded = pc.utf8_lower(pc.utf8_normalize(ids, "NFKC"))
+    _, codes = encode(pc.replace_substring_regex(folded, r"\s+", " "))
+    counts = np.bincount(codes)
+    return ids.filter(codes == counts.argmax())[:2].to_pylist() if counts.max() > 1 else []

@@ -1,22 +1,35 @@
-"""The labels in a user's node table: one a node, several in a cell, or a column for each class."""
+"""What a user's table says of the task: the labels, and the part of the split that a row is in."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bench.data.dataset import UNLABELLED
+from bench.data.advice import Doubt, Option, flag, option
+from bench.data.dataset import UNLABELLED, NodeSplit
 from bench.data.memory import require_memory
-from bench.data.read_keys import ReadKeys, flag
-from bench.data.readers.columns import NOTHING, NUMBER, SPREADSHEET_ERROR, Column
-from bench.data.readers.split_columns import FLAGS
-from bench.errors import quote
+from bench.data.read_keys import ReadKeys
+from bench.data.tables.columns import NOTHING, NUMBER, SPREADSHEET_ERROR, Column
+from bench.data.tables.features import is_vector, read_vectors
+from bench.errors import BadInput, quote
 
 _NO_LABEL = NOTHING | {"unknown", "unlabelled", "unlabeled"}
 _WHOLE = r"[-+]?\d+([.,]0+)?|-?\d\.\d+e\+0\d"
+_NONE_AS_NUMBER = r"-(1|100|99+)"  # torch's loss passes over -100
+NO_PART = -1
+PARTS = {
+    **dict.fromkeys(("train", "training", "tr"), 0),
+    **dict.fromkeys(("val", "valid", "validation", "va", "dev"), 1),
+    **dict.fromkeys(("test", "testing", "te"), 2),
+}
+FLAGS = {
+    **dict.fromkeys(("true", "1", "1.0", "1,0", "yes", "y", "t", "x"), 1),
+    **dict.fromkeys(("false", "0", "0.0", "0,0", "no", "n", "f", ""), 0),
+}
+_LEFT_OUT = dict.fromkeys((*NOTHING, "unlabelled", "unlabeled", "unused", "unknown"), NO_PART)
 
 
 class Labels(NamedTuple):
@@ -62,7 +75,7 @@ def read_labels(columns: Sequence[Column], keys: ReadKeys, in_split: np.ndarray 
     table = np.zeros((len(texts), len(classes)), np.uint8)
     for row, text in zip(table, texts, strict=True):
         row[[numbers[item] for item in items.get(text, ())]] = 1
-    if keys.label_separator is None and table.sum(axis=1).max() > 1:
+    if keys.label_separator is None and not column.table.is_grouped and table.sum(axis=1).max() > 1:
         example = next(text for text in present if len(items[text]) > 1)
         notes.append(
             f"took {quote(example)} for several labels; for one, add {flag('label_separator')}"
@@ -89,11 +102,12 @@ def _read_flags(columns: Sequence[Column]) -> Labels:
         texts, codes = column.distinct()
         for code, text in enumerate(texts):
             if text.lower() not in FLAGS or column.table is not columns[0].table:
-                raise column.fault(
-                    int(np.argmax(codes == code)),
+                cause = (
                     f"several label columns should hold 0 or 1 and share a file, and {column} "
-                    f"holds {quote(text)}; name one, as with {flag('label', column.key)}",
+                    f"holds {quote(text)}"
                 )
+                fault = column.fault(int(np.argmax(codes == code)), cause)
+                raise Doubt(fault, *(option(f"the label is {c}", label=c.key) for c in columns))
         flags[:] = np.array([FLAGS[text.lower()] for text in texts])[codes]
         known |= np.array([text != "" for text in texts])[codes]
     return Labels(values.T, known, [column.name for column in columns], [])
@@ -109,15 +123,18 @@ def _words_for_none(
         return absent, [
             f"took the label {quote(text)} to mean no label" for text in sorted(absent - {""})
         ]
-    doubtful = [text for text in texts if text.lower() in _NO_LABEL or _number(text) == "-1"]
+    marks = {text for text in texts if re.fullmatch(_NONE_AS_NUMBER, _number(text) or "")}
+    doubtful = [text for text in texts if text.lower() in _NO_LABEL or text in marks]
     others = {_number(text) or text for text in texts if text not in doubtful}
     numeric = all(re.fullmatch(r"-?\d+", text) for text in others)
 
     def is_class(text: str) -> bool:
         in_split = None if used is None else used[texts.index(text)]
-        if _number(text) == "-1":  # as in -1 and +1
+        if text in marks:
             is_scale = any(other.startswith("-") for other in others)
-            return numeric and (len(others) < 2 or is_scale or bool(in_split))
+            if _number(text) != "-1":
+                return numeric and is_scale
+            return numeric and (len(others) < 2 or is_scale or bool(in_split))  # as in -1 and +1
         if numeric or (in_split is not None and not in_split):
             return False
         # North America, among other codes; and the lowest of some grades.
@@ -133,8 +150,8 @@ def _words_for_none(
         for text in sorted(named)
     ]
     notes += [
-        f"took the label {quote(text)} for a class; if it means none, add "
-        + flag("no_label", *sorted({*named, text}))
+        f"took the label {quote(text)} for a class"
+        + f"; if it means none, add {flag('no_label', *sorted({*named, text}))}" * (len(others) > 1)
         for text in classes
     ]
     return absent, notes
@@ -214,3 +231,97 @@ def _classes(counts: Counter[str], keys: ReadKeys) -> tuple[list[str], dict[str,
     ]
     notes += [f"joined the spellings of {len(joined) - 5:,} more classes"] * (len(joined) > 5)
     return [name for name, _ in groups], numbers, notes
+
+
+def mask_of(column: Column) -> tuple[int, str] | None:
+    """The part and the number of the split, from a name such as `val_mask_3` or `is_train`."""
+    words = [word for word in column.words if word not in ("mask", "masks", "is", "in", "set")]
+    number = words.pop() if words and words[-1].isdigit() else ""
+    word = "".join(words).removesuffix("mask")
+    return (PARTS[word], number) if word in PARTS and len(word) > 2 else None
+
+
+def read_splits(parts: Sequence[Column], masks: Sequence[Column], keys: ReadKeys) -> np.ndarray:
+    """A row for each split, with 0, 1 or 2 for training, validation and test, or NO_PART."""
+    by_name = [_read_parts(column, keys) for column in parts]
+    by_flags = [split for triple in _triples(masks, keys) for split in _read_masks(triple)]
+    if parts and masks and not np.array_equal(by_name, by_flags):
+        raise Doubt(
+            f"{parts[0].table.path} has two splits that differ, in {parts[0]} and in the masks",
+            option(f"{parts[0]} is right", split=parts[0].key),
+            option("the masks are right", masks=[column.key for column in masks]),
+        )
+    return np.array(by_name or by_flags, np.int8)
+
+
+def look_up(
+    column: Column, meanings: Mapping[str, int], cause: str, *options: Option
+) -> np.ndarray:
+    values, codes = column.distinct()
+    for code, value in enumerate(values):
+        if value.lower() not in meanings:
+            row = int(np.argmax(codes == code))
+            raise Doubt(column.fault(row, cause.replace("{}", quote(value), 1)), *options)
+    return np.array([meanings[value.lower()] for value in values], np.int8)[codes]
+
+
+def _read_parts(column: Column, keys: ReadKeys) -> np.ndarray:
+    words = PARTS
+    if keys.parts:
+        words = {"-1": NO_PART} | {word.lower(): part for part, word in enumerate(keys.parts)}
+        words |= {f"{word}.0": part for word, part in words.items()}
+    cause = f"the split {{}} should be {', '.join(keys.parts or NodeSplit._fields)} or empty"
+    found = sorted(
+        {value for value in column.distinct()[0][:9] if value.lower() not in (*_LEFT_OUT, "-1")}
+    )
+    in_order = option(f"{', '.join(map(quote, found))} are those three in turn", parts=found)
+    are_numbers = len(found) == 3 and all(re.fullmatch(_WHOLE, value) for value in found)
+    return look_up(
+        column,
+        _LEFT_OUT | words,
+        f"{cause}, unless read.parts names others",
+        *[in_order] * are_numbers,
+    )
+
+
+def _triples(masks: Sequence[Column], keys: ReadKeys) -> list[list[Column]]:
+    """Columns whose names do not tell their parts are taken in the order of `read.masks`."""
+    if keys.masks and len(masks) == 3 and len(keys.masks) == 3:
+        return [list(masks)]
+    groups: dict[str, list[tuple[int, Column]]] = {}
+    for column in masks:
+        part, number = mask_of(column) or (NO_PART, "")
+        groups.setdefault(number, []).append((part, column))
+    for group in groups.values():
+        group.sort(key=lambda entry: entry[0])
+        if [part for part, _ in group] != [0, 1, 2]:
+            raise Doubt(
+                f"{masks[0].table.path} has the masks {', '.join(str(c) for _, c in group[:5])}, "
+                "and a split needs one each for train, valid and test, which read.masks can name",
+                option("a seeded split will do", masks=[]),
+            )
+    return [[c for _, c in groups[key]] for key in sorted(groups, key=lambda key: int(key or 0))]
+
+
+def _read_masks(triple: list[Column]) -> np.ndarray:
+    """A mask's cell may be a vector, with a flag for each split."""
+    flags = []
+    for column in triple:
+        if is_vector(column):
+            values = read_vectors(column).T
+            for row in np.flatnonzero(~np.isin(values, (0, 1)).all(axis=0))[:1]:
+                raise column.fault(row, f"the mask {column} should hold only 0s and 1s")
+        else:
+            values = look_up(column, FLAGS, f"the mask {column} is {{}}, not true or false")[None]
+        flags.append(values != 0)
+    if len({len(values) for values in flags} - {1}) > 1 or len({c.table for c in triple}) > 1:
+        raise BadInput(f"the masks {', '.join(map(str, triple))} differ in their file or length")
+    masks = np.stack(np.broadcast_arrays(*flags))
+    for row in np.flatnonzero((masks.sum(axis=0) > 1).any(axis=0))[:1]:
+        raise triple[0].fault(row, "the masks put this node in two parts of the split")
+    return parts_of(masks)
+
+
+def parts_of(masks: np.ndarray) -> np.ndarray:
+    """From the training, validation and test masks, stacked."""
+    return np.where(masks.any(axis=0), masks.argmax(axis=0), NO_PART)

@@ -1,0 +1,235 @@
+"""Holding what was read against the rest: by what the cells hold, whatever their column's name.
+
+A check returns the one reading that fits, or raises a `Doubt` with those that may.
+"""
+
+from itertools import combinations
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy.sparse import issparse
+
+from bench.data.advice import Doubt, Option, option
+from bench.data.dataset import UNLABELLED
+from bench.data.tables.columns import (
+    INTEGER,
+    Column,
+    Table,
+    matches,
+    positions,
+    to_numbers,
+    usual_spelling,
+)
+from bench.errors import BadInput, quote
+from bench.graph.features import Matrix
+
+_FEW = 20  # rows, among which anything may hold by chance
+_ENOUGH_LABELS = 30
+_SAMPLE = 200
+
+
+def is_counter(values: np.ndarray) -> bool:
+    """Whether they are whole numbers, none twice, that rise or lie too close to be so by chance."""
+    count = len(values)
+    for some in (values[:_SAMPLE], values):
+        if count < 5 or not np.array_equal(some, some.round()) or len(np.unique(some)) < len(some):
+            return False
+    span = float(np.ptp(values)) + 1
+    rises = count >= _FEW and bool(np.all(np.diff(values) > 0))
+    return span == count or count**2 > 20 * span or rises
+
+
+def counters(values: Matrix) -> list[int]:
+    """Those among the columns of a matrix."""
+    if issparse(values):
+        return []
+    columns = np.flatnonzero(np.ptp(values[:_SAMPLE], axis=0) >= 4).tolist()
+    return [column for column in columns if is_counter(values[:, column])]
+
+
+def counts_rows(column: Column) -> bool:
+    first = column.text()[:_SAMPLE]
+    is_distinct = len(pc.unique(first)) == len(first)
+    return is_distinct and is_counter(to_numbers(column.text(), np.float64))
+
+
+def may_hold_ids(column: Column) -> bool:
+    """Fractions, gaps and networkx's attributes are none."""
+    cells = column.text()[: 5 * _SAMPLE]
+    is_other = matches(cells, r"|-?\d+,\d+|\{.*|weight=.*") | (
+        to_numbers(cells, np.float64) % 1 > 0
+    )
+    return not is_other.any()
+
+
+def share_ids(first: Column, second: Column) -> bool:
+    """Whether they seem drawn from one set. A few ratings or types are also a few of the ids."""
+    ours, theirs = (usual_spelling(pc.unique(column.text())) for column in (first, second))
+    return 3 * int(np.sum(positions(ours, theirs) >= 0)) > max(len(ours), len(theirs))
+
+
+def are_classes(nodes: Column, values: Column) -> bool:
+    """Whether each node is listed once, with one of a few values."""
+    count = len(nodes.table)
+    few = count >= _FEW and len(pc.unique(values.text())) <= 2 * count**0.5
+    return few and len(pc.unique(nodes.text())) == count
+
+
+def starts_numbered(table: Table) -> bool:
+    """Whether its first row is 0, 1, 2, ...: pandas' header for columns without names."""
+    if not table.starts_in_doubt or table.delimiter == " " or len(table) < 2:
+        return False
+    return table.row(0) == list(map(str, range(len(table.cells))))
+
+
+def without_numbered_header(table: Table) -> Table:
+    """Such a row is a header if some column goes on with words or fractions."""
+    below = (cells[1 : 1 + _FEW] for cells in table.cells)
+    is_header = starts_numbered(table) and len(table) > 3
+    if is_header and any(not matches(cells, f"{INTEGER}|").any() for cells in below):
+        return table.without_header()
+    return table
+
+
+def header_or_row(table: Table) -> Doubt:
+    name = f"{table.locate(0)} of {table.path.name}"
+    return Doubt(
+        table.fault(0, "this may be pandas' header for columns without names, or a row"),
+        option(f"{name} is a header", header=table.path.name),
+        option(f"{name} is a row", no_header=table.path.name),
+        settles=True,
+    )
+
+
+def ends_at(first: Column, second: Column, **more: str | list[str]) -> Option:
+    when = f"{first} and {second} of {first.table.path.name} are the ends of an edge"
+    when += ", each with ids of its own" * ("node_types" in more)
+    return option(when, source=first.key, target=second.key, **more)
+
+
+def doubt_of_ends(columns: list[Column], has_nodes: bool) -> Doubt:
+    """For a header that does not name them. Without a file of nodes, they may be of two types."""
+    pairs = list(combinations(filter(may_hold_ids, columns[:8]), 2))
+    pairs = [pair for pair in pairs if not are_classes(*pair)]
+    shared = [pair for pair in pairs if share_ids(*pair)]
+    options = []
+    for first, second in shared or pairs[:3]:
+        options.append(ends_at(first, second))
+        are_words = not matches(first.text()[:_SAMPLE], INTEGER).all()
+        if not has_nodes and not (shared and are_words):
+            options.append(ends_at(first, second, node_types=[first.key, second.key]))
+    cause = f"{columns[0].table.path} does not say which columns are the ends of an edge"
+    return Doubt(cause, *options, settles=has_nodes or (len(options) == 1 and bool(shared)))
+
+
+def check_first_columns(table: Table) -> None:
+    """Without a header they are the ends of an edge, unless the third column has a better claim."""
+    first, second, *rest = table.columns
+    if not rest or len(table) < 5 or not may_hold_ids(rest[0]):
+        return
+    third, where = rest[0], f"{table.path} has no header, and"
+    if counts_rows(first):
+        rows, targets = (to_numbers(column.text(), np.float64) for column in (first, second))
+        if np.mean(targets - rows == 1) > 0.7:  # a path or a ring
+            return
+        is_within = np.isin(targets, rows)
+        # Each node of a tree has one edge, to its parent; and so it may in a table of neighbours.
+        is_tree = 0.5 < float(is_within.mean()) < 1 and not np.any(rows == targets)
+        is_shared = share_ids(second, third)
+        if is_shared or np.all(np.diff(rows) == 1):
+            lists_two = is_shared and are_neighbours(table)
+            raise Doubt(
+                f"{where} its first column may count the rows"
+                + "; an adjacency list needs the ending .adjlist" * lists_two,
+                ends_at(second, third),
+                *[ends_at(first, second)] * is_tree,
+                settles=not lists_two and (is_shared or is_tree or is_within.mean() <= 0.5),
+            )
+    elif share_ids(first, third) and not share_ids(first, second):
+        are_words = not matches(first.text()[:_SAMPLE], INTEGER).any()
+        if are_words or len(table) >= _FEW:
+            raise Doubt(
+                f"{where} its third column holds the same ids as its first",
+                ends_at(first, third, edge_type=second.key),
+                *[ends_at(first, second)] * (not are_words),
+                settles=True,
+            )
+    elif len(rest) > 1 and len(table) >= _FEW and all(share_ids(first, c) for c in rest[:3]):
+        raise BadInput(
+            f"{where} all its columns hold ids; an adjacency list starts each row with its node, "
+            "and a matrix is square"
+        )
+
+
+def are_neighbours(table: Table) -> bool:
+    """Whether each row is a different node, and then others of those nodes, none twice."""
+    heads = table.columns[0].text()
+    if len(table) < 5 or len(pc.unique(heads)) < len(table):
+        return False
+    places = np.stack([positions(column.text(), heads) for column in table.columns], axis=1)
+    is_own_nearest = bool(np.all(places[:, 0] == places[:, 1]))  # as scikit-learn lists them
+    has_repeats = not np.diff(np.sort(places[:, int(is_own_nearest) :])).all()
+    return (
+        int(places.min()) >= 0
+        and not has_repeats
+        and 2 * len(np.unique(places[:, 2:])) > len(table)
+    )
+
+
+def check_first_edge(table: Table, ends: np.ndarray, numbers: np.ndarray) -> None:
+    """The first row may be a header, or counts. `numbers` are the ids' values, or NaN."""
+    first = ends[:, 0]
+    (source, target), where = table.row(0)[:2], f"{table.locate(0)} of {table.path.name}"
+    is_edge = option(f"{where} is an edge", source="1", target="2")
+    if np.isnan(numbers[first]).any():
+        if len(table) <= 5 or not np.isin(first, ends[:, 1:]).any():
+            is_header = option(f"{where} is a header", source=source, target=target)
+            cause = table.fault(0, "this may be a header or an edge")
+            raise Doubt(cause, is_edge, is_header, settles=True)
+    elif len(table) > _FEW and target == str(len(table) - 1):
+        nodes = len(np.unique(ends[:, 1:]))
+        if nodes <= numbers[first[0]] <= 2 * nodes:
+            are_counts = option(f"{where} holds counts", header=table.path.name)
+            cause = table.fault(0, "this may count the nodes and the edges")
+            raise Doubt(cause, are_counts, is_edge, settles=True)
+    elif starts_numbered(table) and len(table) > _FEW:
+        # Many lists begin with 0,1: those in some order, and those that have each edge both ways.
+        start = numbers[ends[:, :_FEW]]
+        is_sorted = any(np.all(np.diff(key) >= 0) for key in (*start, start.max(0), start.min(0)))
+        has_reverse = np.any((ends[0] == first[1]) & (ends[1] == first[0]))
+        if not (is_sorted or has_reverse or start[:, 1:4].max() <= 7):
+            raise header_or_row(table)
+
+
+def check_several_nodes(table: Table, ids: list[str]) -> None:
+    if len(ids) <= 2 < min(len(table), len(table.cells)) and len(table) > 4:
+        raise BadInput(
+            f"the ends in {table.path} are only {' and '.join(map(quote, ids))}, as in a matrix, "
+            f"and it has {len(table):,} rows and {len(table.cells):,} columns; a matrix is square"
+        )
+
+
+def set_by_label(values: Matrix, labels: np.ndarray | None) -> dict[int, bool]:
+    """The columns that the label alone decides, and whether each in turn tells the label.
+
+    A gap agrees with any value.
+    """
+    if labels is None or issparse(values):
+        return {}
+    if labels.ndim == 2:
+        rows = np.flatnonzero(labels.any(axis=1))
+        flags = {column.tobytes() for column in labels[rows].T if np.ptp(column)}
+        likely = np.flatnonzero(np.isin(values[rows[:_SAMPLE]], (0, 1)).all(axis=0)).tolist()
+        same = (c for c in likely if (values[rows, c] == 1).astype(np.uint8).tobytes() in flags)
+        return dict.fromkeys(same, True) if len(rows) >= _ENOUGH_LABELS else {}
+    rows = np.flatnonzero(labels != UNLABELLED)
+    _, firsts, classes = np.unique(labels[rows], return_index=True, return_inverse=True)
+    if len(rows) < max(_ENOUGH_LABELS, 3 * len(firsts)):
+        return {}
+    usual = values[rows[firsts]]
+    columns = np.flatnonzero((usual != usual[0]).any(axis=0) & ~np.isnan(usual).any(axis=0))
+    for some in (slice(None, None, 1 + len(rows) // _SAMPLE), slice(None)):
+        found = values[np.ix_(rows[some], columns)]
+        agrees = (found == usual[np.ix_(classes[some], columns)]) | np.isnan(found)
+        columns = columns[agrees.all(axis=0)]
+    return {c: len(np.unique(usual[:, c])) == len(firsts) for c in columns.tolist()}

@@ -1,0 +1,332 @@
+"""A user's edges: two columns of a table, two long rows, a matrix or a file of a whole graph."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bench.data.advice import flag
+from bench.data.assemble import counted
+from bench.data.dataset import Role
+from bench.data.edge_lists import edges_of_matrix
+from bench.data.file_kinds import GRAPH_FILES, MATRIX_MARKET, first_lines, kind_of, read_text
+from bench.data.memory import require_memory
+from bench.data.read_keys import ReadKeys
+from bench.data.readers.matrix_files import is_matrix, read_matrix
+from bench.data.tables import checks, graph_files
+from bench.data.tables.columns import (
+    AS_FLOAT,
+    INTEGER,
+    NOTHING,
+    ROUNDED,
+    SPREADSHEET_ERROR,
+    TOTAL,
+    Cells,
+    Column,
+    Table,
+    encode,
+    header_names,
+    in_order,
+    look_alikes,
+    matches,
+    numbered,
+    plain_name,
+    positions,
+    select,
+    skipped,
+    to_numbers,
+    usual_spelling,
+)
+from bench.data.tables.files import is_edge_file
+from bench.data.tables.text import Ragged, is_number, read_table, split_line, with_start
+from bench.errors import BadInput, quote, reading
+
+_ENDS = (
+    r"(source|src|from|head|subject)(node)?(id)?",
+    r"(target|dst|dest|destination|to|tail|object)(node)?(id)?",
+)
+# node_1,node_2 or txId1,txId2. But user_id,item_id may be two kinds that share their numbers.
+_TWINS = r"(\D*(?:node|id)),\1|(\D{2,})1,(?:\2)2"
+_NO_ID = f"#N/A|{SPREADSHEET_ERROR}"
+WEIGHT_NAMES = ("weight", "weights", "edgeweight", "w")
+_ID_COST = 160  # bytes, as text in Arrow and in Python
+_WIDEST_EDGE = 4  # columns of an edge list without a header, as in KONECT
+
+
+@dataclass(frozen=True)
+class Edges:
+    """`ends` has a row of sources and one of targets, as places in `ids`.
+
+    A matrix has `weights` in place of a `table` and its `end_columns`, and its `ids` are in its own
+    order. A file of a whole graph may have a table of its `nodes`, and say its `direction`.
+    """
+
+    path: Path
+    ids: Cells
+    ends: np.ndarray
+    notes: tuple[str, ...] = ()
+    table: Table | None = None
+    end_columns: tuple[int, ...] = ()
+    is_matrix: bool = False
+    weights: np.ndarray | None = None
+    roles: tuple[Role, ...] = ()
+    nodes: Table | None = None
+    direction: str | None = None
+
+    def fault(self, wrong: np.ndarray, cause: str) -> BadInput:
+        """For the first row that has an id of the mask `wrong`, which takes the place of {id}."""
+        node, place = int(wrong.argmax()), str(self.path)
+        for row in np.flatnonzero(wrong[self.ends].any(axis=0))[:1] if self.table else ():
+            node = next(end for end in self.ends[:, row] if wrong[end])
+            place = f"{self.path}, {self.table and self.table.locate(row)}"
+        return BadInput(f"{place}: {cause.replace('{id}', quote(self.ids[node].as_py()), 1)}")
+
+
+def read_edges(path: Path, keys: ReadKeys, has_nodes: bool) -> Edges:
+    if (kind := kind_of(path)) in GRAPH_FILES:
+        return _of_graph(graph_files.read_graph_file(path, str(kind)), str(kind))
+    if is_matrix(path):
+        matrix = read_matrix(path)
+        if (
+            isinstance(matrix, np.ndarray)
+            and matrix.ndim == 2
+            and min(matrix.shape) == 2 < max(matrix.shape)
+        ):
+            pairs = Table.of(path, ["source", "target"], matrix if len(matrix) == 2 else matrix.T)
+            return _of_table(pairs, pairs.columns)
+        return _of_matrix(path, matrix, first=int(kind == MATRIX_MARKET))
+
+    named = header_names(keys.source, keys.target)
+
+    def is_header(names: list[str]) -> bool:
+        return named <= set(map(plain_name, names)) if named else bool(_usual_ends(names))
+
+    is_list, is_said = ".adjlist" in path.name.lower(), bool(keys.source or keys.target)
+    try:
+        table = (
+            None
+            if is_list
+            else _two_long_rows(path, kind, keys) or read_table(path, is_header, keys)
+        )
+    except Ragged:
+        if is_said or not graph_files.is_adjacency_list(path):
+            raise
+        table = None
+    # Atop a wide table, node1 and node2 may be two of a matrix's names.
+    is_named = table and table.header and is_header(table.header)
+    if table is not None and not (is_named and (is_said or len(table.cells) <= 2 * _WIDEST_EDGE)):
+        if matrix := _as_matrix(table):
+            return replace(_of_matrix(path, *matrix), notes=table.notes)
+        is_wide = table.header is None and len(table.cells) > 3
+        table = None if is_wide and not is_said and checks.are_neighbours(table) else table
+    if table is None:
+        return _of_graph(graph_files.read_adjacency_list(path), "an adjacency list")
+    table = checks.without_numbered_header(table)
+    edges = _of_table(table, _end_columns(table, keys, has_nodes))
+    checks.check_several_nodes(table, edges.ids[:3].to_pylist())
+    if table.starts_in_doubt and not is_said and len(table):
+        edges = _with_first_edge(edges, table, has_nodes, keys)
+    return edges
+
+
+def _of_table(table: Table, ends: list[Column], *others: Cells) -> Edges:
+    """`others` are nodes that may have no edge."""
+    path, (source, target) = table.path, ends
+    ids, codes = encode(source.text(), target.text(), *others)
+    require_memory(path, len(ids), len(table), extra=_ID_COST * len(ids))
+    codes = codes[: 2 * len(table)].reshape(2, -1)
+    edges = Edges(path, ids, codes, table.notes, table, (source.index, target.index))
+    for end, places in zip(("source", "target"), edges.ends, strict=True):
+        for row in np.flatnonzero(matches(ids, "")[places])[:1]:
+            raise table.fault(row, f"the {end} is empty")
+    faults = {
+        _NO_ID: "{id} is a spreadsheet's error, and no node",
+        ROUNDED: "a spreadsheet has rounded the id {id}; save the ids as text",
+    }
+    for pattern, cause in faults.items():
+        if (wrong := matches(ids, pattern)).any():
+            raise edges.fault(wrong, cause)
+    return edges
+
+
+def _with_first_edge(edges: Edges, table: Table, has_nodes: bool, keys: ReadKeys) -> Edges:
+    numbers = to_numbers(edges.ids, np.float64)
+    if not has_nodes or not np.isnan(numbers[edges.ends[:, 0]]).any():  # or the nodes will tell
+        checks.check_first_edge(table, edges.ends, numbers)
+    if not checks.starts_numbered(table) or len(table) <= 20:
+        return edges
+    note = f"took {table.locate(0)} of {table.path.name} for an edge; if it is pandas' header, add"
+    line = flag("header", *keys.header or (), table.path.name)
+    return replace(edges, notes=(*edges.notes, f"{note} {line}"))
+
+
+def _of_graph(file: graph_files.GraphFile, kind: str) -> Edges:
+    edges = _of_table(file.edges, file.edges.columns[:2], file.nodes.cells[0])
+    nodes = file.nodes if len(file.nodes.cells) > 1 else None
+    role = Role(edges.path.name, "read as", kind)
+    return replace(edges, nodes=nodes, direction=file.direction, roles=(role,))
+
+
+def _of_matrix(path: Path, matrix: Any, ids: Cells | None = None, first: int = 0) -> Edges:
+    require_memory(path, extra=_ID_COST * matrix.shape[0] if matrix.ndim else 0)
+    *ends, weights = edges_of_matrix(path, matrix)
+    role = Role(
+        path.name, "edges", "a matrix of the nodes " + ("it names" if ids else f"from {first}")
+    )
+    ids = ids or numbered(first, first + matrix.shape[0])
+    return Edges(path, ids, np.stack(ends), is_matrix=True, weights=weights, roles=(role,))
+
+
+def _as_matrix(table: Table) -> tuple[np.ndarray, Cells | None] | None:
+    """A square of numbers, with the nodes' names if they stand above it or at its left."""
+    top, columns = table.header, [column.text() for column in table.columns]
+    if columns and matches(columns[-1], "").all():  # after a last delimiter
+        top, columns = top and top[:-1], columns[:-1]
+    if top is None and len(table) == len(columns) + 1:
+        top, columns = table.row(0)[: len(columns)], [cells[1:] for cells in columns]
+    size = len(columns[0]) if columns else 0
+    if size < 3 or len(columns) - size not in (0, 1):
+        return None
+    left = columns[0].to_pylist() if len(columns) > size else None
+    top = top and top[-size:]
+    blank_is_zero = (pc.if_else(matches(cells, ""), "0", cells) for cells in columns[-size:])
+    matrix = np.stack(
+        [to_numbers(pc.replace_substring(c, ",", ".")) for c in blank_is_zero], axis=1
+    )
+    names = left or top
+    is_small = (
+        len(columns) <= _WIDEST_EDGE
+        and not np.isin(matrix, (0, 1)).all()
+        and (not top or top != left)
+    )
+    if np.isnan(matrix).any() or is_small or (names and len(set(names)) < size):
+        return None
+    # R calls columns without names V1, V2, ..., and puts an X before a number.
+    if top and left and not all(re.fullmatch(r"[VX]\d+", name) for name in set(top) - set(left)):
+        raise BadInput(f"{table.path} is a matrix whose rows and columns name different nodes")
+    if top and left and set(top) == set(left):
+        matrix = matrix[:, positions(pa.array(left), pa.array(top))]
+    return matrix, names and usual_spelling(pa.array(names))
+
+
+def _two_long_rows(path: Path, kind: str | None, keys: ReadKeys) -> Table | None:
+    """PyG's `edge_index` as NumPy or pandas writes it, turned to have a row for each edge."""
+    if kind or path.suffix.lower() == ".parquet":
+        return None
+    with reading(path):
+        if len(first_lines(path, 8)) == 8:
+            return None
+        lines = [line for line in read_text(path).split("\n") if line.strip()[:1] not in "#%"]
+    rows = [split_line(line).cells for line in lines]
+    if len(rows) == 3 and list(filter(None, rows[0])) == [
+        str(n) for n in range(sum(map(bool, rows[0])))
+    ]:
+        rows = [row[not rows[0][0] :] for row in rows[1:]]
+    if len(rows) != 2 or len(rows[0]) != len(rows[1]) or len(rows[0]) <= _WIDEST_EDGE:
+        return None
+    if _usual_ends([rows[0][0], rows[1][0]]) == [0, 1]:
+        rows = [row[1:] for row in rows]
+    if _usual_ends(rows[0][:100]) or is_number(rows[0][-1]) != is_number(rows[1][-1]):
+        return None
+    note = f"took the two long rows of {path.name} for the sources and the targets"
+    table = replace(Table.of(path, None, rows), notes=(note,))
+    return with_start(table, keys) if is_number(rows[0][0]) else table
+
+
+def _usual_ends(names: list[str]) -> list[int]:
+    plain = list(map(plain_name, names))
+    if plain.count("source") == plain.count("target") == 1:
+        return [plain.index("source"), plain.index("target")]
+    found = [[i for i, name in enumerate(plain) if re.fullmatch(end, name)] for end in _ENDS]
+    if all(len(places) == 1 for places in found):
+        return [found[0][0], found[1][0]]
+    pairs = (f"{a},{b}" for a, b in pairwise(plain))
+    twins = [i for i, pair in enumerate(pairs) if re.fullmatch(_TWINS, pair)]
+    return [twins[0], twins[0] + 1] if len(twins) == 1 else []
+
+
+def _end_columns(table: Table, keys: ReadKeys, has_nodes: bool) -> list[Column]:
+    columns = table.columns
+    if len(columns) < 2:
+        raise BadInput(f"{table.path} needs two columns, with the header source,target")
+    if keys.source or keys.target:
+        given = {"source": keys.source or "1", "target": keys.target or "2"}
+        ends = [column for key, name in given.items() for column in select(columns, [name], key)]
+        if len(ends) != 2 or ends[0] is ends[1]:
+            raise BadInput(f"read.source and read.target should name two columns of {table.path}")
+        return ends
+    if table.header is None:
+        if not is_edge_file(table.path) and checks.are_classes(*columns[:2]):
+            raise BadInput(
+                f"{table.path} gives each node one of a few values, as labels do and edges do not"
+            )
+        checks.check_first_columns(table)
+        return columns[:2]
+    if places := _usual_ends(table.header):
+        return [columns[place] for place in places]
+    named = [column for column in columns if column.name] or columns
+    if len(named) > 2 and checks.counts_rows(named[0]) and checks.share_ids(*named[1:3]):
+        named = named[1:]
+    # u,v or V1,V2 or 0,1: names that say nothing of what the nodes are.
+    is_weighted = len(named) == 3 and plain_name(named[2].name) in (*WEIGHT_NAMES, "2", "v3")
+    ends = named[:2] if is_weighted else named
+    if len(ends) == 2 and all(re.fullmatch(r"[a-zA-Z]?\d?", column.name) for column in ends):
+        return ends
+    raise checks.doubt_of_ends(named, has_nodes)
+
+
+def without_commented_rows(edges: Edges, known: Cells | None) -> Edges:
+    """`#6,0` is a comment if there is a node 6 and no node #6. Hashtags are nodes."""
+    marked = matches(edges.ids, r"[#%].*")
+    if edges.table is None or not edges.table.delimiter or not marked.any():
+        return edges
+    if known is None:
+        numbers = matches(edges.ids, rf"[#%]?({INTEGER}|{AS_FLOAT})")
+        comments = marked & numbers & numbers[~marked].all() & ~marked[edges.ends[1]].any()
+    else:
+        bare = pc.utf8_slice_codeunits(edges.ids, 1)
+        is_node, names_node = (positions(ids, known) >= 0 for ids in (edges.ids, bare))
+        comments = marked & ~is_node & names_node
+    rows = comments[edges.ends[0]]
+    if not rows.any():
+        note = f"took {counted(int(marked.sum()), 'id')} of {edges.path.name} with # or % for nodes"
+        return replace(edges, notes=(*edges.notes, note))
+    used, ends = np.unique(edges.ends[:, ~rows], return_inverse=True)
+    return replace(
+        edges,
+        ids=edges.ids.take(used),
+        ends=ends.reshape(2, -1),
+        notes=(*edges.notes, skipped(edges.path, edges.table.lines[rows], "a commented-out edge")),
+        table=edges.table.without(rows, "a commented-out edge"),
+    )
+
+
+def own_nodes(edges: Edges) -> tuple[Cells, list[str]]:
+    """The nodes that the edges name, where no table of nodes can show up a stray id. And notes."""
+    table, ids = edges.table, edges.ids
+    if table is None:
+        return ids, []
+    if len(table) == 0:
+        raise BadInput(f"{edges.path} lists no edges")
+    numbers = matches(ids, f"{INTEGER}|{AS_FLOAT}")
+    notes = []
+    if 0 < np.count_nonzero(~numbers) <= np.count_nonzero(numbers) / 2:
+        words = "|".join(map(re.escape, NOTHING - {""}))
+        if (wrong := matches(ids, rf"(?i:{words})|{TOTAL}|[#%].*\s.*")).any():
+            raise edges.fault(wrong, "the other ids are numbers, and {id} is no node; remove it")
+        example = edges.fault(~numbers, "{id}")
+        notes.append(
+            f"{counted(int((~numbers).sum()), 'id')} among numbers is text, and taken for a node, "
+            f"as in {str(example).removeprefix(f'{edges.path.parent}/')}"
+        )
+    nodes = in_order(pc.unique(usual_spelling(ids, not notes)))
+    if not numbers.all() and (pair := look_alikes(nodes)):
+        notes.append(
+            f"ids are taken as they are spelt, so {' and '.join(map(quote, pair))} are two"
+        )
+    return nodes, notes
