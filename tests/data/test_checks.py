@@ -131,6 +131,23 @@ def test_pandas_header_above_whole_numbers_is_told_by_the_counts(tmp_path):
     assert "skipped line 1 of labels.csv: a header" in dataset.notes
 
 
+@pytest.mark.parametrize(
+    ("top", "end"),
+    [("0,1,2,", ","), ("0.00,1.00,2.00", ""), ("Features,,\n\n0,1,2", ""), ("sep=,\n0,1,2", "")],
+)
+def test_pandas_header_as_a_spreadsheet_saves_it_again(tmp_path, top, end):
+    rows = text(FEATURES, ",").replace("\n", f"{end}\n")
+    write(tmp_path, edges_csv=RING, features_csv=f"{top}\n{rows}")
+    np.testing.assert_allclose(load(tmp_path).features, FEATURES, rtol=1e-6)
+
+
+@pytest.mark.parametrize("gap", ["", "NaN"])
+def test_a_gap_in_the_first_cell_makes_no_header(tmp_path, gap):
+    rows = [(gap, *FEATURES[0, 1:]), *FEATURES[1:]]
+    features = load(write(tmp_path, edges_csv=RING, features_csv=text(rows, ","))).features
+    np.testing.assert_allclose(features[:, 1:], FEATURES[:, 1:], rtol=1e-6)
+
+
 def test_a_first_row_of_0_and_1_is_an_edge_where_the_order_explains_it(tmp_path):
     assert read(write(tmp_path, edges_csv=RING))[2] == as_pairs(RING)
     with pytest.raises(BadInput, match="pandas' header"):
@@ -154,6 +171,12 @@ TRIPLES = [(f"n{u}", "likes" if u % 2 else "knows", f"n{v}") for u, v in SHUFFLE
         (PATH, [row[:2] for row in PATH]),
         (NEAREST, [(v, u) for v, *others in NEAREST for u in others]),
         (TRIPLES, [row[::2] for row in TRIPLES]),
+        ([(u, "->", v) for u, v in SHUFFLED], SHUFFLED),
+        ([("e", u, v) for u, v in SHUFFLED], SHUFFLED),
+        ([(u / 7, u, v) for u, v in SHUFFLED], SHUFFLED),
+        ([(10**9 + n**3 * (-1) ** n, *edge) for n, edge in enumerate(SHUFFLED)], SHUFFLED),
+        ([(COUNT, len(RING)), *((u, v, 0.5) for u, v in SHUFFLED)], SHUFFLED),
+        ([('"from"', '"to"'), *((f'"{n}"', *edge) for n, edge in enumerate(RING, 1))], RING),
         (
             [(n, f"u{u}", f"i{v}") for n, (u, v) in enumerate(RING)],
             [(f"u{u}", f"i{v}") for u, v in RING],
@@ -171,6 +194,11 @@ def test_columns_without_a_header_are_told_by_their_ids(tmp_path, rows, edges):
         ([row[:3] for row in NEAREST], r"\.adjlist"),
         (RNG.integers(COUNT, size=(COUNT, 6)), "all its columns hold ids"),
         (RNG.integers(2, size=(COUNT, 25)), "matrix"),
+        ([(f"({u},", f"{v})") for u, v in RING], "no single id"),
+        ([("source\ttarget",), *((f"n{v}\tn{a};n{b}",) for v, a, b, _ in NEAREST)], "no single id"),
+        ([(COUNT, 90), *(range(1, 3 + v % 3) for v in range(COUNT))], "METIS"),
+        ([(f"day{u % 9}", u, v) for u, v in RING], "second and third"),
+        ([*RING.T, RING[:, 0] % 5], "3 rows and 120 columns"),
         ([(u, u % 3, v) for u, v in RING], "third column"),
     ],
 )
@@ -239,16 +267,35 @@ def test_labels_as_pairs_of_node_and_group(tmp_path, name):
     assert {(int(ids[v]), c) for v, c in np.argwhere(dataset.labels)} == set(pairs)
 
 
+def test_node2vecs_vectors_and_rows_of_several_labels(tmp_path):
+    vectors = [FEATURES.shape, *((v, *FEATURES[v]) for v in reversed(range(COUNT)))]
+    labels = [(v, LABELS[v], *[3] * (v % 2)) for v in range(COUNT)]
+    write(tmp_path, edges_txt=text(RING), features_txt=text(vectors), labels_txt=text(labels))
+    dataset, ids, _ = read(tmp_path)
+    np.testing.assert_allclose(dataset.features, FEATURES[ids.astype(int)], rtol=1e-6)
+    assert [
+        (int(v), *np.flatnonzero(row)) for v, row in zip(ids, dataset.labels, strict=True)
+    ] == labels[::-1]
+
+
+def test_a_grids_nodes_are_pairs_of_numbers(tmp_path):
+    nx.to_pandas_edgelist(nx.grid_2d_graph(6, 6)).to_csv(tmp_path / "edges.csv")
+    assert (load(tmp_path).num_nodes, load(tmp_path).num_edges) == (36, 60)
+
+
 def test_rows_that_far_outnumber_the_ids_are_refused(tmp_path):
     write(tmp_path, edges_csv=RING, features_npy=np.tile(FEATURES, (3, 1)))
     with pytest.raises(BadInput, match="180 rows"):
         load(tmp_path)
 
 
-@pytest.mark.parametrize("mark", [-100, -999])
-def test_a_number_far_below_the_classes_is_no_label(tmp_path, mark):
+@pytest.mark.parametrize("mark", [-100, -999, -2, 255])
+def test_a_number_far_from_the_classes_is_no_label(tmp_path, mark):
     labels = np.where(np.arange(COUNT) % 4, LABELS, mark)
-    assert load(with_nodes(tmp_path, label=labels)).labels.tolist() == labels.clip(-1).tolist()
+    assert (
+        load(with_nodes(tmp_path, label=labels)).labels.tolist()
+        == np.where(labels == mark, -1, labels).tolist()
+    )
 
 
 LEAKS = {
@@ -258,6 +305,7 @@ LEAKS = {
         {"code": np.where(np.arange(COUNT) % 20 < 15, 9 - LABELS, np.nan)}
     ),
     "row number": pd.DataFrame({"X": np.arange(1, COUNT + 1)}),
+    "scaled row number": pd.DataFrame({"n": np.linspace(-1.7, 1.7, COUNT).round(4)}),
     "shuffled row number": pd.DataFrame({"n": RNG.permutation(COUNT)}),
     "row number of a filtered table": pd.DataFrame({"n": np.sort(RNG.choice(9000, COUNT, False))}),
 }

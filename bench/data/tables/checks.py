@@ -3,9 +3,11 @@
 A check returns the one reading that fits, or raises a `Doubt` with those that may.
 """
 
+import re
 from itertools import combinations
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import issparse
 
@@ -29,8 +31,16 @@ _SAMPLE = 200
 
 
 def is_counter(values: np.ndarray) -> bool:
-    """Whether they are whole numbers, none twice, that rise or lie too close to be so by chance."""
+    """Whether they are whole numbers, none twice, that rise or lie too close to be so by chance.
+
+    Scaled, they are still known by their even steps.
+    """
     count = len(values)
+    if count >= _FEW and 0 < (rise := abs(values[-1] - values[0])) < np.inf:
+        places = np.linspace(0, count - 1, min(count, _SAMPLE)).astype(int)
+        even = values[0] + (values[-1] - values[0]) * places / (count - 1)
+        if np.abs(values[places] - even).max() < 1e-3 * rise:
+            return True
     for some in (values[:_SAMPLE], values):
         if count < 5 or not np.array_equal(some, some.round()) or len(np.unique(some)) < len(some):
             return False
@@ -43,14 +53,19 @@ def counters(values: Matrix) -> list[int]:
     """Those among the columns of a matrix."""
     if issparse(values):
         return []
-    columns = np.flatnonzero(np.ptp(values[:_SAMPLE], axis=0) >= 4).tolist()
-    return [column for column in columns if is_counter(values[:, column])]
+    steps = np.sign(np.diff(values[:: 1 + len(values) // _FEW], axis=0))
+    likely = (np.ptp(values[:_SAMPLE], axis=0) >= 4) | (np.abs(steps.sum(axis=0)) == len(steps))
+    return [column for column in np.flatnonzero(likely).tolist() if is_counter(values[:, column])]
 
 
 def counts_rows(column: Column) -> bool:
     first = column.text()[:_SAMPLE]
     is_distinct = len(pc.unique(first)) == len(first)
     return is_distinct and is_counter(to_numbers(column.text(), np.float64))
+
+
+def _has_few_values(column: Column) -> bool:
+    return len(column.table) >= max(_FEW, len(pc.unique(column.text())) ** 2)
 
 
 def may_hold_ids(column: Column) -> bool:
@@ -84,11 +99,16 @@ def starts_numbered(table: Table) -> bool:
 
 def without_numbered_header(table: Table) -> Table:
     """Such a row is a header if some column goes on with words or fractions."""
+    if not table.starts_in_doubt or len(table) <= 3:
+        return table
     below = (cells[1 : 1 + _FEW] for cells in table.cells)
-    is_header = starts_numbered(table) and len(table) > 3
-    if is_header and any(not matches(cells, f"{INTEGER}|").any() for cells in below):
-        return table.without_header()
-    return table
+    if starts_numbered(table):
+        is_header = any(not matches(cells, f"{INTEGER}|").any() for cells in below)
+    else:  # a spreadsheet may have given it the format of the numbers below
+        first = to_numbers(pa.array(table.row(0)))
+        is_numbered = len(first) > 2 and np.array_equal(first, np.arange(len(first)))
+        is_header = is_numbered and all(np.mean(to_numbers(c) % 1 > 0) > 0.5 for c in below)
+    return table.without_header() if is_header else table
 
 
 def header_or_row(table: Table) -> Doubt:
@@ -110,7 +130,9 @@ def ends_at(first: Column, second: Column, **more: str | list[str]) -> Option:
 def doubt_of_ends(columns: list[Column], has_nodes: bool) -> Doubt:
     """For a header that does not name them. Without a file of nodes, they may be of two types."""
     pairs = list(combinations(filter(may_hold_ids, columns[:8]), 2))
-    pairs = [pair for pair in pairs if not are_classes(*pair)]
+    pairs = [
+        pair for pair in pairs if not are_classes(*pair) and not all(map(_has_few_values, pair))
+    ]
     shared = [pair for pair in pairs if share_ids(*pair)]
     options = []
     for first, second in shared or pairs[:3]:
@@ -151,9 +173,18 @@ def check_first_columns(table: Table) -> None:
             raise Doubt(
                 f"{where} its third column holds the same ids as its first",
                 ends_at(first, third, edge_type=second.key),
-                *[ends_at(first, second)] * (not are_words),
+                *[ends_at(first, second)] * (not are_words and len(pc.unique(second.text())) > 1),
                 settles=True,
             )
+    elif len(table) >= _FEW and share_ids(second, third) and not share_ids(first, second):
+        # A time or an edge's own id seldom comes twice, and a mark is the same in every row.
+        may_be_end = may_hold_ids(first) and 1 < len(pc.unique(first.text())) < 0.9 * len(table)
+        raise Doubt(
+            f"{where} its second and third columns hold the same ids",
+            ends_at(second, third),
+            *[ends_at(first, second)] * may_be_end,
+            settles=True,
+        )
     elif len(rest) > 1 and len(table) >= _FEW and all(share_ids(first, c) for c in rest[:3]):
         raise BadInput(
             f"{where} all its columns hold ids; an adjacency list starts each row with its node, "
@@ -201,12 +232,37 @@ def check_first_edge(table: Table, ends: np.ndarray, numbers: np.ndarray) -> Non
             raise header_or_row(table)
 
 
+def check_shape(table: Table) -> None:
+    if len(table.cells) > max(8, len(table) / 2):
+        raise BadInput(
+            f"{table.path} has {len(table):,} rows and {len(table.cells):,} columns, too wide for "
+            "a list of edges; a matrix is a square of numbers, and an edge_index two long rows"
+        )
+
+
 def check_several_nodes(table: Table, ids: list[str]) -> None:
     if len(ids) <= 2 < min(len(table), len(table.cells)) and len(table) > 4:
         raise BadInput(
             f"the ends in {table.path} are only {' and '.join(map(quote, ids))}, as in a matrix, "
             f"and it has {len(table):,} rows and {len(table.cells):,} columns; a matrix is square"
         )
+
+
+def check_single_ids(first: Column, second: Column) -> None:
+    """A cell may list several nodes, or hold a part of `(3, 7)`. Such ids are on one side alone."""
+    for column, other in (first, second), (second, first):
+        cells = pc.unique(column.text()[: 5 * _SAMPLE]).to_pylist()
+        parts = {cell: re.findall(r"""[^\s,;|\[\](){}'"]+""", cell) for cell in cells}
+        odd = [cell for cell in cells if parts[cell] != [cell]]
+        if len(cells) < 5 or 2 * len(odd) <= len(cells):
+            continue
+        items = pa.array([item for cell in odd for item in parts[cell]], pa.string())
+        are_ids = matches(items, INTEGER) | (positions(items, pc.unique(other.text())) >= 0)
+        if are_ids.sum() > 0.9 * len(items) and not share_ids(first, second):
+            raise BadInput(
+                f"{column} of {column.table.path} holds {quote(odd[0])}, which is no single id; "
+                "write a row for each edge, without brackets, or an adjacency list as .adjlist"
+            )
 
 
 def set_by_label(values: Matrix, labels: np.ndarray | None) -> dict[int, bool]:

@@ -14,7 +14,14 @@ from bench.data.advice import flag
 from bench.data.assemble import counted
 from bench.data.dataset import Role
 from bench.data.edge_lists import edges_of_matrix
-from bench.data.file_kinds import GRAPH_FILES, MATRIX_MARKET, first_lines, kind_of, read_text
+from bench.data.file_kinds import (
+    GRAPH_FILES,
+    MATRIX_MARKET,
+    first_lines,
+    kind_of,
+    not_a_table,
+    read_text,
+)
 from bench.data.memory import require_memory
 from bench.data.read_keys import ReadKeys
 from bench.data.readers.matrix_files import is_matrix, read_matrix
@@ -114,6 +121,8 @@ def read_edges(path: Path, keys: ReadKeys, has_nodes: bool) -> Edges:
             else _two_long_rows(path, kind, keys) or read_table(path, is_header, keys)
         )
     except Ragged:
+        if graph_files.is_metis(path):
+            raise not_a_table(path, "a METIS graph") from None
         if is_said or not graph_files.is_adjacency_list(path):
             raise
         table = None
@@ -123,11 +132,16 @@ def read_edges(path: Path, keys: ReadKeys, has_nodes: bool) -> Edges:
         if matrix := _as_matrix(table):
             return replace(_of_matrix(path, *matrix), notes=table.notes)
         is_wide = table.header is None and len(table.cells) > 3
-        table = None if is_wide and not is_said and checks.are_neighbours(table) else table
+        if is_wide and not is_said and checks.are_neighbours(table):
+            table = None
+        elif not is_said and (not is_named or abs(len(table) - len(table.cells)) < 3):
+            checks.check_shape(table)
     if table is None:
         return _of_graph(graph_files.read_adjacency_list(path), "an adjacency list")
     table = checks.without_numbered_header(table)
-    edges = _of_table(table, _end_columns(table, keys, has_nodes))
+    ends = _end_columns(table, keys, has_nodes)
+    checks.check_single_ids(*ends)
+    edges = _of_table(table, ends)
     checks.check_several_nodes(table, edges.ids[:3].to_pylist())
     if table.starts_in_doubt and not is_said and len(table):
         edges = _with_first_edge(edges, table, has_nodes, keys)
@@ -185,8 +199,6 @@ def _of_matrix(path: Path, matrix: Any, ids: Cells | None = None, first: int = 0
 def _as_matrix(table: Table) -> tuple[np.ndarray, Cells | None] | None:
     """A square of numbers, with the nodes' names if they stand above it or at its left."""
     top, columns = table.header, [column.text() for column in table.columns]
-    if columns and matches(columns[-1], "").all():  # after a last delimiter
-        top, columns = top and top[:-1], columns[:-1]
     if top is None and len(table) == len(columns) + 1:
         top, columns = table.row(0)[: len(columns)], [cells[1:] for cells in columns]
     size = len(columns[0]) if columns else 0
@@ -222,7 +234,7 @@ def _two_long_rows(path: Path, kind: str | None, keys: ReadKeys) -> Table | None
         if len(first_lines(path, 8)) == 8:
             return None
         lines = [line for line in read_text(path).split("\n") if line.strip()[:1] not in "#%"]
-    rows = [split_line(line).cells for line in lines]
+    rows = [split_line(line.rstrip(",;| \t")).cells for line in lines if line.strip(",;| \t")]
     if len(rows) == 3 and list(filter(None, rows[0])) == [
         str(n) for n in range(sum(map(bool, rows[0])))
     ]:

@@ -78,6 +78,12 @@ def _one_section(path: Path, lines: list[str], names: list[str]) -> list[str]:
     return kept
 
 
+def is_metis(path: Path) -> bool:
+    """Whether a line of counts is followed by a line for each node, which lists its neighbours."""
+    top, *rows = (row.split() for row in read_text(path).splitlines() if not row.startswith("%"))
+    return len(top) in (2, 3) and top[1] == str(sum(map(len, rows)) // 2)
+
+
 def is_adjacency_list(path: Path) -> bool:
     """Whether each node begins one row, and the rows vary more than an edge list's could."""
     heads, others, lengths = set(), set(), Counter[int]()

@@ -19,6 +19,7 @@ from bench.errors import BadInput, quote
 _NO_LABEL = NOTHING | {"unknown", "unlabelled", "unlabeled"}
 _WHOLE = r"[-+]?\d+([.,]0+)?|-?\d\.\d+e\+0\d"
 _NONE_AS_NUMBER = r"-(1|100|99+)"  # torch's loss passes over -100
+_TOO_HIGH = (255, 999, 9999)
 NO_PART = -1
 PARTS = {
     **dict.fromkeys(("train", "training", "tr"), 0),
@@ -123,7 +124,13 @@ def _words_for_none(
         return absent, [
             f"took the label {quote(text)} to mean no label" for text in sorted(absent - {""})
         ]
-    marks = {text for text in texts if re.fullmatch(_NONE_AS_NUMBER, _number(text) or "")}
+    numbers = {text: _number(text) or "" for text in texts}
+    marks = {text for text in texts if re.fullmatch(_NONE_AS_NUMBER, numbers[text])}
+    rest = sorted({int(number) for text, number in numbers.items() if number and text not in marks})
+    for mark, run in (rest[:1], rest[1:]), (rest[-1:], rest[:-1]):  # apart from 0, 1, 2, ...
+        is_run = len(run) > 1 and run == list(range(run[0], run[0] + len(run))) and run[0] in (0, 1)
+        if is_run and (mark[0] < -1 or (mark[0] in _TOO_HIGH and mark[0] > 2 * run[-1])):
+            marks |= {text for text in texts if numbers[text] == str(mark[0])}
     doubtful = [text for text in texts if text.lower() in _NO_LABEL or text in marks]
     others = {_number(text) or text for text in texts if text not in doubtful}
     numeric = all(re.fullmatch(r"-?\d+", text) for text in others)

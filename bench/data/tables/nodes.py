@@ -16,6 +16,7 @@ import scipy.sparse
 from bench.data.advice import Doubt, option
 from bench.data.assemble import counted
 from bench.data.dataset import Role
+from bench.data.file_kinds import read_text
 from bench.data.memory import require_memory
 from bench.data.read_keys import ReadKeys
 from bench.data.readers.matrix_files import is_matrix, read_json, read_matrix
@@ -42,7 +43,7 @@ from bench.data.tables.edges import Edges, own_nodes, without_commented_rows
 from bench.data.tables.features import indicators, read_feature_numbers, read_scalars
 from bench.data.tables.files import is_label_file, is_split_file
 from bench.data.tables.roles import ID_NAMES, LABEL_NAMES, describe_roles, looks_like_id
-from bench.data.tables.text import read_table
+from bench.data.tables.text import Ragged, read_table
 from bench.errors import BadInput, quote, reading
 
 _ID_WITHIN = 10  # columns
@@ -147,7 +148,12 @@ def _read_text_file(path: Path, keys: ReadKeys, edges: Edges) -> NodeTable | Fea
     if path.suffix.lower() == ".json":
         return _read_json(path)
     names = {*ID_NAMES, "label", "split", *header_names(*keys.id or (), *keys.label or ())}
-    table = read_table(path, lambda header: not names.isdisjoint(map(plain_name, header)), keys)
+    try:
+        table = read_table(path, lambda header: not names.isdisjoint(map(plain_name, header)), keys)
+    except Ragged:
+        if not (is_label_file(path) and (pairs := _listed_labels(path))):
+            raise
+        return NodeTable(_grouped(pairs), 0)
     table = replace(checks.without_numbered_header(table), of_labels=is_label_file(path))
     if len(table) == 0:
         raise BadInput(f"{path} lists no nodes")
@@ -174,11 +180,23 @@ def _may_hold_pairs(table: Table) -> bool:
     return len(table.cells) == 2 and not re.search("node(?!.group)|feat", table.path.name.lower())
 
 
+def _listed_labels(path: Path) -> Table | None:
+    """Pairs, from rows of a node's number and those of its labels. One odd row is a fault."""
+    rows = [
+        re.split(r"[\s,]+", line.strip()) for line in read_text(path).split("\n") if line.strip()
+    ]
+    ((_, usual),) = Counter(map(len, rows)).most_common(1)
+    if usual > 0.95 * len(rows) - 1 or not all(map(str.isdigit, chain(*rows))):
+        return None
+    pairs = [(node, label) for node, *labels in rows for label in labels or [""]]
+    return Table.of(path, None, zip(*pairs, strict=True))
+
+
 def _grouped(table: Table) -> Table:
     """A row for each node, with all its groups in one cell."""
-    pairs = pa.table(
-        {"id": table.columns[0].text(), "group": table.columns[1].text(), "line": table.lines}
-    )
+    ids, codes = encode(table.columns[0].text())
+    nodes = usual_spelling(ids).take(codes)
+    pairs = pa.table({"id": nodes, "group": table.columns[1].text(), "line": table.lines})
     rows = pairs.group_by("id", use_threads=False).aggregate([("group", "list"), ("line", "min")])
     cells = [rows["id"], pc.binary_join(rows["group_list"], "|")]
     notes = (*table.notes, f"took the rows of {table.path.name} for pairs of a node and a label")

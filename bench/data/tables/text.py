@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from bench.data.file_kinds import check_width, first_lines, kind_of, not_a_table
 from bench.data.memory import require_memory
 from bench.data.read_keys import ReadKeys
 from bench.data.tables.columns import (
+    NOTHING,
     NUMBER,
     Cells,
     Table,
@@ -84,7 +85,8 @@ def _read_text(path: Path, is_header: IsHeader) -> Table:
     blank, comment = matches(lines, _BLANK), matches(lines, _COMMENT)
     if (blank | comment).all():
         raise BadInput(f"{path} is empty")
-    (first, delimiter, cells), has_header = _find_start(lines, ~blank & ~comment, is_header)
+    filled = np.flatnonzero(~blank & ~comment)
+    (first, delimiter, cells), has_header = _find_start(lines, filled, is_header)
     check_width(path, len(cells))
 
     numbers = np.arange(len(lines))
@@ -96,7 +98,7 @@ def _read_text(path: Path, is_header: IsHeader) -> Table:
     if len(cells) > 1:
         comment = comment | matches(lines, rf"\s*[#%][^{delimiter}\t]*")
     left_out = {
-        "above the header": (numbers < first) & ~blank & ~comment,
+        f"above the {'header' if has_header else 'rows'}": (numbers < first) & ~blank & ~comment,
         "a comment": comment & ~header,
         "the header again": to_numpy(pc.equal(lines, lines[first]))
         & (numbers > first)
@@ -115,6 +117,8 @@ def _read_text(path: Path, is_header: IsHeader) -> Table:
     if inside.any():
         notes.append(f"a quoted cell of {path.name} goes on in {listed(numbers[inside] + 1)}")
     columns = _parse(path, rows, starts, delimiter, len(cells))
+    while len(columns) > 1 and not (names and names[-1]) and matches(columns[-1], "").all():
+        names, columns = names and names[:-1], columns[:-1]  # each line ends with a delimiter
     return Table(path, names, columns, starts, delimiter, tuple(notes))
 
 
@@ -250,23 +254,39 @@ def is_number(cell: str) -> bool:
 def _find_start(lines: Cells, filled: np.ndarray, is_header: IsHeader) -> tuple[Line, bool]:
     """The header, or else the first row, and whether it is a header.
 
-    `filled` marks the lines that are neither blank nor comments.
+    `filled` are the lines that are neither blank nor comments.
     """
-    numbers = np.flatnonzero(filled)[:_HEADER_WITHIN]
-    leading = [split_line(lines[number].as_py(), number) for number in numbers]
+    leading = [split_line(lines[number].as_py(), number) for number in filled[:_HEADER_WITHIN]]
+    top, count, width = leading[0], str(len(filled) - 1), len(leading[-1].cells)
+    if len(filled) > _HEADER_WITHIN and len(top.cells) < width:
+        # Counts stand above node2vec's vectors and some lists of edges.
+        if top.cells == [count, str(width - 1)] or top.cells[-1] == count:
+            return leading[1], False
+        # R's write.table has no name above the rows' numbers.
+        if len(top.cells) == width - 1 and lines[filled[1]].as_py().startswith('"1"'):
+            return top._replace(cells=["", *top.cells]), True
     if header := _known_header(leading, is_header):
         return header, True
     # A lone `#word` is a comment.
     rows = [line for line in leading if len(line.cells) > 1 or not line.cells[0].startswith("#")]
+    rows = list(dropwhile(lambda line: _is_title(line, leading[-1]), rows))
     first, *below = (rows or leading)[:4]
     for number in reversed(range(max(0, first.number - _HEADER_WITHIN), first.number)):
         names = split_line(lines[number].as_py().lstrip("#% \t")).cells
         if len(names) == len(first.cells) and is_header(names):  # as SNAP and numpy.savetxt have it
             return Line(number, first.delimiter, names), True
-    start = first.cells[0]
-    is_word = not is_number(start) and not start.startswith("#")
-    above_numbers = bool(below) and all(is_number(line.cells[0]) for line in below)
-    return first, start == "" or (is_word and above_numbers)
+    start, *rest = first.cells
+    if start == "":  # above pandas' index, unless it is a gap in a row of numbers
+        return first, not any(is_number(cell) and "." in cell for cell in rest)
+    is_word = not is_number(start) and not start.startswith("#") and start.lower() not in NOTHING
+    return first, is_word and bool(below) and all(is_number(line.cells[0]) for line in below)
+
+
+def _is_title(line: Line, row: Line) -> bool:
+    """Whether it is one cell of words, where a `row` further down has several numbers."""
+    is_one_cell = not any(line.cells[1:]) or (line.delimiter == " " and row.delimiter not in " \t")
+    is_wide = sum(map(bool, row.cells)) > 1 and is_number(row.cells[0])
+    return is_one_cell and is_wide and not is_number(line.cells[0])
 
 
 def _known_header(leading: list[Line], is_header: IsHeader) -> Line | None:
