@@ -139,7 +139,8 @@ def _valid_batches(kind: type[Method]) -> str:
     if "node" in kind.tasks:
         cases.append({"task": "node", "protocol": "inductive"})
     count = _run_cases(kind, cases, train, max_steps=2)
-    return f"valid blocks of real edges, under {count} of the settings that it supports"
+    blocks = "valid blocks of real edges" if kind.follows_edges else "valid blocks"
+    return f"{blocks}, under {count} of the settings that it supports"
 
 
 def _evaluation(kind: type[Method]) -> str:
