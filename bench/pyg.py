@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric import loader
 from torch_geometric.sampler import NegativeSampling
 
 from bench.errors import BadInput
@@ -27,7 +29,7 @@ from bench.loaders.user_graph import EdgeType, store_of, to_numpy
 __all__ = ["LinkNeighborLoader", "NeighborLoader"]
 
 
-class NeighborLoader(PygLoader):
+class NeighborLoader(PygLoader, loader.NeighborLoader):
     """`torch_geometric.loader.NeighborLoader`, with its arguments and its batches.
 
     Args:
@@ -82,6 +84,13 @@ class NeighborLoader(PygLoader):
         self._kind = kind
         self._start(NodeInputs(ids + graph.first[kind], names, _as_times(times)), kwargs)
 
+    @property
+    def node_sampler(self) -> Any:
+        """What `inference` of PyG's models asks of it."""
+        if self._draws_subgraphs:
+            raise BadInput(f"method={self.method!r} does not give every node in turn")
+        return SimpleNamespace(num_neighbors=self.num_neighbors)
+
     def _metadata(self, job: Job, seeds: Seeds, names: Tensor) -> tuple[Any, ...]:
         return names, None if self._times is None else self._times[torch.tensor(job.examples)]
 
@@ -90,7 +99,7 @@ class NeighborLoader(PygLoader):
         store_of(batch, self._kind)["seed_time"] = metadata[1]
 
 
-class LinkNeighborLoader(PygLoader):
+class LinkNeighborLoader(PygLoader, loader.LinkNeighborLoader):
     """`torch_geometric.loader.LinkNeighborLoader`, with its arguments and its batches.
 
     Args:

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 import torch_geometric.transforms as transforms
 from torch.nn import functional
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 from torch_geometric.nn import GraphSAGE, SAGEConv, to_hetero
 
 PYTHONS = {
@@ -110,12 +110,12 @@ def types(loaders: Any, graph: dict[str, torch.Tensor]) -> float:
     relations = (len(sizes) * kinds[data.edge_index[0]] + kinds[data.edge_index[1]]).unique(
         return_inverse=True
     )[1]
-    typed: HeteroData = data.to_heterogeneous(kinds, relations)
+    typed = data.to_heterogeneous(kinds, relations, [f"type{kind}" for kind in range(len(sizes))])
     for kind, rows in enumerate(graph["x"].split(sizes)):
         x = rows.split(widths, 1)[kind]
-        typed[str(kind)].x = x.contiguous() if x.numel() else torch.eye(len(rows))
+        typed[f"type{kind}"].x = x.contiguous() if x.numel() else torch.eye(len(rows))
     kind = int(kinds[graph["train"][0]])
-    name, first = str(kind), sum(sizes[:kind])
+    name, first = f"type{kind}", sum(sizes[:kind])
 
     def loader(part: str, **options: Any) -> Any:
         inputs = name, graph[part] - first

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.loader.mixin import AffinityMixin, LogMemoryMixin, MultithreadingMixin
 from torch_geometric.sampler import NumNeighbors
 
 from bench.errors import BadInput, unknown
@@ -66,9 +65,13 @@ class _Jobs:
         yield from self.loader._jobs()
 
 
-class PygLoader(DataLoader, AffinityMixin, LogMemoryMixin, MultithreadingMixin):
-    """A subclass calls `_read_graph` and then `_start`. Each argument is an attribute."""
+class PygLoader(DataLoader):
+    """A subclass calls `_read_graph` and then `_start`. Each argument is an attribute.
 
+    It derives from its namesake in PyG too, as PyG's models check for that.
+    """
+
+    _get_iterator = DataLoader._get_iterator  # PyG's would filter each batch again
     hide_targets = False
     data: Any
     num_neighbors: Any

@@ -25,6 +25,24 @@ def test_the_arguments_are_pygs_in_their_order(name):
     assert positional(pyg) == positional(needs("torch_geometric.loader"))
 
 
+def test_pygs_models_take_it_for_their_inference():
+    data = needs("torch_geometric.data").Data(torch.randn(200, 4), DATA.edge_index)
+    model = needs("torch_geometric.nn").GraphSAGE(4, 8, num_layers=2).eval()
+    rows = model.inference(pyg.NeighborLoader(data, [-1], batch_size=64))
+    torch.testing.assert_close(rows, model(data.x, data.edge_index))
+    with pytest.raises(bench.BadInput, match="every node in turn"):
+        model.inference(pyg.NeighborLoader(data, [-1], method="cluster-gcn"))
+
+
+def test_its_data_may_be_changed_afterwards():
+    data = needs("torch_geometric.data").Data(torch.randn(200, 4), DATA.edge_index)
+    loader = pyg.NeighborLoader(data, [-1], batch_size=64)
+    del loader.data.x
+    loader.data.num_nodes, loader.data.n_id = 200, torch.arange(200) + 7
+    batch = next(iter(loader))
+    assert (batch.x, batch.n_id[:2].tolist()) == (None, [7, 8])
+
+
 def note_worker(batch):
     batch.in_worker = get_worker_info() is not None
     return batch
