@@ -45,9 +45,9 @@ def node_groups(dataset: Dataset) -> np.ndarray | None:
         places = 2 * max(1, len(dataset.relations))
         first = np.int32(0) if edges.types is None else 2 * edges.types.astype(np.int64)
         ends = (edges.sources, first), (edges.targets, first + 1)
-        keys = np.concatenate(
-            [np.unique(nodes.astype(np.int64) * places + place) for nodes, place in ends]
-        )
+        keys = np.concatenate([nodes.astype(np.int64) * places + place for nodes, place in ends])
+        keys.sort()  # many times as fast as np.unique, which hashes
+        keys = keys[np.append(True, keys[1:] != keys[:-1])]
         entries = np.ones(len(keys), bool), (keys // places, count + keys % places)
         groups = connected_components(coo_array(entries, (count + places,) * 2), False)[1][:count]
         if np.ptp(groups[is_linked]):
