@@ -107,15 +107,15 @@ def types(loaders: Any, graph: dict[str, torch.Tensor]) -> float:
     sizes, widths = graph["shapes"].T.tolist()
     kinds = torch.repeat_interleave(torch.tensor(sizes))
     data = Data(edge_index=graph["edges"], y=graph["y"], num_nodes=len(kinds))
-    relations = (len(sizes) * kinds[data.edge_index[0]] + kinds[data.edge_index[1]]).unique(
-        return_inverse=True
-    )[1]
-    typed = data.to_heterogeneous(kinds, relations, [f"type{kind}" for kind in range(len(sizes))])
+    pairs, relations = kinds[data.edge_index].unique(return_inverse=True, dim=1)
+    names = [f"type{kind}" for kind in range(len(sizes))]
+    keys = [(names[source], "to", names[target]) for source, target in pairs.T]
+    typed = data.to_heterogeneous(kinds, relations, names, keys)
     for kind, rows in enumerate(graph["x"].split(sizes)):
         x = rows.split(widths, 1)[kind]
-        typed[f"type{kind}"].x = x.contiguous() if x.numel() else torch.eye(len(rows))
+        typed[names[kind]].x = x.contiguous() if x.numel() else torch.eye(len(rows))
     kind = int(kinds[graph["train"][0]])
-    name, first = f"type{kind}", sum(sizes[:kind])
+    name, first = names[kind], sum(sizes[:kind])
 
     def loader(part: str, **options: Any) -> Any:
         inputs = name, graph[part] - first
