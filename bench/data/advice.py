@@ -67,8 +67,7 @@ def _whole(keys: ReadKeys, values: Values) -> Values:
 
 
 def _applied(keys: ReadKeys, values: Values, spell: Callable[[Sequence[str]], str]) -> ReadKeys:
-    spelt = {key: spell(new) for key, new in _whole(keys, values).items()}
-    return ReadKeys.model_validate(keys.given | spelt)
+    return ReadKeys.model_validate(keys.given | {key: spell(new) for key, new in values.items()})
 
 
 def read_the_only_way(read: Read, keys: ReadKeys) -> Dataset:
@@ -79,7 +78,7 @@ def read_the_only_way(read: Read, keys: ReadKeys) -> Dataset:
         fitting: list[tuple[str, Dataset | Doubt]] = []
         for when, values in doubt.options if doubt.settles else ():
             try:
-                if (changed := _applied(keys, values, ",".join)) != keys:
+                if (changed := _applied(keys, _whole(keys, values), ",".join)) != keys:
                     fitting.append((when, read_the_only_way(read, changed)))
             except Doubt as further:  # which may be about something else
                 fitting += [(when, further)] * bool(further.options)
@@ -96,7 +95,8 @@ def with_advice(doubt: Doubt, read: Read, keys: ReadKeys) -> BadInput:
 
     def lines(options: Sequence[Option], keys: ReadKeys, before: Option) -> Iterator[str]:
         for when, values in options:
-            changed, values = _applied(keys, values, _spelt), _whole(keys, values)
+            values = _whole(keys, values)
+            changed = _applied(keys, values, _spelt)
             if changed in tried or len(tried) > _TRIALS:
                 continue
             tried.add(changed)

@@ -40,10 +40,8 @@ def read_facts(folder: Path) -> dict[str, Any]:
 
 def intact(path: Path, facts: dict[str, Any]) -> Path:
     """The path, if its file is as it was saved. The first releases kept no checksums."""
-    if not path.is_file() or facts.get("checksums", {}).get(path.name) not in (
-        None,
-        _checksum(path),
-    ):
+    kept = facts.get("checksums", {}).get(path.name)
+    if not path.is_file() or (kept is not None and kept != _checksum(path)):
         raise damaged(path)
     return path
 
@@ -56,11 +54,13 @@ def is_saved(folder: Path, dataset_folder: Path) -> bool:
     """Whether all are intact, and from these very files: a run's id does not cover node ids."""
     try:
         facts = read_facts(folder)
+        if facts.get("source") != dataset_folder.name:
+            return False
         for name in {WEIGHTS, PREDICTIONS, *facts.get("checksums", ())} - {FACTS}:
             intact(folder / name, facts)
     except BadInput:
         return False
-    return facts.get("source") == dataset_folder.name
+    return True
 
 
 def _checksum(path: Path) -> str:

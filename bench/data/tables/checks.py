@@ -20,7 +20,6 @@ from bench.data.tables.columns import (
     matches,
     positions,
     to_numbers,
-    usual_spelling,
 )
 from bench.errors import BadInput, quote
 from bench.graph.features import Matrix
@@ -79,7 +78,7 @@ def may_hold_ids(column: Column) -> bool:
 
 def share_ids(first: Column, second: Column) -> bool:
     """Whether they seem drawn from one set. A few ratings or types are also a few of the ids."""
-    ours, theirs = (usual_spelling(pc.unique(column.text())) for column in (first, second))
+    ours, theirs = first.ids, second.ids
     return 3 * int(np.sum(positions(ours, theirs) >= 0)) > max(len(ours), len(theirs))
 
 

@@ -24,6 +24,7 @@ NUMBER = r"[-+−]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 # What pandas, R, databases and spreadsheets write for an empty cell.
 NOTHING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "\\n"))
 SPREADSHEET_ERROR = r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
+NO_ID = f"#N/A|{SPREADSHEET_ERROR}"  # elsewhere #N/A is an empty cell
 INTEGER = r"-?\d+"
 # pandas writes 7.0 in a column with gaps, R writes 1e+05, and numpy.savetxt 7.000e+00.
 AS_FLOAT = r"-?\d+[.,]0+|-?\d([.,]\d+)?(e\+[01]|E\+0)\d"
@@ -141,6 +142,11 @@ class Column:
         """The distinct texts, and which of them each row holds."""
         values, codes = encode(self.text())
         return values.to_pylist(), codes
+
+    @cached_property
+    def ids(self) -> Cells:
+        """Its distinct texts, in their usual spelling."""
+        return usual_spelling(pc.unique(self.text()))
 
     def fault(self, row: int, cause: str) -> BadInput:
         return self.table.fault(row, cause)

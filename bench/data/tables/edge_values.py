@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from typing import NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow.compute as pc
@@ -14,7 +13,7 @@ from bench.data.read_keys import ReadKeys
 from bench.data.tables.columns import NOTHING, Column, matches, to_numbers
 from bench.data.tables.edges import Edges
 from bench.data.tables.features import read_scalars
-from bench.data.tables.labels import NO_PART, look_up, mask_of, read_splits
+from bench.data.tables.labels import NO_PART, folded, look_up, mask_of, read_splits
 from bench.data.tables.roles import EDGE_ROLES, IS_EDGE, assign_edge_roles, describe_roles, words_in
 from bench.data.tables.text import NETWORKX_WEIGHT
 from bench.errors import BadInput, quote
@@ -81,8 +80,7 @@ def _read_types(column: Column) -> tuple[np.ndarray, tuple[str, ...]]:
             column.fault(row, "the edge has no type"),
             option("you can do without types", edge_type=[]),
         )
-    # As with labels, spellings that differ only in case or spacing are one.
-    keys = [" ".join(normalize("NFKC", value).casefold().split()) for value in values]
+    keys = list(map(folded, values))
     names = sorted(set(keys), key=lambda key: (len(key) * key.isdigit(), key))
     places = {name: place for place, name in enumerate(names)}
     return np.array([places[key] for key in keys], np.int32)[codes], tuple(names)

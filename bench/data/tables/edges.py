@@ -29,9 +29,9 @@ from bench.data.tables import checks, graph_files
 from bench.data.tables.columns import (
     AS_FLOAT,
     INTEGER,
+    NO_ID,
     NOTHING,
     ROUNDED,
-    SPREADSHEET_ERROR,
     TOTAL,
     Cells,
     Column,
@@ -59,7 +59,6 @@ _ENDS = (
 )
 # node_1,node_2 or txId1,txId2. But user_id,item_id may be two kinds that share their numbers.
 _TWINS = r"(\D*(?:node|id)),\1|(\D{2,})1,(?:\2)2"
-_NO_ID = f"#N/A|{SPREADSHEET_ERROR}"
 WEIGHT_NAMES = ("weight", "weights", "edgeweight", "w")
 _ID_COST = 160  # bytes, as text in Arrow and in Python
 _WIDEST_EDGE = 4  # columns of an edge list without a header, as in KONECT
@@ -108,36 +107,36 @@ def read_edges(path: Path, keys: ReadKeys, has_nodes: bool) -> Edges:
             return _of_table(pairs, pairs.columns)
         return _of_matrix(path, matrix, first=int(kind == MATRIX_MARKET))
 
-    named = header_names(keys.source, keys.target)
+    if ".adjlist" in path.name.lower():
+        return _of_adjacency_list(path)
+    return _of_rows(path, kind, keys, has_nodes)
+
+
+def _of_rows(path: Path, kind: str | None, keys: ReadKeys, has_nodes: bool) -> Edges:
+    """Each row is an edge, unless they turn out to be a matrix's or an adjacency list's."""
+    named, is_said = header_names(keys.source, keys.target), bool(keys.source or keys.target)
 
     def is_header(names: list[str]) -> bool:
         return named <= set(map(plain_name, names)) if named else bool(_usual_ends(names))
 
-    is_list, is_said = ".adjlist" in path.name.lower(), bool(keys.source or keys.target)
     try:
-        table = (
-            None
-            if is_list
-            else _two_long_rows(path, kind, keys) or read_table(path, is_header, keys)
-        )
+        table = _two_long_rows(path, kind, keys) or read_table(path, is_header, keys)
     except Ragged:
         if graph_files.is_metis(path):
             raise not_a_table(path, "a METIS graph") from None
         if is_said or not graph_files.is_adjacency_list(path):
             raise
-        table = None
+        return _of_adjacency_list(path)
     # Atop a wide table, node1 and node2 may be two of a matrix's names.
-    is_named = table and table.header and is_header(table.header)
-    if table is not None and not (is_named and (is_said or len(table.cells) <= 2 * _WIDEST_EDGE)):
+    is_named = len(table) and table.header and is_header(table.header)
+    if not (is_named and (is_said or len(table.cells) <= 2 * _WIDEST_EDGE)):
         if matrix := _as_matrix(table):
             return replace(_of_matrix(path, *matrix), notes=table.notes)
         is_wide = table.header is None and len(table.cells) > 3
         if is_wide and not is_said and checks.are_neighbours(table):
-            table = None
-        elif not is_said and (not is_named or abs(len(table) - len(table.cells)) < 3):
+            return _of_adjacency_list(path)
+        if not is_said and (not is_named or abs(len(table) - len(table.cells)) < 3):
             checks.check_shape(table)
-    if table is None:
-        return _of_graph(graph_files.read_adjacency_list(path), "an adjacency list")
     table = checks.without_numbered_header(table)
     ends = _end_columns(table, keys, has_nodes)
     checks.check_single_ids(*ends)
@@ -159,7 +158,7 @@ def _of_table(table: Table, ends: list[Column], *others: Cells) -> Edges:
         for row in np.flatnonzero(matches(ids, "")[places])[:1]:
             raise table.fault(row, f"the {end} is empty")
     faults = {
-        _NO_ID: "{id} is a spreadsheet's error, and no node",
+        NO_ID: "{id} is a spreadsheet's error, and no node",
         ROUNDED: "a spreadsheet has rounded the id {id}; save the ids as text",
     }
     for pattern, cause in faults.items():
@@ -186,6 +185,10 @@ def _of_graph(file: graph_files.GraphFile, kind: str) -> Edges:
     return replace(edges, nodes=nodes, direction=file.direction, roles=(role,))
 
 
+def _of_adjacency_list(path: Path) -> Edges:
+    return _of_graph(graph_files.read_adjacency_list(path), "an adjacency list")
+
+
 def _of_matrix(path: Path, matrix: Any, ids: Cells | None = None, first: int = 0) -> Edges:
     require_memory(path, extra=_ID_COST * matrix.shape[0] if matrix.ndim else 0)
     *ends, weights = edges_of_matrix(path, matrix)
@@ -200,7 +203,7 @@ def _as_matrix(table: Table) -> tuple[np.ndarray, Cells | None] | None:
     """A square of numbers, with the nodes' names if they stand above it or at its left."""
     top, columns = table.header, [column.text() for column in table.columns]
     if top is None and len(table) == len(columns) + 1:
-        top, columns = table.row(0)[: len(columns)], [cells[1:] for cells in columns]
+        top, columns = table.row(0), [cells[1:] for cells in columns]
     size = len(columns[0]) if columns else 0
     if size < 3 or len(columns) - size not in (0, 1):
         return None

@@ -119,18 +119,12 @@ def _words_for_none(
 ) -> tuple[set[str], list[str]]:
     """The texts that mean no label, and notes on those that might be read either way."""
     if keys.no_label is not None:
-        words = {"", *(_fold(word, keys) for word in keys.no_label)}
-        absent = {text for text in texts if {_fold(text, keys), _number(text)} & words}
+        words = {"", *(folded(word, keys.label_case) for word in keys.no_label)}
+        absent = {text for text in texts if {folded(text, keys.label_case), _number(text)} & words}
         return absent, [
             f"took the label {quote(text)} to mean no label" for text in sorted(absent - {""})
         ]
-    numbers = {text: _number(text) or "" for text in texts}
-    marks = {text for text in texts if re.fullmatch(_NONE_AS_NUMBER, numbers[text])}
-    rest = sorted({int(number) for text, number in numbers.items() if number and text not in marks})
-    for mark, run in (rest[:1], rest[1:]), (rest[-1:], rest[:-1]):  # apart from 0, 1, 2, ...
-        is_run = len(run) > 1 and run == list(range(run[0], run[0] + len(run))) and run[0] in (0, 1)
-        if is_run and (mark[0] < -1 or (mark[0] in _TOO_HIGH and mark[0] > 2 * run[-1])):
-            marks |= {text for text in texts if numbers[text] == str(mark[0])}
+    marks = _numbers_for_none(texts)
     doubtful = [text for text in texts if text.lower() in _NO_LABEL or text in marks]
     others = {_number(text) or text for text in texts if text not in doubtful}
     numeric = all(re.fullmatch(r"-?\d+", text) for text in others)
@@ -164,6 +158,18 @@ def _words_for_none(
     return absent, notes
 
 
+def _numbers_for_none(texts: list[str]) -> set[str]:
+    """Those that may mark a node without a label."""
+    numbers = {text: _number(text) or "" for text in texts}
+    marks = {text for text in texts if re.fullmatch(_NONE_AS_NUMBER, numbers[text])}
+    rest = sorted({int(number) for text, number in numbers.items() if number and text not in marks})
+    for mark, run in (rest[:1], rest[1:]), (rest[-1:], rest[:-1]):  # apart from 0, 1, 2, ...
+        is_run = len(run) > 1 and run == list(range(run[0], run[0] + len(run))) and run[0] in (0, 1)
+        if is_run and (mark[0] < -1 or (mark[0] in _TOO_HIGH and mark[0] > 2 * run[-1])):
+            marks |= {text for text in texts if numbers[text] == str(mark[0])}
+    return marks
+
+
 def _number(text: str) -> str | None:
     """pandas writes an integer column that has gaps as 1.0, 2.0."""
     if len(text) > 30 or not re.fullmatch(_WHOLE, text):
@@ -173,9 +179,10 @@ def _number(text: str) -> str | None:
     return str(int(float(text))) if float(text).is_integer() else None
 
 
-def _fold(text: str, keys: ReadKeys) -> str:
+def folded(text: str, keeps_case: bool = False) -> str:
+    """The same for spellings that differ only in spacing, the width of their letters or case."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
-    return text if keys.label_case else text.casefold()
+    return text if keeps_case else text.casefold()
 
 
 def _as_lists(column: Column, texts: list[str], keys: ReadKeys) -> list[list[str]] | None:
@@ -224,7 +231,9 @@ def _classes(counts: Counter[str], keys: ReadKeys) -> tuple[list[str], dict[str,
     numeric = all(map(_number, counts))
     spellings: dict[str, list[str]] = {}
     for text, _ in sorted(counts.items(), key=lambda entry: (-entry[1], entry[0])):
-        spellings.setdefault(str(_number(text)) if numeric else _fold(text, keys), []).append(text)
+        spellings.setdefault(
+            str(_number(text)) if numeric else folded(text, keys.label_case), []
+        ).append(text)
     if numeric:
         groups = sorted(spellings.items(), key=lambda entry: (int(entry[0]), entry[0]))
     else:

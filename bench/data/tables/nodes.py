@@ -22,8 +22,8 @@ from bench.data.read_keys import ReadKeys
 from bench.data.readers.matrix_files import is_matrix, read_json, read_matrix
 from bench.data.tables import checks
 from bench.data.tables.columns import (
+    NO_ID,
     ROUNDED,
-    SPREADSHEET_ERROR,
     TOTAL,
     Cells,
     Column,
@@ -244,7 +244,7 @@ def _without_other_rows(column: Column, edges: Edges) -> Table:
     marked = matches(ids, r"[#%].*") & bool(table.delimiter)
     faults = {
         "the id is empty": matches(ids, ""),
-        "the id {} is a spreadsheet's error": matches(ids, f"#N/A|{SPREADSHEET_ERROR}"),
+        "the id {} is a spreadsheet's error": matches(ids, NO_ID),
         "a spreadsheet has rounded the id {}; save the ids as text": matches(ids, ROUNDED),
         "{} may be an id or a comment; start a comment with '# '": marked
         & (not matches(edges.ids, r"[#%].*").any()),
