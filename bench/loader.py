@@ -17,6 +17,7 @@ from bench.data.dataset import NodeSplit
 from bench.data.messages import graph_of
 from bench.errors import BadInput, unknown
 from bench.graph.graph import Graph
+from bench.interop.dgl_samplers import why_dgl_stays_on_host
 from bench.loaders.bench_batches import BenchBatches
 from bench.loaders.epochs import Epochs
 from bench.loaders.inputs import Inputs, Job, input_ids
@@ -26,6 +27,7 @@ from bench.loaders.sample import Sample, Seeds, without_targets
 from bench.loaders.sources import Source
 from bench.loaders.tables import RowReader
 from bench.loaders.threads import start_kernel_threads, survive_fork
+from bench.loading.device import Device
 from bench.loading.prefetch import Prefetcher, ring_size
 from bench.plugins.origins import why_not_importable
 
@@ -147,6 +149,9 @@ class Loader:
         _check_combination(self._asked, format, nodes, options)
 
         self._format, self._device = format, None if device is None else torch.device(device)
+        is_on_gpu = self._device is not None and self._device.type == "cuda"
+        if format == "dgl" and is_on_gpu and (reason := why_dgl_stays_on_host()):
+            raise BadInput(f"{reason}, or leave `device` out")
         holds_out = isinstance(edges, str) and edges in NodeSplit._fields
         root = Path(data_root) if data_root else None
         self._source = source = Source(graph, self._asked, holds_out, root, offline)
@@ -224,8 +229,14 @@ class Loader:
         jobs = iter(self._epochs)
         if not self._workers:
             return map(self._make, jobs)
-        is_serial = self._method is None
-        return iter(Prefetcher(jobs, lambda job, _: self._make(job), self._workers, is_serial))
+        ahead = Prefetcher(
+            jobs,
+            lambda job, _: self._make(job),
+            self._workers,
+            is_serial=self._method is None,
+            on_start=Device(str(self._device or "cpu")).adopt_thread,
+        )
+        return iter(ahead)
 
     def __len__(self) -> int:
         """Batches in an epoch. A subgraph method's number varies, so it is the latest epoch's."""

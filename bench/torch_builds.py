@@ -26,13 +26,14 @@ class _Build(NamedTuple):
     cuda: str
     version: str
     is_on_pypi: bool  # for Linux on x86
+    last_python: tuple[int, int] = (3, 99)
 
 
 _BUILDS = (
     _Build(580, 7.5, 99, "cu130", LATEST, True),
     _Build(525, 7.0, 99, "cu128", "torch==2.10.0", True),
-    _Build(525, 5.0, 9.0, "cu126", "torch==2.7.1", True),
-    _Build(450, 3.7, 9.0, "cu118", "torch==2.7.1", False),
+    _Build(525, 5.0, 9.0, "cu126", "torch==2.7.1", True, (3, 13)),
+    _Build(450, 3.7, 9.0, "cu118", "torch==2.7.1", False, (3, 13)),
 )
 
 
@@ -60,19 +61,43 @@ def pip_arguments(gpus: list[Gpu]) -> str:
     """For the newest torch that runs on all the GPUs."""
     if not gpus:
         return LATEST
-    driver, system = int(gpus[0].driver.partition(".")[0]), (sys.platform, platform.machine())
+    builds, system = _builds_for(gpus), (sys.platform, platform.machine())
+    if not builds:
+        raise NoBuild(_why_none(gpus))
+    build = builds[0]
+    if sys.version_info[:2] > build.last_python:
+        last = ".".join(map(str, build.last_python))
+        raise NoBuild(
+            f"the {gpus[0].name} needs {build.version}, which has no wheel for this Python; "
+            f"remove .venv and name an earlier one, as in make setup PYTHON=python{last}"
+        )
+    # Elsewhere PyPI's wheels are for the CPU alone, but for CUDA 13's on Arm.
+    is_on_pypi = build.is_on_pypi and system == ("linux", "x86_64")
+    is_on_pypi |= build.version == LATEST and system == ("linux", "aarch64")
+    return build.version + ("" if is_on_pypi else _INDEX + build.cuda)
+
+
+def _builds_for(gpus: list[Gpu]) -> list[_Build]:
+    driver = int(gpus[0].driver.partition(".")[0])
     capabilities = [gpu.capability for gpu in gpus if gpu.capability]
-    for build in _BUILDS:
-        if driver >= build.least_driver and all(
-            build.least_capability <= each <= build.most_capability for each in capabilities
-        ):
-            # Elsewhere PyPI's wheels are for the CPU alone, but for CUDA 13's on Arm.
-            is_on_pypi = build.is_on_pypi and system == ("linux", "x86_64")
-            is_on_pypi |= build.version == LATEST and system == ("linux", "aarch64")
-            return build.version + ("" if is_on_pypi else _INDEX + build.cuda)
-    raise NoBuild(
-        f"no torch from 2.6 on runs on {' and '.join(sorted({gpu.name for gpu in gpus}))} "
-        f"with driver {gpus[0].driver}; it needs driver 450 and compute capability 3.7"
+    return [
+        build
+        for build in _BUILDS
+        if driver >= build.least_driver
+        and all(build.least_capability <= each <= build.most_capability for each in capabilities)
+    ]
+
+
+def _why_none(gpus: list[Gpu]) -> str:
+    if unserved := [gpu for gpu in gpus if not _builds_for([gpu])]:
+        return (
+            f"no torch from 2.6 on runs on {' and '.join(sorted({gpu.name for gpu in unserved}))} "
+            f"with driver {gpus[0].driver}; it needs driver 450 and compute capability 3.7"
+        )
+    oldest, *_, newest = sorted(gpus, key=lambda gpu: gpu.capability or 0)
+    return (
+        f"no one torch runs on both the {oldest.name} and the {newest.name}; "
+        f'for the {newest.name} alone, make setup TORCH="{pip_arguments([newest])}"'
     )
 
 

@@ -54,7 +54,8 @@ class Gas(ClusterGcn):
         if self.setup.settings.task == "link":  # it takes its edges from the last block
             blocks.append(bench.induced_subgraph(self.graph, nodes))
         extras = {name: bench.Rows(table, outside) for name, table in self.histories.items()}
-        return bench.Batch(nodes, blocks, extras)
+        is_px = self.setup.settings.precompute == "on"  # the first layer then needs no neighbour
+        return bench.Batch(nodes, blocks, extras, inputs=nodes if is_px else None)
 
     def forward(self, batch: bench.DeviceBatch) -> bench.Output:
         h, blocks, write_back = batch.features, batch.blocks[: self.setup.hops], []

@@ -30,6 +30,8 @@ if [ "$torch" != "$installed" ]; then
     # To pip, two builds of one version are the same.
     [ -z "$installed" ] || $venv/bin/python -m pip uninstall --quiet --yes torch
     rm -f $venv/.torch
+    # pip 23.0, which some Pythons come with, rejects the wheels of PyTorch's own index.
+    case $torch in *--index-url*) $venv/bin/python -m pip install --quiet "pip>=24" ;; esac
     $venv/bin/python -m pip install --quiet $torch
     echo "$torch" >$venv/.torch
 fi

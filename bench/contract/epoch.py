@@ -8,7 +8,6 @@ from math import ceil, inf
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import torch
 
 from bench.config.settings import Settings
 from bench.contract.first_layer import needs_transpose
@@ -19,6 +18,7 @@ from bench.graph.graph import Graph
 from bench.loading.device import Device
 from bench.loading.features import CachedFeatures, DeviceFeatures, most_used
 from bench.loading.loader import BatchLoader, Draw, Step
+from bench.loading.mover import Mover
 from bench.models.spec import ModelSpec
 
 T = TypeVar("T")
@@ -53,12 +53,11 @@ class Workload(ABC):
         mask[self.train_nodes] = True
         return mask
 
-    def setup(self, output_width: int, device: torch.device, sparse: bool = False) -> Setup:
+    def setup(self, output_width: int, mover: Mover, sparse: bool = False) -> Setup:
         """With `sparse`, sparse features reach the model as they are."""
         settings = self.settings._with_sizes(self.graph._sizes)
-        return Setup(
-            settings, self.train_nodes, output_width, device, self.graph, self.model, sparse
-        )
+        place = mover.device.torch, self.graph, mover
+        return Setup(settings, self.train_nodes, output_width, *place, self.model, sparse)
 
 
 class Examples(Workload):
@@ -84,21 +83,24 @@ def make_loader(method: Method, examples: Examples, device: Device, seed: int) -
     """For a method that has prepared. PX is computed here, and what stays on the device copied."""
     if not isinstance(method, WholeGraphMethod):
         _ = method.setup.device_graph
-    plan, features = partial(plan_epoch, method, examples), _features(method, examples, device)
+    plan, features = partial(plan_epoch, method, examples), _features(method, examples)
     is_px, transposes = examples.settings.precompute == "on", partial(needs_transpose, method)
     return BatchLoader(examples.graph, features, device, is_px, plan, transposes, seed)
 
 
-def _features(method: Method, examples: Examples, device: Device) -> Features:
+def _features(method: Method, examples: Examples) -> Features:
     setup, settings = method.setup, examples.settings
     if isinstance(method, WholeGraphMethod) and not method._capabilities.own_sample:
         return method.graph._features  # no row is read, so PX is not made
     if settings.features == "host" or isinstance(method, WholeGraphMethod):
         return Features.of(setup.compact_inputs)
-    if settings.features == "device":
-        return DeviceFeatures(setup.inputs, device)
-    kept = most_used(method.graph, setup.train_nodes, setup.hops, settings.cache_share)
-    return CachedFeatures(setup.inputs, kept, device)
+    table, kept = setup.inputs, None
+    if settings.features == "cache":
+        kept = most_used(method.graph, setup.train_nodes, setup.hops, settings.cache_share)
+    with setup._mover.moving() as device:
+        if kept is None:
+            return DeviceFeatures(table, device)
+        return CachedFeatures(table, kept, device)
 
 
 def plan_epoch(method: Method, examples: Examples, rng: np.random.Generator) -> Iterator[Draw]:

@@ -21,7 +21,7 @@ from bench.kernels.products import propagate_compact
 from bench.kernels.tensors import on_host
 from bench.loading.device import Device
 from bench.loading.loader import BatchLoader, DeviceBatch
-from bench.loading.smoothing import smooth
+from bench.loading.mover import Mover
 from bench.models.gnn import GNN
 from bench.models.inference import evaluate, evaluating
 from bench.models.spec import ModelSpec
@@ -56,6 +56,7 @@ class Setup:
     output_width: int
     device: torch.device
     _graph: Graph
+    _mover: Mover
     _model: ModelSpec = ModelSpec()  # noqa: RUF009
     _takes_sparse: bool = False
 
@@ -82,7 +83,7 @@ class Setup:
         if self._takes_sparse and graph._features.is_sparse:
             table = propagate_compact(graph, features)
         else:
-            table = on_host(smooth(graph, features, 1, self.device))
+            table = self._mover.smooth_to_host(graph, features, 1)
         if Features.of(
             table
         ).is_sparse:  # where there are no loops, the layer adds a node's own term
@@ -93,12 +94,18 @@ class Setup:
 
     def smooth(self, values: Matrix | Tensor, hops: int, graph: Graph | None = None) -> Tensor:
         """P^hops `values` on the run's device, which computes it too if the graph fits."""
-        return smooth(graph or self._graph, values, hops, self.device).to(self.device)
+        return self._mover.smooth(graph or self._graph, values, hops)
+
+    def put(self, item: np.ndarray | Rows) -> Tensor:
+        """An array or rows of a table on the run's device, for reading. It counts as Mem2GPU."""
+        return self._mover.put(item)
 
     @cached_property
     def device_graph(self) -> DeviceGraph | None:
         """The graph on the run's device under sampler=device, and else None."""
-        return DeviceGraph(self._graph, self.device) if self.settings.sampler == "device" else None
+        if self.settings.sampler != "device":
+            return None
+        return DeviceGraph(self._graph, self.device, _put=self.put)
 
     @property
     def hops(self) -> int:

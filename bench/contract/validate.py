@@ -176,6 +176,9 @@ class Validator:
                 "blocks run from the input layer up",
             )
             above, name = block.sources, f"blocks[{index}].sources"
+        if batch.inputs is not None:
+            expect(able.own_forward, "batch.inputs needs a `forward` of the method's own")
+            self._check_ids(batch.inputs, graph.num_nodes, "batch.inputs", "node ids")
         self._check_movables(batch.extras, "batch.extras")
         if seeds is None:
             _check_subgraph(batch, method)

@@ -109,6 +109,7 @@ class Batch:
         node_weights: For a subgraph method that corrects its loss: 1 over each output's
             inclusion probability.
         edge_weights: The same for each entry of the last block, for links.
+        inputs: The nodes whose features are gathered, if not the first block's sources.
     """
 
     outputs: np.ndarray
@@ -116,8 +117,15 @@ class Batch:
     extras: Mapping[str, Movable] = field(default_factory=dict)
     node_weights: np.ndarray | None = None
     edge_weights: np.ndarray | None = None
+    inputs: np.ndarray | None = None
     # `blocks` as the model takes them, once the loader has finished the batch.
     _layers: list[Block] | None = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def _inputs(self) -> np.ndarray:
+        if self.inputs is not None:
+            return self.inputs
+        return self.blocks[0].sources if self.blocks else self.outputs[:0]
 
 
 class NodeTargets(NamedTuple):

@@ -151,3 +151,12 @@ def _weigh(
             columns[np.uint64(e + shift)] = indices[e]
             weights[np.uint64(e + shift)] = scale * column[np.uint64(indices[e])]
     return offsets, columns, weights
+
+
+def why_dgl_stays_on_host() -> str | None:
+    """None if the installed DGL can put a graph on a GPU. PyPI's cannot."""
+    import dgl
+
+    if dgl.get_global_func("device_api.cuda", allow_missing=True):
+        return None
+    return f"DGL {dgl.__version__} here has no CUDA; install a build from dgl.ai that has"

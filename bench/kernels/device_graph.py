@@ -77,7 +77,8 @@ class DeviceGraph:
         device: Where it goes.
     """
 
-    def __init__(self, graph: Graph, device: torch.device) -> None:
+    def __init__(self, graph: Graph, device: torch.device, *, _put: Any = None) -> None:
+        self._put = _put  # a run's, which counts the copies
         self.device, self.num_nodes, self.model = device, graph.num_nodes, graph.model
         self.loops = int(graph._P.loops)
         self.indptr, self.degree = self.put(graph.indptr), self.put(graph.degree)
@@ -88,7 +89,7 @@ class DeviceGraph:
         graph._weights_were_read = True
 
     def put(self, array: np.ndarray) -> Tensor:
-        return as_tensor(array).to(self.device)
+        return self._put(array) if self._put else as_tensor(array).to(self.device)
 
     def generator(self, rng: np.random.Generator) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(int(rng.integers(1 << 63)))

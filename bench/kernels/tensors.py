@@ -1,5 +1,7 @@
 """Between NumPy's arrays and torch's tensors, and whether a device has room for them."""
 
+import mmap
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +10,7 @@ from torch import Tensor
 
 # What making all of P on a device takes at its peak, for each entry.
 P_ENTRY_BYTES = 64
+_FOR_ANY_GPU = 1  # cudaHostRegisterPortable
 _USABLE = 0.8  # of the free memory, as the allocator rounds up and fragments
 
 
@@ -26,6 +29,24 @@ def on_host(values: np.ndarray | Tensor) -> np.ndarray:
 
 def is_gpu(device: torch.device) -> bool:
     return device.type == "cuda"
+
+
+def total_bytes(device: torch.device) -> int:
+    return torch.cuda.get_device_properties(device).total_memory
+
+
+def pinned_bytes(count: int) -> Tensor:
+    """Locked memory of that size. torch's own allocator would round it up to a power of two."""
+    page, runtime = mmap.PAGESIZE, torch.cuda.cudart()
+    block = np.empty(count + 2 * page, np.uint8)  # so that no two buffers share a page
+    lease = np.frombuffer(block.data, np.uint8, count, -block.ctypes.data % page)
+    torch.cuda.check_error(runtime.cudaHostRegister(lease.ctypes.data, count, _FOR_ANY_GPU))
+
+    def unlock(address: int, block: np.ndarray) -> None:
+        runtime.cudaHostUnregister(address)
+
+    weakref.finalize(lease, unlock, lease.ctypes.data, block).atexit = False
+    return torch.from_numpy(lease)
 
 
 def has_room(device: torch.device, size: float) -> bool:

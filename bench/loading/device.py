@@ -17,9 +17,11 @@ from bench.graph.graph import read_only
 from bench.kernels.dense import gather_rows
 from bench.kernels.jit import NO_CAP, row_offsets
 from bench.kernels.sparse_rows import gather_entries
-from bench.kernels.tensors import as_tensor, is_gpu, on_host
+from bench.kernels.tensors import as_tensor, is_gpu, on_host, pinned_bytes
 from bench.models.aggregate import Csr, DeviceBlock
 from bench.models.sparse_rows import SparseRows
+
+_LARGE = 1 << 22  # bytes
 
 
 def _checked_ids(table: Features, wanted: Any) -> np.ndarray:
@@ -58,6 +60,11 @@ class Device:
             slot._stream = torch.cuda.Stream(self.torch)
         return slot
 
+    def adopt_thread(self) -> None:
+        """Each thread has a current GPU of its own, and would else open a context on the first."""
+        if self.is_cuda and self.torch.index is not None:
+            torch.cuda.set_device(self.torch)
+
     def on_own_stream(self) -> AbstractContextManager[Any]:
         return nullcontext() if self._stream is None else torch.cuda.stream(self._stream)
 
@@ -93,7 +100,8 @@ class Device:
             )
         )
         gather_entries(starts, columns, numbers, ids, offsets, indices.numpy(), values.numpy())
-        return SparseRows(indptr.copy_(as_tensor(offsets)), indices, values, table.shape[1])
+        indptr.copy_(as_tensor(offsets))
+        return SparseRows(indptr, indices, values, table.shape[1], offsets)
 
     def move(self, item: Any, resident: bool = False) -> Any:
         """An array, a sparse table, a block, `Rows`, or what `gather` gave."""
@@ -101,7 +109,7 @@ class Device:
             item = self.gather(Features.of(item.table), item.ids, resident)
         if isinstance(item, SparseRows):
             parts = (self.move(part, resident) for part in (item.indptr, item.indices, item.values))
-            return SparseRows(*parts, width=item.width)  # type: ignore[misc]
+            return SparseRows(*parts, item.width, item.starts)  # type: ignore[call-arg, arg-type]
         if issparse(item):
             return SparseRows.of(Features.of(item), lambda array: self.copy(array, resident))
         if isinstance(item, Tensor):
@@ -145,8 +153,10 @@ class Device:
         self._used += 1
         if slot not in self._buffers or len(self._buffers[slot]) < size:
             room = size + size // 4 + 64
-            if self.is_cuda:
+            if self.is_cuda and (room < _LARGE or not self._reuse_buffers):  # torch reuses these
                 self._buffers[slot] = torch.empty(room, dtype=torch.uint8, pin_memory=True)
+            elif self.is_cuda:
+                self._buffers[slot] = pinned_bytes(room)
             else:  # NumPy asks for huge pages, and torch does not
                 self._buffers[slot] = torch.from_numpy(np.empty(room, np.uint8))
         return self._buffers[slot][:size].view(dtype).view(shape)

@@ -109,7 +109,7 @@ class BatchLoader:
         blocks = self._layers_of(batch) if batch._layers is None else batch._layers
         table = None if with_own is None else self.features.whole_on(device)
         if table is None:
-            rows = self.features.load(blocks[0].sources if blocks else batch.outputs[:0], device)
+            rows = self.features.load(batch._inputs, device)
         else:
             rows, blocks = summed_rows(table, blocks[0], bool(with_own), device), blocks[1:]
         return DeviceBatch(

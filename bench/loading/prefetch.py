@@ -19,16 +19,12 @@ def ring_size(workers: int, each: int = 1) -> int:
     return workers * each + 2
 
 
-def _keep_to_one_thread() -> None:
-    numba.set_num_threads(1)  # for this thread alone
-
-
 class Prefetcher(Generic[Job, Result]):
     """Gives `work(job, slot)` for each of `jobs`, and raises its error in that job's turn.
 
     One thread advances `jobs`, and `workers` threads do the work. A slot is given out again only
     when the result after its own has been asked for. If the work `is_serial`, it uses none of
-    numba's threads.
+    numba's threads. Each thread calls `on_start` first.
     """
 
     def __init__(
@@ -38,6 +34,7 @@ class Prefetcher(Generic[Job, Result]):
         workers: int,
         is_serial: bool = False,
         each: int = 1,
+        on_start: Callable[[], None] = lambda: None,
     ) -> None:
         if not is_serial:
             numba.get_num_threads()  # starts its pool
@@ -45,7 +42,12 @@ class Prefetcher(Generic[Job, Result]):
                 advice = install_command("tbb")
                 raise BadInput(f"workers need numba's OpenMP or TBB threads: {advice}")
         self._jobs, self._work, self._slots = jobs, work, ring_size(workers, each)
-        first = None if is_serial else _keep_to_one_thread
+
+        def first() -> None:
+            if not is_serial:
+                numba.set_num_threads(1)  # for this thread alone
+            on_start()
+
         self._planner = ThreadPoolExecutor(1, "planner", first)
         self._workers = ThreadPoolExecutor(workers, "worker", first)
         self._queue: deque[Future[Result]] = deque()

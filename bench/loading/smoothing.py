@@ -1,32 +1,76 @@
-"""Powers of P times a table: on the device if the graph fits there, and else on the host."""
+"""Powers of P times a table, on the host or on the device.
 
+P acts on each column alone, so a table too large for the device passes through it in panels of
+columns. The side is chosen by the graph and the kind of card, and never by what is free at the
+moment, so all the methods of a comparison have the same.
+"""
+
+from collections.abc import Callable, Iterator
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from bench.graph.features import Matrix, dense
 from bench.graph.graph import Graph
-from bench.kernels.device_graph import DeviceGraph
 from bench.kernels.products import propagate
-from bench.kernels.tensors import P_ENTRY_BYTES, as_tensor, has_room, on_host
-from bench.models.aggregate import DeviceBlock
+from bench.kernels.tensors import total_bytes
+
+_NARROWEST = 16  # columns, which fill a cache line
+_GRAPH_SHARE, _PANEL_SHARE = 1 / 4, 1 / 16  # of the device's memory
 
 
-def smooth(graph: Graph, values: Matrix | Tensor, hops: int, device: torch.device) -> Tensor:
-    """P^hops `values`, left where it was computed."""
-    entries = len(graph.indices) + graph.num_nodes
-    if has_room(device, P_ENTRY_BYTES * entries + 3 * 4 * graph.num_nodes * values.shape[1]):
-        return smooth_by_torch(graph, values, hops, device)
-    rows = on_host(values)
+def smooth_on_host(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
     for _ in range(hops):
-        rows = propagate(graph, rows)
-    return as_tensor(dense(rows))
+        values = propagate(graph, values)
+    return dense(values)
 
 
-def smooth_by_torch(
-    graph: Graph, values: Matrix | Tensor, hops: int, device: torch.device
-) -> Tensor:
-    p = DeviceBlock(*DeviceGraph(graph, device).whole(), graph.num_nodes)
-    rows = (values if isinstance(values, Tensor) else as_tensor(dense(values))).to(device)
-    for _ in range(hops):
-        rows = p @ rows
-    return rows
+def panels(width: int, most: float) -> Iterator[slice]:
+    """Even slices of the columns, of at most `most` unless that is under a cache line."""
+    lines = ceil(width / _NARROWEST)
+    step = _NARROWEST * ceil(lines / ceil(lines / max(1, most // _NARROWEST)))
+    return (slice(start, min(start + step, width)) for start in range(0, width, step))
+
+
+class FactoredP(NamedTuple):
+    """P on a device as its edges and factors: 4 bytes an entry, or 8 with weights."""
+
+    indptr: Tensor
+    indices: Tensor
+    row: Tensor
+    column: Tensor
+    weights: Tensor | None
+    loops: bool
+
+    @staticmethod
+    def fits(graph: Graph, device: torch.device) -> bool:
+        entries = len(graph.indices)
+        size = 4 * entries * (1 + graph.weighted) + 4 * 3 * _NARROWEST * graph.num_nodes
+        return 0 < entries < 2**31 and size <= _GRAPH_SHARE * total_bytes(device)
+
+    @classmethod
+    def of(cls, graph: Graph, put: Callable[[np.ndarray], Tensor]) -> "FactoredP":
+        row, column, weights = graph.factors()
+        arrays = graph.indptr.astype(np.int32), graph.indices, row[:, None], column[:, None]
+        return cls(*map(put, arrays), put(weights) if graph.weighted else None, graph._P.loops)  # type: ignore[call-arg, arg-type]
+
+    def panels(self, width: int) -> list[slice]:
+        return list(panels(width, _PANEL_SHARE * total_bytes(self.row.device) / self.row.nbytes))
+
+    def power_times(self, hops: int, rows: Tensor) -> Tensor:
+        for _ in range(hops):
+            scaled = rows * self.column
+            rows = embedding_bag(
+                self.indices,
+                scaled.contiguous(),
+                self.indptr,
+                mode="sum",
+                per_sample_weights=self.weights,
+                include_last_offset=True,
+            )
+            rows = (rows.add_(scaled) if self.loops else rows).mul_(self.row)
+        return rows

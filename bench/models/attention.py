@@ -5,10 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, leaky_relu
+from torch.utils.checkpoint import checkpoint
 
 from bench.kernels.attention import SLOPE, attend, attend_backward
 from bench.kernels.jit import balanced_chunks
 from bench.models.aggregate import DeviceBlock, in_float32, runs_numba
+
+_SPAN = 1 << 23  # entries, of which each takes about 200 bytes in a step
+_RECOMPUTED: Any = {"use_reentrant": False, "preserve_rng_state": False}
 
 
 class GatLayer(nn.Module):
@@ -41,25 +45,46 @@ class GatLayer(nn.Module):
 
 
 def _attend_in_torch(left: Tensor, right: Tensor, values: Tensor, block: DeviceBlock) -> Tensor:
-    rows, columns, count = block.entry_rows(), block.indices.long(), block.num_targets
-    scores = leaky_relu(left.index_select(0, rows) + right.index_select(0, columns), SLOPE)
+    """A large block goes in spans of entries, whose numbers the backward pass works out again."""
+    count, entries = block.num_targets, len(block.indices)
+    spans = [slice(start, start + _SPAN) for start in range(0, entries, _SPAN)]
+
+    def scores_of(span: slice) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        columns = block.indices[span].long()
+        indptr = (block.indptr - span.start).clamp(0, len(columns))
+        rows = torch.repeat_interleave(indptr.diff(), output_size=len(columns))
+        scores = leaky_relu(left.index_select(0, rows) + right.index_select(0, columns), SLOPE)
+        return indptr, rows, columns, scores
+
+    def sums_of(span: slice) -> tuple[Tensor, Tensor]:
+        indptr, rows, columns, scores = whole or scores_of(span)
+        shares = block.weights[span, None] * (scores - top.index_select(0, rows)).exp()
+        sums = [
+            embedding_bag(
+                columns,
+                head,
+                indptr,
+                mode="sum",
+                per_sample_weights=share.contiguous(),
+                include_last_offset=True,
+            )
+            for head, share in zip(heads, shares.unbind(1), strict=True)
+        ]
+        return torch.stack(sums, dim=1), torch.zeros_like(top).index_add(0, rows, shares)
+
+    whole = scores_of(spans[0]) if len(spans) == 1 else None
+    heads = [head.contiguous() for head in values.unbind(1)]
     own = leaky_relu(left + right[:count], SLOPE)
-    top = own.detach().scatter_reduce(0, rows[:, None].expand_as(scores), scores.detach(), "amax")
-    shares = block.weights[:, None] * (scores - top.index_select(0, rows)).exp()
-    own = (own - top).exp()
-    sums = [
-        embedding_bag(
-            columns,
-            head.contiguous(),
-            block.indptr,
-            mode="sum",
-            per_sample_weights=share.contiguous(),
-            include_last_offset=True,
-        )
-        for head, share in zip(values.unbind(1), shares.unbind(1), strict=True)
-    ]
-    total = own.index_add(0, rows, shares)
-    return (torch.stack(sums, dim=1) + own[..., None] * values[:count]) / total[..., None]
+    top = own.detach()
+    with torch.no_grad():
+        for _, rows, _, scores in [whole] if whole else map(scores_of, spans):
+            top = top.scatter_reduce(0, rows[:, None].expand_as(scores), scores, "amax")
+    total = (own - top).exp()
+    out = total[..., None] * values[:count]
+    for span in spans:
+        sums, shares = sums_of(span) if whole else checkpoint(sums_of, span, **_RECOMPUTED)
+        out, total = out + sums, total + shares
+    return out / total[..., None]
 
 
 class _Attend(torch.autograd.Function):

@@ -24,18 +24,22 @@ class SparseRows:
     indices: Tensor  # int32, rising within a row
     values: Tensor
     width: int
+    starts: np.ndarray  # `indptr` on the host, so that cutting rows does not wait for the device
     tail: Tensor | None = None  # dense rows that are added to the last columns
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
 
     def __getitem__(self, first: slice) -> "SparseRows":
-        """The entries of the later rows stay, unused: cutting them would wait for the device."""
         start, stop, step = first.indices(len(self))
         if (start, step) != (0, 1):
             raise IndexError("sparse rows can only be cut as [:count]")
         tail = None if self.tail is None else self.tail[:stop]
-        return SparseRows(self.indptr[: stop + 1], self.indices, self.values, self.width, tail)
+        end = int(self.starts[stop])
+        entries = self.indices[:end], self.values[:end]
+        return SparseRows(
+            self.indptr[: stop + 1], *entries, self.width, self.starts[: stop + 1], tail
+        )
 
     def __matmul__(self, weight: Tensor) -> Tensor:
         if len(weight) != self.width:
@@ -48,21 +52,21 @@ class SparseRows:
     def _product(self, weight: Tensor) -> Tensor:
         if runs_numba(weight):
             return _Product.apply(weight, self)
-        # The last bag takes the unused entries.
-        bags = embedding_bag(
+        return embedding_bag(
             self.indices,
             weight.contiguous(),
             self.indptr.to(self.indices.dtype),
             mode="sum",
             per_sample_weights=self.values.to(weight.dtype),
+            include_last_offset=True,
         )
-        return bags[:-1]
 
     @classmethod
     def of(cls, table: Features, move: Callable[[np.ndarray], Tensor]) -> "SparseRows":
         """All rows of a table, with each of its arrays made a tensor by `move`."""
         indptr, indices, values = table.arrays()
-        return cls(move(indptr.astype(np.int64)), move(indices), move(values), table.shape[1])
+        starts = indptr.astype(np.int64)
+        return cls(move(starts), move(indices), move(values), table.shape[1], starts)
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.indptr.numpy(), self.indices.numpy(), self.values.numpy()

@@ -21,6 +21,7 @@ RUN_COLUMNS = (
     *("allowed_s", "stop_reason", "settings_source", "tuned"),
     *("epochs", "best_epoch", "steps", "passes", "validations"),
     *("sampled_nodes", "sampled_edges", "empty_row_share", "bytes_moved", "cache_hit_rate"),
+    "smoothed_on",
     *("peak_rss_mb", "peak_gpu_mb", *MEMORY_COLUMNS, "energy_j", "cpu_wait_share"),
     *("device", "threads", "concurrent_runs", "hardware"),
     *("label", "role", "order", "synthetic", "random_features", "sweep", "details"),
@@ -54,6 +55,7 @@ _TEXT_COLUMNS = (
     *("dataset", "fingerprint", "split", "task", "protocol", "pipeline", "method", "metric"),
     *("status", "error", "warnings", "target_source", "stop_reason", "settings_source", "tuned"),
     *("device", "hardware", "label", "role", "sweep", "code", "command", "finished_at", "run_id"),
+    "smoothed_on",
 )
 NUMBER_COLUMNS = {*RUN_COLUMNS, *EPOCH_COLUMNS} - {*_TEXT_COLUMNS, *FLAG_COLUMNS, *JSON_COLUMNS}
 

@@ -14,6 +14,7 @@ import torch
 from bench.cgroups import cpu_quota
 from bench.data.memory import machine_bytes
 from bench.errors import BadInput, install_command
+from bench.interop.dgl_samplers import why_dgl_stays_on_host
 from bench.plugins.origins import why_not_importable
 from bench.runs.machine import (
     describe_hardware,
@@ -56,6 +57,8 @@ def examine(device: str, folders: dict[str, Path]) -> Iterator[Finding]:
     for module, purpose in _EXTRAS.items():
         reason = why_not_importable([module])
         yield Finding("extra", "note" if reason else "ok", f"{purpose}: {reason or module}")
+        if module == "dgl" and not reason and find_gpus() and (reason := why_dgl_stays_on_host()):
+            yield Finding("extra", "note", f"DGL's layers and batches on a GPU: {reason}")
 
 
 def _device(name: str) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from threading import Event
 
 from bench.errors import BadInput
 from bench.results.schema import RUN_COLUMNS
-from bench.runs.machine import describe_hardware, place_runs
+from bench.runs.machine import check_suits, describe_hardware, place_runs
 from bench.runs.progress import Reporter
 from bench.runs.records import Records, write_atomically
 from bench.runs.request import Options, split_names
@@ -141,6 +141,7 @@ class Executor:
     def _train(self, job: Job, placement: Placement, stop: Event) -> Record:
         spec = job.spec
         require_versions(spec.columns["versions"])
+        check_suits(spec, placement.device)
 
         def watch(run: RunSoFar) -> str | None:
             if stop.is_set():  # Ctrl-C, which threads do not receive
@@ -186,7 +187,8 @@ class Executor:
 
     def _on_slurm(self, job: Job) -> "_SlurmRun":
         assert self.cluster is not None
-        site = f"{self.cluster.options.partition} {self.cluster.options.constraint}"
+        options = self.cluster.options
+        site = f"{options.partition} {options.constraint} {options.gpu_type}"
         out = job.store.folder.parent.resolve()
         return _SlurmRun(job.spec, out, self.placements[0], self.policy, site)
 

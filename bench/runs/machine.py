@@ -15,7 +15,8 @@ import torch
 
 from bench.cgroups import cpu_quota
 from bench.errors import BadInput, unknown
-from bench.runs.spec import Placement
+from bench.interop.dgl_samplers import why_dgl_stays_on_host
+from bench.runs.spec import Placement, RunSpec
 from bench.torch_builds import NoBuild, find_gpus, pip_arguments
 
 _TRIAL = "import sys, torch; x = torch.ones(2, 2, device=sys.argv[1]); (x @ x + 1).sum().item()"
@@ -34,6 +35,17 @@ def resolve_device(name: str) -> str:
     if name != "cpu":
         check_gpu(name)
     return name
+
+
+def check_suits(spec: RunSpec, device: str) -> None:
+    """Raise BadInput for a run that this device would fail, or time wrongly."""
+    if device == "cpu":
+        return
+    if spec.settings.precision == "bf16" and torch.cuda.get_device_capability(device) < (8, 0):
+        name = torch.cuda.get_device_name(device)
+        raise BadInput(f"the {name} can only emulate precision=bf16; use precision=fp32")
+    if spec.model_uses_dgl and (reason := why_dgl_stays_on_host()):
+        raise BadInput(f"model={spec.settings.model} uses DGL, and {reason}, or give --device cpu")
 
 
 def usable_cores() -> list[int]:

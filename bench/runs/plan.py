@@ -37,7 +37,7 @@ from bench.results.schema import FORMAT_VERSION
 from bench.results.warnings import GRAPH_FREE
 from bench.runs.request import Request
 from bench.runs.spec import Row, RunSpec, goal_of, join_code
-from bench.runs.versions import describe_versions
+from bench.runs.versions import describe_versions, modules_used
 from bench.tasks.create import create_task
 from bench.tasks.task import Task
 from bench.training.work import evaluation_work
@@ -291,7 +291,9 @@ class _MethodPlanner:
             "versions": describe_versions(settings, self.entry, model),
         }
         spec = RunSpec(stored.folder, self.entry.origin, settings, own, columns)
-        spec = replace(spec, model_origin=model.origin if model else None)
+        if model:
+            uses_dgl = "dgl" in modules_used(model)
+            spec = replace(spec, model_origin=model.origin, model_uses_dgl=uses_dgl)
         return replace(spec, work=evaluation_work(tasks[0]), valid_size=tasks[0].effective_size)
 
     def _task(self, settings: Settings, plugin: type[Model] | None) -> Task:

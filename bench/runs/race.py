@@ -15,6 +15,7 @@ from bench.results.schema import SAVED
 from bench.results.target import Target, target_under
 from bench.results.warnings import GRAPH_FREE, is_at_chance, is_busy
 from bench.runs.execute import Executor, Job
+from bench.runs.machine import check_suits
 from bench.runs.plan import plan_runs
 from bench.runs.progress import outcome_of
 from bench.runs.records import make_folder
@@ -37,6 +38,8 @@ class Race:
     ) -> None:
         self._executor, self._reporter = executor, executor.reporter
         self._minutes = executor.policy.limits.minutes
+        for spec in (spec for cell in cells for spec in cell.plan.specs if not executor.cluster):
+            check_suits(spec, executor.placements[0].device)
         # Small graphs go first, as they leave the most time to hand on.
         self.cells = sorted(cells, key=lambda cell: cell.plan.specs[0].work if self._minutes else 0)
         self._count, self._total = 0, sum(len(cell.plan.specs) for cell in cells)

@@ -34,6 +34,9 @@ class SlurmOptions(Params):
     partition: str | None = None
     account: str | None = None
     constraint: str | None = None
+    qos: str | None = None
+    wckey: str | None = None
+    gpu_type: str | None = Field(default=None, pattern=r"^[\w.+-]+$")
     time: str = Field(default="60", pattern=_TIME)
     tune_time: str | None = Field(default=None, pattern=_TIME)
     gpus: int | None = Field(default=None, ge=0, le=1)
@@ -115,13 +118,15 @@ class Cluster:
 
         options = self.options
         executor = submitit.SlurmExecutor(logs, max_num_timeout=0)
+        gres = ":".join(filter(None, ["gpu", options.gpu_type, str(options.gpus)]))
         parameters = {
             "job_name": "yoso-bench",
             "partition": options.partition,
             "account": options.account,
             "constraint": options.constraint,
             "time": limit,
-            "gres": "gpu:1" if options.gpus else None,
+            "qos": options.qos,
+            "gres": gres if options.gpus else None,
             "cpus_per_task": options.cpus,
             "mem": f"{options.memory_gb}G" if options.memory_gb else None,
             "exclusive": options.exclusive or None,
@@ -129,7 +134,8 @@ class Cluster:
             # Slurm 22.05's srun does not inherit it from sbatch.
             "srun_args": [f"--cpus-per-task={options.cpus}"],
         }
-        executor.update_parameters(**{k: v for k, v in parameters.items() if v is not None})
+        given = {key: value for key, value in parameters.items() if value is not None}
+        executor.update_parameters(**given, wckey=options.wckey)  # None, or it would be `submitit`
         try:
             return executor.submit_array(calls)
         except submitit.core.utils.FailedJobError as error:

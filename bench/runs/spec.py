@@ -103,6 +103,7 @@ class RunSpec:
     seconds: float | None = None
     work: float = 0.0
     valid_size: int = 1
+    model_uses_dgl: bool = False
 
     @property
     def allowed_s(self) -> float | None:

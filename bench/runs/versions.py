@@ -25,7 +25,7 @@ _distributions = cache(packages_distributions)
 
 def describe_versions(settings: Settings, method: Found, model: Found | None) -> str:
     """The `versions` column: the core, the metric's library, and the method's and the model's."""
-    modules = {name for entry in (method, model) if entry for name in _modules_used(entry)}
+    modules = {name for entry in (method, model) if entry for name in modules_used(entry)}
     if settings.task == "link":
         modules.add("ogb")
     elif settings.metric in ("macro-f1", *RANKING_METRICS):
@@ -52,7 +52,7 @@ def _installed(name: str) -> str | None:
     return None
 
 
-def _modules_used(entry: Found) -> set[str]:
+def modules_used(entry: Found) -> set[str]:
     own = (path for path in entry.source_files() if _HARNESS not in path.parents)
     imported = (module for path in own for module in _imports(path.read_bytes()))
     return {module.partition(".")[0] for module in (*entry.kind.requires, *imported)}

@@ -104,9 +104,10 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
     params = method.kind.Params.model_validate(spec.params)
     is_tested = method.is_tested and model is None
     if device.is_cuda:
+        _forbid_tf32()
         # A plug-in may not expect a rehearsal, and one has no types, so every kernel is loaded.
         if not is_tested or task.graph._has_details:
-            os.environ.setdefault("CUDA_MODULE_LOADING", "EAGER")
+            os.environ["CUDA_MODULE_LOADING"] = "EAGER"  # an older torch has set it to LAZY
         uuid = str(torch.cuda.get_device_properties(device.torch).uuid)
     meter = GpuMeter(uuid)
     warm_up(device)
@@ -120,7 +121,7 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():
         validator = None if is_tested else Validator(timer.paused, batches=not method.is_tested)
-        trainer = Trainer(method.kind, params, task, spec.seed, device, timer, validator)
+        trainer = Trainer(method.kind, params, task, spec.seed, device, timer, validator, memory)
         keep_best = spec.save_in is not None
         with timer("idle"):
             pipe.send(("phase", "training"))
@@ -139,6 +140,13 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
         "details": json.dumps(details, default=_plain) if details else None,
         "warnings": SEPARATOR.join(filter(holds.get, holds)) or None,
     }
+
+
+def _forbid_tf32() -> None:
+    """The environment could else give `fp32` products 10 bits, and no row would say so."""
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
+    os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)
+    torch.set_float32_matmul_precision("highest")
 
 
 class _ReportCompiling(event.Listener):

@@ -18,8 +18,9 @@ from bench.graph.graph import Graph, edge_list, read_only
 from bench.kernels.device_graph import host_block
 from bench.kernels.edges import find_edges, undirected_csr
 from bench.kernels.subgraphs import induced_subgraph
+from bench.kernels.tensors import has_room
 from bench.models.decoder import MlpDecoder
-from bench.tasks.link_metrics import link_score, make_evaluator
+from bench.tasks.link_metrics import SCORING_BYTES, link_score, make_evaluator
 from bench.tasks.task import Predict, Task, finite
 
 COSINE_MARGIN = 0.5
@@ -200,6 +201,9 @@ class LinkTask(Task):
     def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
         outputs = finite(predict(np.arange(self.graph.num_nodes)))
         embeddings, split = self.predictions(outputs, trained), self._split._asdict()
+
+        if has_room(self.device, 2 * embeddings.nbytes + SCORING_BYTES):
+            embeddings = torch.from_numpy(embeddings).to(self.device)  # type: ignore[assignment]
 
         def score(part: str) -> float:
             if part == "loss":

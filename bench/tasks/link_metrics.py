@@ -14,6 +14,7 @@ from bench.tasks.task import finite
 
 _CHUNK_PAIRS = 1 << 22
 _DECODED_PAIRS = 1 << 12  # their rows stay in the cache
+SCORING_BYTES = 1 << 29  # what scoring takes on a device, beside the embeddings
 
 
 @cache
@@ -42,16 +43,21 @@ def make_evaluator(metric: str, negatives: np.ndarray) -> Any:
 
 def link_score(
     metric: str,
-    embeddings: np.ndarray,
+    embeddings: np.ndarray | torch.Tensor,
     edges: np.ndarray,
     negatives: np.ndarray,
     chunk_pairs: int = _CHUNK_PAIRS,
     decoder: torch.nn.Module | None = None,
 ) -> float:
-    """Rank `edges` against `negatives` by `decoder`, or else by the dot products of their ends."""
+    """Rank `edges` against `negatives` by `decoder`, or else by the dot products of their ends.
+
+    `embeddings` that are a tensor are scored on its device.
+    """
 
     def scores_of(sources: np.ndarray, targets: np.ndarray) -> torch.Tensor:
         ends = [np.array(ids, np.int64) for ids in (sources, targets)]
+        if isinstance(embeddings, torch.Tensor):
+            return _scores_on_device(embeddings, np.stack(ends), decoder)
         if decoder is None:
             return torch.from_numpy(pair_dots(embeddings, embeddings, *ends))
         rows, device = torch.from_numpy(embeddings), next(decoder.parameters()).device
@@ -75,3 +81,13 @@ def link_score(
         scores = {"y_pred_pos": positive[part], "y_pred_neg": negative.view(-1, per_edge)}
         total += float(evaluator.eval(scores)["mrr_list"].double().sum())
     return total / len(edges)
+
+
+def _scores_on_device(
+    rows: torch.Tensor, ends: np.ndarray, decoder: torch.nn.Module | None
+) -> torch.Tensor:
+    decode = decoder or (lambda first, second: (first * second).sum(dim=1))
+    step = max(1, SCORING_BYTES // (6 * rows[0].nbytes))
+    chunks = torch.from_numpy(ends).to(rows.device).split(step, dim=1)
+    scores = torch.cat([decode(*(rows.index_select(0, ids) for ids in c)) for c in chunks])
+    return finite(scores.detach()) if decoder else scores

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from bench.config.settings import Settings
@@ -36,6 +37,7 @@ class Task(Examples):
     settings: Settings
     model: ModelSpec
     decoder: nn.Module | None = field(default=None, init=False)  # a trainer's, and trained by it
+    device: torch.device = field(default=torch.device("cpu"), init=False)  # where it scores
 
     def build_decoder(self) -> nn.Module | None:
         """Weights between the model's outputs and the score."""

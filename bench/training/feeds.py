@@ -69,7 +69,9 @@ class OverlappedFeed(SerialFeed):
     def __init__(self, method: Method, loader: BatchLoader, timer: Timer, workers: int) -> None:
         super().__init__(method, loader, timer)
         self._ring = [loader.device.slot() for _ in range(ring_size(workers))]
-        self._prefetcher = Prefetcher(self._jobs(), self._prepare, workers)
+        self._prefetcher = Prefetcher(
+            self._jobs(), self._prepare, workers, on_start=loader.device.adopt_thread
+        )
         self._in_use: tuple[object, ...] = ()
 
     def start(self, epoch: int) -> None:

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,7 @@ class PeakMemory:
         self.columns: dict[str, float] = {}
         self.device = torch.device("cpu")
         self._highest_mb = self._start_mb = self._left_mb = 0.0
+        self._gpu_bytes = 0  # the stretch's peak before the last `aside`
 
     @property
     def process_mb(self) -> float:
@@ -39,11 +41,21 @@ class PeakMemory:
                 self._left_mb = max(self._left_mb, now - self._start_mb)
             self._start_mb = now
         if self.device.type == "cuda":
-            peaks["gpu"] = torch.cuda.max_memory_allocated(self.device) / 2**20
+            most = max(self._gpu_bytes, torch.cuda.max_memory_allocated(self.device))
+            peaks["gpu"], self._gpu_bytes = most / 2**20, 0
             torch.cuda.reset_peak_memory_stats(self.device)
         for kind, peak in peaks.items() if stretch else ():
             column = f"{stretch}_{kind}_mb"
             self.columns[column] = max(self.columns.get(column, 0), peak)
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Of the GPU's memory that is taken inside, only what is still held at the end counts."""
+        if self.device.type == "cuda":
+            self._gpu_bytes = max(self._gpu_bytes, torch.cuda.max_memory_allocated(self.device))
+        yield
+        if self.device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(self.device)
 
     @staticmethod
     def _reset_rss() -> tuple[float, float]:

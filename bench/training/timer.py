@@ -75,6 +75,23 @@ class Timer:
             self._switch(interrupted)
 
     @contextmanager
+    def charging(self, phase: str) -> Iterator[bool]:
+        """Turn to `phase` inside preparation or computation. Gives whether the clock is on it.
+
+        Inside any other phase, the time stays where it is.
+        """
+        if self._phase not in ("prepare", "compute"):
+            yield self._phase == phase
+            return
+        self._synchronize()
+        interrupted = self._switch(phase)
+        try:
+            yield True
+            self._synchronize()
+        finally:
+            self._switch(interrupted)
+
+    @contextmanager
     def ignoring_compilation(self) -> Iterator[None]:
         """numba holds one lock to compile or load any kernel, a user's included."""
         with event.install_listener("numba:compiler_lock", self._clock):

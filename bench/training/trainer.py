@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from bench.errors import ContractError
 from bench.graph.batch import Batch, Block
 from bench.loading.device import Device
 from bench.loading.loader import epoch_rng, for_model
+from bench.loading.mover import Mover
 from bench.models.aggregate import build_transpose, in_float32
 from bench.models.embeddings import Embeddings, add_embeddings, embeddings_of
 from bench.tasks.task import Task
@@ -80,6 +82,7 @@ class Trainer:
         device: Device,
         timer: Timer,
         validator: Validator | None = None,
+        memory: PeakMemory | None = None,
     ) -> None:
         self.task, self.seed, self.device, self.timer = task, seed, device, timer
         self.counts = dict.fromkeys(("epochs", "steps", "sampled_nodes", "sampled_edges"), 0)
@@ -87,13 +90,15 @@ class Trainer:
         self._passes = 0.0
         self._last_outputs: np.ndarray | None = None
         self.best: Snapshot | None = None
-        settings = task.settings
+        settings, aside = task.settings, memory.aside if memory else nullcontext
+        self._mover = Mover(device, partial(timer.charging, "mem2gpu"), aside)
 
         with timer("idle"):
             task.load()
+            task.device = device.torch
             torch.manual_seed(seed)
         with timer("prepare"):
-            setup = task.setup(task.output_width, device.torch, takes_sparse(kind, task))
+            setup = task.setup(task.output_width, self._mover, takes_sparse(kind, task))
             self.method = method = kind(task.graph, params, setup)
             if validator:
                 validator.watch(method)
@@ -113,6 +118,7 @@ class Trainer:
                     resident[name] = item = for_model(task.graph, item) if is_of_p else item
                     build_transpose(item)
             self.loader = make_loader(method, task, device, seed)
+            self._mover.end_preparation()
             self._feed = SerialFeed(method, self.loader, timer)
             if settings.pipeline == "overlap" and method._capabilities.samples_ahead:
                 workers = settings.workers or min(_USUAL_WORKERS, torch.get_num_threads())
@@ -205,6 +211,7 @@ class Trainer:
             "validations": len(history),
             "stop_reason": reason or "epochs",
             "details": details,
+            "smoothed_on": self._mover.smoothed_on,
             "at_chance": self.task.is_at_chance(best["valid_score"]),
             "improving": reason not in ("converged", "untrained") and is_improving(history),
         }
@@ -282,7 +289,7 @@ class Trainer:
             self._empty_rows += int((block.indptr[1:] == block.indptr[:-1]).sum())
         for extra in batch.extras.values():
             self.counts["sampled_edges"] += len(extra.indices) if isinstance(extra, Block) else 0
-        self.counts["sampled_nodes"] += len(blocks[0].sources) if blocks else 0
+        self.counts["sampled_nodes"] += len(batch._inputs)
 
     def _train_step(self, step: Loaded) -> None:
         timer, device, method = self.timer, self.device, self.method

@@ -11,12 +11,13 @@ from torch import Tensor
 
 import bench
 
+from .products import chunk_rows
+
 # Shares of the largest eigenvalue: under the first is noise, and float32 serves over the second.
 _EIGENVALUE_FLOOR = 1e-10
 _FLOAT32_FLOOR = 1e-4
 _SPARE_COLUMNS = 16
 _SAMPLE_ROWS = 1 << 13
-_CHUNK_ROWS = 1 << 10
 
 
 def widths_of(features: int, powers: int, rank: int) -> list[int]:
@@ -70,22 +71,22 @@ class FeatureMap:
         directions, hops = self.directions[index], int(np.diff([0, *self.powers])[index])
         table = tables[-1] if tables else graph.compact_features
         if directions is not None and isinstance(table, Tensor):
-            table = table @ torch.from_numpy(directions).to(table.device)
+            table = table @ self.setup.put(directions)
         elif directions is not None:
-            table = _times(table, directions, self.setup.device)
+            table = _times(table, directions, self.setup)
         return self.setup.smooth(table, hops, graph)
 
     def _mapped(self, tables: list[Tensor]) -> Tensor:
         basis = tables[0].new_empty(len(tables[0]), self.transform.shape[1])
         chunks = _chunks(tables, self.transform.dtype)
-        for out, rows in zip(basis.split(_CHUNK_ROWS), chunks, strict=True):
+        for out, rows in zip(basis.split(chunk_rows(basis)), chunks, strict=True):
             out.copy_(rows @ self.transform)
         return basis
 
 
 def _chunks(tables: list[Tensor], dtype: torch.dtype) -> Iterator[Tensor]:
     """Rows of [1, S₁, S₂, ...]. The constant stands in for a bias."""
-    for parts in zip(*(table.split(_CHUNK_ROWS) for table in tables), strict=True):
+    for parts in zip(*(table.split(chunk_rows(table)) for table in tables), strict=True):
         yield torch.cat([parts[0].new_ones(len(parts[0]), 1), *parts], dim=1).to(dtype)
 
 
@@ -121,14 +122,16 @@ def _leading_directions(rows: np.ndarray, width: int, rng: np.random.Generator) 
     return _times(probe, vectors.flip(-1)[:, :width].float().numpy())
 
 
-def _times(table: Any, columns: np.ndarray, device: torch.device | None = None) -> Any:
+def _times(table: Any, columns: np.ndarray, setup: bench.Setup | None = None) -> Any:
     """By torch if it is dense, as NumPy's BLAS does not keep to the run's threads.
 
-    On a `device`, the product is left there.
+    With a `setup`, the product is left on its device.
     """
     if issparse(table):
         return table @ columns
-    right = torch.from_numpy(columns).to(device)
-    chunks = (table[start : start + _CHUNK_ROWS] for start in range(0, len(table), _CHUNK_ROWS))
-    product = torch.cat([torch.tensor(rows, device=device) @ right for rows in chunks])
-    return product.numpy() if device is None else product
+    put = setup.put if setup else torch.tensor
+    right = put(columns)
+    step = chunk_rows(right)
+    chunks = (table[start : start + step] for start in range(0, len(table), step))
+    product = torch.cat([put(rows) @ right for rows in chunks])
+    return product if setup else product.numpy()

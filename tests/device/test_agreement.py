@@ -3,11 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import csr_array
 
 import bench
 from bench.kernels.products import propagate
 from bench.loading import smoothing
+from bench.loading.device import Device
+from bench.loading.mover import Mover
 from bench.models import inference
+from bench.training.timer import Timer
 from support.device_cases import CASES, start, train
 from support.graphs import communities
 
@@ -67,18 +71,67 @@ def test_an_evaluation_that_runs_out_of_memory_goes_on_in_chunks(gpu, monkeypatc
 
 
 @pytest.mark.parametrize("model", ["gcn", "sage", "gin"])
-@pytest.mark.parametrize("has_room", [True, False])
-def test_preparation_smooths_on_the_device_if_the_graph_fits(gpu, monkeypatch, model, has_room):
-    dataset = communities()
-    graph = bench.Graph(dataset.indptr, dataset.indices, dataset.features, model)
-    if not has_room:
-        monkeypatch.setattr(smoothing, "has_room", lambda device, size: False)
+@pytest.mark.parametrize(("total", "side"), [(1 << 34, "device"), (1 << 19, "device"), (1, "host")])
+def test_the_cards_size_and_not_its_free_memory_decides_where_to_smooth(
+    gpu, monkeypatch, model, total, side
+):
+    dataset, rng = communities(), np.random.default_rng(0)
+    features = rng.standard_normal((dataset.num_nodes, 100), np.float32)  # several panels
+    entries = rng.uniform(1, 2, len(dataset.indices)), dataset.indices, dataset.indptr
+    pairs = csr_array(entries, (dataset.num_nodes,) * 2)
+    monkeypatch.setattr(smoothing, "total_bytes", lambda device: total)
+    for weights in (None, (pairs + pairs.T).data):
+        graph = bench.Graph(dataset.indptr, dataset.indices, features, model, weights=weights)
+        due = propagate(graph, propagate(graph, features))
+        with gpu as device:
+            monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (0, 0))
+            mover = Mover(Device(device))
+            rows = mover.smooth(graph, features, 2)
+            assert not rows.is_cpu and mover.smoothed_on == side
+            for found in (rows.cpu().numpy(), mover.smooth_to_host(graph, features, 2)):
+                np.testing.assert_allclose(found, due, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "tables"),
+    [
+        ("sgc", {}, 1),
+        ("yoso", {}, 1),
+        ("fastgcn", {"precompute": "on"}, 2),
+        ("graphsage", {"features": "device", "sampler": "device"}, 1),
+    ],
+)
+def test_preparations_copies_are_mem2gpu_and_the_edges_go_once(
+    gpu, monkeypatch, name, changes, tables
+):
+    copies, move = [], Device.move
     with gpu as device:
-        rows = smoothing.smooth(graph, graph.features, 2, torch.device(device))
-        assert rows.is_cpu != has_room
-        rows = rows.cpu().numpy()
-    due = propagate(graph, propagate(graph, graph.features))
-    np.testing.assert_allclose(rows, due, rtol=1e-4, atol=1e-3)
+        timer = Timer(Device(device).synchronize)
+
+        def watched(self, item, resident=False):
+            if isinstance(item, np.ndarray):
+                copies.append((timer._phase, item.dtype, item.size))
+            return move(self, item, resident)
+
+        monkeypatch.setattr(Device, "move", watched)
+        trainer = start(name, device, timer=timer, **changes)
+    graph = trainer.task.graph
+    assert {phase for phase, *_ in copies} == {"mem2gpu"}
+    assert copies.count(("mem2gpu", np.int32, len(graph.indices))) == 1
+    assert trainer.device.traffic["bytes"] >= graph.indices.nbytes + tables * graph.features.nbytes
+
+
+@pytest.mark.parametrize("decoder", ["dot", "mlp"])
+def test_links_are_scored_on_the_device_as_on_the_host(gpu, monkeypatch, decoder):
+    def score(device):
+        trainer = start("graphsage", device, task="link", link_decoder=decoder)
+        with torch.no_grad():
+            return trainer.task.scorer(trainer.method.predict)("valid")
+
+    due = score("cpu")
+    monkeypatch.setattr("bench.tasks.link_metrics.pair_dots", None)
+    with gpu as device:
+        assert 0 < due == pytest.approx(score(device), abs=0.01)
 
 
 @pytest.mark.parametrize("workers", [0, 2])

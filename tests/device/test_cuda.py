@@ -1,9 +1,15 @@
 """What only a real GPU can show."""
 
+import os
+import subprocess
+import sys
+
+import numpy as np
 import pytest
 import torch
 
 import bench
+from bench.graph.graph import edge_list
 from bench.loading.device import Device
 from bench.training.timer import Timer
 from support.campaigns import yoso_bench
@@ -92,3 +98,45 @@ def test_learned_embeddings_train_as_on_the_cpu(gpu):
         losses, outputs = train(start("graphsage", device, **changes))
     assert losses == pytest.approx(due_losses, rel=5e-3)
     assert (outputs - due).norm() <= 0.05 * due.norm()
+
+
+def test_a_large_buffer_is_pinned_at_its_own_size_and_released():
+    device = Device("cuda:0")
+    for size in (5 << 20, 70 << 20, 100 << 20):
+        device.start_batch()
+        rows = device.buffer((size,), torch.uint8).fill_(7)
+        assert rows.is_pinned() and len(device._buffers[0]) < 1.3 * size
+        assert device.move(rows).sum().item() == 7 * size
+
+
+def test_the_smoothings_work_space_is_no_methods_memory(tmp_path):
+    dataset = communities(200_000)
+    features = np.tile(dataset.features, 32)
+    graph = {"edges": edge_list(dataset.indptr, dataset.indices), "labels": dataset.labels}
+    settings = {"epochs": 1, "max_steps": 2, "target": 0.5, "fastgcn.samples": 256}
+    options = {"methods": ["fastgcn"], "seeds": 1, "device": "cuda:0", "out": tmp_path}
+    (run,) = bench.run(graph | {"features": features}, settings=settings, **options).itertuples()
+    assert run.smoothed_on == "device" and run.bytes_moved > 2 * features.nbytes
+    assert run.train_gpu_mb < features.nbytes / 2**20
+
+
+def test_the_environment_cannot_turn_tf32_on(tmp_path):
+    code = (
+        "import torch; from bench.runs.worker import _forbid_tf32; _forbid_tf32();"
+        "x = torch.randn(512, 512, device='cuda'); due = x.double() @ x.double();"
+        "assert (x @ x - due).norm() < 1e-5 * due.norm()"
+    )
+    switches = {"NVIDIA_TF32_OVERRIDE": "1", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | switches, check=True)
+
+
+def test_attention_in_spans_is_attention_in_less_memory(monkeypatch):
+    dataset, found = communities(20_000, degree=200), []
+    for span in (1 << 30, 1 << 17):
+        monkeypatch.setattr("bench.models.attention._SPAN", span)
+        trainer = trainer_for(METHODS["full-batch"], dataset, device="cuda:0", model="gat")
+        torch.cuda.reset_peak_memory_stats()
+        found.append((trainer.train_epoch(), torch.cuda.max_memory_allocated()))
+        del trainer
+    (due, whole), (loss, in_spans) = found
+    assert loss == pytest.approx(due, rel=5e-3) and in_spans < whole / 2

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import bench
-from bench.loading.smoothing import smooth_by_torch
+from bench.loading.smoothing import FactoredP
 from bench.methods.full_batch import FullBatch
 from bench.methods.mlp import Mlp
 from bench.methods.smoothed import Sgc, Untrained
@@ -80,7 +80,7 @@ def test_sgc_takes_several_powers_side_by_side():
 @pytest.mark.parametrize("dataset", [communities(), bags_of_words()], ids=["dense", "sparse"])
 def test_a_device_smooths_as_the_host_does(dataset):
     graph = trainer_for(Sgc, dataset).task.graph
-    rows = smooth_by_torch(graph, graph.compact_features, 2, torch.device("cpu"))
+    rows = FactoredP.of(graph, torch.tensor).power_times(2, torch.tensor(graph.features))
     np.testing.assert_allclose(rows, dense_p(graph) @ dense_p(graph) @ graph.features, atol=1e-5)
 
 

@@ -27,6 +27,7 @@ WAITING = {"_local_scalar_dense", "nonzero", "_linalg_check_errors", "equal", "m
 PRODUCTS = {"matmul", "__matmul__", "addmm", "linear", "mm"}
 
 log = SimpleNamespace(waits=[], operations=set(), streams=set(), free_bytes=1 << 34, label=str)
+log.total_bytes = 1 << 34
 _pinned = {}
 _thread = threading.local()
 
@@ -172,6 +173,12 @@ def install():
     cuda.synchronize = lambda device=None: [each.synchronize() for each in list(log.streams)]
     cuda.mem_get_info = lambda device: (log.free_bytes, 1 << 34)
     cuda.memory_reserved = cuda.memory_allocated = cuda.set_device = lambda device: 0
+    cuda.get_device_properties = lambda device: SimpleNamespace(total_memory=log.total_bytes)
+    cuda.check_error = lambda status: None
+    cuda.cudart = lambda: SimpleNamespace(
+        cudaHostRegister=lambda address, size, flags: _pinned.update({address: size}),
+        cudaHostUnregister=_pinned.pop,
+    )
     make = DeviceGraph.generator
     DeviceGraph.generator = lambda self, rng: make(SimpleNamespace(device="cpu"), rng)
     run = threading.Thread.run
