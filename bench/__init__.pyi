@@ -13,6 +13,7 @@ from .errors import BadInput
 from .graph.batch import Batch, Block, Rows
 from .graph.graph import Graph
 from .interop.dgl_samplers import DglBlockMethod, DglSubgraphMethod
+from .kernels.clusters import propagate_labels
 from .kernels.device_graph import DeviceGraph
 from .kernels.draws import WeightedDraws, draw_distinct
 from .kernels.neighbours import full_block, make_block, sample_neighbours
@@ -21,6 +22,7 @@ from .kernels.seed_subgraphs import seed_subgraphs
 from .kernels.subgraphs import column_mass, induced_subgraph, restricted_block
 from .kernels.walks import random_walks
 from .loader import Loader
+from .loading.disk import DiskFeatures
 from .loading.loader import DeviceBatch
 from .models.aggregate import DeviceBlock
 from .models.gnn import GNN
@@ -45,6 +47,7 @@ __all__ = [
     "DeviceGraph",
     "DglBlockMethod",
     "DglSubgraphMethod",
+    "DiskFeatures",
     "Graph",
     "Loader",
     "Model",
@@ -71,6 +74,7 @@ __all__ = [
     "induced_subgraph",
     "make_block",
     "propagate",
+    "propagate_labels",
     "random_walks",
     "read_results",
     "restricted_block",

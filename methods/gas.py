@@ -7,7 +7,7 @@ with fresh histories the outputs are the whole graph's. The gradient stops at a 
 biased even then. Evaluation is exact. PX is precomputed where the model allows it, which
 changes no output. Its batch size is `parts_per_batch`.
 
-The histories live on the host, and reading and writing them is Mem2GPU. The authors' code overlaps
+The histories lie with the features, and moving their rows is Mem2GPU. The authors' code overlaps
 that with computation, and also refreshes the histories whenever it evaluates; here a step waits for
 them, and evaluation leaves training as it was. A layer ends with its dropout, so a history keeps
 the mask that it was written with, where the authors' code draws one when it is read.
@@ -46,7 +46,7 @@ class Gas(ClusterGcn):
     def prepare(self, rng: np.random.Generator) -> None:
         super().prepare(rng)
         # One for each hidden layer. The first step makes them, as only the model knows its widths.
-        self.histories: dict[str, np.ndarray] = {}
+        self.histories: dict[str, Any] = {}
 
     def subgraph_on(self, nodes: np.ndarray) -> bench.Batch:
         block = bench.full_block(self.graph, nodes)
@@ -66,7 +66,7 @@ class Gas(ClusterGcn):
             if index:
                 name, width = f"history{index}", h.shape[1]
                 if name not in self.histories:
-                    self.histories[name] = np.zeros((self.graph.num_nodes, width), np.float32)
+                    self.histories[name] = self.setup.zeros(width)
                 inside = bench.Rows(self.histories[name], batch.sampled.outputs)
                 write_back.append((inside, h.detach()))
                 outside = batch.extras.get(name)

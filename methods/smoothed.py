@@ -39,12 +39,18 @@ class Smoothed(bench.WholeGraphMethod):
         """`table` on the host."""
         return self.table.cpu().numpy()
 
-    def smooth(self, graph: bench.Graph) -> Tensor:
+    def smooth(self, graph: bench.Graph) -> Any:
         powers = getattr(self.params, "powers", None) or [self.setup.settings.depth]
         tables = [graph.compact_features]
         for hops in np.diff([0, *sorted(set(powers))]):
             tables.append(self.setup.smooth(tables[-1], int(hops), graph))
-        return torch.cat(tables[1:], dim=1) if len(tables) > 2 else tables[1]
+        _, first, *others = tables
+        if not others or isinstance(first, Tensor):
+            return torch.cat(tables[1:], dim=1) if others else first
+        joined = first.like(first.shape[1] * (1 + len(others)))
+        for ids, rows in first.pieces():
+            joined[ids] = np.hstack([rows, *(table[ids] for table in others)])
+        return joined
 
 
 class Sgc(Smoothed):
@@ -53,9 +59,9 @@ class Sgc(Smoothed):
     order = 91
     default_settings = MappingProxyType({"lr": 0.05})  # the paper's 0.2 is too high for batches
     takes_sparse = True
-    takes_batches = True
+    takes_batches = takes_disk = True
     samples_ahead = True
-    unseen: Tensor | None = None  # the whole graph's smoothed features, in an inductive run
+    unseen: Any = None  # the whole graph's smoothed features, in an inductive run
 
     class Params(bench.Params):
         # The paper's model has one, the depth. Several stand side by side, as in YOSO's basis.
@@ -97,6 +103,8 @@ class Sgc(Smoothed):
         return torch.nn.Linear(table.shape[1], self.setup.output_width)
 
     def keep_on_device(self) -> Mapping[str, Any]:
+        if self.setup.settings.features == "disk":
+            return {}
         if not self.smooths_outputs:
             return {"smoothed": self._own_table}
         block = bench.full_block(self.graph, np.arange(self.graph.num_nodes))
@@ -107,8 +115,17 @@ class Sgc(Smoothed):
         if self.smooths_outputs:
             return bench.Output(self._smoothed_outputs(batch.outputs))
         if not batch.repeated:
-            self.rows = self.kept["smoothed"].index_select(0, batch.outputs)
+            self.rows = self._rows(self._kept_table, batch.outputs)
         return bench.Output(self.model(self.rows))
+
+    @property
+    def _kept_table(self) -> Any:
+        return self.kept.get("smoothed", getattr(self, "table", None))
+
+    def _rows(self, table: Any, ids: Tensor) -> Tensor:
+        if isinstance(table, Tensor):
+            return table.index_select(0, ids)
+        return self.setup.put(bench.Rows(table, ids.cpu().numpy()))
 
     def _smoothed_outputs(self, nodes: Tensor) -> Tensor:
         outputs = self.kept["features"] @ self.model.weight.T
@@ -120,10 +137,10 @@ class Sgc(Smoothed):
         ids = torch.tensor(nodes, device=self.setup.device)
         if self.smooths_outputs:
             return self._smoothed_outputs(ids).cpu()
-        return self._outputs(self.kept["smoothed"], ids)
+        return self._outputs(self._kept_table, ids)
 
-    def _outputs(self, table: Tensor, ids: Tensor) -> Tensor:
-        chunks = (table.index_select(0, chunk) for chunk in ids.split(_CHUNK_ROWS))
+    def _outputs(self, table: Any, ids: Tensor) -> Tensor:
+        chunks = (self._rows(table, chunk) for chunk in ids.split(_CHUNK_ROWS))
         return torch.cat([self.model(rows).cpu() for rows in chunks])
 
     def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:

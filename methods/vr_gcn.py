@@ -8,8 +8,8 @@ k neighbours, and G holds each node's last hidden activation, zero at first:
 M is the activation without dropout and H the one with it, so this is the paper's CVD; without
 dropout the last term vanishes. The expectation is P M for any G. The batch size counts outputs.
 
-G lives on the host. Listing all neighbours is sampling, reading and writing G is Mem2GPU, and P G
-is computation. The control variate is always on, though the authors' code has it off by default.
+G lies where the features do. Listing all neighbours is sampling, reading and writing G is Mem2GPU,
+and P G is computation. The control variate is always on; the authors' code has it off by default.
 """
 
 from collections.abc import Mapping, Sequence
@@ -40,7 +40,7 @@ class VrGcn(bench.SeedMethod):
         return {"fanout": [1, 2, 4, 8]}
 
     def prepare(self, rng: np.random.Generator) -> None:
-        self.history = np.full((self.graph.num_nodes, self.setup.settings.hidden), 0, np.float32)
+        self.history = self.setup.zeros(self.setup.settings.hidden)
 
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> bench.Batch:
         sampled = bench.sample_neighbours(self.graph, seeds, self.params.fanout, rng)

@@ -102,7 +102,7 @@ class Settings(Params):
     pipeline: Literal["serial", "overlap"] = "serial"
     workers: int | None = Field(default=None, ge=1, le=256)
     sampler: Literal["host", "device"] = "host"
-    features: Literal["host", "device", "cache"] = "host"
+    features: Literal["host", "device", "cache", "disk"] = "host"
     cache_share: float = Field(default=0.2, gt=0, le=1)
     precision: Literal["fp32", "bf16"] = "fp32"
 
@@ -162,6 +162,8 @@ class Settings(Params):
             raise ValueError("stopping=budget needs budget=SECONDS")
         if self.embeddings and self.protocol == "inductive":
             raise ValueError("an unseen node has no learned embedding; use embeddings=false")
+        if self.embeddings and self.features == "disk":
+            raise ValueError("learned embeddings are weights, and cannot be on disk; leave one out")
         if self.link_decoder == "mlp" and self.link_loss == "cosine":
             raise ValueError(
                 "link_loss=cosine scores by cosine; link_decoder=mlp needs link_loss=bce"

@@ -26,6 +26,7 @@ class Capabilities:
     predicts_unseen: bool
     takes_sparse: bool
     takes_batches: bool
+    takes_disk: bool
     samples_ahead: bool
     samples_on_device: bool
 
@@ -83,6 +84,8 @@ def _work_out(method: Any) -> Capabilities:
         takes_sparse=method.takes_sparse and covers("takes_sparse", "build_model", "forward"),
         takes_batches=getattr(method, "takes_batches", False)
         and covers("takes_batches", "forward"),
+        takes_disk=not hasattr(method, "takes_disk")
+        or (method.takes_disk and covers("takes_disk", "prepare", "keep_on_device", "forward")),
         # Neither of these is inherited.
         samples_ahead=vars(method).get("samples_ahead") is True,
         samples_on_device=vars(method).get("samples_on_device") is True,

@@ -92,7 +92,7 @@ def _features(method: Method, examples: Examples) -> Features:
     setup, settings = method.setup, examples.settings
     if isinstance(method, WholeGraphMethod) and not method._capabilities.own_sample:
         return method.graph._features  # no row is read, so PX is not made
-    if settings.features == "host" or isinstance(method, WholeGraphMethod):
+    if settings.features in ("host", "disk") or isinstance(method, WholeGraphMethod):
         return Features.of(setup.compact_inputs)
     table, kept = setup.inputs, None
     if settings.features == "cache":

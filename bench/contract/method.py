@@ -20,6 +20,7 @@ from bench.kernels.neighbours import with_targets_first
 from bench.kernels.products import propagate_compact
 from bench.kernels.tensors import on_host
 from bench.loading.device import Device
+from bench.loading.disk import DiskFeatures, side_by_side
 from bench.loading.loader import BatchLoader, DeviceBatch
 from bench.loading.mover import Mover
 from bench.models.gnn import GNN
@@ -68,15 +69,20 @@ class Setup:
         """
         if self.settings.precompute != "on":
             return self._graph.features
-        table = self.compact_inputs if self._takes_sparse else self._inputs_of(self._graph)
+        table = self.compact_inputs if self._keeps_form else self._inputs_of(self._graph)
         return read_only(dense(table), np.float32)
 
     @cached_property
     def compact_inputs(self) -> Matrix:
-        """`inputs`, or a SciPy CSR array if they are sparse and the method `takes_sparse`."""
-        return self._inputs_of(self._graph) if self._takes_sparse else self.inputs
+        """`inputs`, or `DiskFeatures`, or a SciPy CSR array if the method `takes_sparse`."""
+        return self._inputs_of(self._graph) if self._keeps_form else self.inputs
+
+    @property
+    def _keeps_form(self) -> bool:
+        return self._takes_sparse or self._graph._features.is_on_disk
 
     def _inputs_of(self, graph: Graph) -> Matrix:
+        """With PX, X stands beside it where P has no loops, for the layer's own term."""
         features = graph.compact_features
         if self.settings.precompute != "on":
             return features
@@ -84,17 +90,29 @@ class Setup:
             table = propagate_compact(graph, features)
         else:
             table = self._mover.smooth_to_host(graph, features, 1)
-        if Features.of(
-            table
-        ).is_sparse:  # where there are no loops, the layer adds a node's own term
+        if isinstance(table, DiskFeatures):
+            table = table if graph.P.loops else side_by_side(table, features)
+            table.writeable = False
+            return table
+        if Features.of(table).is_sparse:
             return table if graph.P.loops else hstack([table, features], "csr")
         return read_only(
             table if graph.P.loops else np.hstack([table, dense(features)]), np.float32
         )
 
-    def smooth(self, values: Matrix | Tensor, hops: int, graph: Graph | None = None) -> Tensor:
-        """P^hops `values` on the run's device, which computes it too if the graph fits."""
+    def smooth(self, values: Matrix | Tensor, hops: int, graph: Graph | None = None) -> Any:
+        """P^hops `values` as a tensor on the run's device, or as `DiskFeatures` if they are."""
         return self._mover.smooth(graph or self._graph, values, hops)
+
+    def zeros(self, width: int) -> Matrix:
+        """A table with a row for each node, for `Rows`. It is on disk if the features are."""
+        if isinstance(features := self._graph.compact_features, DiskFeatures):
+            return features.like(width)
+        return np.full((self._graph.num_nodes, width), 0, np.float32)
+
+    def store(self, rows: Rows, values: Tensor) -> None:
+        """Overwrite rows of a table. It counts as Mem2GPU."""
+        self._mover.store(rows, values)
 
     def put(self, item: np.ndarray | Rows) -> Tensor:
         """An array or rows of a table on the run's device, for reading. It counts as Mem2GPU."""
@@ -241,7 +259,10 @@ class Method:
         if not self._capabilities.own_evaluation_batch:
             return evaluate(self.model, graph, nodes, inputs, self._num_blocks())
         loader = BatchLoader(
-            graph, inputs(), Device(str(setup.device)), setup.settings.precompute == "on"
+            graph,
+            inputs(),
+            Device(str(setup.device), evaluates=True),
+            setup.settings.precompute == "on",
         )
         chunks = np.split(
             graph._ids(nodes), range(_EVALUATED_AT_ONCE, len(nodes), _EVALUATED_AT_ONCE)
@@ -346,6 +367,8 @@ class WholeGraphMethod(Method):
 
     # Whether a step with fewer outputs is cheaper. It is then given `batch_size` labels or edges.
     takes_batches: ClassVar[bool] = False
+    # Whether it leaves `DiskFeatures`, and the tables that it makes from them, on disk.
+    takes_disk: ClassVar[bool] = False
 
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> Batch:
         return Batch(seeds)

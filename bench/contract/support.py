@@ -57,6 +57,8 @@ def supported_values(method: type[Method], settings: Settings) -> dict[str, Sequ
             values["link_targets"] = ["kept"]
     if not (issubclass(method, WholeGraphMethod) or able.samples_on_device):
         values["sampler"] = ["host"]
+    if not able.takes_disk:
+        values["features"] = ["host", "device", "cache"]
     if settings.precompute != "auto":
         values["precompute"] = method.precompute
     return values

@@ -14,6 +14,7 @@ from torch.nn import Module
 from bench.contract.method import Method, Output, SeedMethod, SubgraphMethod, WholeGraphMethod
 from bench.errors import ContractError
 from bench.graph.batch import Batch, Block, Rows
+from bench.graph.features import Features
 from bench.graph.graph import Graph
 from bench.kernels.device_graph import host_block
 from bench.kernels.edges import find_edges
@@ -197,7 +198,7 @@ class Validator:
                 )
                 self._check_ids(item.ids, item.table.shape[0], f"{where}.ids", "rows of the table")
             else:
-                is_array = isinstance(item, np.ndarray | csr_array | Tensor)
+                is_array = isinstance(item, np.ndarray | csr_array | Tensor | Features)
                 expect(is_array, f"{where} should be a NumPy array, Rows or a Block")
 
     def _check_block(self, block: Any, what: str, graph: Graph) -> None:

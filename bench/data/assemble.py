@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from bench.data.dataset import UNLABELLED, Dataset, NodeSplit, Role
-from bench.data.memory import require_memory
+from bench.data.memory import require_memory, require_table, room_for
 from bench.errors import BadInput
 from bench.graph.features import Matrix, compact, is_quicker_sparse, row_chunks
 
@@ -68,11 +68,15 @@ def as_features(origin: object, features: Any, num_nodes: int) -> Matrix:
     stays_sparse = scipy.sparse.issparse(features) and is_quicker_sparse(
         features.nnz, features.shape
     )
-    require_memory(origin, 0 if stays_sparse else num_nodes, features=features.shape[1])
+    if scipy.sparse.issparse(features):
+        require_memory(origin, 0 if stays_sparse else num_nodes, features=features.shape[1])
+    else:
+        require_table(origin, num_nodes, features.shape[1], copies=1)
     with np.errstate(over="ignore"):
-        features = compact(features)
+        features = compact(features, room_for)
     # A sparse table is checked whole, and a dense one a chunk at a time.
-    for part in row_chunks(num_nodes, 1 if scipy.sparse.issparse(features) else features.shape[1]):
+    width = 1 if scipy.sparse.issparse(features) else features.shape[1]
+    for part in row_chunks(num_nodes, width, features):
         values = features[part]
         if not np.isfinite(values.data if scipy.sparse.issparse(values) else values).all():
             entries = scipy.sparse.coo_array(values)

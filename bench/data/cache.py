@@ -41,7 +41,11 @@ def map_array(path: Path) -> np.ndarray:
 
 def write_features(features: Matrix, folder: Path) -> None:
     if not issparse(features):
-        np.save(folder / "features.npy", features)
+        header = np.lib.format.header_data_from_array_1_0(features) | {"fortran_order": False}
+        with (folder / "features.npy").open("wb") as stream:
+            np.lib.format.write_array_header_1_0(stream, header)
+            for part in row_chunks(*features.shape, features):
+                stream.write(np.ascontiguousarray(features[part]).data)
         return
     for name, array in _sparse_arrays(features).items():
         np.save(folder / f"{name}.npy", array)
@@ -95,7 +99,7 @@ def fingerprint_of(dataset: Dataset) -> str:
     digest = hashlib.sha256(b"by date" * dataset.split_by_date)
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
-        for part in row_chunks(array.shape[0], math.prod(array.shape[1:])):
+        for part in row_chunks(array.shape[0], math.prod(array.shape[1:]), array):
             digest.update(np.ascontiguousarray(dense(array[part])).data)
     return digest.hexdigest()[:16]
 

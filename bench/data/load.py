@@ -23,7 +23,7 @@ from bench.data.counts import differences, matches
 from bench.data.dataset import Dataset, is_suitable
 from bench.data.digests import file_digest, hash_text
 from bench.data.formats import Files, recognise
-from bench.data.memory import TooLarge, require_memory
+from bench.data.memory import TooLarge, require_memory, require_table
 from bench.data.obtain import home_of, obtain
 from bench.data.read_keys import ReadKeys
 from bench.data.sealed import build_once
@@ -220,7 +220,8 @@ def _generate(card: Card, spec: Generator) -> Path:
 
         per_negative = 8 * spec.held_out_edges if card.metric == "mrr" else 32
         edges = spec.edges + spec.held_out_edges
-        require_memory(card.name, spec.nodes, edges, spec.features, spec.negatives * per_negative)
+        require_memory(card.name, spec.nodes, edges, extra=spec.negatives * per_negative)
+        require_table(card.name, spec.nodes, spec.features)
         _announce(f"generating {card.name}", 8 * edges)
         return synthetic.generate(spec, card.metric)
 

@@ -1,11 +1,18 @@
-"""Refusing a graph that cannot fit, before time is spent on it."""
+"""Room for a graph in memory and on disk, and refusing one without before time is spent on it."""
 
+import math
+import shutil
 import sys
+import tempfile
+from typing import Any
 
+import numpy as np
 import psutil
 
 from bench.cgroups import memory_limits
+from bench.data.cache import cache_root
 from bench.errors import BadInput
+from bench.graph import features as tables
 
 MAX_FEATURES = 2_000_000
 _BYTES_PER_EDGE = 24  # its two ends as read, its sort key, and both directions in the CSR
@@ -52,3 +59,30 @@ def require_memory(
         )
     if nodes >= 2**31:
         raise BadInput(f"{what} has {nodes:,} nodes, and node ids are 32-bit")
+
+
+def require_table(what: object, nodes: int, width: int, copies: int = 2) -> None:
+    """For dense features that are converted in chunks. A large table needs the disk alone."""
+    size = 4 * int(nodes) * int(width)
+    is_large = size >= tables.LARGE_TABLE
+    require_memory(what, nodes * (not is_large), features=width)
+    if is_large:
+        require_disk(what, copies * size)
+
+
+def require_disk(what: object, size: int) -> None:
+    cache_root().mkdir(parents=True, exist_ok=True)
+    if size > (free := shutil.disk_usage(cache_root()).free):
+        raise TooLarge(
+            f"{what} needs about {size / 1e9:,.1f} GB of disk to load, and {cache_root()} has "
+            f"{free / 1e9:,.1f} GB free; YOSO_BENCH_CACHE names another folder"
+        )
+
+
+def room_for(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """As `np.empty`, but a large array lies in a file of the cache that has no name."""
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < tables.LARGE_TABLE:
+        return np.empty(shape, dtype)
+    require_disk("a table", size)
+    with tempfile.TemporaryFile(dir=cache_root()) as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))

@@ -1,5 +1,6 @@
 """A stored dataset made ready for one task: its split chosen and its features scaled."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from bench.data.cache import (
 from bench.data.dataset import Dataset, is_suitable
 from bench.data.holdout import hide_targets, hold_out_edges, link_metric, link_split_name
 from bench.data.inductive import training_part
-from bench.data.memory import require_memory
+from bench.data.memory import require_disk, require_table
 from bench.data.messages import cached_messages
 from bench.data.node_types import typed_features
 from bench.data.scaling import (
@@ -29,7 +30,7 @@ from bench.data.scaling import (
 )
 from bench.data.sealed import build_once, is_intact
 from bench.errors import BadInput, unknown
-from bench.graph.features import Matrix
+from bench.graph.features import Matrix, dense, row_chunks
 
 ALL_SPLITS = "all"
 _FITTED = ("standard", "mixed")
@@ -105,6 +106,14 @@ def open_problem(folder: Path, settings: Settings) -> Dataset:
             lambda to: write_dataset(hide_targets(problem, share), to),
         )
         training = replace(open_dataset(home), features=features)
+    elif settings.protocol == "inductive" and settings.features == "disk":
+        split = str(settings.split)
+        home = build_once(
+            folder / f"training-{split}",
+            lambda to: write_dataset(training_part(replace(problem, features=None), split), to),
+        )
+        nodes = problem.node_splits[split].train
+        training = replace(open_dataset(home), features=features.among(nodes))
     elif settings.protocol == "inductive":
         home = build_once(
             folder / f"training-{settings.split}-{name}",
@@ -132,6 +141,7 @@ def _open_features(folder: Path, stored: Dataset, settings: Settings) -> tuple[s
         if stays_sparse(raw, settings.scaling):
             write_features(scaled(raw, settings.scaling, fitted), target)
         else:  # straight into the file, as the table may take most of the memory
+            require_disk("the scaled table", 4 * raw.shape[0] * raw.shape[1])
             out = np.lib.format.open_memmap(target / "features.npy", "w+", np.float32, raw.shape)
             scale_features(raw, settings.scaling, fitted, out)
 
@@ -140,6 +150,8 @@ def _open_features(folder: Path, stored: Dataset, settings: Settings) -> tuple[s
         name += f"-{settings.task}-{settings.split}"
     if features is None or stored.node_types:
         name += f"-{settings.random_features * (not settings.embeddings)}"
+    if settings.features == "disk":
+        return name, _open_on_disk(folder / f"{name}-on-disk", stored, settings)
     if (
         (not settings.embeddings)
         if features is None
@@ -153,6 +165,22 @@ def _open_features(folder: Path, stored: Dataset, settings: Settings) -> tuple[s
         )
         features = open_features(table)
     return name, features
+
+
+def _open_on_disk(folder: Path, stored: Dataset, settings: Settings) -> Matrix:
+    from bench.data.layout import open_on_disk  # late, as it needs numba
+
+    def chunks() -> Iterator[np.ndarray]:
+        if stored.node_types:
+            raw, scaling, fitted = typed_features(stored, settings), "none", None
+        else:
+            raw, scaling = raw_features(stored, settings), settings.scaling
+            fitted = fitted_scaling(stored, settings)
+        assert raw is not None
+        for part in row_chunks(*raw.shape, raw):
+            yield dense(scaled(raw[part], scaling, fitted))
+
+    return open_on_disk(folder, stored, chunks, settings.cache_share)
 
 
 def fitted_scaling(stored: Dataset, settings: Settings) -> np.ndarray | None:
@@ -184,6 +212,6 @@ def raw_features(stored: Dataset, settings: Settings) -> Matrix:
     if stored.node_types:
         return typed_features(stored, settings.model_copy(update={"scaling": "none"}))
     if stored.features is None:
-        require_memory("random_features", stored.num_nodes, features=settings.random_features)
+        require_table("random_features", stored.num_nodes, settings.random_features)
         return random_features(stored.num_nodes, settings.random_features)
     return stored.features

@@ -1,10 +1,12 @@
 """Feature scaling, which keeps a sparse table sparse unless every column is to be centred."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.sparse
 from scipy.sparse import issparse
 
-from bench.data.memory import require_memory
+from bench.data.memory import require_table, room_for
 from bench.graph.features import Matrix, compact, dense, row_chunks
 
 MEANINGS = {
@@ -37,7 +39,11 @@ def _sample(features: Matrix, rows: np.ndarray) -> Matrix:
     """Drawn at random, as every k-th row of a sorted or periodic table would miss something."""
     if len(rows) > _SAMPLE_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False))
-    return scipy.sparse.csr_array(features[rows])
+    if issparse(features):
+        return scipy.sparse.csr_array(features[rows])
+    # A few at a time, as each row of a mapped table brings many pages with it.
+    parts = [features[rows[part]] for part in row_chunks(len(rows), 1 << 14, features)]
+    return scipy.sparse.csr_array(np.concatenate(parts))
 
 
 def _measurements(sample: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -58,7 +64,10 @@ def _measurements(sample: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def random_features(num_nodes: int, width: int) -> np.ndarray:
     """What stands in for the features of a graph that has none."""
-    return np.random.default_rng(0).standard_normal((num_nodes, width), dtype=np.float32)
+    rng, out = np.random.default_rng(0), room_for((num_nodes, width), np.float32)
+    for part in row_chunks(num_nodes, width, out):
+        rng.standard_normal(dtype=np.float32, out=out[part])
+    return out
 
 
 def with_embeddings(features: Matrix | None, num_nodes: int) -> Matrix:
@@ -71,10 +80,13 @@ def with_embeddings(features: Matrix | None, num_nodes: int) -> Matrix:
 
 def moments(features: Matrix, rows: np.ndarray) -> np.ndarray:
     """The columns' means over `rows`, and under them their spreads."""
-    parts = list(row_chunks(len(rows), features.shape[1]))
-    sums = (dense(features[rows[part]]).sum(axis=0, dtype=np.float64) for part in parts)
-    mean = sum(sums) / len(rows)
-    squares = sum(np.square(dense(features[rows[part]]) - mean).sum(axis=0) for part in parts)
+
+    def chunks() -> Iterator[np.ndarray]:
+        parts = row_chunks(len(rows), features.shape[1], features)
+        return (dense(features[rows[part]]) for part in parts)
+
+    mean = sum(chunk.sum(axis=0, dtype=np.float64) for chunk in chunks()) / len(rows)
+    squares = sum(np.square(chunk - mean).sum(axis=0) for chunk in chunks())
     spread = np.sqrt(squares / len(rows))
     return np.stack([mean, np.where(spread == 0, 1, spread)])
 
@@ -86,7 +98,8 @@ def fit_scaling(features: Matrix, scaling: str, rows: np.ndarray) -> np.ndarray 
     not centred, so that it stays so.
     """
     if scaling == "standard":
-        require_memory("scaling=standard", features.shape[0] // 2, features=features.shape[1])
+        if issparse(features):
+            require_table("scaling=standard", *features.shape, copies=1)
         return moments(features, rows)
     if scaling != "mixed":
         return None
@@ -101,7 +114,7 @@ def scale_features(
     features: Matrix, scaling: str, fitted: np.ndarray | None, out: np.ndarray
 ) -> None:
     """Write scaled rows to the dense `out`. `fitted` is from `fit_scaling`."""
-    for part in row_chunks(*features.shape):
+    for part in row_chunks(*features.shape, features, out):
         rows = dense(features[part])
         if scaling == "standard":
             assert fitted is not None
@@ -121,9 +134,9 @@ def stays_sparse(features: Matrix, scaling: str) -> bool:
 
 
 def scaled(features: Matrix, scaling: str, fitted: np.ndarray | None) -> Matrix:
-    """A scaled copy in memory."""
+    """A scaled copy, outside the cache."""
     if not stays_sparse(features, scaling):
-        out = np.empty(features.shape, np.float32)
+        out = room_for(features.shape, np.float32)
         scale_features(features, scaling, fitted, out)
         return out
     if scaling == "none":

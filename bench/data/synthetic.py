@@ -14,12 +14,13 @@ import numpy as np
 
 from bench.data.cards import Generator
 from bench.data.dataset import Dataset, EdgeSplit, NodeSplit
+from bench.data.memory import room_for
+from bench.graph.features import row_chunks
 from bench.kernels.edges import undirected_csr
 from bench.kernels.jit import draw_key, parallel, prange, random_below
 
 _MEAN_WEIGHT = 8
 _CIRCLE_NODES_PER_DEGREE = 4
-_CHUNK_VALUES = 1 << 22
 _PER_MILLION = 1_000_000
 
 
@@ -142,10 +143,9 @@ def _features(
 
     of_community = means(spec.communities, spec.signal)
     of_circle = means(int(circle.max()) + 1, spec.signal / 2)
-    features = rng.standard_normal((spec.nodes, spec.features), np.float32)
-    step = max(1, _CHUNK_VALUES // spec.features)
-    for start in range(0, spec.nodes, step):
-        rows = slice(start, start + step)
+    features = room_for((spec.nodes, spec.features), np.float32)
+    for rows in row_chunks(spec.nodes, spec.features, features):
+        rng.standard_normal(dtype=np.float32, out=features[rows])
         features[rows] += of_community[community[rows]] + of_circle[circle[rows]]
     return features
 

@@ -87,11 +87,11 @@ class Rows(NamedTuple):
     """Rows for the harness to gather, or to write back.
 
     Args:
-        table: A float32 matrix on the host.
+        table: A float32 matrix on the host, or `DiskFeatures`.
         ids: Which of its rows.
     """
 
-    table: np.ndarray
+    table: Any
     ids: np.ndarray
 
 

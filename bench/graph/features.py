@@ -1,17 +1,20 @@
 """A row of numbers for each node, dense or sparse, and when it is kept sparse."""
 
+import mmap
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from scipy.sparse import issparse
 
-# What readers and methods hand over: a float32 array, or a SciPy CSR array with sorted rows.
+# What readers and methods hand over: a float32 array, a SciPy CSR array with sorted rows, or
+# `Features` that are not whole in memory.
 Matrix = Any
 
 _CHUNK_VALUES = 1 << 22
+LARGE_TABLE = 1 << 30  # bytes, from which conversion holds no table in memory
 # In a training step, a stored value and a sparse row cost about this many dense values.
 _VALUE_COST, _ROW_COST = 7, 128
 
@@ -22,14 +25,16 @@ class Features(ABC):
     `matrix` is the whole of it, in the form that methods see.
     """
 
-    is_sparse = False
-
-    def __init__(self, matrix: Matrix) -> None:
-        self.matrix = matrix
+    is_sparse = is_on_disk = False
+    is_whole = True  # whether `matrix` is an array, or a SciPy one
+    disk_bytes: int | None = None  # moved so far by it and the tables made from it
+    matrix: Matrix
 
     @staticmethod
     def of(matrix: Matrix) -> "Features":
         """The matrix as it is, without a copy."""
+        if isinstance(matrix, Features):
+            return matrix
         return SparseFeatures(matrix) if issparse(matrix) else DenseFeatures(matrix)
 
     @property
@@ -40,10 +45,25 @@ class Features(ABC):
         """Those rows, in memory. A slice of a dense table is not copied."""
         return Features.of(self.matrix[ids])
 
-    def chunks(self, rows: int | None = None) -> Iterator["Features"]:
-        """All rows in order, so many at a time; by default as many as make a few megabytes."""
-        count, step = self.shape[0], rows or _chunk_rows(self.shape[1])
-        return (self.read(slice(start, start + step)) for start in range(0, count, step))
+    def pieces(self, ids: np.ndarray) -> Iterator[tuple[Any, Matrix]]:
+        """Those rows, a few megabytes at a time, in the order that reads quickest.
+
+        Each piece comes after its positions among `ids`, which are distinct.
+        """
+        is_all = len(ids) == self.shape[0] and self.is_whole and (ids[1:] > ids[:-1]).all()
+        for part in row_chunks(len(ids), self.shape[1] // (1 + 15 * self.is_sparse)):
+            yield part, self.read(part if is_all else ids[part]).matrix
+
+    def in_order(self, ids: np.ndarray) -> np.ndarray:
+        """Sorted `ids` in the order in which their rows lie."""
+        return ids
+
+    def empty(self, shape: tuple[int, ...], ids: np.ndarray) -> "Features":
+        """A table that can hold the rows `ids`, each of that shape, and lies where this does."""
+        rows = np.empty((len(ids), *shape), np.float32)
+        if len(ids) == self.shape[0]:
+            return DenseFeatures(rows)
+        return SomeFeatures(rows, ids, self.shape[0])
 
     @abstractmethod
     def update(self, ids: np.ndarray, rows: np.ndarray) -> None:
@@ -52,9 +72,9 @@ class Features(ABC):
     @abstractmethod
     def dense(self) -> np.ndarray: ...
 
-    @abstractmethod
     def arrays(self) -> tuple[np.ndarray, ...]:
-        """The arrays that hold it. The last has the values."""
+        """The arrays that hold it, if it is whole. The last has the values."""
+        return ()
 
     def load(self, ids: Any, device: Any) -> Any:
         """Those rows on a `Device`, through the buffers of its batch."""
@@ -66,6 +86,9 @@ class Features(ABC):
 
 
 class DenseFeatures(Features):
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix = matrix
+
     def update(self, ids: np.ndarray, rows: np.ndarray) -> None:
         import torch  # it copies on all threads; late, as reading a dataset needs no torch
 
@@ -82,8 +105,34 @@ class DenseFeatures(Features):
         return self.matrix if device.torch.type == "cpu" else None
 
 
+class SomeFeatures(Features):
+    """The rows `ids` of a table of `count`, as of a layer that only some nodes need."""
+
+    is_whole = False
+
+    def __init__(self, rows: np.ndarray, ids: np.ndarray, count: int) -> None:
+        self._rows, self._places = DenseFeatures(rows), np.full(count, len(ids), np.int32)
+        self._places[ids] = np.arange(len(ids))  # any other is out of range
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._places), self._rows.shape[1]
+
+    def read(self, ids: np.ndarray | slice) -> Features:
+        return self._rows.read(self._places[ids])
+
+    def update(self, ids: np.ndarray, rows: np.ndarray) -> None:
+        self._rows.update(self._places[ids], rows)
+
+    def dense(self) -> np.ndarray:
+        raise TypeError("the table has some rows alone")
+
+
 class SparseFeatures(Features):
     is_sparse = True
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.matrix = matrix
 
     def update(self, ids: np.ndarray, rows: np.ndarray) -> None:
         raise TypeError("rows can be written back to a dense table alone")
@@ -101,13 +150,22 @@ class SparseFeatures(Features):
         return arrays
 
 
-def _chunk_rows(width: int) -> int:
-    return max(1, _CHUNK_VALUES // max(width, 1))
+def row_chunks(rows: int, width: int, *tables: Matrix) -> Iterator[slice]:
+    """After each chunk, those of the `tables` that are large mapped files let go of their pages."""
+    step, maps = max(1, _CHUNK_VALUES // max(width, 1)), [*filter(None, map(_large_map, tables))]
+    for start in range(0, rows, step):
+        yield slice(start, start + step)
+        for each in maps:
+            each.madvise(mmap.MADV_DONTNEED)
 
 
-def row_chunks(rows: int, width: int) -> Iterator[slice]:
-    step = _chunk_rows(width)
-    return (slice(start, start + step) for start in range(0, rows, step))
+def _large_map(table: Any) -> mmap.mmap | None:
+    while isinstance(table, np.ndarray) and not isinstance(table.base, mmap.mmap):
+        table = table.base
+    # Under copy-on-write, the pages may hold what the file does not.
+    if not isinstance(table, np.memmap) or table.mode == "c" or not hasattr(mmap, "MADV_DONTNEED"):
+        return None
+    return table.base if table.nbytes >= LARGE_TABLE else None  # type: ignore[return-value]
 
 
 def is_quicker_sparse(values: int, shape: tuple[int, ...]) -> bool:
@@ -116,22 +174,32 @@ def is_quicker_sparse(values: int, shape: tuple[int, ...]) -> bool:
     return cost < shape[0] * shape[1] and values < 2**31  # kernels count entries in 32 bits
 
 
-def compact(table: Any) -> Matrix:
-    """In whichever form trains quicker. That depends on the values alone, not on their source."""
+def compact(table: Any, room: Callable[..., np.ndarray] = np.empty) -> Matrix:
+    """In whichever form trains quicker. That depends on the values alone, not on their source.
+
+    `room(shape, dtype)` gives the array for a dense copy.
+    """
     if issparse(table):
         table = scipy.sparse.csr_array(table, dtype=np.float32, copy=True)
         table.sum_duplicates()
         table.eliminate_zeros()
         return table if is_quicker_sparse(table.nnz, table.shape) else table.toarray()
     count = 0
-    for part in row_chunks(*table.shape):
+    for part in row_chunks(*table.shape, table):
         count += int(np.count_nonzero(table[part]))
         if not is_quicker_sparse(count, table.shape):
-            return np.ascontiguousarray(table, np.float32)
-    parts = [
-        scipy.sparse.csr_array(np.asarray(table[p], np.float32)) for p in row_chunks(*table.shape)
-    ]
-    return scipy.sparse.vstack(parts, "csr")
+            return _in_float32(table, room)
+    parts = (np.asarray(table[part], np.float32) for part in row_chunks(*table.shape, table))
+    return scipy.sparse.vstack([*map(scipy.sparse.csr_array, parts)], "csr")
+
+
+def _in_float32(table: np.ndarray, room: Callable[..., np.ndarray]) -> np.ndarray:
+    if table.dtype == np.float32 and table.flags.c_contiguous:
+        return np.asarray(table)
+    out = room(table.shape, np.float32)
+    for part in row_chunks(*table.shape, table, out):
+        out[part] = table[part]
+    return out
 
 
 def dense(table: Matrix) -> np.ndarray:

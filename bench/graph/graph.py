@@ -64,6 +64,8 @@ def read_only(array: np.ndarray, dtype: type) -> np.ndarray:
 
 
 def _read_only_features(features: Matrix) -> Features:
+    if isinstance(features, Features):
+        return features
     if not issparse(features):
         return Features.of(read_only(features, np.float32))
     table = csr_array(features, dtype=np.float32)
@@ -108,7 +110,8 @@ class Graph:
         weights: A positive number for each of `indices`.
 
     Attributes:
-        compact_features: `features`, or a SciPy CSR array where they are kept sparse.
+        compact_features: `features`, or a SciPy CSR array where they are kept sparse, or
+            `DiskFeatures` under features=disk.
         degree, weighted_degree: The number of a row's entries, and the sum of their weights.
         weighted: Whether P has a factor for each entry, from weights or from `rgcn`'s means.
         symmetric: Whether P is its own transpose.
@@ -131,7 +134,8 @@ class Graph:
     ) -> None:
         if model not in get_args(Aggregation):
             raise unknown("aggregation", model, get_args(Aggregation))
-        features = features if issparse(features) else np.asarray(features)
+        if not (issparse(features) or isinstance(features, Features)):
+            features = np.asarray(features)
         validate_arrays(np.asarray(indptr), np.asarray(indices), features, directed)
         self.indptr = read_only(indptr, np.int64)
         self.indices = read_only(indices, np.int32)
@@ -174,7 +178,7 @@ class Graph:
 
     @cached_property
     def features(self) -> np.ndarray:
-        """A dense row for each node. Sparse features are made dense when this is first read."""
+        """A dense row for each node. Features in another form are made so at the first use."""
         return read_only(self._features.dense(), np.float32)
 
     def factors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

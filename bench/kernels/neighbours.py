@@ -171,3 +171,18 @@ def _weigh(
             weights[slot] = P.row[v] * P.column[neighbours[e]] * boost[e]
             slot += 1
     return offsets, columns, weights
+
+
+def with_neighbours(graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    """The nodes and all that they hear from, sorted."""
+    return np.flatnonzero(_mark_neighbours(graph.indptr, graph.indices, graph._ids(nodes)))
+
+
+@serial
+def _mark_neighbours(indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    marks = np.zeros(len(indptr) - 1, np.bool_)
+    for v in nodes:
+        marks[v] = True
+        for u in indices[indptr[v] : indptr[v + 1]]:
+            marks[u] = True
+    return marks

@@ -6,6 +6,7 @@ from scipy.sparse import csr_array, diags_array
 from bench.graph.batch import Block
 from bench.graph.features import Features, Matrix, compact, is_quicker_sparse
 from bench.graph.graph import Graph, Propagation, read_only
+from bench.kernels.edges import transpose
 from bench.kernels.jit import (
     NO_CAP,
     balanced_chunks,
@@ -14,7 +15,9 @@ from bench.kernels.jit import (
     prange,
     prefetch,
     row_offsets,
+    serial,
 )
+from bench.kernels.neighbours import full_block
 from bench.kernels.sparse_rows import entry_dots, propagate_entries
 
 _SAMPLE_ROWS = 128
@@ -27,16 +30,18 @@ def propagate(graph: Graph, values: Matrix, nodes: np.ndarray | None = None) -> 
 
     Args:
         graph: The graph, usually `self.graph`.
-        values: A row for each node, dense or sparse.
+        values: A row for each node: dense, sparse or on disk.
         nodes: The rows to compute. By default all.
     """
-    if values.ndim != 2 or values.shape[0] != graph.num_nodes:
+    if getattr(values, "ndim", 2) != 2 or values.shape[0] != graph.num_nodes:
         raise ValueError(f"expected a matrix with {graph.num_nodes} rows, not shape {values.shape}")
     nodes = graph._ids(np.arange(graph.num_nodes) if nodes is None else nodes)
     out = np.empty((len(nodes), values.shape[1]), np.float32)
     chunks = balanced_chunks(row_offsets(graph.indptr, nodes, NO_CAP, 1))
     table = Features.of(values)
-    if table.is_sparse:
+    if not table.is_whole:
+        _propagate_pieces(graph, table, nodes, out)
+    elif table.is_sparse:
         indptr, indices, entries = table.arrays()
         propagate_entries(graph._P, graph._values, nodes, indptr, indices, entries, out, chunks)
     elif graph.weighted:
@@ -46,6 +51,40 @@ def propagate(graph: Graph, values: Matrix, nodes: np.ndarray | None = None) -> 
     else:
         _propagate(graph._P, nodes, read_only(values, np.float32), out, chunks)
     return out
+
+
+def _propagate_pieces(graph: Graph, table: Features, nodes: np.ndarray, out: np.ndarray) -> None:
+    """Each source's row is read once for many targets, and added to all that hear from it."""
+    distinct, firsts, copies = np.unique(nodes, return_index=True, return_inverse=True)
+    offsets = row_offsets(graph.indptr, distinct, NO_CAP, 1)[:-1]
+    out[:] = 0
+    for part in np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(offsets >> 23)) + 1):
+        block = full_block(graph, distinct[part])
+        sources, entries = block.sources, (block.indptr, block.indices, block.weights)
+        indptr, rows, weights = transpose(*entries, len(sources))
+        del block, entries
+        rows, every = firsts[part].astype(np.int32)[rows], np.arange(len(sources))
+        for positions, values in table.pieces(sources):
+            _add_to_targets(indptr, rows, weights, every[positions], values, out)
+    repeats = np.flatnonzero(firsts[copies] != np.arange(len(nodes)))
+    out[repeats] = out[firsts[copies[repeats]]]
+
+
+@serial
+def _add_to_targets(
+    indptr: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    sources: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for i, source in enumerate(sources):
+        row = values[i]
+        for e in range(indptr[source], indptr[source + 1]):
+            total, weight = out[rows[e]], weights[e]
+            for j in range(len(row)):
+                total[j] += weight * row[j]
 
 
 def propagate_compact(graph: Graph, values: Matrix) -> Matrix:
@@ -96,7 +135,13 @@ def row_dots(graph: Graph, nodes: np.ndarray, vector: np.ndarray) -> np.ndarray:
     if table.is_sparse:
         indptr, indices, entries = table.arrays()
         return entry_dots(indptr, indices, entries, ids, vector)
-    return _row_dots(table.dense(), ids, vector)
+    if table.is_whole:
+        return _row_dots(table.dense(), ids, vector)
+    dots = np.empty(len(ids), np.float32)
+    for positions, rows in table.pieces(ids):
+        every = read_only(np.arange(len(rows)), np.int64)
+        dots[positions] = _row_dots(read_only(rows, np.float32), every, vector)
+    return dots
 
 
 @inline

@@ -18,6 +18,7 @@ from bench.kernels.dense import gather_rows
 from bench.kernels.jit import NO_CAP, row_offsets
 from bench.kernels.sparse_rows import gather_entries
 from bench.kernels.tensors import as_tensor, is_gpu, on_host, pinned_bytes
+from bench.loading.disk import DiskFeatures
 from bench.models.aggregate import Csr, DeviceBlock
 from bench.models.sparse_rows import SparseRows
 
@@ -35,9 +36,11 @@ class Device:
     """A copy may still be in flight when a call returns: `synchronize` before the next batch.
 
     What is `resident` stays for the whole run, and takes no buffer that a batch would reuse.
+    One that `evaluates` leaves the caches of tables on disk as they are.
     """
 
-    def __init__(self, name: str, reuse_buffers: bool = True) -> None:
+    def __init__(self, name: str, reuse_buffers: bool = True, evaluates: bool = False) -> None:
+        self._evaluates = evaluates
         self.torch = torch.device(name)
         self.is_cuda = is_gpu(self.torch)
         self.traffic: Counter[str] = Counter()  # `bytes`, and a cache's `rows` and `hits`
@@ -84,7 +87,11 @@ class Device:
             return self._gather_sparse(table, ids, resident)
         shape = (len(ids), table.shape[1])
         staged = torch.empty(shape) if resident else self.buffer(shape, torch.float32)
-        if len(ids):
+        if isinstance(table, DiskFeatures) and self._evaluates:
+            staged.numpy()[:] = table[ids]
+        elif isinstance(table, DiskFeatures):
+            table.fetch(ids, staged.numpy(), self.traffic)
+        elif len(ids):
             gather_rows(read_only(table.matrix, np.float32), ids, staged.numpy())
         return staged
 
@@ -107,6 +114,8 @@ class Device:
         """An array, a sparse table, a block, `Rows`, or what `gather` gave."""
         if isinstance(item, Rows):
             item = self.gather(Features.of(item.table), item.ids, resident)
+        if isinstance(item, DiskFeatures):
+            item = item.dense()
         if isinstance(item, SparseRows):
             parts = (self.move(part, resident) for part in (item.indptr, item.indices, item.values))
             return SparseRows(*parts, item.width, item.starts)  # type: ignore[call-arg, arg-type]
@@ -140,10 +149,12 @@ class Device:
             np.copyto(tensor.numpy(), array)  # torch would start a pool of threads for each worker
         return self.move(tensor, resident)
 
-    def write_back(self, rows: Rows, values: Tensor) -> None:
+    def write_back(self, rows: Rows, values: Tensor, resident: bool = False) -> None:
         values = values.detach().float()
         self.traffic["bytes"] += values.nbytes
-        if self.is_cuda:
+        if resident:
+            values = values.cpu()
+        elif self.is_cuda:
             values = self.buffer(tuple(values.shape), values.dtype).copy_(values)
         Features.of(rows.table).update(on_host(rows.ids), values.numpy())
 

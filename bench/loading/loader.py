@@ -13,6 +13,7 @@ from bench.graph.graph import Graph
 from bench.kernels.device_graph import host_block
 from bench.kernels.edge_weights import with_details
 from bench.loading.device import Device
+from bench.loading.disk import DiskFeatures
 from bench.loading.features import summed_rows
 from bench.models.aggregate import DeviceBlock, build_transpose
 
@@ -141,6 +142,7 @@ def _moved(extras: Mapping[str, Movable], device: Device, changing: bool) -> dic
 
 
 def _may_change(item: Movable) -> bool:
-    return (
-        isinstance(item, Rows) and isinstance(item.table, np.ndarray) and item.table.flags.writeable
-    )
+    table = item.table if isinstance(item, Rows) else None
+    if isinstance(table, DiskFeatures):
+        return table.writeable
+    return isinstance(table, np.ndarray) and table.flags.writeable

@@ -13,7 +13,8 @@ from bench.graph.features import Matrix, dense
 from bench.graph.graph import Graph
 from bench.kernels.tensors import as_tensor, on_host
 from bench.loading.device import Device
-from bench.loading.smoothing import FactoredP, smooth_on_host
+from bench.loading.disk import DiskFeatures
+from bench.loading.smoothing import FactoredP, smooth_on_disk, smooth_on_host
 
 Context = Callable[[], AbstractContextManager[Any]]
 
@@ -40,7 +41,7 @@ class Mover:
     def moving(self) -> Iterator[Device]:
         """Gives the device to move through."""
         with self._charging() as counts:
-            yield self.device if counts else Device(str(self.device.torch))
+            yield self.device if counts else Device(str(self.device.torch), evaluates=True)
 
     def put(self, item: np.ndarray | Rows) -> Tensor:
         if isinstance(item, np.ndarray) and not self.device.is_cuda:
@@ -48,8 +49,14 @@ class Mover:
         with self.moving() as device:
             return device.move(item, resident=True)
 
-    def smooth(self, graph: Graph, values: Matrix | Tensor, hops: int) -> Tensor:
-        """P^hops `values`, on the device."""
+    def store(self, rows: Rows, values: Tensor) -> None:
+        with self.moving() as device:
+            device.write_back(rows, values, resident=True)
+
+    def smooth(self, graph: Graph, values: Matrix | Tensor, hops: int) -> Any:
+        """P^hops `values`, on the device; or on disk, if they are."""
+        if isinstance(values, DiskFeatures):
+            return self.smooth_to_host(graph, values, hops)
         if not self._smooths_on_device(graph):
             return self.put(self.smooth_to_host(graph, values, hops))
         with self._borrowing():
@@ -59,7 +66,10 @@ class Mover:
             panel = out  # frees the last one
         return out
 
-    def smooth_to_host(self, graph: Graph, values: Matrix | Tensor, hops: int) -> np.ndarray:
+    def smooth_to_host(self, graph: Graph, values: Matrix | Tensor, hops: int) -> Matrix:
+        if isinstance(values, DiskFeatures):
+            self.smoothed_on = "host"
+            return smooth_on_disk(graph, values, hops)
         if not self._smooths_on_device(graph):
             if isinstance(values, Tensor) and not values.is_cpu:
                 with self.moving() as device:

@@ -1,8 +1,8 @@
-"""Powers of P times a table, on the host or on the device.
+"""Powers of P times a table, on the host, on disk or on the device.
 
-P acts on each column alone, so a table too large for the device passes through it in panels of
-columns. The side is chosen by the graph and the kind of card, and never by what is free at the
-moment, so all the methods of a comparison have the same.
+P acts on each column alone, so a table too large for memory or for the device passes through in
+panels of columns. The side is chosen by the graph and the kind of card, and never by what is free
+at the moment, so all the methods of a comparison have the same.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,8 +18,10 @@ from bench.graph.features import Matrix, dense
 from bench.graph.graph import Graph
 from bench.kernels.products import propagate
 from bench.kernels.tensors import total_bytes
+from bench.loading.disk import DiskFeatures
 
 _NARROWEST = 16  # columns, which fill a cache line
+_LEAST_PANEL = 1 << 24  # values
 _GRAPH_SHARE, _PANEL_SHARE = 1 / 4, 1 / 16  # of the device's memory
 
 
@@ -27,6 +29,38 @@ def smooth_on_host(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
     for _ in range(hops):
         values = propagate(graph, values)
     return dense(values)
+
+
+def smooth_on_disk(graph: Graph, table: DiskFeatures, hops: int) -> DiskFeatures:
+    """Three passes in the file's order, whatever the hops: into panels, through P, and back.
+
+    A panel and its product take the memory of the table's cache, which is not in use yet.
+    """
+    (count, width), disk = table.shape, table._disk
+    parts = list(panels(width, max(disk.cache_share * width / 2, _LEAST_PANEL / count)))
+    step, order = parts[0].stop, table._order
+    starts, file = count * np.arange(len(parts))[:, None], disk.scratch(count * len(parts), step)
+    spans, first = [], 0
+    for _, rows in table.pieces():
+        tiles = np.zeros((len(parts), len(rows), step), np.float32)
+        for tile, columns in zip(tiles, parts, strict=True):
+            tile[:, : columns.stop - columns.start] = rows[:, columns]
+        spans.append(np.arange(first, first := first + len(rows)))
+        disk.transfer(file, (starts + spans[-1]).ravel(), tiles.reshape(-1, step), write=True)
+    for start in starts:
+        places, panel = start + np.arange(count), np.empty((count, step), np.float32)
+        disk.transfer(file, places, panel, False, order)
+        for _ in range(hops):
+            panel = propagate(graph, panel)
+        disk.transfer(file, places, panel, True, order)
+    del panel
+    out = table.like(width)
+    for span in spans:
+        rows = np.empty((len(span), len(parts) * step), np.float32)
+        slots = np.arange(rows.size // step).reshape(len(span), -1).T.ravel()
+        disk.transfer(file, (starts + span).ravel(), rows.reshape(-1, step), False, slots)
+        out[order[span]] = rows[:, :width]
+    return out
 
 
 def panels(width: int, most: float) -> Iterator[slice]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from inspect import signature
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from bench.graph.features import Features
 from bench.graph.graph import Graph
+from bench.kernels.neighbours import with_neighbours
 from bench.kernels.products import propagate
 from bench.kernels.tensors import P_ENTRY_BYTES, has_room
 from bench.models.attention import GatLayer
@@ -49,9 +51,9 @@ def exact_outputs(
 ) -> Tensor:
     """The model's outputs on the whole graph, without sampling and in evaluation mode.
 
-    A GPU that has room does all of it. Otherwise activations stay on the host and visit the device
-    a chunk at a time, layer by layer. A model that overrides `forward`, or whose layers mix
-    unrelated nodes, cannot be cut up like that, and gets one pass over the whole graph.
+    A GPU that has room does all of it. Otherwise each layer gives the rows that `nodes` need, which
+    stay on the host and visit the device a chunk at a time. A model that overrides `forward`, or
+    whose layers mix unrelated nodes, cannot be cut up, and gets one pass over the whole graph.
 
     Args:
         model: On any device.
@@ -100,14 +102,20 @@ def evaluate(
 def _outputs(
     layers: Sequence[tuple[Layer, Blocks]], h: Any, graph: Graph, nodes: np.ndarray
 ) -> Tensor:
-    """Each layer in turn gives all rows, but the last only those that are wanted."""
+    """Each layer gives the rows that the next one needs, and the last those that are wanted."""
     wanted, order = np.unique(graph._ids(nodes), return_inverse=True)
-    for index, (layer, blocks) in enumerate(layers):
-        h = blocks.through(
-            layer, h, wanted if index == len(layers) - 1 else np.arange(graph.num_nodes)
-        )
-    rows = torch.from_numpy(h.dense()) if isinstance(h, Features) else h.cpu()
-    return rows if np.array_equal(wanted, nodes) else rows[torch.from_numpy(order)]
+    needs, everyone = [wanted], np.arange(graph.num_nodes)
+    for _, blocks in reversed(layers):
+        # Past half of the nodes, keeping track of which costs more than the rest would.
+        is_few = blocks.takes_some and 2 * len(needs[0]) <= graph.num_nodes
+        found = with_neighbours(graph, needs[0]) if is_few else everyone
+        needs.insert(0, found if 2 * len(found) <= graph.num_nodes else everyone)
+    for (layer, blocks), (sources, rows) in zip(layers, pairwise(needs), strict=True):
+        h = blocks.through(layer, h, rows, sources)
+    if isinstance(h, Features):
+        is_all = h.is_whole and np.array_equal(nodes, everyone)
+        return torch.from_numpy(h.dense() if is_all else h.read(wanted[order]).dense())
+    return h.cpu() if np.array_equal(wanted, nodes) else h.cpu()[torch.from_numpy(order)]
 
 
 def _takes_rows_and_blocks(model: nn.Module) -> bool:
@@ -148,6 +156,7 @@ def layerwise_outputs(
     layers = [partial(model.forward_layer, index) for index in range(len(model.layers))]
     with evaluating(model) as device:
         may_be_whole = chunk_rows == _CHUNK_ROWS and (aggregate is propagate or reweigh)
+        may_be_whole = may_be_whole and not graph._features.is_on_disk
         if may_be_whole and has_room(device, _whole_bytes(model, graph)):
             # Nothing stays on the device afterwards, where it would take training's memory.
             with suppress(torch.OutOfMemoryError):  # the size is only an estimate
@@ -167,7 +176,9 @@ def _on_whole_graph(layers: Sequence[Layer], blocks: WholeGraph, nodes: np.ndarr
 
 def _blocks_for(model: Model, index: int, chunks: Chunks, aggregate: Aggregate) -> Blocks:
     if is_linear(model, index):
-        return HostSums(chunks, model.layers[index].weight, aggregate, aggregate is propagate)
+        layer = model.layers[index]
+        reads_own = bool(layer.has_own_term or model._residual or layer._forward_hooks)
+        return HostSums(chunks, layer.weight, aggregate, reads_own)
     if aggregate is not propagate:
         raise ValueError("`aggregate` serves the built-in gcn, sage and gin layers alone")
     return chunks

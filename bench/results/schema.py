@@ -21,7 +21,7 @@ RUN_COLUMNS = (
     *("allowed_s", "stop_reason", "settings_source", "tuned"),
     *("epochs", "best_epoch", "steps", "passes", "validations"),
     *("sampled_nodes", "sampled_edges", "empty_row_share", "bytes_moved", "cache_hit_rate"),
-    "smoothed_on",
+    *("disk_bytes", "smoothed_on"),
     *("peak_rss_mb", "peak_gpu_mb", *MEMORY_COLUMNS, "energy_j", "cpu_wait_share"),
     *("device", "threads", "concurrent_runs", "hardware"),
     *("label", "role", "order", "synthetic", "random_features", "sweep", "details"),

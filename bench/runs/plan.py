@@ -44,7 +44,9 @@ from bench.training.work import evaluation_work
 
 # The code that a run's times and scores depend on. What the readers do shows in the fingerprint.
 _STAGES = ("graph", "kernels", "models", "loading", "contract", "tasks", "training")
-_DERIVING = ("dataset", "problem", "holdout", "inductive", "scaling", "messages", "node_types")
+_DERIVING = (
+    *("dataset", "problem", "holdout", "inductive", "scaling", "messages", "node_types", "layout"),
+)
 _HARNESS = (*(f"{stage}/**/*.py" for stage in _STAGES), *(f"data/{name}.py" for name in _DERIVING))
 _EXACT = "graphsage"  # with every neighbour, it samples nothing
 _LEAST_BATCH = 32
@@ -305,6 +307,7 @@ class _MethodPlanner:
         key = (
             folder,
             *(getattr(settings, name) for name in names),
+            settings.features == "disk",
             model.aggregation,
             model.reads_types,
         )

@@ -86,7 +86,7 @@ class Trainer:
     ) -> None:
         self.task, self.seed, self.device, self.timer = task, seed, device, timer
         self.counts = dict.fromkeys(("epochs", "steps", "sampled_nodes", "sampled_edges"), 0)
-        self._rows = self._empty_rows = self._loss_steps = 0
+        self._rows = self._empty_rows = self._loss_steps = self._disk_off_clock = 0
         self._passes = 0.0
         self._last_outputs: np.ndarray | None = None
         self.best: Snapshot | None = None
@@ -174,6 +174,7 @@ class Trainer:
             self._feed.settle()
             with timer("eval"), torch.no_grad():
                 meter.stop()
+                before = self._disk_bytes
                 for gauge in gauges:
                     gauge.end("train")
                 epoch, loss = max(self.counts["epochs"], 1), self._take_loss()
@@ -186,6 +187,7 @@ class Trainer:
                     best["time_to_best_s"] = self.clock_s
                 for gauge in gauges:
                     gauge.end("eval")
+                self._disk_off_clock += self._disk_bytes - before
             with timer("idle"):
                 history.append(
                     Validation(epoch, ends_epoch, self.counts["steps"], valid, valid_loss)
@@ -204,7 +206,8 @@ class Trainer:
                 + ("node" if settings.task == "node" else "edge")
             )
         with timer("eval"), torch.no_grad():
-            details = dict(self.method.details())
+            before, details = self._disk_bytes, dict(self.method.details())
+            self._disk_off_clock += self._disk_bytes - before
         return {
             **self._totals(meter),
             **best,
@@ -315,6 +318,10 @@ class Trainer:
                 for rows, values in write_back:
                     device.write_back(rows, values)
 
+    @property
+    def _disk_bytes(self) -> int:
+        return (self.task.graph._features.disk_bytes or 0) - self._disk_off_clock
+
     def _totals(self, meter: GpuMeter) -> Row:
         traffic = self.device.traffic
         return {
@@ -324,6 +331,7 @@ class Trainer:
             "passes": self._passes,
             "empty_row_share": self._empty_rows / self._rows if self._rows else None,
             "bytes_moved": traffic["bytes"],
+            "disk_bytes": self._disk_bytes if self.task.graph._features.is_on_disk else None,
             "cache_hit_rate": traffic["hits"] / traffic["rows"] if traffic["rows"] else None,
             "peak_gpu_mb": meter.peak_mb,
             "energy_j": meter.energy_j,

@@ -32,19 +32,17 @@ def partition(
         edges = both.indptr.astype(np.int64), both.indices.astype(np.int32)
     if partitioner == "metis" or size < 2 * _CLUSTERS_A_PART:
         return _metis(parts, *edges, rng)
-    order = np.argsort(np.diff(edges[0]), kind="stable")
-    labels = np.arange(graph.num_nodes, dtype=np.int32)
-    _propagate_labels(*edges, order, labels, 0, int(size / _CLUSTERS_A_PART), _SWEEPS)
+    alone, most = np.arange(graph.num_nodes), int(size / _CLUSTERS_A_PART)
+    labels = bench.propagate_labels(*edges, alone, 0, most, _SWEEPS)
     _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     members, starts = np.argsort(clusters, kind="stable"), np.append(0, sizes.cumsum())
     heavy = _heaviest_edges(*edges, clusters.astype(np.int32), members, starts, _KEPT_EDGES)
     coarse = csr_array(heavy, (len(sizes), len(sizes)))
     coarse = coarse.maximum(coarse.T)
     weights = {"vweights": sizes, "eweights": coarse.data.astype(np.int64)}
-    owners = _metis(parts, coarse.indptr, coarse.indices, rng, **weights)[clusters].astype(np.int32)
+    owners = _metis(parts, coarse.indptr, coarse.indices, rng, **weights)[clusters]
     least, most = int(size * (1 - _IMBALANCE)), int(size * (1 + _IMBALANCE)) + 1
-    _propagate_labels(*edges, order, owners, least, most, _SWEEPS)
-    return owners
+    return bench.propagate_labels(*edges, owners, least, most, _SWEEPS)
 
 
 def _metis(
@@ -57,38 +55,6 @@ def _metis(
     # Recursive bisection: k-way takes four times as long at Reddit's size.
     _, owners = pymetis.part_graph(parts, adjacency, recursive=True, options=options, **weights)
     return np.asarray(owners)
-
-
-@numba.njit(cache=True)
-def _propagate_labels(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    order: np.ndarray,
-    labels: np.ndarray,
-    least: int,
-    most: int,
-    sweeps: int,
-) -> None:
-    """Each node takes its neighbours' commonest label, if both stay within those sizes."""
-    sizes = np.bincount(labels).astype(np.int32)
-    votes, seen = np.zeros(len(sizes), np.int32), np.empty(np.diff(indptr).max(), np.int32)
-    for _ in range(sweeps):
-        for v in order:
-            own, degree = labels[v], indptr[v + 1] - indptr[v]
-            if sizes[own] <= least:
-                continue
-            for j in range(degree):  # in a loop of its own, so that cache misses overlap
-                seen[j] = labels[indices[indptr[v] + j]]
-            for label in seen[:degree]:
-                votes[label] += 1
-            best, highest = own, votes[own]
-            for label in seen[:degree]:
-                if votes[label] > highest and sizes[label] < most:
-                    best, highest = label, votes[label]
-                votes[label] = 0
-            labels[v] = best
-            sizes[own] -= 1
-            sizes[best] += 1
 
 
 @numba.njit(cache=True)

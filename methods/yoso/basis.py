@@ -1,7 +1,8 @@
 """The first U: an orthonormal basis of a constant and a few powers of P times X."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 
 import bench
 
-from .products import chunk_rows
+from .tables import OnDisk, Table, as_table, chunk_rows, mapped, total
 
 # Shares of the largest eigenvalue: under the first is noise, and float32 serves over the second.
 _EIGENVALUE_FLOOR = 1e-10
@@ -40,60 +41,70 @@ class FeatureMap:
     directions: list[np.ndarray | None] = field(default_factory=list)
     transform: Tensor = field(init=False)  # A
 
-    def fit(self, graph: bench.Graph, rank: int, rng: np.random.Generator) -> Tensor:
+    def fit(self, graph: bench.Graph, rank: int, rng: np.random.Generator) -> Table:
         """Choose the directions and A, and return up to `rank` orthonormal columns."""
-        tables: list[Tensor] = []
+        tables: list[Table] = []
         nodes = rng.choice(graph.num_nodes, min(graph.num_nodes, _SAMPLE_ROWS), replace=False)
         wide = graph.compact_features.shape[1]
         for width in widths_of(wide, len(self.powers), rank):
             directions = None
             if width < wide:
-                rows = tables[-1][nodes].cpu().numpy() if tables else _rows_of_px(graph, nodes)
+                rows = self._rows(tables[-1], nodes) if tables else _rows_of_px(graph, nodes)
                 directions = _leading_directions(rows, width, rng)
             self.directions.append(directions)
             tables.append(self._next_table(graph, tables))
             wide = tables[-1].shape[1]
         for dtype in (torch.float32, torch.float64)[graph.num_nodes <= _SAMPLE_ROWS :]:
-            self.transform, faintest = _whitening(_chunks(tables, dtype), rank)
+            self.transform, faintest = _whitening(total(partial(_gram, dtype), *tables), rank)
             self.transform = self.transform.to(dtype)
             if faintest > _FLOAT32_FLOOR:
                 break
         return self._mapped(tables)
 
-    def __call__(self, graph: bench.Graph) -> Tensor:
-        tables: list[Tensor] = []
+    def __call__(self, graph: bench.Graph) -> Table:
+        tables: list[Table] = []
         for _ in self.directions:
             tables.append(self._next_table(graph, tables))
         return self._mapped(tables)
 
-    def _next_table(self, graph: bench.Graph, tables: list[Tensor]) -> Tensor:
-        index = len(tables)
+    def _rows(self, table: Table, nodes: np.ndarray) -> np.ndarray:
+        if isinstance(table, OnDisk):
+            return table.table[nodes]
+        return table.index_select(0, self.setup.put(nodes)).cpu().numpy()
+
+    def _next_table(self, graph: bench.Graph, tables: list[Table]) -> Table:
+        index, setup = len(tables), self.setup
         directions, hops = self.directions[index], int(np.diff([0, *self.powers])[index])
-        table = tables[-1] if tables else graph.compact_features
-        if directions is not None and isinstance(table, Tensor):
-            table = table @ self.setup.put(directions)
+        table = tables[-1] if tables else as_table(graph.compact_features, setup)
+        if directions is not None and isinstance(table, OnDisk):
+            right = setup.put(directions)
+            table = mapped(lambda rows: rows @ right, table, width=right.shape[1])
+        elif directions is not None and isinstance(table, Tensor):
+            table = table @ setup.put(directions)
         elif directions is not None:
-            table = _times(table, directions, self.setup)
-        return self.setup.smooth(table, hops, graph)
+            table = _times(table, directions, setup)
+        values = table.table if isinstance(table, OnDisk) else table
+        return as_table(setup.smooth(values, hops, graph), setup)
 
-    def _mapped(self, tables: list[Tensor]) -> Tensor:
-        basis = tables[0].new_empty(len(tables[0]), self.transform.shape[1])
-        chunks = _chunks(tables, self.transform.dtype)
-        for out, rows in zip(basis.split(chunk_rows(basis)), chunks, strict=True):
-            out.copy_(rows @ self.transform)
-        return basis
+    def _mapped(self, tables: list[Table]) -> Table:
+        right = self.transform
+        return mapped(
+            lambda *parts: _joined(right.dtype, *parts) @ right, *tables, width=right.shape[1]
+        )
 
 
-def _chunks(tables: list[Tensor], dtype: torch.dtype) -> Iterator[Tensor]:
+def _joined(dtype: torch.dtype, *parts: Tensor) -> Tensor:
     """Rows of [1, S₁, S₂, ...]. The constant stands in for a bias."""
-    for parts in zip(*(table.split(chunk_rows(table)) for table in tables), strict=True):
-        yield torch.cat([parts[0].new_ones(len(parts[0]), 1), *parts], dim=1).to(dtype)
+    return torch.cat([parts[0].new_ones(len(parts[0]), 1), *parts], dim=1).to(dtype)
 
 
-def _whitening(chunks: Iterator[Tensor], most: int) -> tuple[Tensor, float]:
+def _gram(dtype: torch.dtype, *parts: Tensor) -> Tensor:
+    rows = _joined(dtype, *parts)
+    return rows.T @ rows
+
+
+def _whitening(gram: Tensor, most: int) -> tuple[Tensor, float]:
     """The map to the left singular vectors, and the least eigenvalue as a share of the largest."""
-    gram = sum((rows.T @ rows).double() for rows in chunks)
-    assert isinstance(gram, Tensor)
     # Columns count alike whatever their unit, and a column of zeros is left out.
     scales = gram.diag().rsqrt().nan_to_num(posinf=0)
     values, vectors = (part.flip(-1) for part in torch.linalg.eigh(gram * scales.outer(scales)))

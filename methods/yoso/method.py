@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from torch import Tensor
 
 import bench
@@ -24,6 +24,7 @@ from .measurement import Sensors, draw_phi, phi_block
 from .products import times
 from .recovery import reconstruction_loss, recovery_operator, reweight
 from .stiefel import OrthonormalBasis
+from .tables import Table, chosen_times, chunk_rows
 
 ROUND_EPOCHS = 3  # moving U costs as much as an epoch
 _LARGE_GRAPH = 50_000  # nodes
@@ -49,7 +50,7 @@ class Yoso(bench.WholeGraphMethod):
     depths = (2,)
     precompute = ("off",)
     takes_sparse = True
-    takes_batches = True
+    takes_batches = takes_disk = True
     samples_ahead = True
 
     class Params(bench.Params):
@@ -103,12 +104,13 @@ class Yoso(bench.WholeGraphMethod):
         if params.forward == "exact":
             inputs, field = bench.propagate(graph, graph.compact_features, p.sources), phi.sources
         else:
-            inputs, field = self.phi @ graph.compact_features, p.sources
+            touched = csr_array((phi.weights, phi.indices, phi.indptr))
+            inputs, field = touched @ graph.compact_features[phi.sources], p.sources
         inputs = inputs.toarray() if issparse(inputs) else inputs
         self.resident = {"phi": phi, "p": p, "field": field, "inputs": inputs}
         self.feature_map = FeatureMap(self.setup, sorted(set(params.powers)))
         self.start = self.feature_map.fit(graph, params.rank, rng)
-        self.unseen: Tensor | None = None
+        self.unseen: Table = None
         self.basis: Any = None
         self.round_steps = ROUND_EPOCHS * self.setup.whole_graph_steps
         self.steps_left = 0  # in the round
@@ -157,8 +159,12 @@ class Yoso(bench.WholeGraphMethod):
         """H's projection on the first U, which carries over. The rest fits seen nodes alone."""
         if self.unseen is None:
             self.start, self.unseen = self.feature_map(self.graph), self.feature_map(graph)
-        seen = self.predict(np.arange(self.graph.num_nodes)).to(self.setup.device)
-        return (self.unseen @ (self.start.T @ seen)).cpu()[torch.tensor(nodes)]
+        device, step = self.setup.device, 32 * chunk_rows(self.start)
+        seen = self.predict(np.arange(self.graph.num_nodes)).to(device)
+        parts = torch.arange(len(seen), device=device).split(step)
+        right = sum(self.start.index_select(0, ids).T @ seen[ids] for ids in parts)
+        ids = torch.tensor(nodes, device=device)
+        return chosen_times(self.unseen, ids, lambda rows: rows @ right)
 
     def details(self) -> Mapping[str, Any]:
         """How far the reconstruction is from the full-graph output of the same weights."""
@@ -184,7 +190,7 @@ class Yoso(bench.WholeGraphMethod):
             self.basis = OrthonormalBasis(
                 self.start, Sensors(self.kept["field"], self.kept["phi"], p)
             )
-            self.row_weights = self.start.new_ones(self.start.shape[1])
+            self.row_weights = torch.ones(self.start.shape[1], device=self.setup.device)
         return self.basis.sensed()
 
     def _operators(self, sensed: Tensor) -> Operators:

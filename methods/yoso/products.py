@@ -8,8 +8,3 @@ _NARROW = 64
 def times(matrix: Tensor, columns: Tensor) -> Tensor:
     """`matrix @ columns`. With few columns, BLAS is several times as fast on the transposes."""
     return (columns.T @ matrix.T).T if columns.shape[1] < _NARROW else matrix @ columns
-
-
-def chunk_rows(table: Tensor) -> int:
-    """So many stay in a CPU's cache, or keep a GPU busy."""
-    return 1 << (10 if table.is_cpu else 15)

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from .measurement import Sensors
 from .products import times
+from .tables import Table, chosen_times, mapped
 
-_CHUNK_ROWS = 1 << 11  # they stay in the cache
 # V drifts from orthonormal by about the sum of the rates, and rounding grows with that drift.
 _DRIFT_BEFORE_FOLDING = 0.01
 _DRIFT_OF_A_SHIFT = 0.001
@@ -19,7 +19,7 @@ class OrthonormalBasis:
     retraction changes the k × k matrix T alone. `sensors` is the sparse S through which U is seen.
     """
 
-    def __init__(self, start: Tensor, sensors: Sensors) -> None:
+    def __init__(self, start: Table, sensors: Sensors) -> None:
         self._v, self._sensors = start, sensors
         self._sensed = sensors.read(start)
         self._ids: Tensor | None = None
@@ -41,10 +41,7 @@ class OrthonormalBasis:
     @torch.no_grad()
     def rows_on_host(self, ids: Tensor, coefficients: Tensor) -> Tensor:
         right = self._t @ coefficients
-        out = right.new_empty(len(ids), right.shape[1])
-        for rows, chunk in zip(out.split(_CHUNK_ROWS), ids.split(_CHUNK_ROWS), strict=True):
-            rows.copy_(times(self._v.index_select(0, chunk), right))
-        return out.cpu()
+        return chosen_times(self._v, ids, lambda rows: times(rows, right)).contiguous()
 
     @torch.no_grad()
     def step(self, rate: float, to_rows: Tensor, coefficients: Tensor, to_sensed: Tensor) -> None:
@@ -60,7 +57,7 @@ class OrthonormalBasis:
         folding = self._drift > _DRIFT_BEFORE_FOLDING
         if folding:
             gram, self._drift = self._fold(), 0.0
-        torch.index_select(self._v, 0, self._ids, out=self._rows)
+        self._rows = self._v.index_select(0, self._ids)
         self._sensed = self._sensors.read(self._v)
         if not folding:
             after = thin.T @ (to_rows.T @ self._rows) + wide.T @ self._sensed  # Δᵀ (V + Δ)
@@ -86,14 +83,18 @@ class OrthonormalBasis:
     def _fold(self) -> Tensor:
         """V ← V T, which leaves its Q factor as it is, and VᵀV computed afresh."""
         gram = torch.zeros_like(self._gram)
-        for rows in self._v.split(_CHUNK_ROWS):
-            rows.copy_(rows @ self._t)
-            gram += rows.T @ rows
+
+        def folded(rows: Tensor) -> Tensor:
+            rows = rows @ self._t
+            gram.add_(rows.T @ rows)
+            return rows
+
+        mapped(folded, self._v, width=len(gram), out=self._v)
         return gram
 
     def _retract(self, gram: Tensor) -> None:
         self._gram = gram
         factor = torch.linalg.cholesky_ex(gram, upper=True).L
         identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
-        self._t = torch.linalg.solve_triangular(factor, identity, upper=True).to(self._v.dtype)
-        self._t_inverse = factor.to(self._v.dtype)
+        self._t = torch.linalg.solve_triangular(factor, identity, upper=True).to(self._sensed.dtype)
+        self._t_inverse = factor.to(self._sensed.dtype)

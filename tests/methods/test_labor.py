@@ -1,10 +1,14 @@
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 import numba
 import numpy as np
 import pytest
+from scipy.special import ndtri
+from scipy.stats import multivariate_normal
 
 import bench
+from bench.kernels.device_graph import host_block
+from bench.methods.labor import _normal
 from support.graphs import communities, dataset_of, dense_block, dense_p, graph_of, trainer_for
 from support.plugins import BUILT_IN
 from support.samplers import layer_of
@@ -96,3 +100,71 @@ def test_the_block_does_not_depend_on_how_the_rows_are_shared_out(monkeypatch, t
 def test_fanouts_must_match_the_depth():
     with pytest.raises(bench.BadInput, match="3 values"):
         trainer_for(BUILT_IN["labor"], communities(), {"fanouts": (5, 5)}, depth=3)
+
+
+KAPPA, HUBS = 4, 1000
+
+
+@pytest.fixture(scope="module", params=["host", "device"])
+def drifting(request):
+    """For each batch of an epoch, whether each of a hub's 8 own neighbours is kept."""
+    edges = [(v, HUBS + 8 * v + j) for v in range(HUBS) for j in range(8)]
+    params = {"fanouts": (FANOUT,), "batch_dependency": KAPPA}
+    dataset = dataset_of(edges, 9 * HUBS)
+    labor = trainer_for(BUILT_IN["labor"], dataset, params, depth=1, sampler=request.param).method
+
+    def epoch(number):
+        rngs = np.random.default_rng([0, number]).spawn(2 * KAPPA + 1)
+        blocks = (host_block(labor.sample(np.arange(HUBS), rng).blocks[0]) for rng in rngs)
+        return np.stack([np.isin(np.arange(HUBS, 9 * HUBS), block.sources) for block in blocks])
+
+    return epoch
+
+
+def near(events, probability):
+    return abs(events.mean() - probability) <= 4.5 * np.sqrt(probability / events.size)
+
+
+def test_a_drifting_number_keeps_a_neighbour_with_probability_k_over_d(drifting):
+    assert all(near(kept, 1 / 4) for kept in drifting(1))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "correlation"),
+    [
+        (0, 1, np.cos(np.pi / 8)),
+        (1, 3, np.cos(np.pi / 4)),
+        (3, 4, np.cos(np.pi / 8)),  # no jump where a period ends
+        (0, 4, 0),
+        (2, 6, 0.5),
+        (3, 8, 0),
+    ],
+)
+def test_two_batches_agree_as_normal_numbers_at_their_angle_do(drifting, one, other, correlation):
+    kept, normal = drifting(1), multivariate_normal(cov=[[1, correlation], [correlation, 1]])
+    assert near(kept[one] & kept[other], normal.cdf([ndtri(1 / 4)] * 2))
+
+
+def test_an_epoch_repeats_and_the_next_starts_afresh(drifting):
+    assert np.array_equal(drifting(1), drifting(1))
+    assert near(drifting(1) & drifting(2), 1 / 16)
+
+
+def test_the_tabled_quantile_is_the_normal_one_to_the_last_bin():
+    numbers = np.unique(np.geomspace(1, 2**31, 3000).astype(np.uint64) - np.uint64(1))
+    for each in (numbers, np.uint64(2**32 - 1) - numbers):
+        np.testing.assert_allclose([*map(_normal, each)], ndtri((each + 0.5) / 2**32), atol=2e-5)
+
+
+def test_a_runs_batches_drift_whatever_the_workers():
+    def shared_sources(**changes):
+        params = {"fanouts": (2, 2), "batch_dependency": changes.pop("kappa")}
+        dataset = communities(3000, degree=60)
+        trainer = trainer_for(BUILT_IN["labor"], dataset, params, batch_size=64, **changes)
+        trainer._feed.start(1)
+        sources = [trainer._feed.next().batch.blocks[0].sources for _ in range(6)]
+        trainer._feed.close()
+        return sum(len(np.intersect1d(a, b)) for a, b in pairwise(sources))
+
+    assert shared_sources(kappa=64) == shared_sources(kappa=64, workers=2)
+    assert shared_sources(kappa=64) > 1.5 * shared_sources(kappa=1)

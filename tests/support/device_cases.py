@@ -24,6 +24,7 @@ FOR_EVERY_METHOD = [
     {"pipeline": "overlap"},
     {"features": "device"},
     {"features": "cache"},
+    {"features": "disk"},
     {"precision": "bf16"},
     {"sampler": "device"},
     {"sampler": "device", "features": "device", "workers": 2, "model": "sage", "precompute": "off"},

@@ -1,6 +1,8 @@
 """Small graphs, dense references and trainers that run in the test's own process."""
 
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse
@@ -9,9 +11,11 @@ import bench
 from bench.contract.support import fit_method
 from bench.data.dataset import Dataset, NodeSplit
 from bench.data.holdout import hold_out_edges
+from bench.graph.features import dense
 from bench.kernels.device_graph import host_block
 from bench.kernels.edges import undirected_csr
 from bench.loading.device import Device
+from bench.loading.disk import Disk, DiskFeatures, write_in_order
 from bench.tasks.create import create_task
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
@@ -85,6 +89,14 @@ def dense_block(block, num_nodes):
     return matrix
 
 
+def on_disk(rows, share=0.2):
+    """In a shuffled order."""
+    disk = Disk(Path(tempfile.gettempdir()), share)
+    file, places = disk.scratch(*rows.shape), np.random.default_rng(0).permutation(len(rows))
+    write_in_order(file, places, np.array_split(rows, 3))
+    return DiskFeatures(file, places.astype(np.int32), disk, writeable=False)
+
+
 def trainer_for(
     kind, dataset, params=None, *, seed=0, device="cpu", timer=None, plugin=None, **settings
 ):
@@ -93,6 +105,8 @@ def trainer_for(
     if settings.task == "link":
         held = hold_out_edges(dataset)
         dataset = Dataset(**vars(held) | {"features": dataset.features})
+    if settings.features == "disk":
+        dataset = replace(dataset, features=on_disk(dense(dataset.features)))
     task = create_task(dataset, settings, plugin)
     task.check()
     settings, params = fit_method(kind, kind.Params(**params or {}), task)
