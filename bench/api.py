@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bench.results.schema import RUN_COLUMNS
-from bench.runs.race import Race
+from bench.runs.race import race_of
 from bench.runs.request import Request
 
 
@@ -63,7 +63,8 @@ def run(
         minutes: End within so many minutes of wall time, which the runs share.
 
     Returns:
-        The runs' rows of runs.csv. A run that failed has a `status` other than `ok`.
+        The runs' rows of runs.csv. A run that failed has a `status` other than `ok`. Under
+        torchrun with a `world_size`, rank 0 has the rows and the others none.
 
     Raises:
         BadInput: For a name, value or file that cannot be used, before any training.
@@ -78,9 +79,11 @@ def run(
     options |= {"device": device, "threads": threads, "executor": executor, "force": force}
     options |= {"timeout": timeout, "memory_gb": memory_gb, "save": save, "minutes": minutes}
     request = Request.read(dataset, methods, seeds, settings, config, preset, sweep, **options)
-    race = Race.of(request, started, quiet, draws=False)
-    race.announce()
-    race.run()
+    with race_of(request, started, quiet, draws=False) as race:
+        if race is None:
+            return pd.DataFrame(columns=list(RUN_COLUMNS))
+        race.announce()
+        race.run()
     runs = pd.DataFrame(race.cells[0].rows, columns=list(RUN_COLUMNS))
     runs.attrs["folder"] = str(request.folder().resolve())  # where figures find the curves
     return runs

@@ -42,7 +42,7 @@ class AsGcn(bench.SeedMethod):
     order = 13
     models = ("gcn",)
     precompute = ("off",)
-    takes_sparse = True
+    takes_sparse = takes_ranks = True
 
     class Params(bench.Params):
         samples: PositiveInt | None = None

@@ -23,7 +23,7 @@ class Mlp(bench.SeedMethod):
     order = 93
     models = ("gcn", "sage", "gat", "gin")  # any
     precompute = ("off",)
-    takes_sparse = True
+    takes_sparse = takes_ranks = True
     samples_ahead = samples_on_device = True  # it has nothing to sample
     default_settings = MappingProxyType({"lr": 0.003})  # it validates better than at 0.01
 

@@ -25,16 +25,26 @@ _MARGIN_S, _MOST_ADDED_S = 1.0, 4.0
 def run(seeds: Seeds = 3, **given: Any) -> None:
     """Train the methods, name the fastest and the most accurate, and draw the figures."""
     started = time.monotonic()
+    from bench.config.resolve import shared_settings
+    from bench.data.load import needs_of_dataset
     from bench.results.schema import SAVED
-    from bench.runs.race import Race
+    from bench.runs.race import Race, race_of
+    from bench.runs.seats import launched_size
 
     request = _request(given | {"offline": given["offline"] or given["dry_run"]}, seeds)
-    race = Race.of(request, started)
     if given["dry_run"]:
-        print(*map(printable, race.describe()), sep="\n")
+        needs = needs_of_dataset(request.dataset, request.options.data_root, request.read_keys)
+        share = shared_settings(request.layers).cache_share
+        print(*needs.describe(share), sep="\n", flush=True)  # also if it is not fetched yet
+        print(*map(printable, Race.of(request, started).describe()), sep="\n")
         return
-    race.announce()
-    finished, rows = race.run(), [row for row in race.cells[0].rows if row["run_id"]]
+    if launched_size() > 1 and request.most_ranks == 1:
+        raise BadInput(f"under torchrun, add --set world_size={launched_size()}")
+    with race_of(request, started) as race:
+        if race is None:
+            return
+        race.announce()
+        finished, rows = race.run(), [row for row in race.cells[0].rows if row["run_id"]]
     if rows:
         _conclude(request.folder(), _plots(request), rows)
     if request.options.save and any(row["status"] == "ok" for row in rows):

@@ -4,10 +4,11 @@ import faulthandler
 import shlex
 import sys
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from bench.cli.options import DATASET_HELP, shared
 from bench.config.overrides import as_typed
@@ -15,16 +16,26 @@ from bench.errors import BadInput, printable
 
 
 @shared("device data_root")
-def doctor(**given: Any) -> None:
+def doctor(
+    dataset: Annotated[
+        str, Option(metavar="NAME_OR_PATH", help="Say what this one needs.")
+    ] = "ogbn-papers100m",
+    **given: Any,
+) -> None:
     """Check the device, driver, threads, memory, disk and extras, without the network."""
     from bench.data.cache import cache_root
+    from bench.data.load import needs_of_dataset
     from bench.data.obtain import download_root
-    from bench.runs.doctor import examine
+    from bench.data.read_keys import ReadKeys
+    from bench.runs.doctor import examine, examine_needs
 
     folders = {"datasets": download_root(given["data_root"]), "cache": cache_root()}
     folders["results"] = Path("results")
     faults = 0
-    for topic, verdict, text in examine(given["device"] or "auto", folders):
+    needs = examine_needs(
+        dataset, needs_of_dataset(dataset, given["data_root"], ReadKeys()), folders
+    )
+    for topic, verdict, text in chain(examine(given["device"] or "auto", folders), needs):
         print(f"{verdict:<6}{topic:<10}{text}", flush=True)
         faults += verdict == "fault"
     raise Exit(int(faults > 0))

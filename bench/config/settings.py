@@ -67,6 +67,7 @@ class Settings(Params):
         target: The validation score that it is timed to.
         pipeline, workers, sampler, features, cache_share, precision: How batches reach the
             device.
+        world_size: The processes that train the run together, each on batches of `batch_size`.
         link_loss, link_decoder, link_negatives, link_targets, link_target_share, link_edges:
             For task=link.
         lr, weight_decay, batch_size, precompute: The only ones that may differ between methods.
@@ -105,6 +106,7 @@ class Settings(Params):
     features: Literal["host", "device", "cache", "disk"] = "host"
     cache_share: float = Field(default=0.2, gt=0, le=1)
     precision: Literal["fp32", "bf16"] = "fp32"
+    world_size: int = Field(default=1, ge=1, le=4_096)
 
     link_loss: Literal["bce", "cosine"] = "bce"
     link_decoder: Literal["dot", "mlp"] = "dot"

@@ -27,6 +27,7 @@ class Capabilities:
     takes_sparse: bool
     takes_batches: bool
     takes_disk: bool
+    takes_ranks: bool
     samples_ahead: bool
     samples_on_device: bool
 
@@ -86,6 +87,7 @@ def _work_out(method: Any) -> Capabilities:
         and covers("takes_batches", "forward"),
         takes_disk=not hasattr(method, "takes_disk")
         or (method.takes_disk and covers("takes_disk", "prepare", "keep_on_device", "forward")),
+        takes_ranks=method.takes_ranks and covers("takes_ranks", "forward", "after_step"),
         # Neither of these is inherited.
         samples_ahead=vars(method).get("samples_ahead") is True,
         samples_on_device=vars(method).get("samples_on_device") is True,

@@ -79,11 +79,13 @@ class Examples(Workload):
         return rng.choice(self.num_examples, count, replace=False)
 
 
-def make_loader(method: Method, examples: Examples, device: Device, seed: int) -> BatchLoader:
+def make_loader(
+    method: Method, examples: Examples, device: Device, seed: int, rank: int = 0
+) -> BatchLoader:
     """For a method that has prepared. PX is computed here, and what stays on the device copied."""
     if not isinstance(method, WholeGraphMethod):
         _ = method.setup.device_graph
-    plan, features = partial(plan_epoch, method, examples), _features(method, examples)
+    plan, features = partial(plan_epoch, method, examples, rank=rank), _features(method, examples)
     is_px, transposes = examples.settings.precompute == "on", partial(needs_transpose, method)
     return BatchLoader(examples.graph, features, device, is_px, plan, transposes, seed)
 
@@ -103,8 +105,10 @@ def _features(method: Method, examples: Examples) -> Features:
         return CachedFeatures(table, kept, device)
 
 
-def plan_epoch(method: Method, examples: Examples, rng: np.random.Generator) -> Iterator[Draw]:
-    """Each draw has a random stream of its own, so the order in which they are made is free."""
+def plan_epoch(
+    method: Method, examples: Examples, rng: np.random.Generator, rank: int = 0
+) -> Iterator[Draw]:
+    """A rank's draws. Each has a random stream of its own, so they may be made in any order."""
     method.start_epoch(rng)
     if not isinstance(method, SubgraphMethod):
         assert isinstance(method, SeedMethod | WholeGraphMethod)
@@ -113,7 +117,7 @@ def plan_epoch(method: Method, examples: Examples, rng: np.random.Generator) -> 
         draws = _node_set_draws(method, examples, rng)
     else:
         draws = _subgraph_draws(method, examples, rng)
-    yield from islice(draws, examples.settings.max_steps)
+    yield from islice(draws, rank, examples.settings.max_steps, examples.settings.world_size)
 
 
 def _seeded_draws(

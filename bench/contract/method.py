@@ -177,6 +177,9 @@ class Method:
     takes_sparse: ClassVar[bool] = True
     # Whether its own `forward` calls `forward_layer`, and so would pass over a model's `forward`.
     by_layer: ClassVar[bool] = False
+    # Whether ranks that hold the same weights can divide its batches: it keeps no other state that
+    # training changes. A class that overrides `forward` or `after_step` must set it again.
+    takes_ranks: ClassVar[bool] = True
     # Neither of the next two is inherited. The first says that batches depend on nothing that
     # training changes but `Rows` of a history, and that threads may draw several at once.
     samples_ahead: ClassVar[bool] = False
@@ -369,6 +372,7 @@ class WholeGraphMethod(Method):
     takes_batches: ClassVar[bool] = False
     # Whether it leaves `DiskFeatures`, and the tables that it makes from them, on disk.
     takes_disk: ClassVar[bool] = False
+    takes_ranks: ClassVar[bool] = False
 
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> Batch:
         return Batch(seeds)

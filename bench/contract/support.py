@@ -77,6 +77,11 @@ def check_support(
             advice = f"use {' or '.join(spell(key, choice) for choice in choices)}"
             cause = f"does not support {spell(key, getattr(settings, key))}"
             raise Unsupported(method, cause, advice)
+    if settings.world_size > 1 and not capabilities(method).takes_ranks:
+        cause = "keeps a state beside its weights, of which each process would have its own"
+        if issubclass(method, WholeGraphMethod):
+            cause = "samples no batches that several processes could divide"
+        raise Unsupported(method, cause, "use world_size=1")
     if method.by_layer and model.kind.forward not in (Model.forward, GNN.forward):
         cause = f"calls one layer at a time, and model={settings.model} has a `forward` of its own"
         raise Unsupported(method, cause, "use another model")
@@ -91,6 +96,9 @@ def check_support(
         if "off" not in choices:
             cause = "cannot have precompute=on, as a type of node has learned embeddings"
             raise Unsupported(method, cause, "use precompute=off")
+        if settings.world_size > 1:
+            cause = "learns embeddings for a type of node, whose sparse gradient NCCL cannot add up"
+            raise Unsupported(method, cause, "use world_size=1")
         choices = ["off"]
     for choice in choices:
         if choice == "off" or (model.can_precompute and settings.depth > 1):

@@ -28,6 +28,7 @@ Format = Literal[
     "planetoid",
     "tables",
     "ogb",
+    "ogb-binary",
     "ogb-typed",
     "graphsaint",
     "dgl-reddit",

@@ -106,6 +106,14 @@ def _ogb(folder: Path) -> Layout:
     return roles | {part: (f"split/*/{part}.pt",) for part in ("valid", "test")}, optional
 
 
+def _ogb_binary(folder: Path) -> Layout:
+    """Its split is laid out as that of OGB's tables, which must not make it look half there."""
+    roles = {name: (f"raw/{name}.npz",) for name in ("data", "node-label")}
+    if not any(_matches(folder, name) for (name,) in roles.values()):
+        return roles, set()  # type: ignore[return-value]
+    return roles | {part: (f"split/*/{part}.csv.gz",) for part in ("train", "valid", "test")}, set()  # type: ignore[return-value]
+
+
 def _ogb_typed(folder: Path) -> Layout:
     """A role is a file's job, and then the type or the relation that it is for."""
     roles: dict[str, tuple[str, ...]] = {
@@ -173,6 +181,7 @@ _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
     "graphbolt": _graphbolt,
     "saved-graphs": _saved_graphs,
     "ogb": _ogb,
+    "ogb-binary": _ogb_binary,
     "ogb-typed": _ogb_typed,
     "dgl-reddit": _dgl_reddit,
     "graphsaint": _graphsaint,
@@ -184,7 +193,7 @@ _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
 # lies beside the tables that were made from it. At first, edges must be in a file called just that.
 _ROUNDS = (
     ("graphbolt",),
-    ("ogb", "ogb-typed", "dgl-reddit", "graphsaint", "planetoid", "edges"),
+    ("ogb", "ogb-binary", "ogb-typed", "dgl-reddit", "graphsaint", "planetoid", "edges"),
     ("heterophilous", "packed-npz"),
     ("tables",),
     ("saved-graphs",),
@@ -276,7 +285,7 @@ def recognise(path: Path, keys: ReadKeys) -> Files:
         files: Files | None = _of_one_file(path, keys)
     else:
         in_ogb = path.name == "raw" and any(
-            (path / name).exists() for name in ("edge.csv.gz", "relations")
+            (path / name).exists() for name in ("edge.csv.gz", "relations", "node-label.npz")
         )
         files = find_files(path.parent if in_ogb else path, keys=keys)
     if path.is_dir() and not keys.edges and (files is None or files.missing == ["edges.csv"]):

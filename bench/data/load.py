@@ -19,11 +19,12 @@ from bench.data.cache import (
     write_dataset,
 )
 from bench.data.cards import Card, Generator, all_cards, read_card
-from bench.data.counts import differences, matches
+from bench.data.counts import differences, matches, measure
 from bench.data.dataset import Dataset, is_suitable
 from bench.data.digests import file_digest, hash_text
 from bench.data.formats import Files, recognise
 from bench.data.memory import TooLarge, require_memory, require_table
+from bench.data.needs import Needs, needs_of, needs_of_card
 from bench.data.obtain import home_of, obtain
 from bench.data.read_keys import ReadKeys
 from bench.data.sealed import build_once
@@ -33,7 +34,7 @@ from bench.errors import BadInput, shorten, unknown
 # What is in the cache was made by this code, and is made again if the code changes.
 _DATA_CODE = ("data/**/*.py", "graph/features.py", "kernels/edges.py")
 # Formats of large benchmarks, whose rows would double the cache and mean nothing to a user.
-_PUBLISHED = ("ogb", "dgl-reddit", "graphsaint")
+_PUBLISHED = ("ogb", "ogb-binary", "dgl-reddit", "graphsaint")
 _UNREAD_IN_NOTICE = 5
 _ANNOUNCE_BYTES = 50_000_000
 
@@ -122,6 +123,15 @@ def load_dataset(
         raise BadInput(f"cannot load the dataset: {error}") from None
     except MemoryError:
         raise TooLarge("the dataset needs more memory to load than this machine allows") from None
+
+
+def needs_of_dataset(source: Any, data_root: Path | None, keys: ReadKeys) -> Needs:
+    """From its card where that has the counts, so that nothing is downloaded or converted."""
+    card = _resolve(source, data_root, keys)[0] if isinstance(source, str | os.PathLike) else None
+    if card and (card.generator or card.counts.nodes):
+        return needs_of_card(card)
+    stored = load_dataset(source, data_root, offline=True, keys=keys)
+    return needs_of(measure(open_dataset(stored.folder)))
 
 
 def _resolve(

@@ -38,6 +38,11 @@ def _address_space_left() -> float:
     return float("inf") if limit == psutil.RLIM_INFINITY else limit - process.memory_info().vms
 
 
+def conversion_bytes(nodes: int, edges: int, features: int = 0) -> int:
+    per_node = _BYTES_PER_NODE + _BYTES_PER_FEATURE * int(features)
+    return int(nodes) * per_node + int(edges) * _BYTES_PER_EDGE
+
+
 def require_memory(
     what: object,
     nodes: int = 0,
@@ -49,8 +54,7 @@ def require_memory(
     """`features` is the width of a node's dense row, and `extra` any other bytes."""
     if features > MAX_FEATURES:
         raise BadInput(f"{what} has {features:,} features, and the limit is {MAX_FEATURES:,}")
-    per_node = _BYTES_PER_NODE + _BYTES_PER_FEATURE * int(features)
-    needed = int(nodes) * per_node + int(edges) * _BYTES_PER_EDGE + extra
+    needed = conversion_bytes(nodes, edges, features) + extra
     present = min(machine_bytes(), _address_space_left())
     if needed > present:
         raise TooLarge(

@@ -11,7 +11,7 @@ from filelock import FileLock
 from bench.data.cache import cache_root
 from bench.data.cards import Card, Download
 from bench.data.formats import Files, find_files
-from bench.data.memory import TooLarge, require_memory
+from bench.data.memory import TooLarge, require_memory, require_table
 from bench.errors import BadInput
 
 if TYPE_CHECKING:
@@ -72,7 +72,10 @@ def obtain(
     counts = card.counts
     if absent and must_fit:
         edges = counts.listed_edges or counts.edges or 0
-        require_memory(card.name, counts.nodes or 0, edges, counts.features or 0)
+        nodes, width = counts.nodes or 0, counts.features or 0
+        is_chunked = set(card.formats) <= {"ogb", "ogb-binary"}
+        require_memory(card.name, nodes, edges, 0 if is_chunked else width)
+        require_table(card.name, nodes, width)
 
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(f".{target.name}.lock")):

@@ -138,6 +138,11 @@ class NodeTargets(NamedTuple):
     rows: Any = None
     weights: Any = None
 
+    @property
+    def examples(self) -> int:
+        """Its weight in a mean with other batches. A weighted loss stands for the whole graph's."""
+        return len(self.labels) if self.weights is None else 1
+
 
 class LinkTargets(NamedTuple):
     """`ends` are places among the outputs: a row of sources, of targets and of negative targets.
@@ -148,6 +153,10 @@ class LinkTargets(NamedTuple):
 
     ends: Any
     shares: Any
+
+    @property
+    def examples(self) -> int:
+        return self.ends.shape[1]
 
 
 Targets = NodeTargets | LinkTargets

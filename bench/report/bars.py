@@ -1,7 +1,7 @@
 """Figure 2, and the stacked bars of where the time goes that other figures share."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from bench.report.looks import HIGHLIGHT_COLOUR, Look, check_highlight, series_l
 from bench.report.scores import mark_notes
 from bench.report.style import ALERT, FONT_SIZE, GREY, freeze, plain
 from bench.results import wording
-from bench.results.groups import Series
+from bench.results.groups import Comparison, Series
 from bench.results.ranking import Ranking, rank
 from bench.results.read import Source, as_results
 from bench.results.statistics import Interval
@@ -26,6 +26,7 @@ PHASES: dict[str, dict[str, Any]] = {
     "sampling_s": {"label": "Sampling", "facecolor": _SAMPLING},
     "mem2gpu_s": {"label": "Mem2GPU", "facecolor": "#8FD0F5"},
     "compute_s": {"label": "Computation", "facecolor": "#1A6FA8"},
+    "comm_s": {"label": "Gradient exchange", "facecolor": "#CC79A7"},
 }
 ROW_HEIGHT = 0.175  # inches
 LABEL_WIDTH = 26  # characters
@@ -51,11 +52,16 @@ class Bar(NamedTuple):
         return self.clock if np.isnan(self.phases).any() else float(self.phases.sum())
 
 
+def _phases(seconds: list[float]) -> np.ndarray:
+    """One process exchanges nothing."""
+    return np.array([*seconds[:-1], np.nan_to_num(seconds[-1])])
+
+
 def whole_run(series: Series) -> Bar:
     """Its mean seconds from start to end, with the standard deviation."""
     total, spread = series.mean("total_s"), series.std("total_s")
     span = None if np.isnan(spread) else (total - spread, total + spread)
-    return Bar(series, np.array([*map(series.mean, PHASES)]), series.mean(series.clock), span)
+    return Bar(series, _phases([*map(series.mean, PHASES)]), series.mean(series.clock), span)
 
 
 def bars_of(ranking: Ranking, members: Sequence[Series]) -> list[Bar]:
@@ -66,7 +72,7 @@ def bars_of(ranking: Ranking, members: Sequence[Series]) -> list[Bar]:
     for series in members:
         times = ranking.times[series]
         if times.median < np.inf:
-            phases = times.at_median[list(PHASES)].to_numpy()
+            phases = _phases(times.at_median[list(PHASES)].tolist())
             found.append(Bar(series, phases, times.median, times.span))
         else:
             found.append(whole_run(series)._replace(span=None, missed=True))
@@ -82,8 +88,11 @@ def shown(ranking: Ranking) -> list[Series]:
     return [series for series in members if series in kept]
 
 
-def add_phase_legend(figure: Figure) -> None:
-    handles = [Patch(**style, **EDGE) for style in PHASES.values()]
+def add_phase_legend(figure: Figure, comparisons: Iterable[Comparison]) -> None:
+    has_ranks = any(comparison.has_ranks for comparison in comparisons)
+    handles = [
+        Patch(**look, **EDGE) for key, look in PHASES.items() if has_ranks or key != "comm_s"
+    ]
     figure.legend(handles=handles, loc="outside upper right", ncols=len(handles), borderpad=0.1)
 
 
@@ -135,7 +144,8 @@ def draw_stacks(axes: Axes, bars: Sequence[Bar], whole: float, upright: bool) ->
             sizes, looks = np.array([scale * bar.length]), [{"facecolor": GREY}]
         if bar.series.finished:
             for size, start, look in zip(sizes, np.cumsum(sizes) - sizes, looks, strict=True):
-                draw(place, size, 0.68, start, alpha=0.3 if bar.missed else 1, **look, **EDGE)
+                if size or look is not PHASES["comm_s"]:
+                    draw(place, size, 0.68, start, alpha=0.3 if bar.missed else 1, **look, **EDGE)
         end = scale * bar.length
         if is_cut:
             x, y = ([place - 0.4, place + 0.4], [1.08 * whole, 1.11 * whole])[order]
@@ -219,7 +229,7 @@ def figure2(
         for panel, (ranking, each) in zip(panels, members.items(), strict=True):
             style.add_heading(panel, ranking.comparison.title, 100 if is_one else 50, not is_one)
             draw_breakdown(panel.subplots(), ranking, series_looks(each, highlight), markers=False)
-        add_phase_legend(figure)
+        add_phase_legend(figure, (each.comparison for each in members))
         parts = [wording.timing_note([each.comparison for each in members]), bars_note(members)]
         style.add_note(figure, " ".join([*parts, *mark_notes(list(members))]))
         freeze(figure)

@@ -62,8 +62,11 @@ def _draw(axes: Axes, groups: list[list[Series]]) -> None:
         for series in group:
             start = 0.0
             for column, look in _PARTS.items():
-                axes.barh(place, series.mean(column), 0.85, start, **look, **bars.EDGE)
-                start += series.mean(column)
+                seconds = series.mean(column)
+                if column == "other_s" and series.mean("comm_s") > 0:
+                    seconds += series.mean("comm_s")
+                axes.barh(place, seconds, 0.85, start, **look, **bars.EDGE)
+                start += seconds
             text, label = f"{wording.number(start)} s", f"{series.name}, serial"
             if series.is_overlapped:
                 text += f", {_per_step(group[0]) / _per_step(series):.2f}×"

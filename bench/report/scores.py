@@ -159,6 +159,8 @@ def cost_table(ranking: Ranking) -> Table:
 def phase_table(ranking: Ranking) -> Table:
     names = ("Preparation (s)", "Sampling (s)", "Mem2GPU (s)", "Computation (s)")
     columns = dict(zip(names, map(_mean, PHASE_COLUMNS), strict=True))
+    if ranking.comparison.has_ranks:
+        columns["Gradient exchange (s)"] = _mean("comm_s")
     title = f"{ranking.comparison.title}: total time by phase"
     note = wording.timing_note([ranking.comparison])
     table = _table(ranking, title, columns | {"Sampling share": _share_cell}, note)

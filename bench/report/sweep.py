@@ -64,7 +64,7 @@ def figure4(
                 unused.set_visible(False)
             grid[0, 0].set_ylabel(style.plain(f"Test {row[0].comparison.metric}"))
             grid[1, 0].set_ylabel("Total training time (s)")
-        bars.add_phase_legend(figure)
+        bars.add_phase_legend(figure, groups)
         note = f"{wording.timing_note(list(groups))} {wording.seeds_note(list(groups))}"
         note += " The number on a bar is its total, also if it is broken."
         drawn, swept = (sum(len(line.points) for line in each) for each in (lines, every))

@@ -78,7 +78,7 @@ def figure1(
             else:
                 scatters.append((left, _draw_methods(left, ranking, key)))
             bars.draw_breakdown(right, ranking, key, markers=True)
-        bars.add_phase_legend(figure)
+        bars.add_phase_legend(figure, (each.comparison for each in rankings))
         style.add_note(figure, _note(shown, frontier))
         freeze(figure)
         for axes, points in scatters:

@@ -158,6 +158,11 @@ class Comparison:
     apart: Sequence[str] = ()  # the `key=value` that tell it from others on its problem
 
     @property
+    def has_ranks(self) -> bool:
+        """Whether any of its runs had several processes."""
+        return any(series.settings["world_size"] != "1" for series in self.series)
+
+    @property
     def first(self) -> dict[str, Any]:
         return self.series[0].first
 

@@ -9,6 +9,8 @@ SUPERSEDED = "superseded"
 TARGET_FOLDER = "target"
 
 PHASE_COLUMNS = ("prepare_s", "sampling_s", "mem2gpu_s", "compute_s")
+# With the exchange between ranks, which is empty for a run of one process.
+ALL_PHASE_COLUMNS = (*PHASE_COLUMNS, "comm_s")
 MEMORY_COLUMNS = ("train_rss_mb", "eval_rss_mb", "train_gpu_mb", "eval_gpu_mb")
 STATUSES = ("ok", "diverged", "oom", "timeout", "failed")
 
@@ -16,14 +18,14 @@ RUN_COLUMNS = (
     *("format_version", "dataset", "fingerprint", "split", "task", "protocol", "pipeline"),
     *("method", "params", "seed", "status", "error", "warnings"),
     *("metric", "valid_score", "test_score"),
-    *(*PHASE_COLUMNS, "total_s", "wall_s", "wait_s", "other_s", "eval_s", "time_to_best_s"),
+    *(*ALL_PHASE_COLUMNS, "total_s", "wall_s", "wait_s", "other_s", "eval_s", "time_to_best_s"),
     *("target", "target_source", "time_to_target_s", "time_to_target_low_s"),
     *("allowed_s", "stop_reason", "settings_source", "tuned"),
     *("epochs", "best_epoch", "steps", "passes", "validations"),
     *("sampled_nodes", "sampled_edges", "empty_row_share", "bytes_moved", "cache_hit_rate"),
     *("disk_bytes", "smoothed_on"),
     *("peak_rss_mb", "peak_gpu_mb", *MEMORY_COLUMNS, "energy_j", "cpu_wait_share"),
-    *("device", "threads", "concurrent_runs", "hardware"),
+    *("device", "threads", "world_size", "concurrent_runs", "hardware"),
     *("label", "role", "order", "synthetic", "random_features", "sweep", "details"),
     *("code", "versions", "command", "finished_at", "run_id"),
 )
@@ -36,14 +38,14 @@ ADDED_SETTINGS = {
     **{"link_decoder": "dot", "link_negatives": "corrupted"},
     **{"link_targets": "kept", "link_target_share": 0.3},
     **{"pipeline": "serial", "workers": None, "sampler": "host"},
-    **{"cache_share": 0.2, "precision": "fp32", "direction": "undirected"},
+    **{"cache_share": 0.2, "precision": "fp32", "direction": "undirected", "world_size": 1},
 }
 
 # A row for each validation. Times are running totals, preparation included.
 EPOCH_COLUMNS = (
     *("format_version", "run_id", "dataset", "task", "method", "seed"),
     *("epoch", "steps", "loss", "valid_score", *PHASE_COLUMNS, "total_s", "eval_s"),
-    *("pipeline", "wall_s", "wait_s", "passes", "valid_loss"),
+    *("pipeline", "wall_s", "wait_s", "passes", "valid_loss", "comm_s"),
 )
 
 SCORE_COLUMNS = ("valid_score", "test_score")

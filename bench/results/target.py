@@ -12,7 +12,7 @@ import pandas as pd
 from bench.errors import BadInput
 from bench.results.groups import Comparison, Series, short_line
 from bench.results.read import Results
-from bench.results.schema import PHASE_COLUMNS, clock_of
+from bench.results.schema import ALL_PHASE_COLUMNS, clock_of
 from bench.results.statistics import Interval, median_interval, standard_error
 
 MARGIN = 0.01  # a target from the exact model lies at least this far under its validation score
@@ -26,8 +26,8 @@ _SOURCES = {
     "full-graph": "just under the exact model's",
 }
 ROUNDING = 1e-9  # a score that equals the target on paper reaches it
-_COLUMNS = ("total", "low", *PHASE_COLUMNS)
-_CURVE = ("valid_score", "clock_s", *PHASE_COLUMNS)
+_COLUMNS = ("total", "low", *ALL_PHASE_COLUMNS)
+_CURVE = ("valid_score", "clock_s", *ALL_PHASE_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def times_to_target(series: Series, results: Results, target: float) -> TimesToT
             for at in np.flatnonzero(curve["valid_score"] >= target - ROUNDING)[:1]:
                 low = curve["clock_s"][at - 1] if at else np.nan_to_num(curve["prepare_s"][0])
                 seconds = {"total": curve["clock_s"][at], "low": low}
-                seconds |= {phase: curve[phase][at] for phase in PHASE_COLUMNS}
+                seconds |= {phase: curve[phase][at] for phase in ALL_PHASE_COLUMNS}
         elif run["status"] == "ok" and run["valid_score"] >= target - ROUNDING:
             if not (abs(run["target"] - target) <= ROUNDING and pd.notna(run["time_to_target_s"])):
                 return None

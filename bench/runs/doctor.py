@@ -12,7 +12,9 @@ import psutil
 import torch
 
 from bench.cgroups import cpu_quota
+from bench.config.settings import Settings
 from bench.data.memory import machine_bytes
+from bench.data.needs import Needs
 from bench.errors import BadInput, install_command
 from bench.interop.dgl_samplers import why_dgl_stays_on_host
 from bench.plugins.origins import why_not_importable
@@ -61,6 +63,21 @@ def examine(device: str, folders: dict[str, Path]) -> Iterator[Finding]:
             yield Finding("extra", "note", f"DGL's layers and batches on a GPU: {reason}")
 
 
+def examine_needs(name: str, needs: Needs, folders: dict[str, Path]) -> Iterator[Finding]:
+    share = Settings().cache_share
+    memory, disk = needs.describe(share)
+    least = max(needs.to_convert, needs.run_without_features)
+    free = {key: shutil.disk_usage(_existing(folder)).free for key, folder in folders.items()}
+    has_disk = needs.cache <= free["cache"] and needs.downloads <= free["datasets"]
+    for text, fits in ((memory, least <= machine_bytes()), (disk, has_disk)):
+        lack = "" if fits else "; this machine has too little"
+        yield Finding("needs", "ok" if fits else "note", f"{name}, {text}{lack}")
+
+
+def _existing(folder: Path) -> Path:
+    return next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+
+
 def _device(name: str) -> Iterator[Finding]:
     gpus = find_gpus()
     for gpu in gpus:
@@ -95,9 +112,7 @@ def _threads() -> Iterator[Finding]:
 
 
 def _disk(purpose: str, folder: Path) -> Finding:
-    existing = next(
-        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
-    )
+    existing = _existing(folder)
     if not os.access(existing, os.W_OK):
         verdict = "note" if purpose == "datasets" else "fault"  # which may be there already
         return Finding("disk", verdict, f"{purpose}: {existing} cannot be written to")

@@ -12,15 +12,16 @@ from threading import Event
 
 from bench.errors import BadInput
 from bench.results.schema import RUN_COLUMNS
-from bench.runs.machine import check_suits, describe_hardware, place_runs
+from bench.runs.machine import check_suits, describe_hardware, gpus_from, place_runs
 from bench.runs.progress import Reporter
 from bench.runs.records import Records, write_atomically
 from bench.runs.request import Options, split_names
 from bench.runs.save import commit_saved
+from bench.runs.seats import Launch
 from bench.runs.slurm import Cluster
 from bench.runs.spec import PRUNED, Limits, Placement, Record, Row, RunPolicy, RunSpec
 from bench.runs.store import Store
-from bench.runs.supervisor import RunSoFar, supervise
+from bench.runs.supervisor import RunSoFar, follow, supervise
 from bench.runs.versions import require_versions
 
 TIME_WAS_UP = "the command's time was up"
@@ -55,6 +56,7 @@ class Executor:
     quiet: bool = False
     cluster: Cluster | None = None
     deadline: float = math.inf
+    launch: Launch | None = None
 
     @cached_property
     def reporter(self) -> Reporter:
@@ -79,6 +81,37 @@ class Executor:
     @property
     def left(self) -> float:
         return self.deadline - time.monotonic()
+
+    def check(self, spec: RunSpec) -> None:
+        """Raise BadInput for a run that has no place here."""
+        size, device = spec.settings.world_size, self.placements[0].device
+        if self.cluster:
+            if self.launch or 0 < (self.cluster.options.gpus or 0) < size:
+                advice = "leave --executor out" if self.launch else f"set slurm.gpus={size}"
+                raise BadInput(
+                    f"world_size={size} needs a GPU or a process for each rank; {advice}"
+                )
+            return
+        check_suits(spec, device)
+        if size > 1 and len(self.placements) > 1:
+            raise BadInput(
+                f"world_size={size} takes its GPUs from --device on; leave --devices out"
+            )
+        if self.launch and size > self.launch.size:
+            raise BadInput(f"world_size={size}, and torchrun started {self.launch.size} processes")
+        here = self.launch.seat(size).local_size if self.launch else size
+        if device != "cpu" and here > (found := gpus_from(device)):
+            raise BadInput(
+                f"world_size={size} needs {here} GPUs from {device} on; there are {found}"
+            )
+
+    def follow(self, dataset_folder: Path) -> None:
+        """Under torchrun, train this rank of each run that rank 0 starts."""
+        assert self.launch is not None
+        place = self.placements[0], self.policy.limits, self.launch
+        self.launch.follow(
+            lambda spec, seat: follow(replace(spec, dataset_folder=dataset_folder), seat, *place)
+        )
 
     def run_id(self, spec: RunSpec) -> str:
         """The run's id on this machine."""
@@ -141,7 +174,7 @@ class Executor:
     def _train(self, job: Job, placement: Placement, stop: Event) -> Record:
         spec = job.spec
         require_versions(spec.columns["versions"])
-        check_suits(spec, placement.device)
+        self.check(spec)
 
         def watch(run: RunSoFar) -> str | None:
             if stop.is_set():  # Ctrl-C, which threads do not receive
@@ -155,7 +188,7 @@ class Executor:
             return reason and f"{PRUNED}: {reason}"
 
         with self.reporter.running(spec) as show:
-            record = supervise(spec, placement, self.policy.limits, watch)
+            record = supervise(spec, placement, self.policy.limits, watch, self.launch)
         if record.run["error"] == TIME_WAS_UP:  # no fault of the run's, so it is tried again
             record = replace(record, limits=Limits())
         for notice in job.store.put(record):

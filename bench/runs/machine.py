@@ -48,6 +48,11 @@ def check_suits(spec: RunSpec, device: str) -> None:
         raise BadInput(f"model={spec.settings.model} uses DGL, and {reason}, or give --device cpu")
 
 
+def gpus_from(device: str) -> int:
+    """How many GPUs there are from this one on."""
+    return torch.cuda.device_count() - int(device.partition(":")[2])
+
+
 def usable_cores() -> list[int]:
     """The logical CPUs that this process may use, which a scheduler may have narrowed."""
     if hasattr(os, "sched_getaffinity"):
@@ -79,18 +84,25 @@ def place_runs(devices: Sequence[str], threads: int | None) -> list[Placement]:
             f"--devices mixes {' and '.join(sorted(kinds))}, whose times cannot be compared; "
             "give each kind a command of its own"
         )
-    cores = sorted(usable_cores(), key=_physical_core)
-    share = len(cores) // count
-    if share == 0:
-        raise BadInput(f"--devices names {count} devices and this machine has {len(cores)} cores")
+    shares = cores_in_shares(count)
+    if (share := len(shares[0])) == 0:
+        cores = len(usable_cores())
+        raise BadInput(f"--devices names {count} devices and this machine has {cores} cores")
     if threads is None:
         threads = max(1, resolve_threads(None) // count)
     if not 1 <= threads <= share:
         raise BadInput(f"--threads {threads} is out of range; {count} devices allow 1 to {share}")
     return [
-        Placement(device, threads, tuple(cores[index * share : (index + 1) * share]), count)
-        for index, device in enumerate(devices)
+        Placement(device, threads, cores, count)
+        for device, cores in zip(devices, shares, strict=True)
     ]
+
+
+def cores_in_shares(count: int) -> list[tuple[int, ...]]:
+    """Even shares, which are empty if there are too few cores."""
+    cores = sorted(usable_cores(), key=_physical_core)
+    share = len(cores) // count
+    return [tuple(cores[index * share : (index + 1) * share]) for index in range(count)]
 
 
 def _physical_core(cpu: int) -> tuple[int, ...]:

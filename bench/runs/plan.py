@@ -2,13 +2,16 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from bench.code_hash import hash_modules
-from bench.config.overrides import Overrides, flatten, sweep_points
+from bench.config.overrides import Overrides, as_assignments, flatten, sweep_points
 from bench.config.resolve import (
     PROBLEM_KEYS,
     SettingsLayer,
@@ -25,6 +28,7 @@ from bench.data.cache import open_dataset, read_details
 from bench.data.cards import Recipe
 from bench.data.edge_lists import describe_direction
 from bench.data.load import StoredDataset
+from bench.data.memory import machine_bytes
 from bench.data.node_types import unreached_types
 from bench.data.problem import ALL_SPLITS, fit_to_dataset, for_seed, open_problem
 from bench.data.scaling import MEANINGS
@@ -50,6 +54,7 @@ _DERIVING = (
 _HARNESS = (*(f"{stage}/**/*.py" for stage in _STAGES), *(f"data/{name}.py" for name in _DERIVING))
 _EXACT = "graphsage"  # with every neighbour, it samples nothing
 _LEAST_BATCH = 32
+_CACHE_OF_LIMIT = 0.2  # a run's memory also holds the graph, a batch and evaluation's chunks
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,13 @@ def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = Fals
         default_task = SettingsLayer("default", {"task": usual_task})
         asked = shared_settings([default_task, *user])
         task, below = asked.task, [default_task, _card_layer(stored, asked, usual_task)]
+        if place := _place_of_features(request, user):
+            below.append(SettingsLayer("default", place))
+            size = dataset.features.nbytes / 1e9  # type: ignore[union-attr]
+            notices.append(
+                f"the features take {size:,.1f} GB, over half of a run's memory, so they stay on "
+                f"disk: {as_assignments(place)}"
+            )
         if request.preset is not None:
             layer, notice = preset_layer(request.preset, stored.name, task)
             below.append(layer)
@@ -119,6 +131,24 @@ def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = Fals
         list(dict.fromkeys(notices)),
         [with_seed(reference, 0) for references in found for reference in references],
     )
+
+
+def _place_of_features(request: Request, user: list[SettingsLayer]) -> Overrides:
+    """features=disk and a cache that fits, where the table and one made from it would not."""
+    options, table = request.options, open_dataset(request.stored.folder).features
+    given = {key: value for layer in user for key, value in layer.values.items()}
+    limits = [options.memory_gb and options.memory_gb * 2**30]
+    if options.executor == "local":
+        limits.append(machine_bytes())
+    else:  # a login node is not like the others
+        limits.append(options.slurm.memory_gb and options.slurm.memory_gb * 2**30)
+    limit = min(filter(None, limits), default=math.inf)
+    may_choose = given.get("features", "disk") == "disk" and not shared_settings(user).embeddings
+    if not (may_choose and isinstance(table, np.ndarray) and sys.platform == "linux"):
+        return {}
+    share = min(Settings().cache_share, float(f"{_CACHE_OF_LIMIT * limit / table.nbytes:.1g}"))
+    place = {"features": "disk", "cache_share": share} if 2 * table.nbytes > limit else {}
+    return {key: value for key, value in place.items() if key not in given}
 
 
 def _notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:
@@ -218,6 +248,7 @@ class _MethodPlanner:
         plain = [SettingsLayer("default", values) for values in shared]
         settings = shared_settings(plain)
         own: Overrides = {f"{_EXACT}.fanouts": [-1] * settings.depth, "precompute": "on"}
+        own["world_size"] = 1
         if settings.stopping not in ("epochs", "patience"):
             own |= {"stopping": "work", "budget": None}
         plain.append(SettingsLayer("default", own))
@@ -276,6 +307,7 @@ class _MethodPlanner:
             "task": settings.task,
             "protocol": settings.protocol,
             "pipeline": settings.pipeline,
+            "world_size": settings.world_size,
             "metric": settings.metric,
             "method": method.name,
             "label": method.label or method.name,

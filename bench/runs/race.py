@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +15,11 @@ from bench.results.schema import SAVED
 from bench.results.target import Target, target_under
 from bench.results.warnings import GRAPH_FREE, is_at_chance, is_busy
 from bench.runs.execute import Executor, Job
-from bench.runs.machine import check_suits
 from bench.runs.plan import plan_runs
 from bench.runs.progress import outcome_of
 from bench.runs.records import make_folder
 from bench.runs.request import Request
+from bench.runs.seats import Launch, launched_size
 from bench.runs.spec import Record, Row, goal_of, panel_of
 from bench.runs.store import Store
 from bench.runs.supervisor import start_fork_server
@@ -38,8 +38,8 @@ class Race:
     ) -> None:
         self._executor, self._reporter = executor, executor.reporter
         self._minutes = executor.policy.limits.minutes
-        for spec in (spec for cell in cells for spec in cell.plan.specs if not executor.cluster):
-            check_suits(spec, executor.placements[0].device)
+        for spec in (spec for cell in cells for spec in cell.plan.specs):
+            executor.check(spec)
         # Small graphs go first, as they leave the most time to hand on.
         self.cells = sorted(cells, key=lambda cell: cell.plan.specs[0].work if self._minutes else 0)
         self._count, self._total = 0, sum(len(cell.plan.specs) for cell in cells)
@@ -47,10 +47,16 @@ class Race:
 
     @classmethod
     def of(
-        cls, request: Request, started: float, quiet: bool = False, draws: bool = True
+        cls,
+        request: Request,
+        started: float,
+        quiet: bool = False,
+        draws: bool = True,
+        launch: Launch | None = None,
     ) -> "Race":
         """The race of one request. All bad input is refused before it returns."""
         executor = Executor.configure(request.options, quiet)
+        executor.launch = launch
         with loading_within(request.options.minutes, started):
             plan = plan_runs(request, bar=True)
         return cls([Cell(request, plan, Store(request.folder()))], executor, started, draws)
@@ -203,6 +209,33 @@ class Race:
     def _note(self, notices: Sequence[str]) -> None:
         for notice in notices:
             self._reporter.say(f"note: {notice}")
+
+
+@contextmanager
+def race_of(
+    request: Request, started: float, quiet: bool = False, draws: bool = True
+) -> Iterator[Race | None]:
+    """The request's race. Under torchrun it is rank 0's: the others do their part, and get None."""
+    if launched_size() == 1 or request.most_ranks == 1:
+        yield Race.of(request, started, quiet, draws)
+        return
+    with closing(Launch()) as launch:
+        try:
+            race = Race.of(request, started, quiet or launch.rank > 0, draws, launch)
+        except BadInput as error:
+            launch.be_ready(str(error))
+            raise
+        specs = race.cells[0].plan.specs
+        problems = {
+            (s.columns["fingerprint"], s.columns["code"], s.columns["versions"]) for s in specs
+        }
+        if launch.rank == 0:
+            launch.wait_until_ready(problems)
+            yield race
+            return
+        launch.be_ready(problems)
+        race._executor.follow(request.stored.folder)
+    yield None
 
 
 def _targets(cell: Cell) -> dict[tuple[Any, ...], Row]:

@@ -11,7 +11,13 @@ from pydantic import Field, field_validator
 
 from bench.config.limits import check_counts, check_runs, check_sweep
 from bench.config.overrides import Overrides, as_flags, flatten, read_config, sweep_points
-from bench.config.resolve import PROBLEM_KEYS, SettingsLayer, check_keys, without_empty_sections
+from bench.config.resolve import (
+    PROBLEM_KEYS,
+    SettingsLayer,
+    check_keys,
+    shared_settings,
+    without_empty_sections,
+)
 from bench.config.settings import PER_METHOD, Params, parse_params
 from bench.data.digests import hash_text
 from bench.data.load import StoredDataset, load_dataset
@@ -139,6 +145,12 @@ class Request:
     def fixed(self) -> Overrides:
         """All that the user set."""
         return {key: value for layer in self.layers for key, value in layer.values.items()}
+
+    @property
+    def most_ranks(self) -> int:
+        """The largest `world_size` that it asks for."""
+        swept = (SettingsLayer("user", point) for point in sweep_points(self.sweep))
+        return max(shared_settings([*self.layers, point]).world_size for point in swept)
 
     def folder(self, *inside: str) -> Path:
         """`--out`, or else the dataset's folder in results/."""

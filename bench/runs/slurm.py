@@ -39,7 +39,7 @@ class SlurmOptions(Params):
     gpu_type: str | None = Field(default=None, pattern=r"^[\w.+-]+$")
     time: str = Field(default="60", pattern=_TIME)
     tune_time: str | None = Field(default=None, pattern=_TIME)
-    gpus: int | None = Field(default=None, ge=0, le=1)
+    gpus: int | None = Field(default=None, ge=0, le=64)
     cpus: int | None = Field(default=None, ge=1)
     memory_gb: int | None = Field(default=None, ge=1)
     parallel: int = Field(default=64, ge=1)

@@ -22,7 +22,9 @@ RUN_ID = re.compile(r"r[0-9a-f]{15}")
 PRUNED = "pruned"  # starts the error of a trial that its search ended
 TIME_LIMIT = "passed the time limit"  # and this, that of a run that met --timeout
 RULE_KEYS = (*STOPPING_KEYS, "stopping", "patience_scale", "validations", "max_steps")
-_PIPELINE_KEYS = ("pipeline", "workers", "sampler", "features", "cache_share", "precision")
+_PIPELINE_KEYS = (
+    *("pipeline", "workers", "sampler", "features", "cache_share", "precision", "world_size"),
+)
 
 
 def series_of(run: Row) -> tuple[Any, ...]:

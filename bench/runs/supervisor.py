@@ -1,16 +1,18 @@
-"""Running one spec in a process of its own, and turning however it ends into a record."""
+"""Running one spec in a process for each rank, and turning however it ends into a record."""
 
+import math
 import multiprocessing
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
@@ -22,10 +24,12 @@ from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS, clock_of
 from bench.results.target import target_cells
 from bench.results.warnings import BUSY, SEPARATOR, is_busy
 from bench.runs.machine import describe_hardware
+from bench.runs.seats import Launch, Seat, local_seats
 from bench.runs.spec import TIME_LIMIT, Limits, Placement, Record, Row, RunSpec, now
 from bench.runs.worker import work
 
 _POLL_S = 0.05
+_GRACE_S = 2.0
 _RESERVE_MB = 256  # stop a run before the kernel picks a victim of its own
 _SEARCH_EVERY_S = 0.2
 _SEARCH_SHARE = 0.02  # of one core, as the search runs beside timed training
@@ -63,7 +67,11 @@ class RunSoFar:
 
 
 def supervise(
-    spec: RunSpec, placement: Placement, limits: Limits, watch: Callable[[RunSoFar], str | None]
+    spec: RunSpec,
+    placement: Placement,
+    limits: Limits,
+    watch: Callable[[RunSoFar], str | None],
+    launch: Launch | None = None,
 ) -> Record:
     """Do one run, and return its record.
 
@@ -72,32 +80,33 @@ def supervise(
     """
     hardware = describe_hardware(placement.device)
     spec = spec.with_columns(run_id=spec.run_id(placement, hardware))
-    process, pipe, parent_pipe = _start(spec, placement)
-    run, memory = RunSoFar(), MemoryWatch(process.pid)
+    run, size = RunSoFar(), spec.settings.world_size
 
     def reason_to_end() -> str | None:
         if limits.timeout_s is not None and run.wall_s > limits.timeout_s:
             return f"{TIME_LIMIT} of {limits.timeout_s:g} s"
         return watch(run)
 
-    try:
-        outcome = _watch(process, pipe, memory, limits, run.receive, reason_to_end)
-    finally:
-        if sys.platform != "win32":
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-        for child in memory.children:  # which may have left the group
-            with suppress(psutil.Error):
-                child.kill()
-        process.kill()
-        process.join()
-        pipe.close()
-        parent_pipe.close()
+    with ExitStack() as stack:
+        seats: Sequence[Seat | None] = [None]
+        if size > 1 and launch:
+            seats = [stack.enter_context(launch.leading(spec))]
+        elif size > 1:
+            seats = local_seats(size, f"{stack.enter_context(TemporaryDirectory())}/meeting")
+        first, *rest = (stack.enter_context(closing(_Worker(spec, placement, s))) for s in seats)
+        memory = stack.enter_context(closing(MemoryWatch(first.pid, [each.pid for each in rest])))
+
+        def outcome_of(rank: int) -> Row | None:
+            return launch.outcome_of(rank) if launch else rest[rank - 1].outcome(memory, limits)
+
+        others = _Others(size, outcome_of)
+        outcome = _watch(first, memory, limits, run.receive, reason_to_end, others.fault)
+        outcome = others.explain(outcome, memory)
 
     epochs = run.validations
     row: Row = spec.columns | {
         "device": placement.device,
-        "threads": placement.threads,
+        "threads": (seats[0].place(placement) if seats[0] else placement).threads,
         "concurrent_runs": placement.concurrent_runs,
         "hardware": hardware,
         "allowed_s": spec.allowed_s,
@@ -121,11 +130,119 @@ def supervise(
     )
 
 
-def _start(spec: RunSpec, placement: Placement) -> tuple[Any, Connection, Connection]:
+def follow(spec: RunSpec, seat: Seat, placement: Placement, limits: Limits, launch: Launch) -> Row:
+    """Train a rank other than 0 under torchrun, and say how it ended."""
+    with (
+        closing(_Worker(spec, placement, seat)) as worker,
+        closing(MemoryWatch(worker.pid)) as memory,
+    ):
+        return _watch(
+            worker, memory, limits, _ignore, lambda: "the run has ended" * launch.has_ended()
+        )
+
+
+def _ignore(kind: str, content: Any) -> None:
+    pass
+
+
+class _Others:
+    """The ranks after the first. `outcome_of(rank)` is None while that one goes on."""
+
+    def __init__(self, size: int, outcome_of: Callable[[int], Row | None]) -> None:
+        self._ranks, self._outcome_of = range(1, size), outcome_of
+
+    def fault(self) -> Row | None:
+        """How one of them failed; if possible, one that did so for a cause of its own."""
+        ended = {rank: row for rank in self._ranks if (row := self._outcome_of(rank))}
+        failed = [(rank, row) for rank, row in ended.items() if row["status"] != "ok"]
+        for rank, row in sorted(failed, key=lambda each: bool(each[1].get("is_left_alone")))[:1]:
+            alone = row.get("is_left_alone")
+            error = row["error"] if alone else f"rank {rank}: {row['error']}"
+            return {"status": row["status"], "error": error, "is_left_alone": alone, "rank": rank}
+        return None
+
+    def explain(self, outcome: Row, memory: "MemoryWatch") -> Row:
+        """A rank that was left alone knows no cause, so the others get a moment to tell it."""
+        end = time.monotonic() + _GRACE_S
+        while outcome.get("is_left_alone") and time.monotonic() < end:
+            if (fault := self.fault()) and not fault["is_left_alone"]:
+                outcome = fault
+            time.sleep(_POLL_S)
+        if outcome.get("is_left_alone"):
+            silent = [rank for rank in self._ranks if self._outcome_of(rank) is None]
+            names = " or ".join(map(str, silent or [0] * ("rank" in outcome)))
+            outcome["error"] = f"rank {names} hangs or is lost: " * bool(names) + outcome["error"]
+        return {"peak_rss_mb": memory.peak_mb or None} | outcome
+
+
+class _Worker:
+    """A process that trains. `close` ends it, and all that it started."""
+
+    def __init__(self, spec: RunSpec, placement: Placement, seat: Seat | None) -> None:
+        self._kills_before, self._outcome = oom_kills(), None
+        own = seat.place(placement) if seat else placement
+        self._process, self._pipe, self._parent_pipe = _start(spec, own, seat)
+        self.pid, self._name = self._process.pid, "rank 0: " * (bool(seat) and not seat.rank)  # type: ignore[union-attr]
+
+    def close(self) -> None:
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+        self._parent_pipe.close()
+
+    def outcome(
+        self,
+        memory: "MemoryWatch",
+        limits: Limits,
+        receive: Callable[[str, Any], None] | None = None,
+    ) -> Row | None:
+        """How it ended, or None. With `receive`, it waits a moment for one message."""
+        while self._outcome is None and self._pipe.poll(_POLL_S if receive else 0):
+            try:
+                kind, row = self._pipe.recv()
+            except EOFError:
+                kind, row = "done", self._died(memory, limits)
+            if kind == "done":
+                self._outcome = self._unless_oom(row, memory)
+            elif receive:
+                receive(kind, row)
+                return None
+        # A child of its own may hold the pipe.
+        if self._outcome is None and not self._process.is_alive() and not self._pipe.poll():
+            self._outcome = self._unless_oom(self._died(memory, limits), memory)
+        return self._outcome
+
+    def _died(self, memory: "MemoryWatch", limits: Limits) -> Row:
+        self._process.join()
+        if (code := self._process.exitcode) >= 0:
+            return {
+                "status": "failed",
+                "error": f"{self._name}the process exited with status {code}",
+            }
+        name = signal.Signals(-code).name
+        near_limit = memory.peak_mb > 0.7 * min(_limit_mb(limits), machine_bytes() / 2**20)
+        if name == "SIGKILL" and (near_limit or oom_kills() > self._kills_before):
+            return {"status": "oom", "error": _killed("it")}
+        return {"status": "failed", "error": f"{self._name}the process was ended by {name}"}
+
+    def _unless_oom(self, row: Row, memory: "MemoryWatch") -> Row:
+        """A run that loses a child to the kernel fails with an error of its own."""
+        row["peak_rss_mb"] = max(memory.peak_mb, row.get("peak_rss_mb", 0)) or None
+        if row["status"] == "failed" and memory.children and oom_kills() > self._kills_before:
+            return row | {"status": "oom", "error": f"{_killed('a process')}; {row['error']}"}
+        return row
+
+
+def _start(
+    spec: RunSpec, placement: Placement, seat: Seat | None
+) -> tuple[Any, Connection, Connection]:
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     receiver, sender = context.Pipe(duplex=False)
     watched, parent_pipe = context.Pipe(duplex=False)
-    process = context.Process(target=work, args=(spec, placement, sender, watched))
+    process = context.Process(target=work, args=(spec, placement, seat, sender, watched))
     # multiprocessing runs the caller's script again in the child unless it cannot see it.
     with _starting:
         script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
@@ -156,13 +273,20 @@ def start_fork_server() -> None:
 
 
 class MemoryWatch:
-    """The peak memory of a run, together with the processes that it starts."""
+    """The peak memory of a run, together with the processes that it starts and its other ranks."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, ranks: Sequence[int] = ()) -> None:
+        self._ranks = ranks
         self.peak_mb = 0.0
         self.children: set[psutil.Process] = set()  # all that were seen, living or not
         self._pid = pid
         self._next_search = time.monotonic() + _SEARCH_EVERY_S
+
+    def close(self) -> None:
+        """End the children, which may have left the run's group."""
+        for child in self.children:
+            with suppress(psutil.Error):
+                child.kill()
 
     def update(self) -> None:
         """The run's own size is cheap to read. Finding and measuring its children is not."""
@@ -177,6 +301,9 @@ class MemoryWatch:
 
     def _add_children(self, run: psutil.Process) -> None:
         children = {*run.children(recursive=True), *_session_members(run.pid)}
+        for pid in self._ranks:
+            with suppress(psutil.Error):
+                children |= {psutil.Process(pid), *_session_members(pid)}
         self.children |= children
         if children and (total := _total_mb(run, children)) > self.peak_mb:
             # Twice, as a child that is being started looks like a full copy of its parent.
@@ -209,49 +336,23 @@ def _total_mb(run: psutil.Process, children: set[psutil.Process]) -> float:
     return max(private, proportional) / 2**20
 
 
+def _limit_mb(limits: Limits) -> float:
+    return 1024 * limits.memory_gb if limits.memory_gb else psutil.virtual_memory().total / 2**20
+
+
 def _watch(
-    process: Any,
-    pipe: Connection,
+    worker: _Worker,
     memory: MemoryWatch,
     limits: Limits,
     receive: Callable[[str, Any], None],
     reason_to_end: Callable[[], str | None],
+    fault_of_others: Callable[[], Row | None] = lambda: None,
 ) -> Row:
-    kills_before = oom_kills()
-    limit_mb = (
-        1024 * limits.memory_gb if limits.memory_gb else psutil.virtual_memory().total / 2**20
-    )
-
     def ended(status: str, error: str) -> Row:
         return {"status": status, "error": error, "peak_rss_mb": memory.peak_mb or None}
 
-    def died() -> Row:
-        process.join()
-        if process.exitcode >= 0:
-            return unless_oom(ended("failed", f"the process exited with status {process.exitcode}"))
-        name = signal.Signals(-process.exitcode).name
-        near_limit = memory.peak_mb > 0.7 * min(limit_mb, machine_bytes() / 2**20)
-        if name == "SIGKILL" and (near_limit or oom_kills() > kills_before):
-            return ended("oom", _killed("it"))
-        return unless_oom(ended("failed", f"the process was ended by {name}"))
-
-    def unless_oom(row: Row) -> Row:
-        """A run that loses a child to the kernel fails with an error of its own."""
-        if row["status"] == "failed" and memory.children and oom_kills() > kills_before:
-            return row | {"status": "oom", "error": f"{_killed('a process')}; {row['error']}"}
-        return row
-
-    while True:
-        if pipe.poll(_POLL_S):
-            try:
-                kind, row = pipe.recv()
-            except EOFError:
-                return died()
-            if kind == "done":
-                return unless_oom(row | {"peak_rss_mb": max(memory.peak_mb, row["peak_rss_mb"])})
-            receive(kind, row)
-        elif not process.is_alive() and not pipe.poll():  # a child of its own holds the pipe
-            return died()
+    limit_mb, fault_since = _limit_mb(limits), math.inf
+    while not (outcome := worker.outcome(memory, limits, receive)):
         memory.update()
         peak_mb = memory.peak_mb
         if peak_mb > limit_mb:
@@ -260,6 +361,11 @@ def _watch(
             return ended("oom", f"the machine ran out of memory with the run at {peak_mb:.0f} MB")
         if reason := reason_to_end():
             return ended("timeout", reason)
+        if fault := fault_of_others():  # rank 0 may be about to report the same, or its cause
+            fault_since = min(fault_since, time.monotonic())
+            if time.monotonic() > fault_since + _GRACE_S:
+                return fault
+    return outcome
 
 
 def _killed(victim: str) -> str:

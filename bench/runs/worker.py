@@ -25,6 +25,7 @@ from bench.plugins.origins import Found, load_class, why_unavailable
 from bench.results.warnings import CHANCE, IMPROVING, MAJORITY, SEPARATOR
 from bench.runs.machine import is_out_of_memory
 from bench.runs.save import save_run
+from bench.runs.seats import Seat
 from bench.runs.spec import Placement, Row, RunSpec, split_code
 from bench.tasks.create import create_task
 from bench.tasks.task import Task
@@ -32,6 +33,7 @@ from bench.training.agreement import check_own_forward
 from bench.training.cpu_meter import CpuMeter
 from bench.training.gpu_meter import GpuMeter
 from bench.training.peak_memory import PeakMemory
+from bench.training.ranks import LostRank
 from bench.training.rehearsal import rehearse
 from bench.training.spinning import spin_only_when_alone
 from bench.training.timer import Timer
@@ -39,8 +41,14 @@ from bench.training.trainer import Trainer
 from bench.training.warm_up import touch_pages, warm_up
 
 
-def work(spec: RunSpec, placement: Placement, pipe: Connection, parent_pipe: Connection) -> None:
-    """Train one run, and send (kind, content) as it goes.
+def work(
+    spec: RunSpec,
+    placement: Placement,
+    seat: Seat | None,
+    pipe: Connection,
+    parent_pipe: Connection,
+) -> None:
+    """Train one run, or one rank of it, and send (kind, content) as it goes.
 
     The kinds are `phase`, `compiling`, `epoch` with each validation's row, and `done`.
     """
@@ -54,9 +62,10 @@ def work(spec: RunSpec, placement: Placement, pipe: Connection, parent_pipe: Con
     memory = PeakMemory()
     try:
         with event.install_listener("numba:compiler_lock", _ReportCompiling(pipe)):
-            outcome = _train(spec, placement, pipe, memory) | {"status": "ok"}
+            outcome = _train(spec, placement, seat, pipe, memory) | {"status": "ok"}
     except Exception as error:
         outcome = {"status": _status_of(error), "error": _locate(error)}
+        outcome["is_left_alone"] = isinstance(error, LostRank)
     if spec.blind:
         outcome.pop("test_score", None)
     pipe.send(("done", outcome | memory.columns | {"peak_rss_mb": memory.process_mb}))
@@ -86,18 +95,22 @@ def load_classes(spec: RunSpec) -> tuple[Found, Found | None]:
     return method, load(spec.model_origin, Model, spec.settings.model, model_hash)
 
 
-def open_task(spec: RunSpec, model: Found | None) -> Task:
-    problem = open_problem(spec.dataset_folder, spec.settings)
+def open_task(spec: RunSpec, model: Found | None, ranks_here: int = 1) -> Task:
+    """The ranks of one machine map the same files, and divide the cache of rows on disk."""
+    share = {"cache_share": spec.settings.cache_share / ranks_here}
+    problem = open_problem(spec.dataset_folder, spec.settings.model_copy(update=share))
     return create_task(problem, spec.settings, model.kind if model else None)
 
 
-def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMemory) -> Row:
+def _train(
+    spec: RunSpec, placement: Placement, seat: Seat | None, pipe: Connection, memory: PeakMemory
+) -> Row:
     if placement.cores is not None and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, placement.cores)
     method, model = load_classes(spec)
     use_threads(placement.threads)
     spin_only_when_alone()
-    task = open_task(spec, model)
+    task = open_task(spec, model, seat.local_size if seat else 1)
     touch_pages(task.graph)
 
     device, uuid = Device(placement.device), None
@@ -113,6 +126,8 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
     warm_up(device)
     if device.is_cuda and is_tested:
         rehearse(method.kind, params, task, placement.device)
+    if team := seat and seat.join(device.torch):
+        team.meet()  # so that the clocks start together
     memory.device = device.torch
     memory.end(None)
     pipe.send(("phase", "preparing"))
@@ -121,15 +136,17 @@ def _train(spec: RunSpec, placement: Placement, pipe: Connection, memory: PeakMe
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():
         validator = None if is_tested else Validator(timer.paused, batches=not method.is_tested)
-        trainer = Trainer(method.kind, params, task, spec.seed, device, timer, validator, memory)
-        keep_best = spec.save_in is not None
+        trainer = Trainer(
+            method.kind, params, task, spec.seed, device, timer, validator, memory, team
+        )
+        keep_best = spec.save_in is not None and trainer.leads
         with timer("idle"):
             pipe.send(("phase", "training"))
         outcome = trainer.fit(
             meter, lambda row: pipe.send(("epoch", row)), keep_best, (cpu, memory), spec.seconds
         )
     outcome |= cpu.columns
-    if validator:
+    if validator and trainer.leads:
         check_own_forward(trainer)
     if keep_best:
         save_run(spec, trainer, outcome, model)
@@ -203,6 +220,8 @@ def _locate(error: Exception) -> str:
     """The error, and for a fault the last line outside any installed library that led to it."""
     if isinstance(error, ContractError):
         return f"broke the contract: {error}"
+    if isinstance(error, LostRank):
+        return str(error)
     if _status_of(error) != "failed":
         return describe(error)
     frames = traceback.extract_tb(error.__traceback__)

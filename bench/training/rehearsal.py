@@ -26,6 +26,7 @@ _EPOCHS, _STEPS = 3, 2  # enough for what a method does once a round
 def rehearse(kind: type[Method], params: Any, task: Task, device: str) -> None:
     """With the run's model and settings. It leaves nothing behind that the run could use."""
     short = {"stopping": "epochs", "epochs": _EPOCHS, "max_steps": _STEPS, "budget": None}
+    short["world_size"] = 1
     settings = task.settings.model_copy(update=short | {"metric": None, "batch_size": 256})
     small = create_task(_small_problem(task), settings)
     defaults = kind.Params()

@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core import event
 
-TRAINING_PHASES = ("prepare", "sampling", "mem2gpu", "compute")
+TRAINING_PHASES = ("prepare", "sampling", "mem2gpu", "compute", "comm")
 
 
 class Timer:
@@ -104,7 +104,7 @@ class Timer:
         wait = own["sampling"] + own["mem2gpu"] + own["wait"]
         return busy | {
             "total_s": sum(busy.values()),
-            "wall_s": own["prepare"] + wait + own["compute"] + own["other"],
+            "wall_s": own["prepare"] + wait + own["compute"] + own["comm"] + own["other"],
             "wait_s": wait,
             "other_s": own["other"],
             "eval_s": own["eval"],

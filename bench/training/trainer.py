@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,17 +15,19 @@ from bench.contract.method import Method
 from bench.contract.support import learns_embeddings, takes_sparse
 from bench.contract.validate import Validator
 from bench.errors import ContractError
-from bench.graph.batch import Batch, Block
+from bench.graph.batch import Batch, Block, Rows
 from bench.loading.device import Device
 from bench.loading.loader import epoch_rng, for_model
 from bench.loading.mover import Mover
 from bench.models.aggregate import build_transpose, in_float32
 from bench.models.embeddings import Embeddings, add_embeddings, embeddings_of
+from bench.models.gnn import GNN
 from bench.tasks.task import Task
 from bench.training.cpu_meter import CpuMeter
 from bench.training.feeds import Loaded, OverlappedFeed, SerialFeed
 from bench.training.gpu_meter import GpuMeter
 from bench.training.peak_memory import PeakMemory
+from bench.training.ranks import Exchange, Progress, Team
 from bench.training.schedule import Schedule
 from bench.training.stopping import SCORE_GAIN, Validation, is_improving, stopping_rules
 from bench.training.timer import Timer
@@ -83,11 +85,14 @@ class Trainer:
         timer: Timer,
         validator: Validator | None = None,
         memory: PeakMemory | None = None,
+        team: Team | None = None,
     ) -> None:
         self.task, self.seed, self.device, self.timer = task, seed, device, timer
         self.counts = dict.fromkeys(("epochs", "steps", "sampled_nodes", "sampled_edges"), 0)
+        self._team, self._exchange = team, None
+        self._others: list[Row] = []  # the other ranks' `_tallies` at the last validation
         self._rows = self._empty_rows = self._loss_steps = self._disk_off_clock = 0
-        self._passes = 0.0
+        self._passes, self._progress = 0.0, Progress(0, 0, 0, 0)
         self._last_outputs: np.ndarray | None = None
         self.best: Snapshot | None = None
         settings, aside = task.settings, memory.aside if memory else nullcontext
@@ -117,7 +122,7 @@ class Trainer:
                     item.symmetric &= not task.graph._defies_symmetry
                     resident[name] = item = for_model(task.graph, item) if is_of_p else item
                     build_transpose(item)
-            self.loader = make_loader(method, task, device, seed)
+            self.loader = make_loader(method, task, device, seed, team.rank if team else 0)
             self._mover.end_preparation()
             self._feed = SerialFeed(method, self.loader, timer)
             if settings.pipeline == "overlap" and method._capabilities.samples_ahead:
@@ -130,6 +135,14 @@ class Trainer:
             self._optimisers = _optimisers(self._trained, embeddings_of(method.model), settings)
             self._loss_total = torch.zeros((), device=device.torch)
         self._work = WorkMeter(task, method)
+        if team and self._optimisers:
+            with timer("comm"):
+                team.meet(3 * self.clock_s)  # all have prepared the same
+                is_plain = type(method.model) is GNN and settings.model != "rgcn"
+                uses_all = is_plain and not method._capabilities.own_forward
+                charging = partial(timer.charging, "comm")
+                self._exchange = Exchange(team, self._trained, uses_all, charging)
+                torch.manual_seed(seed + (team.rank << 32))  # for dropout
 
     def rng(self, epoch: int) -> np.random.Generator:
         return epoch_rng(self.seed, epoch)
@@ -172,22 +185,20 @@ class Trainer:
         reason = None if self._optimisers else "untrained"
         for ends_epoch in self._train_to_validations(schedule):
             self._feed.settle()
-            with timer("eval"), torch.no_grad():
+            with self._evaluating():
                 meter.stop()
-                before = self._disk_bytes
                 for gauge in gauges:
                     gauge.end("train")
                 epoch, loss = max(self.counts["epochs"], 1), self._take_loss()
                 if loss is not None and not math.isfinite(loss):
                     raise FloatingPointError(f"the loss was {loss} in epoch {epoch}")
-                valid, valid_loss, test = self._evaluate(best["valid_score"], keep_best)
+                valid, valid_loss, test = self._validate(best["valid_score"], keep_best, meter)
                 schedule.is_rising = valid >= best["valid_score"] + SCORE_GAIN
                 if test is not None:
                     best = {"valid_score": valid, "test_score": test, "best_epoch": epoch}
                     best["time_to_best_s"] = self.clock_s
                 for gauge in gauges:
                     gauge.end("eval")
-                self._disk_off_clock += self._disk_bytes - before
             with timer("idle"):
                 history.append(
                     Validation(epoch, ends_epoch, self.counts["steps"], valid, valid_loss)
@@ -205,9 +216,8 @@ class Trainer:
                 "the run took no step: an epoch should have a batch that holds a training "
                 + ("node" if settings.task == "node" else "edge")
             )
-        with timer("eval"), torch.no_grad():
-            before, details = self._disk_bytes, dict(self.method.details())
-            self._disk_off_clock += self._disk_bytes - before
+        with self._evaluating():
+            details = dict(self.method.details()) if self.leads else {}
         return {
             **self._totals(meter),
             **best,
@@ -226,11 +236,23 @@ class Trainer:
             empty_epochs += 1
             for _ in self._steps():
                 empty_epochs = 0
-                if schedule.is_due(self._work.total, self.clock_s, ends_epoch=False):
+                if schedule.is_due(self._progress.work, self._progress.clock_s, ends_epoch=False):
                     yield False
-            if schedule.is_due(self._work.total, self.clock_s, ends_epoch=True):
+            if schedule.is_due(self._progress.work, self._progress.clock_s, ends_epoch=True):
                 yield True
         yield True  # there is nothing to train, or the method has no more batches
+
+    @property
+    def leads(self) -> bool:
+        return self._team is None or self._team.rank == 0
+
+    def _validate(self, to_beat: float, keep_best: bool, meter: GpuMeter) -> Any:
+        """`_evaluate` by rank 0, for all."""
+        scores = self._evaluate(to_beat, keep_best) if self.leads else None
+        if self._team:
+            (scores, _), *others = self._team.share((scores, self._tallies(meter)))
+            self._others = [tallies for _, tallies in others]
+        return scores
 
     def _evaluate(self, to_beat: float, keep_best: bool) -> tuple[float, float, float | None]:
         """The validation score and loss, and the test score if that beats the best so far."""
@@ -271,13 +293,23 @@ class Trainer:
             self._trained.train()
         self.counts["epochs"] += 1
         self._feed.start(self.counts["epochs"])
-        progress = EpochProgress(method, self.task)
-        while step := self._feed.next():
-            with timer("sampling"):
-                self.count(step.batch)
-            self._train_step(step)
-            self._work.add(step.batch, step.targets)
-            self._passes = self.counts["epochs"] - 1 + progress.after(step.batch)
+        epoch, share, has_more = EpochProgress(method, self.task), 0.0, True
+        while True:
+            step = self._feed.next() if has_more else None
+            if has_more := step is not None:
+                with timer("sampling"):
+                    self.count(step.batch)
+                self._work.add(step.batch, step.targets)
+                share = epoch.after(step.batch)
+            examples = step.targets.examples if step else 0
+            self._progress = Progress(examples, self._work.total, share, self.clock_s * self.leads)
+            if step or self._exchange:  # a rank that has run out goes on until all have
+                self._train_step(step)
+            if not self._progress.examples:
+                break
+            if not self._exchange:
+                self._progress = self._progress._replace(clock_s=self.clock_s)
+            self._passes = self.counts["epochs"] - 1 + min(1, self._progress.epoch_share)
             self.counts["steps"] += 1
             yield
             if not self._trained.training:  # a validation came in between
@@ -294,45 +326,76 @@ class Trainer:
             self.counts["sampled_edges"] += len(extra.indices) if isinstance(extra, Block) else 0
         self.counts["sampled_nodes"] += len(batch._inputs)
 
-    def _train_step(self, step: Loaded) -> None:
+    def _train_step(self, step: Loaded | None) -> None:
         timer, device, method = self.timer, self.device, self.method
+        write_back: list[tuple[Rows, torch.Tensor]] = []
         with timer("compute"):
-            outputs, is_fp32 = step.batch.outputs, self.task.settings.precision == "fp32"
-            step.on_device.repeated = outputs is self._last_outputs is self.task.train_nodes
-            self._last_outputs = outputs
-            with nullcontext() if is_fp32 else torch.autocast(device.torch.type, torch.bfloat16):
-                output = method.forward(step.on_device)
-            task_loss = self.task.loss(in_float32(output.rows), step.expected)
-            loss = task_loss if output.task_weight == 1 else output.task_weight * task_loss
-            (loss if output.penalty is None else loss + output.penalty).backward()
-            for optimiser in self._optimisers:
-                optimiser.step()
-            method.after_step()
+            losses = step and partial(self._losses, step, write_back)
+            task_loss: Any
+            if self._exchange:
+                self._progress, task_loss = self._exchange.backward(losses, self._progress)
+            elif losses:
+                loss, task_loss = losses()
+                loss.backward()
+                task_loss, loss = task_loss.detach(), None  # freeing is work too
+            if step or self._progress.examples:
+                for optimiser in self._optimisers:
+                    optimiser.step()
+                method.after_step()
+                self._loss_total = self._loss_total + task_loss
             for optimiser in self._optimisers:
                 optimiser.zero_grad()
-            self._loss_total = self._loss_total + task_loss.detach()
-            write_back = output.write_back
-            del output, loss, task_loss, step.on_device, step.expected  # freeing is work too
+            if step:
+                del step.on_device, step.expected
         if write_back:
             with timer("mem2gpu"):
                 for rows, values in write_back:
                     device.write_back(rows, values)
 
-    @property
-    def _disk_bytes(self) -> int:
-        return (self.task.graph._features.disk_bytes or 0) - self._disk_off_clock
+    def _losses(self, step: Loaded, write_back: list[Any]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The whole loss and the task's. What the method wants stored is added to `write_back`."""
+        outputs, is_fp32 = step.batch.outputs, self.task.settings.precision == "fp32"
+        step.on_device.repeated = outputs is self._last_outputs is self.task.train_nodes
+        self._last_outputs = outputs
+        with nullcontext() if is_fp32 else torch.autocast(self.device.torch.type, torch.bfloat16):
+            output = self.method.forward(step.on_device)
+        write_back += output.write_back
+        task_loss = self.task.loss(in_float32(output.rows), step.expected)
+        loss = task_loss if output.task_weight == 1 else output.task_weight * task_loss
+        return loss if output.penalty is None else loss + output.penalty, task_loss
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        features = self.task.graph._features
+        with self.timer("eval"), torch.no_grad():
+            before = features.disk_bytes or 0
+            yield
+            self._disk_off_clock += (features.disk_bytes or 0) - before
+
+    def _tallies(self, meter: GpuMeter) -> Row:
+        """What is added up over the ranks."""
+        traffic, disk_bytes = self.device.traffic, self.task.graph._features.disk_bytes
+        return {
+            **{key: self.counts[key] for key in ("sampled_nodes", "sampled_edges")},
+            **{"targets": self._rows, "empty": self._empty_rows},
+            **{"rows": traffic["rows"], "hits": traffic["hits"], "bytes_moved": traffic["bytes"]},
+            "disk_bytes": disk_bytes and disk_bytes - self._disk_off_clock,
+            "energy_j": meter.energy_j,
+        }
 
     def _totals(self, meter: GpuMeter) -> Row:
-        traffic = self.device.traffic
+        ranks = [self._tallies(meter), *self._others]
+        parts = {key: [rank[key] for rank in ranks] for key in ranks[0]}
+        sums: Row = {key: None if None in each else sum(each) for key, each in parts.items()}
+        targets, empty, rows, hits = map(sums.pop, ("targets", "empty", "rows", "hits"))
         return {
             **self.timer.columns(),
+            **({} if self._team else {"comm_s": None}),
             **self.counts,
+            **sums,
             "pipeline": self.task.settings.pipeline,
             "passes": self._passes,
-            "empty_row_share": self._empty_rows / self._rows if self._rows else None,
-            "bytes_moved": traffic["bytes"],
-            "disk_bytes": self._disk_bytes if self.task.graph._features.is_on_disk else None,
-            "cache_hit_rate": traffic["hits"] / traffic["rows"] if traffic["rows"] else None,
+            "empty_row_share": empty / targets if targets else None,
+            "cache_hit_rate": hits / rows if rows else None,
             "peak_gpu_mb": meter.peak_mb,
-            "energy_j": meter.energy_j,
         }

@@ -50,9 +50,14 @@ def open_arrays(path: Path) -> Iterator[Any]:
 def member_shape(path: Path, name: str) -> tuple[int, ...]:
     """The shape of one array of an `.npz` file, from its header alone."""
     with reading(path), ZipFile(path) as archive, archive.open(f"{name}.npy") as stream:
-        if np.lib.format.read_magic(stream) == (1, 0):
-            return np.lib.format.read_array_header_1_0(stream)[0]
-        return np.lib.format.read_array_header_2_0(stream)[0]
+        return array_header(stream)[0]
+
+
+def array_header(stream: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether the values go by column, and their type."""
+    if np.lib.format.read_magic(stream) == (1, 0):
+        return np.lib.format.read_array_header_1_0(stream)
+    return np.lib.format.read_array_header_2_0(stream)
 
 
 def array_roles(path: Path, members: Iterable[str], used: dict[str, str]) -> list[Role]:

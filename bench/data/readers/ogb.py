@@ -22,7 +22,7 @@ from bench.data.assemble import (
 from bench.data.dataset import Dataset, EdgeSplit, NodeSplit
 from bench.data.edge_lists import from_edges
 from bench.data.file_kinds import check_width, open_bytes, require_room
-from bench.data.memory import require_memory
+from bench.data.memory import require_memory, require_table, room_for
 from bench.data.readers.matrix_files import array_roles
 from bench.data.readers.torch_files import read_torch_file
 from bench.errors import BadInput, reading
@@ -42,7 +42,8 @@ def read(paths: dict[str, Path]) -> Dataset:
     width = _width(paths["node-feat"]) if "node-feat" in paths else 0
     # A pickled array passes through text and bytes on its way in.
     pickled = 3 * sum(path.stat().st_size for path in paths.values() if path.suffix == ".pt")
-    require_memory(paths["edge"].parents[1], num_nodes, num_edges, width, pickled)
+    require_memory(paths["edge"].parents[1], num_nodes, num_edges, extra=pickled)
+    require_table(paths["edge"].parents[1], num_nodes, width)
 
     edges = read_exactly(paths["edge"], np.int32, num_edges)
     if edges.shape[1] != 2:
@@ -141,9 +142,8 @@ def _blocks(path: Path, dtype: type[np.generic]) -> Iterator[np.ndarray]:
 
 def read_exactly(path: Path, dtype: type[np.generic], rows: int) -> np.ndarray:
     width = _width(path)
-    require_memory(path, extra=rows * width * np.dtype(dtype).itemsize)
     with reading(path):
-        table, filled = np.empty((rows, width), dtype), 0
+        table, filled = room_for((rows, width), dtype), 0
     for block in _blocks(path, dtype):
         if filled + len(block) > rows:
             raise BadInput(

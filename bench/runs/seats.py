@@ -1,0 +1,139 @@
+"""Where a run's ranks are, and how they find each other: on this machine, or under torchrun."""
+
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from itertools import count
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from bench.errors import BadInput
+from bench.runs.machine import cores_in_shares, resolve_threads
+from bench.runs.spec import Placement, RunSpec
+from bench.training.ranks import Team
+
+PATIENCE_S = 300.0
+_POLL_S = 0.2
+_commands = count()  # a program may call `bench.run` several times
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One rank of a run. They meet in a file, or under a prefix in the store of torchrun."""
+
+    rank: int
+    size: int
+    local_rank: int
+    local_size: int
+    meeting: str
+    patience_s: float
+    address: tuple[str, int] | None = None
+
+    def place(self, run: Placement) -> Placement:
+        """Its GPU and its share of the run's cores."""
+        threads = min(run.threads, max(1, resolve_threads(None) // self.local_size))
+        shares = cores_in_shares(self.local_size)
+        cores = shares[self.local_rank] if self.local_size > 1 and shares[-1] else run.cores
+        kind, _, first = run.device.partition(":")
+        device = f"{kind}:{int(first) + self.local_rank}" if first else kind
+        return replace(run, device=device, threads=threads, cores=cores)
+
+    def join(self, device: torch.device) -> Team:
+        """In the rank's own process."""
+        store: dist.Store
+        if self.address:
+            limit = timedelta(seconds=self.patience_s)
+            store = dist.PrefixStore(self.meeting, dist.TCPStore(*self.address, timeout=limit))
+        else:  # nothing outside this machine has business with them
+            loopback = "lo0" if sys.platform == "darwin" else "lo"
+            os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+            store = dist.FileStore(self.meeting, self.size)
+        return Team(store, self.rank, self.size, device, self.patience_s)
+
+
+def local_seats(size: int, meeting: str) -> list[Seat]:
+    return [Seat(rank, size, rank, size, meeting, PATIENCE_S) for rank in range(size)]
+
+
+def launched_size() -> int:
+    """The number of commands that torchrun has started, of which this is one; or else 1."""
+    return int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+
+
+class Launch:
+    """The commands that torchrun started. Rank 0's does the race, and tells the others each run."""
+
+    def __init__(self) -> None:
+        self._started, self._number = time.monotonic(), 0
+        limit = timedelta(seconds=PATIENCE_S)
+        store, self.rank, self.size = next(dist.rendezvous("env://", timeout=limit))
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
+        self._prefix = f"yoso-bench/{attempt}/{next(_commands)}"
+        self._store = dist.PrefixStore(self._prefix, store)
+
+    def seat(self, size: int) -> Seat:
+        """For the latest run. It may have fewer ranks than were started."""
+        local_rank, here = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
+        here = min(here, size - (self.rank - local_rank))
+        address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+        meeting = f"{self._prefix}/meeting {self._number}"
+        return Seat(self.rank, size, local_rank, here, meeting, PATIENCE_S, address)
+
+    def be_ready(self, problems: Any) -> None:
+        """Say what this command has planned, or why it could not."""
+        self._store.set(f"ready {self.rank}", pickle.dumps(problems))
+
+    def wait_until_ready(self, problems: Any) -> None:
+        """For rank 0. The others may still be converting their copy of the dataset."""
+        end = time.monotonic() + PATIENCE_S + 3 * (time.monotonic() - self._started)
+        for rank in range(1, self.size):
+            while (theirs := self._read(f"ready {rank}")) is None:
+                if time.monotonic() > end:
+                    raise BadInput(f"rank {rank} of torchrun did not get ready")
+                time.sleep(_POLL_S)
+            if isinstance(theirs, str):
+                raise BadInput(f"rank {rank}: {theirs}")
+            if theirs != problems:
+                raise BadInput(f"rank {rank} has another graph, code or libraries than rank 0")
+
+    @contextmanager
+    def leading(self, spec: RunSpec) -> Iterator[Seat]:
+        self._number += 1
+        self._store.set(f"run {self._number}", pickle.dumps(spec))
+        try:
+            yield self.seat(spec.settings.world_size)
+        finally:
+            self._store.set(f"ended {self._number}", pickle.dumps(True))
+
+    def close(self) -> None:
+        if self.rank == 0:
+            with suppress(dist.DistError):
+                self._store.set(f"run {self._number + 1}", pickle.dumps(False))
+
+    def follow(self, train: Callable[[RunSpec, Seat], dict[str, Any]]) -> None:
+        """Do this rank's part of each run, until rank 0 has no more or is gone."""
+        with suppress(dist.DistError):
+            while (spec := self._read(f"run {self._number + 1}")) is not False:
+                if spec is None:
+                    time.sleep(_POLL_S)
+                    continue
+                self._number += 1
+                if self.rank < spec.settings.world_size and not self.has_ended():
+                    outcome = train(spec, self.seat(spec.settings.world_size))
+                    self._store.set(f"outcome {self._number} {self.rank}", pickle.dumps(outcome))
+
+    def has_ended(self) -> bool:
+        return bool(self._read(f"ended {self._number}"))
+
+    def outcome_of(self, rank: int) -> dict[str, Any] | None:
+        return self._read(f"outcome {self._number} {rank}")
+
+    def _read(self, key: str) -> Any:
+        return pickle.loads(self._store.get(key)) if self._store.check([key]) else None

@@ -1,0 +1,138 @@
+"""The processes that train one run together, through DistributedDataParallel.
+
+Each rank takes every N-th batch of the epoch that one process would have. A step's gradient is the
+mean of the ranks', weighted by their examples. It is exchanged when the backward pass has ended, so
+that `comm_s` is a phase of its own.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+_NO_LIMIT = timedelta(days=30)
+_ONE_BUCKET_MB = 1 << 14
+
+
+class LostRank(RuntimeError):
+    """Another rank did not answer. The cause is that rank's to tell."""
+
+
+class Team:
+    """This process's place among the ranks. No wait for another lasts over `patience_s`."""
+
+    def __init__(
+        self, store: dist.Store, rank: int, size: int, device: torch.device, patience_s: float
+    ) -> None:
+        self.rank, self.size, self._patience_s = rank, size, patience_s
+        backend, limit = "nccl" if device.type == "cuda" else "gloo", timedelta(seconds=patience_s)
+        with self.waiting():
+            dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=limit)
+            dist.all_reduce(torch.zeros(1, device=device))  # connects, off the clock
+            self._messages = dist.new_group(backend="gloo", timeout=_NO_LIMIT)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            cause = " ".join(str(error).split())
+            is_late = any(sign in cause.lower() for sign in ("timed out", "timeout"))
+            how = f"waited over {self._patience_s:g} s for" if is_late else "lost touch with"
+            raise LostRank(f"rank {self.rank} {how} the others ({cause[:160]})") from None
+
+    def meet(self, more_s: float = 0) -> None:
+        """Wait for all, with so much more patience."""
+        limit = timedelta(seconds=min(self._patience_s + more_s, _NO_LIMIT.total_seconds()))
+        with self.waiting():
+            dist.barrier(self._messages, async_op=True).wait(limit)
+
+    def share(self, own: Any) -> list[Any]:
+        """Every rank's value, after a validation. Only rank 0 validates, however long it takes."""
+        self.meet(float("inf") if self.rank else 0)
+        values: list[Any] = [None] * self.size
+        with self.waiting():
+            dist.all_gather_object(values, own, self._messages)
+        return values
+
+
+class Progress(NamedTuple):
+    """What each rank adds to a step, and then the sum, by which all decide alike."""
+
+    examples: float
+    work: float
+    epoch_share: float
+    clock_s: float  # rank 0's alone
+
+
+class _Loss(nn.Module):
+    """DDP wraps a module, and a method's forward pass need not be its model's."""
+
+    def __init__(self, trained: nn.Module) -> None:
+        super().__init__()
+        self.trained = trained
+
+    def forward(self, compute: Callable[[], Tensor]) -> Tensor:
+        return compute()
+
+
+class Exchange:
+    """Makes the weights rank 0's. Unless a step `uses_all` of them, the rest get zero gradients."""
+
+    def __init__(
+        self,
+        team: Team,
+        trained: nn.Module,
+        uses_all: bool,
+        charging: Callable[[], AbstractContextManager[Any]],
+    ) -> None:
+        self._team, self._uses_all, self._charging = team, uses_all, charging
+        self._weights = [weight for weight in trained.parameters() if weight.requires_grad]
+        with team.waiting():
+            self._model = DistributedDataParallel(
+                _Loss(trained), broadcast_buffers=False, bucket_cap_mb=_ONE_BUCKET_MB
+            )
+        self._model.register_comm_hook(None, self._average)
+        self._lost: LostRank | None = None
+
+    def backward(
+        self, losses: Callable[[], tuple[Tensor, Tensor]] | None, own: Progress
+    ) -> tuple[Progress, float]:
+        """Leave the team's gradient in the weights, and give its progress and its task loss.
+
+        `losses` gives this rank's whole loss and the task's. A rank without a batch has none.
+        """
+
+        def compute() -> Tensor:
+            first = self._weights[0]
+            loss, task_loss = losses() if losses else (first.new_zeros(()),) * 2
+            self._own = first.new_tensor([*own, 0])
+            self._own[-1] = own.examples * task_loss.detach()
+            if losses and self._uses_all:
+                return loss
+            return loss + 0 * sum(weight.flatten()[:1].sum() for weight in self._weights)
+
+        self._model(compute).backward()
+        if self._lost:
+            raise self._lost
+        *sums, loss = self._sums.tolist()
+        return Progress(*sums), loss / max(sums[0], 1)
+
+    def _average(self, state: Any, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+        """The progress travels with the gradient, so a step has one exchange."""
+        gradient, done = bucket.buffer(), torch.futures.Future[Tensor]()
+        try:
+            with self._charging(), self._team.waiting():
+                sums = torch.cat([gradient * self._own[0], self._own])
+                dist.all_reduce(sums)
+                gradient, self._sums = sums.split([len(gradient), len(self._own)])
+                gradient /= self._sums[0].clamp(min=1)
+        except LostRank as error:  # raised here, it would come out as an error of autograd's
+            self._lost = error
+        done.set_result(gradient)
+        return done
