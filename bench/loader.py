@@ -31,6 +31,7 @@ from bench.loading.device import Device
 from bench.loading.prefetch import Prefetcher, ring_size
 from bench.plugins.origins import why_not_importable
 
+_SETTINGS = (*LOADER_SETTINGS, "features", "cache_share")
 _FORMATS = {"bench": (), "dgl": ("dgl",), "pyg": ("torch_geometric",)}
 # What serves in place of the arguments of PyG's, DGL's and torch's loaders.
 _INSTEAD = {
@@ -136,7 +137,7 @@ class Loader:
         own, options = _sort_arguments(choice, given | params)
         fanouts = getattr(choice.parse(own), "fanouts", None)
         edges = options.get("edges")
-        chosen = {key: options[key] for key in (*LOADER_SETTINGS, "direction") if key in options}
+        chosen = {key: options[key] for key in (*_SETTINGS, "direction") if key in options}
         settings = {"scaling": "none", "precompute": "off", **chosen} | {
             "task": "node" if edges is None else "link",
             "model": model or ("gcn" if format == "bench" else "sage"),
@@ -295,7 +296,7 @@ def _sort_arguments(choice: Choice, given: Mapping[str, Any]) -> tuple[dict[str,
     """The method's parameters, and the loader's options. A name that both have is the method's."""
     own, options = {}, {}
     for name, value in given.items():
-        is_option = name in Loader.__init__.__kwdefaults__ or name in LOADER_SETTINGS  # type: ignore[operator]
+        is_option = name in Loader.__init__.__kwdefaults__ or name in _SETTINGS  # type: ignore[operator]
         is_links = name == "edges" and not isinstance(value, Integral)
         if is_option and value is None:
             continue

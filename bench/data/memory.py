@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 
 from bench.cgroups import memory_limits
+from bench.config.settings import Settings
 from bench.data.cache import cache_root
 from bench.errors import BadInput
 from bench.graph import features as tables
@@ -18,6 +19,7 @@ MAX_FEATURES = 2_000_000
 _BYTES_PER_EDGE = 24  # its two ends as read, its sort key, and both directions in the CSR
 _BYTES_PER_FEATURE = 8  # float32, as read and scaled
 _BYTES_PER_NODE = 48  # offsets, counts, a label and a place in the split
+_CACHE_OF_LIMIT = 0.2  # a run's memory also holds the graph, a batch and evaluation's chunks
 
 
 class TooLarge(BadInput):
@@ -90,3 +92,11 @@ def room_for(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     require_disk("a table", size)
     with tempfile.TemporaryFile(dir=cache_root()) as file:
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+
+
+def place_for(table: Any, limit: float) -> dict[str, Any]:
+    """features=disk and a cache that fits, if `limit` cannot hold the table and one made of it."""
+    if not isinstance(table, np.ndarray) or 2 * table.nbytes <= limit or sys.platform != "linux":
+        return {}
+    share = float(f"{_CACHE_OF_LIMIT * limit / table.nbytes:.1g}")
+    return {"features": "disk", "cache_share": min(share, Settings().cache_share)}

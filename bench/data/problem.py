@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -206,6 +207,17 @@ def features_in_memory(dataset: Dataset, settings: Settings, train: np.ndarray |
             rows = np.arange(dataset.num_nodes) if train is None else train
             features = scaled(features, scaling, fit_scaling(features, scaling, rows))
     return with_embeddings(features, dataset.num_nodes) if settings.embeddings else features
+
+
+def features_on_disk(folder: Path, settings: Settings) -> Matrix:
+    """Those of `open_problem` under features=disk, for settings that are not fitted yet."""
+    stored = open_dataset(folder)
+    split = settings.split or next(iter(stored.node_splits), None)
+    chosen: dict[str, Any] = {"split": split, "task": settings.task if split else "link"}
+    if settings.scaling == "auto":
+        seen = stored.node_splits[str(split)].train if settings.protocol == "inductive" else None
+        chosen["scaling"] = default_scaling(stored.features, seen)
+    return _open_features(folder, stored, settings.model_copy(update=chosen))[1]
 
 
 def raw_features(stored: Dataset, settings: Settings) -> Matrix:

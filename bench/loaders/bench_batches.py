@@ -55,7 +55,9 @@ class BenchBatches:
         self._user, self._sampler, self._reader = user, sampler, reader
         setup = sampler.setup
         self._is_px = setup.settings.precompute == "on"
-        self._features: Any = Features.of(setup.inputs) if self._is_px else _Rows(table, reader)
+        self._features: Any = (
+            Features.of(setup.compact_inputs) if self._is_px else _Rows(table, reader)
+        )
 
     def make(self, drawn: Drawn, hides_targets: bool) -> LoaderBatch:
         (batch, seeds, rows, weights), graph = drawn, self._sampler.graph

@@ -16,8 +16,9 @@ from bench.data.dataset import Dataset, NodeSplit
 from bench.data.holdout import hold_out_edges
 from bench.data.inductive import training_pairs
 from bench.data.load import load_dataset
+from bench.data.memory import machine_bytes, place_for
 from bench.data.node_types import type_ranges
-from bench.data.problem import features_in_memory
+from bench.data.problem import features_in_memory, features_on_disk
 from bench.data.readers.library_graphs import OF_NODES, as_array, as_mapping
 from bench.data.readers.objects import node_ids, read_object
 from bench.errors import BadInput, unknown
@@ -55,6 +56,14 @@ class Source:
     ) -> None:
         self._given, self._holds_out, self.settings = given, holds_out, settings
         self._table: Any = None  # the user's features, unread
+        self._folder: Path | None = None
+        if settings.features in ("device", "cache"):
+            raise BadInput(f"a loader's features are 'host' or 'disk', not {settings.features!r}")
+        if settings.features == "disk" and not isinstance(given, str | os.PathLike):
+            raise BadInput(
+                "features='disk' needs a dataset's name or path; a table of your own may be a "
+                "np.memmap, of which a batch reads its rows alone"
+            )
         if library_of(given):
             self.listed = from_library(given)
             tables = {} if self.listed.has_types else self.listed.node_tables(None)
@@ -64,6 +73,13 @@ class Source:
         if isinstance(given, str | os.PathLike):
             stored = load_dataset(given, data_root, offline)
             self._whole = replace(open_dataset(stored.folder), direction=stored.direction)
+            self._folder, asked = stored.folder, settings.model_fields_set
+            if settings.features == "disk" and self._whole.node_types:
+                raise BadInput("features='disk' is for a graph with one type of node")
+            if not ("features" in asked or settings.embeddings or self._whole.node_types):
+                place = place_for(self._whole.features, machine_bytes())
+                chosen = {key: value for key, value in place.items() if key not in asked}
+                self.settings = settings.model_copy(update=chosen)
         else:
             named = as_mapping(given, with_pairs=False)
             arrays = {key: value for key, value in named.items() if value is not None}
@@ -121,7 +137,7 @@ class Source:
         direction = settings.direction or "directed" if graph.library else self.direction
         if direction != "directed" and (graph.library or not self._whole.symmetric):
             graph = graph.with_reverses(of_all=direction == "both" and graph.has_types)
-        if settings.scaling == "none":
+        if settings.scaling == "none" and settings.features != "disk":
             return graph
         columns, features = dict(graph.columns), self.features
         kinds = self._whole.node_types if graph.has_types else ()
@@ -137,6 +153,8 @@ class Source:
     def features(self) -> Matrix:
         """As a race with these settings has them."""
         dataset = self._whole
+        if self._folder and self.settings.features == "disk":
+            return features_on_disk(self._folder, self.settings)
         if self._table is not None:
             table = as_features("`features`", as_array("features", self._table), dataset.num_nodes)
             dataset = replace(dataset, features=table)

@@ -1,7 +1,7 @@
 """Reading a batch's rows of the user's tables, into memory that earlier batches have freed."""
 
 import weakref
-from collections import deque
+from collections import Counter, deque
 from math import prod
 from threading import current_thread, main_thread
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from bench.kernels.dense import gather_rows
 from bench.loaders.threads import start_kernel_threads
 from bench.loaders.user_graph import runs, sparse_entries
+from bench.loading.disk import DiskFeatures
 
 _SMALL = 1 << 17  # bytes, under which the allocator reuses memory anyway
 _LINE = 64
@@ -90,6 +91,10 @@ class RowReader:
                 return rows.float()
             out = self.empty((name, "float"), rows.shape, torch.float32)
             return out.copy_(rows)
+        if isinstance(table, DiskFeatures):
+            out = self.empty(name, (len(ids), table.shape[1]), torch.float32)
+            table.fetch(ids, out.numpy(), Counter())
+            return out
         if isinstance(table, Tensor) and table.layout == torch.strided:
             is_plain = table.is_cpu and not table.requires_grad and type(table) is Tensor
             if axis or not is_plain or table.dtype.itemsize not in _INTEGERS:

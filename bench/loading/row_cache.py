@@ -9,7 +9,7 @@ import threading
 
 import numpy as np
 
-from bench.kernels.jit import parallel, prange, serial
+from bench.kernels.jit import serial
 
 _HALF_LIFE = 16.0  # of a count, in rows read for each row that is kept
 _RIVALS = 8  # kept rows that a new one is compared with
@@ -58,9 +58,9 @@ class RowCache:
         _copy_rows(rows, kept, self._rows, slots[slots >= 0].astype(np.int64))
 
 
-@parallel
+@serial
 def _copy_rows(table: np.ndarray, sources: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
-    for i in prange(len(sources)):
+    for i in range(len(sources)):
         row, target = table[sources[i]], out[slots[i]]
         for j in range(len(row)):
             target[j] = row[j]

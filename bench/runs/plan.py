@@ -2,13 +2,10 @@
 
 import json
 import math
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from bench.code_hash import hash_modules
 from bench.config.overrides import Overrides, as_assignments, flatten, sweep_points
@@ -28,7 +25,7 @@ from bench.data.cache import open_dataset, read_details
 from bench.data.cards import Recipe
 from bench.data.edge_lists import describe_direction
 from bench.data.load import StoredDataset
-from bench.data.memory import machine_bytes
+from bench.data.memory import machine_bytes, place_for
 from bench.data.node_types import unreached_types
 from bench.data.problem import ALL_SPLITS, fit_to_dataset, for_seed, open_problem
 from bench.data.scaling import MEANINGS
@@ -54,7 +51,6 @@ _DERIVING = (
 _HARNESS = (*(f"{stage}/**/*.py" for stage in _STAGES), *(f"data/{name}.py" for name in _DERIVING))
 _EXACT = "graphsage"  # with every neighbour, it samples nothing
 _LEAST_BATCH = 32
-_CACHE_OF_LIMIT = 0.2  # a run's memory also holds the graph, a batch and evaluation's chunks
 
 
 @dataclass(frozen=True)
@@ -134,7 +130,7 @@ def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = Fals
 
 
 def _place_of_features(request: Request, user: list[SettingsLayer]) -> Overrides:
-    """features=disk and a cache that fits, where the table and one made from it would not."""
+    """What `place_for` chooses and the user has not."""
     options, table = request.options, open_dataset(request.stored.folder).features
     given = {key: value for layer in user for key, value in layer.values.items()}
     limits = [options.memory_gb and options.memory_gb * 2**30]
@@ -143,12 +139,9 @@ def _place_of_features(request: Request, user: list[SettingsLayer]) -> Overrides
     else:  # a login node is not like the others
         limits.append(options.slurm.memory_gb and options.slurm.memory_gb * 2**30)
     limit = min(filter(None, limits), default=math.inf)
-    may_choose = given.get("features", "disk") == "disk" and not shared_settings(user).embeddings
-    if not (may_choose and isinstance(table, np.ndarray) and sys.platform == "linux"):
+    if given.get("features", "disk") != "disk" or shared_settings(user).embeddings:
         return {}
-    share = min(Settings().cache_share, float(f"{_CACHE_OF_LIMIT * limit / table.nbytes:.1g}"))
-    place = {"features": "disk", "cache_share": share} if 2 * table.nbytes > limit else {}
-    return {key: value for key, value in place.items() if key not in given}
+    return {key: value for key, value in place_for(table, limit).items() if key not in given}
 
 
 def _notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:

@@ -5,8 +5,9 @@ mean of the ranks', weighted by their examples. It is exchanged when the backwar
 that `comm_s` is a phase of its own.
 """
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -23,6 +24,23 @@ class LostRank(RuntimeError):
     """Another rank did not answer. The cause is that rank's to tell."""
 
 
+@contextmanager
+def _starting_patient_threads() -> Iterator[None]:
+    """Threads that start inside do not preempt others when they wake.
+
+    gloo's reader would preempt the thread whose lock it needs, and then spin for its whole slice:
+    a small exchange took 5 ms for 0.5.
+    """
+    is_usual = hasattr(os, "SCHED_BATCH") and os.sched_getscheduler(0) == os.SCHED_OTHER
+    if is_usual:
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    yield
+    if is_usual:
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
 class Team:
     """This process's place among the ranks. No wait for another lasts over `patience_s`."""
 
@@ -31,7 +49,7 @@ class Team:
     ) -> None:
         self.rank, self.size, self._patience_s = rank, size, patience_s
         backend, limit = "nccl" if device.type == "cuda" else "gloo", timedelta(seconds=patience_s)
-        with self.waiting():
+        with self.waiting(), _starting_patient_threads():
             dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=limit)
             dist.all_reduce(torch.zeros(1, device=device))  # connects, off the clock
             self._messages = dist.new_group(backend="gloo", timeout=_NO_LIMIT)
@@ -71,11 +89,14 @@ class Progress(NamedTuple):
 
 
 class _Loss(nn.Module):
-    """DDP wraps a module, and a method's forward pass need not be its model's."""
+    """DDP wraps a module, and a method's forward pass need not be its model's.
 
-    def __init__(self, trained: nn.Module) -> None:
+    It has no buffers, so each rank keeps its own statistics of a batch norm.
+    """
+
+    def __init__(self, weights: list[nn.Parameter]) -> None:
         super().__init__()
-        self.trained = trained
+        self.weights = nn.ParameterList(weights)
 
     def forward(self, compute: Callable[[], Tensor]) -> Tensor:
         return compute()
@@ -95,7 +116,7 @@ class Exchange:
         self._weights = [weight for weight in trained.parameters() if weight.requires_grad]
         with team.waiting():
             self._model = DistributedDataParallel(
-                _Loss(trained), broadcast_buffers=False, bucket_cap_mb=_ONE_BUCKET_MB
+                _Loss(self._weights), bucket_cap_mb=_ONE_BUCKET_MB
             )
         self._model.register_comm_hook(None, self._average)
         self._lost: LostRank | None = None

@@ -11,6 +11,7 @@ import torch
 import bench
 from bench.graph.graph import edge_list
 from bench.loading.device import Device
+from bench.runs.seats import local_seats
 from bench.training.timer import Timer
 from support.campaigns import yoso_bench
 from support.device_cases import METHODS, start, train
@@ -140,3 +141,25 @@ def test_attention_in_spans_is_attention_in_less_memory(monkeypatch):
         del trainer
     (due, whole), (loss, in_spans) = found
     assert loss == pytest.approx(due, rel=5e-3) and in_spans < whole / 2
+
+
+def test_a_team_of_one_trains_through_nccl_as_one_process_does(tmp_path):
+    due, _ = train(start("graphsage", "cuda:0"))
+    (seat,) = local_seats(1, str(tmp_path / "meeting"))
+    trainer = start("graphsage", "cuda:0", team=seat.join(torch.device("cuda:0")))
+    try:
+        assert torch.distributed.get_backend() == "nccl"
+        assert train(trainer)[0] == pytest.approx(due, rel=1e-4)
+        assert trainer.timer.columns()["comm_s"] > 0
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def test_two_ranks_take_two_gpus_or_are_refused(tmp_path):
+    settings = {"world_size": 2, "epochs": 5}
+    options = {"methods": ["graphsage"], "seeds": 1, "settings": settings, "out": tmp_path}
+    if torch.cuda.device_count() == 1:
+        with pytest.raises(bench.BadInput, match="2 GPUs"):
+            bench.run(**options)
+    else:
+        assert bench.run(**options)["valid_score"].item() > 0.7

@@ -98,7 +98,16 @@ def on_disk(rows, share=0.2):
 
 
 def trainer_for(
-    kind, dataset, params=None, *, seed=0, device="cpu", timer=None, plugin=None, **settings
+    kind,
+    dataset,
+    params=None,
+    *,
+    seed=0,
+    device="cpu",
+    timer=None,
+    plugin=None,
+    team=None,
+    **settings,
 ):
     """A prepared trainer; its method is `.method`."""
     settings = bench.Settings(**{"split": "all", "hidden": 16} | settings)
@@ -112,7 +121,7 @@ def trainer_for(
     settings, params = fit_method(kind, kind.Params(**params or {}), task)
     device = Device(device) if isinstance(device, str) else device
     timer = timer or Timer(device.synchronize)
-    return Trainer(kind, params, replace(task, settings=settings), seed, device, timer)
+    return Trainer(kind, params, replace(task, settings=settings), seed, device, timer, team=team)
 
 
 def forward(trainer, batch):
