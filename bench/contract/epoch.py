@@ -8,6 +8,7 @@ from math import ceil, inf
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import torch
 
 from bench.config.settings import Settings
 from bench.contract.first_layer import needs_transpose
@@ -18,7 +19,6 @@ from bench.graph.graph import Graph
 from bench.loading.device import Device
 from bench.loading.features import CachedFeatures, DeviceFeatures, most_used
 from bench.loading.loader import BatchLoader, Draw, Step
-from bench.loading.mover import Mover
 from bench.models.spec import ModelSpec
 
 T = TypeVar("T")
@@ -53,11 +53,12 @@ class Workload(ABC):
         mask[self.train_nodes] = True
         return mask
 
-    def setup(self, output_width: int, mover: Mover, sparse: bool = False) -> Setup:
+    def setup(self, output_width: int, device: torch.device, sparse: bool = False) -> Setup:
         """With `sparse`, sparse features reach the model as they are."""
         settings = self.settings._with_sizes(self.graph._sizes)
-        place = mover.device.torch, self.graph, mover
-        return Setup(settings, self.train_nodes, output_width, *place, self.model, sparse)
+        return Setup(
+            settings, self.train_nodes, output_width, device, self.graph, self.model, sparse
+        )
 
 
 class Examples(Workload):

@@ -57,9 +57,13 @@ class Setup:
     output_width: int
     device: torch.device
     _graph: Graph
-    _mover: Mover
     _model: ModelSpec = ModelSpec()  # noqa: RUF009
     _takes_sparse: bool = False
+
+    @cached_property
+    def _mover(self) -> Mover:
+        """A run puts its own here, which keeps its accounts."""
+        return Mover(Device(str(self.device)))
 
     @cached_property
     def inputs(self) -> np.ndarray:

@@ -108,10 +108,10 @@ def _ogb(folder: Path) -> Layout:
 
 def _ogb_binary(folder: Path) -> Layout:
     """Its split is laid out as that of OGB's tables, which must not make it look half there."""
-    roles = {name: (f"raw/{name}.npz",) for name in ("data", "node-label")}
+    roles: dict[str, tuple[str, ...]] = {n: (f"raw/{n}.npz",) for n in ("data", "node-label")}
     if not any(_matches(folder, name) for (name,) in roles.values()):
-        return roles, set()  # type: ignore[return-value]
-    return roles | {part: (f"split/*/{part}.csv.gz",) for part in ("train", "valid", "test")}, set()  # type: ignore[return-value]
+        return roles, set()
+    return roles | {part: (f"split/*/{part}.csv.gz",) for part in ("train", "valid", "test")}, set()
 
 
 def _ogb_typed(folder: Path) -> Layout:

@@ -51,4 +51,4 @@ def open_on_disk(
     places = map_array(build_once(folder.with_name("layout"), write_places) / "places.npy")
     width = int(np.load(build_once(folder, write_rows) / "width.npy"))
     file = RowFile((folder / _ROWS).open("rb", 0), width, folder)
-    return DiskFeatures(file, places, Disk(cache_root(), cache_share), writeable=False)
+    return DiskFeatures(file, places, Disk(cache_root(), cache_share), False)

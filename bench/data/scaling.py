@@ -99,7 +99,7 @@ def fit_scaling(features: Matrix, scaling: str, rows: np.ndarray) -> np.ndarray 
     """
     if scaling == "standard":
         if issparse(features):
-            require_table("scaling=standard", *features.shape, copies=1)
+            require_table("scaling=standard", features.shape[0], features.shape[1], copies=1)
         return moments(features, rows)
     if scaling != "mixed":
         return None

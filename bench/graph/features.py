@@ -27,7 +27,6 @@ class Features(ABC):
 
     is_sparse = is_on_disk = False
     is_whole = True  # whether `matrix` is an array, or a SciPy one
-    disk_bytes: int | None = None  # moved so far by it and the tables made from it
     matrix: Matrix
 
     @staticmethod
@@ -40,6 +39,11 @@ class Features(ABC):
     @property
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape
+
+    @property
+    def disk_bytes(self) -> int | None:
+        """Moved so far by it and the tables made from it, if it is on disk."""
+        return None
 
     def read(self, ids: np.ndarray | slice) -> "Features":
         """Those rows, in memory. A slice of a dense table is not copied."""

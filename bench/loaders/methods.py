@@ -29,8 +29,6 @@ from bench.loaders.inputs import Inputs, Job, NodeInputs
 from bench.loaders.sample import Edges, Sample, Seeds
 from bench.loaders.threads import start_kernel_threads
 from bench.loaders.user_graph import UserGraph, incoming
-from bench.loading.device import Device
-from bench.loading.mover import Mover
 from bench.models.spec import ModelSpec, model_spec
 from bench.plugins.origins import Found
 from bench.plugins.registry import Registry, discover
@@ -124,7 +122,7 @@ class MethodSampler:
             params = kind.for_batch_size(params, self.graph, settings.batch_size, share)
         settings, self.params = fit_method(kind, params, workload)
         self._workload = replace(workload, settings=settings)
-        self.setup = self._workload.setup(self._classes, Mover(Device(str(self._device))))
+        self.setup = self._workload.setup(self._classes, self._device)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is of a plug-in's classes. The same seed prepares it again."""

@@ -118,7 +118,7 @@ class Device:
             item = item.dense()
         if isinstance(item, SparseRows):
             parts = (self.move(part, resident) for part in (item.indptr, item.indices, item.values))
-            return SparseRows(*parts, item.width, item.starts)  # type: ignore[call-arg, arg-type]
+            return SparseRows(*parts, item.width, item.starts)  # type: ignore[call-arg]
         if issparse(item):
             return SparseRows.of(Features.of(item), lambda array: self.copy(array, resident))
         if isinstance(item, Tensor):

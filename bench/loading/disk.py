@@ -57,8 +57,8 @@ class DiskFeatures(Features):
     is_on_disk, is_whole = True, False
     ndim, dtype = 2, np.dtype(np.float32)
 
-    def __init__(self, file: RowFile, places: np.ndarray, disk: Disk, writeable: bool) -> None:
-        self._file, self._places, self._disk, self.writeable = file, places, disk, writeable
+    def __init__(self, _file: RowFile, _places: np.ndarray, _disk: Disk, _writeable: bool) -> None:
+        self._file, self._places, self._disk, self.writeable = _file, _places, _disk, _writeable
         self._lock = threading.Lock()
 
     @property
@@ -121,7 +121,7 @@ class DiskFeatures(Features):
             raise TypeError("the features on disk are read-only")
         if np.shape(rows) != (shape := (len(ids), self._file.width)):
             rows = np.broadcast_to(rows, shape)
-        rows = np.require(rows, np.float32, "CW")
+        rows = np.require(rows, np.float32, ["C", "W"])
         with self._lock:
             self._disk.transfer(self._file, self._places_of(ids), rows, write=True)
             if "_cache" in vars(self):

@@ -168,7 +168,7 @@ class HostSums(Chunks):
 
         def chunks(rows: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[Any, Any]]]:
             for ids in _split(h.in_order(rows), span):
-                table = values.matrix if values.is_whole else values
+                table: Any = values.matrix if values.is_whole else values
                 sums = self._aggregate(self.graph, table, ids)
                 for chunk, part in zip(_split(ids, size), _split(sums, size), strict=True):
                     messages = self._put(part) if transforms else self._put(part) @ weight

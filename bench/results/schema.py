@@ -45,7 +45,7 @@ ADDED_SETTINGS = {
 EPOCH_COLUMNS = (
     *("format_version", "run_id", "dataset", "task", "method", "seed"),
     *("epoch", "steps", "loss", "valid_score", *PHASE_COLUMNS, "total_s", "eval_s"),
-    *("pipeline", "wall_s", "wait_s", "passes", "valid_loss", "comm_s"),
+    *("pipeline", "wall_s", "wait_s", "passes", "comm_s", "valid_loss"),
 )
 
 SCORE_COLUMNS = ("valid_score", "test_score")

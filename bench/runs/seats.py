@@ -76,7 +76,7 @@ class Launch:
         store, self.rank, self.size = next(dist.rendezvous("env://", timeout=limit))
         attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
         self._prefix = f"yoso-bench/{attempt}/{next(_commands)}"
-        self._store = dist.PrefixStore(self._prefix, store)
+        self._store: Any = dist.PrefixStore(self._prefix, store)
 
     def seat(self, size: int) -> Seat:
         """For the latest run. It may have fewer ranks than were started."""

@@ -179,7 +179,8 @@ class _Worker:
     """A process that trains. `close` ends it, and all that it started."""
 
     def __init__(self, spec: RunSpec, placement: Placement, seat: Seat | None) -> None:
-        self._kills_before, self._outcome = oom_kills(), None
+        self._kills_before = oom_kills()
+        self._outcome: Row | None = None
         own = seat.place(placement) if seat else placement
         self._process, self._pipe, self._parent_pipe = _start(spec, own, seat)
         self.pid, self._name = self._process.pid, "rank 0: " * (bool(seat) and not seat.rank)  # type: ignore[union-attr]

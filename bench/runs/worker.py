@@ -126,7 +126,7 @@ def _train(
     warm_up(device)
     if device.is_cuda and is_tested:
         rehearse(method.kind, params, task, placement.device)
-    if team := seat and seat.join(device.torch):
+    if team := seat.join(device.torch) if seat else None:
         team.meet()  # so that the clocks start together
     memory.device = device.torch
     memory.end(None)

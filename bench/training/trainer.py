@@ -103,7 +103,8 @@ class Trainer:
             task.device = device.torch
             torch.manual_seed(seed)
         with timer("prepare"):
-            setup = task.setup(task.output_width, self._mover, takes_sparse(kind, task))
+            setup = task.setup(task.output_width, device.torch, takes_sparse(kind, task))
+            vars(setup)["_mover"] = self._mover
             self.method = method = kind(task.graph, params, setup)
             if validator:
                 validator.watch(method)
@@ -330,14 +331,15 @@ class Trainer:
         timer, device, method = self.timer, self.device, self.method
         write_back: list[tuple[Rows, torch.Tensor]] = []
         with timer("compute"):
-            losses = step and partial(self._losses, step, write_back)
+            losses = partial(self._losses, step, write_back) if step else None
             task_loss: Any
             if self._exchange:
                 self._progress, task_loss = self._exchange.backward(losses, self._progress)
             elif losses:
                 loss, task_loss = losses()
                 loss.backward()
-                task_loss, loss = task_loss.detach(), None  # freeing is work too
+                task_loss = task_loss.detach()
+                del loss  # freeing is work too
             if step or self._progress.examples:
                 for optimiser in self._optimisers:
                     optimiser.step()

@@ -87,3 +87,13 @@ def test_evaluation_leaves_the_histories_as_they_were():
 def test_a_model_that_is_more_than_its_layers_is_refused():
     with pytest.raises(bench.BadInput, match="model=jumping has a `forward` of its own"):
         trainer_for(Gas, communities(), model="jumping", plugin=Jumping)
+
+
+def test_with_px_it_gathers_its_own_nodes_rows_alone():
+    trainer = trainer_for(Gas, communities(), precompute="on")
+    batch, _ = next(trainer.loader.sample(1))
+    assert (
+        len(trainer.loader.load(batch).features)
+        == len(batch.outputs)
+        < len(batch.blocks[0].sources)
+    )

@@ -6,9 +6,9 @@ import torch
 
 import bench
 from bench.methods.graphsage import GraphSage
-from support.graphs import communities, forward, trainer_for
+from support.graphs import communities, dataset_of, forward, trainer_for
 from support.models import Jumping, WithDgl, WithNorm, WithPyg
-from support.plugins import needs
+from support.plugins import BUILT_IN, needs
 
 NODES = np.array([239, 3, 17, 4, 3, 100])
 
@@ -91,3 +91,28 @@ def test_a_layer_is_given_one_chunk_at_a_time(model):
         layer.register_forward_hook(lambda module, inputs, out: targets.append(len(out)))
     bench.exact_outputs(method.model, method.graph, np.arange(240), chunk_rows=50)
     assert max(targets) <= 50 and sum(targets) >= 2 * 240
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage", "gat"])
+def test_a_layer_computes_only_the_rows_that_the_nodes_need(monkeypatch, model):
+    path = dataset_of([(v, v + 1) for v in range(199)], 200)
+    graph = bench.Graph(
+        path.indptr, path.indices, communities(200).features, model.replace("gat", "gin")
+    )
+    gnn = bench.GNN(12, 3, bench.Settings(model=model, depth=3, hidden=8))
+    due, sizes, activate = bench.exact_outputs(gnn, graph, np.arange(200)), [], gnn.activate
+    monkeypatch.setattr(gnn, "activate", lambda h: sizes.append(len(h)) or activate(h))
+    torch.testing.assert_close(bench.exact_outputs(gnn, graph, np.array([100, 0])), due[[100, 0]])
+    assert max(sizes) == 5 + 3
+
+
+def test_attention_in_spans_has_the_outputs_and_gradients_of_the_kernel(monkeypatch):
+    def losses():
+        trainer = trainer_for(BUILT_IN["full-batch"], communities(), model="gat", dropout=0)
+        return [trainer.train_epoch() for _ in range(2)]
+
+    due = losses()
+    monkeypatch.setattr("bench.models.attention.runs_numba", lambda values: False)
+    for span in (300, 10**6):
+        monkeypatch.setattr("bench.models.attention._SPAN", span)
+        assert losses() == pytest.approx(due, rel=1e-4)

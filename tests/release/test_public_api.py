@@ -20,6 +20,7 @@ RELEASED = """
     sample_neighbours sizes_around
     Loader Model SavedRun
     seed_subgraphs DeviceGraph
+    DiskFeatures propagate_labels
 """
 
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ import torch
 import bench
 from bench import torch_builds
 from bench.runs import machine, worker
+from bench.runs.machine import describe_hardware
 from support.campaigns import yoso_bench
 
 ROOT = Path(__file__).parents[2]
@@ -56,6 +58,46 @@ def test_an_old_nvidia_smi_still_gives_the_driver(smi):
         torch_builds.pip_arguments(torch_builds.find_gpus())
 
 
+def test_a_card_without_a_build_is_told_the_true_reason(monkeypatch):
+    old, new = torch_builds.Gpu("P620", "580.1", 6.1), torch_builds.Gpu("RTX 5090", "580.1", 12.0)
+    with pytest.raises(torch_builds.NoBuild, match=r"both the P620 and the RTX 5090.*2\.13\.0"):
+        torch_builds.pip_arguments([new, old])
+    monkeypatch.setattr(
+        torch_builds, "sys", SimpleNamespace(platform="linux", version_info=(3, 14))
+    )
+    with pytest.raises(torch_builds.NoBuild, match=r"PYTHON=python3\.13"):
+        torch_builds.pip_arguments([old])
+
+
+@pytest.fixture
+def on_gpu(monkeypatch):
+    """Plans a run for one V100."""
+    monkeypatch.setattr("bench.runs.machine.check_gpu", lambda device: None)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "V100")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 0))
+    yield lambda *words: yoso_bench("run", "--dry-run", "--methods", "graphsage", *words)
+    describe_hardware.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"), [("precision=bf16", "emulate"), ("world_size=2", "2 GPUs")]
+)
+def test_what_the_card_cannot_do_is_refused_before_any_run(on_gpu, capsys, given, cause):
+    assert on_gpu() == 0
+    assert on_gpu("--set", given) == 2 and cause in capsys.readouterr().err
+
+
+def test_dgl_without_cuda_is_refused_on_a_gpu(on_gpu, capsys, tmp_path):
+    pytest.importorskip("dgl")
+    model = "import dgl\nimport bench\nclass OfDgl(bench.GNN):\n    name = 'of-dgl'\n"
+    (tmp_path / "model.py").write_text(model)
+    assert on_gpu("--plugin", tmp_path / "model.py", "--set", "model=of-dgl") == 2
+    assert "has no CUDA" in capsys.readouterr().err
+    with pytest.raises(bench.BadInput, match="has no CUDA"):
+        bench.Loader("demo", format="dgl", device="cuda")
+
+
 @pytest.fixture
 def set_up(tmp_path, smi):
     """`make setup` in a copy, whose environment's Python logs what pip is asked to do."""
@@ -83,7 +125,8 @@ def test_the_set_up_installs_once_and_heeds_a_later_torch(smi, set_up):
     assert set_up()[1].startswith("install torch==2.10.0")
     assert set_up() == ("", "")
     calls = set_up(f"TORCH=torch==2.10.0{INDEX}cu126")[1].splitlines()
-    assert calls[:2] == ["uninstall --yes torch", f"install torch==2.10.0{INDEX}cu126"]
+    assert calls[:2] == ["uninstall --yes torch", "install pip>=24"]  # which takes that index
+    assert calls[2] == f"install torch==2.10.0{INDEX}cu126"
     assert set_up() == ("", "")
 
 
@@ -121,7 +164,7 @@ def test_doctor_names_a_fault_and_its_cure(old_driver, capsys):
     assert "torch==2.10.0" in next(x for x in capsys.readouterr().out.split("\n") if "fault" in x)
     assert yoso_bench("doctor", "--device", "cpu") == 0
     topics = {line.split()[1] for line in capsys.readouterr().out.splitlines()}
-    assert topics == {"software", "driver", "device", "threads", "memory", "disk", "extra"}
+    assert topics == {"software", "driver", "device", "threads", "memory", "disk", "extra", "needs"}
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ class World:
         self.out, self.now, self.log = out, 0.0, []
         self.converges, self.busy, self.stops_after = {}, set(), math.inf
 
-    def supervise(self, spec, placement, limits, watch):
+    def supervise(self, spec, placement, limits, watch, launch):
         if len(self.log) >= self.stops_after:
             raise KeyboardInterrupt
         name = "exact" if spec.columns["label"] == "Exact model" else spec.method

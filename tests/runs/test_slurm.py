@@ -90,3 +90,18 @@ def test_jobs_in_a_hidden_partition_are_seen(monkeypatch, tmp_path):
     (tmp_path / "squeue").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert _queued_jobs() == {"7_0"}
+
+
+@pytest.mark.parametrize("given", [{}, {"qos": "long", "wckey": "lab", "gpu_type": "a100"}])
+def test_the_job_script_has_what_was_asked_for_and_no_other_key(monkeypatch, tmp_path, given):
+    submitit = pytest.importorskip("submitit")
+    monkeypatch.setattr(submitit.SlurmExecutor, "affinity", classmethod(lambda _: 2))
+    monkeypatch.setattr(
+        submitit.SlurmExecutor,
+        "submit_array",
+        lambda self, _: self._make_submission_file_text("x", "y"),
+    )
+    script = Cluster(SlurmOptions(gpus=2, cpus=4, **given), None)._submit([], tmp_path, "5")
+    lines = {line.split()[1] for line in script.splitlines() if line.startswith("#SBATCH")}
+    due = {"--qos=long", "--wckey=lab", "--gres=gpu:a100:2"} if given else {"--gres=gpu:2"}
+    assert {line for line in lines if line.startswith(("--qos", "--wckey", "--gres"))} == due

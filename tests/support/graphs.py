@@ -94,7 +94,7 @@ def on_disk(rows, share=0.2):
     disk = Disk(Path(tempfile.gettempdir()), share)
     file, places = disk.scratch(*rows.shape), np.random.default_rng(0).permutation(len(rows))
     write_in_order(file, places, np.array_split(rows, 3))
-    return DiskFeatures(file, places.astype(np.int32), disk, writeable=False)
+    return DiskFeatures(file, places.astype(np.int32), disk, False)
 
 
 def trainer_for(

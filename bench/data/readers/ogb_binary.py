@@ -27,9 +27,11 @@ def read(paths: dict[str, Path]) -> Dataset:
         raise BadInput(f"edge_index in {path} should have the shape (2, {num_edges}), not {shape}")
     require_memory(path, num_nodes, num_edges)
     if has_features := "node_feat" in members(path):
-        require_table(path, *(*member_shape(path, "node_feat"), 1, 1)[:2])
+        rows, width, *_ = *member_shape(path, "node_feat"), 1, 1
+        require_table(path, rows, width)
 
-    dataset = from_edges(path, *_member(path, "edge_index", np.int32, num_nodes), num_nodes)
+    sources, targets = _member(path, "edge_index", np.int32, num_nodes)
+    dataset = from_edges(path, sources, targets, num_nodes)
     with open_arrays(paths["node-label"]) as arrays:
         dataset = with_labels(dataset, paths["node-label"], arrays["node_label"])
     parts = [read_part(paths[part]) for part in NodeSplit._fields]
