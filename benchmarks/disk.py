@@ -41,9 +41,9 @@ def command(*words):
 
 
 def ranking(work, dataset):
-    """A validation after every five steps. Both sides have the same batches."""
+    """A validation after every seven steps. Both sides have the same batches."""
     words = ["run", "--dataset", dataset or "synthetic-wide", "--methods", METHODS, "--seeds", 1]
-    words += ["--set", "max_steps=5", "--set", "epochs=4", "--set", "target=0.9"]
+    words += ["--set", "max_steps=7", "--set", "epochs=3", "--set", "target=0.88"]
     command(*words, "--memory-gb", 3, "--dry-run")
     for side, more in (("disk", ["--memory-gb", 3]), ("memory", ["--set", "features=host"])):
         command(*words, *more, "--out", work / side)
@@ -63,7 +63,7 @@ def cache(work, dataset):
     print(f"from disk it takes {seconds['disk'] / seconds['host']:.2f} times as long")
     file, missed, rows = _misses(dataset, 2 * steps, 5)
     print(f"a warm step misses {np.mean([*map(len, missed)]):,.0f} of {rows:,.0f} rows")
-    for gap in (0, 1 << 13, 1 << 15, 1 << 17, 1 << 40):
+    for gap in (0, 3 << 12, 1 << 16):
         bare = np.mean([_bare_reads(file, places, gap) for places in missed])
         print(f"bare reads of them, joined over gaps of {gap:,} bytes: {bare:.4f} s")
 

@@ -37,20 +37,53 @@ def propagate(graph: Graph, values: Matrix, nodes: np.ndarray | None = None) -> 
         raise ValueError(f"expected a matrix with {graph.num_nodes} rows, not shape {values.shape}")
     nodes = graph._ids(np.arange(graph.num_nodes) if nodes is None else nodes)
     out = np.empty((len(nodes), values.shape[1]), np.float32)
-    chunks = balanced_chunks(row_offsets(graph.indptr, nodes, NO_CAP, 1))
     table = Features.of(values)
     if not table.is_whole:
         _propagate_pieces(graph, table, nodes, out)
     elif table.is_sparse:
         indptr, indices, entries = table.arrays()
+        chunks = balanced_chunks(row_offsets(graph.indptr, nodes, NO_CAP, 1))
         propagate_entries(graph._P, graph._values, nodes, indptr, indices, entries, out, chunks)
-    elif graph.weighted:
-        _propagate_weighted(
-            graph._P, graph._values, nodes, read_only(values, np.float32), out, chunks
-        )
     else:
-        _propagate(graph._P, nodes, read_only(values, np.float32), out, chunks)
+        propagate_dense(graph._P, graph._values, nodes, values, out)
     return out
+
+
+def propagate_dense(
+    P: Propagation, edge_values: np.ndarray, nodes: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """`out[:] = (P @ values)[nodes]`. Without weights, `edge_values` is empty."""
+    chunks = balanced_chunks(row_offsets(P.indptr, nodes, NO_CAP, 1))
+    if len(edge_values):
+        _propagate_weighted(P, edge_values, nodes, read_only(values, np.float32), out, chunks)
+    else:
+        _propagate(P, nodes, read_only(values, np.float32), out, chunks)
+
+
+def renumbered(graph: Graph, order: np.ndarray) -> tuple[Propagation, np.ndarray]:
+    """P and its edges' values, where `order[i]` is node i. A row's sum keeps its order."""
+    P, indptr = graph._P, row_offsets(graph.indptr, graph._ids(order), NO_CAP, 0)
+    indices, values = _renumber(P, graph._values, order, indptr)
+    factors = (read_only(factor[order], np.float32) for factor in (P.row, P.column))
+    edges = read_only(indptr, np.int64), read_only(indices, np.int32)
+    return Propagation(*edges, next(factors), next(factors), P.loops), read_only(values, np.float32)
+
+
+@serial
+def _renumber(
+    P: Propagation, values: np.ndarray, order: np.ndarray, indptr: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    places = np.empty(len(order), np.int32)
+    for i, v in enumerate(order):
+        places[v] = i
+    indices, moved = np.empty(len(P.indices), np.int32), np.empty(len(values), np.float32)
+    for i, v in enumerate(order):
+        shift = indptr[i] - P.indptr[v]
+        for e in range(P.indptr[v], P.indptr[v + 1]):
+            indices[e + shift] = places[P.indices[e]]
+            if len(values):
+                moved[e + shift] = values[e]
+    return indices, moved
 
 
 def _propagate_pieces(graph: Graph, table: Features, nodes: np.ndarray, out: np.ndarray) -> None:

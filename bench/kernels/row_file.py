@@ -1,7 +1,7 @@
 """Rows of float32 in a file, read and written past the system's page cache.
 
 Rows are sorted, those that lie close are joined into one span, and many spans are in flight at
-once. A call to the disk costs as much as moving tens of kilobytes, so a small gap is read too.
+once. A call to the disk costs as much as moving about 12 kB, so a small gap is read too.
 """
 
 import mmap
@@ -19,7 +19,7 @@ from bench.errors import BadInput
 from bench.kernels.jit import inline, serial
 
 _BLOCK = 4096  # bytes, to which direct transfers are aligned on any disk
-_GAP, _SPAN = 1 << 15, 1 << 19  # the most bytes that are joined over, and that a span has
+_GAP, _SPAN = 3 << 12, 1 << 19  # the most bytes that are joined over, and that a span has
 _IN_FLIGHT = 32
 _CALL = types.int64(types.int32, types.intp, types.int64, types.int64)
 _pread, _pwrite = (types.ExternalFunction(name, _CALL) for name in ("pread", "pwrite"))
@@ -78,8 +78,7 @@ class RowFile:
                 raise OSError(f"cannot {'write' if write else 'read'} rows in {self.folder}")
             return moved
 
-        # Spans that share a block must not be written at once. With short rows those are neighbours
-        # in the order, and with any rows no more than that: a span ends at a gap or at its limit.
+        # Neighbouring spans may share a block, and so must not be written at once.
         total = 0
         for turn in (spans[::2], spans[1::2]) if write else (spans,):
             shares = [turn[first::_IN_FLIGHT] for first in range(min(len(turn), _IN_FLIGHT))]

@@ -14,52 +14,76 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from bench.graph.features import Matrix, dense
-from bench.graph.graph import Graph
-from bench.kernels.products import propagate
+from bench.graph.features import Matrix, dense, row_chunks
+from bench.graph.graph import Graph, read_only
+from bench.kernels.products import propagate, propagate_dense, renumbered
 from bench.kernels.tensors import total_bytes
 from bench.loading.disk import DiskFeatures
 
 _NARROWEST = 16  # columns, which fill a cache line
-_LEAST_PANEL = 1 << 24  # values
+_LEAST_PANEL = _PRODUCT = 1 << 24  # values: of a panel on disk, and of its product at once
+_IN_PLACE = 1 << 32  # bytes
 _GRAPH_SHARE, _PANEL_SHARE = 1 / 4, 1 / 16  # of the device's memory
 
 
 def smooth_on_host(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
+    """A very large table is copied once and smoothed in place, in panels."""
+    if (
+        isinstance(values, np.ndarray)
+        and values.nbytes >= _IN_PLACE
+        and values.shape[1] > 2 * _NARROWEST
+    ):
+        out = np.empty(values.shape, np.float32)
+        for rows in row_chunks(len(out), out.shape[1], values):
+            out[rows] = values[rows]
+        for columns in panels(out.shape[1], out.shape[1] / 8):
+            out[:, columns] = _power_times(graph, np.ascontiguousarray(out[:, columns]), hops)
+        return out
+    return _power_times(graph, values, hops)
+
+
+def _power_times(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
     for _ in range(hops):
         values = propagate(graph, values)
     return dense(values)
 
 
 def smooth_on_disk(graph: Graph, table: DiskFeatures, hops: int) -> DiskFeatures:
-    """Three passes in the file's order, whatever the hops: into panels, through P, and back.
+    """In passes along the file: one into panels, one through P for each hop, and one back.
 
-    A panel and its product take the memory of the table's cache, which is not in use yet.
+    A panel takes the memory of the table's cache, which is not in use yet. P is numbered as the
+    file is, so that most of a node's neighbours are in the processor's cache.
     """
     (count, width), disk = table.shape, table._disk
-    parts = list(panels(width, max(disk.cache_share * width / 2, _LEAST_PANEL / count)))
+    parts = list(panels(width, max(disk.cache_share * width, _LEAST_PANEL / count)))
     step, order = parts[0].stop, table._order
     starts, file = count * np.arange(len(parts))[:, None], disk.scratch(count * len(parts), step)
+
+    def move_tiles(span: np.ndarray, rows: np.ndarray, write: bool) -> None:
+        """Between whole rows and their parts in the panels."""
+        slots = np.arange(rows.size // step).reshape(len(span), -1).T.ravel()
+        disk.transfer(file, (starts + span).ravel(), rows.reshape(-1, step), write, slots)
+
     spans, first = [], 0
     for _, rows in table.pieces():
-        tiles = np.zeros((len(parts), len(rows), step), np.float32)
-        for tile, columns in zip(tiles, parts, strict=True):
-            tile[:, : columns.stop - columns.start] = rows[:, columns]
         spans.append(np.arange(first, first := first + len(rows)))
-        disk.transfer(file, (starts + spans[-1]).ravel(), tiles.reshape(-1, step), write=True)
-    for start in starts:
-        places, panel = start + np.arange(count), np.empty((count, step), np.float32)
-        disk.transfer(file, places, panel, False, order)
-        for _ in range(hops):
-            panel = propagate(graph, panel)
-        disk.transfer(file, places, panel, True, order)
-    del panel
-    out = table.like(width)
+        if spare := len(parts) * step - width:
+            rows = np.pad(rows, ((0, 0), (0, spare)))
+        move_tiles(spans[-1], rows, write=True)
+
+    p, panel = renumbered(graph, order), np.empty((count, step), np.float32)
+    everyone, product = read_only(np.arange(count), np.int64), panel[: _PRODUCT // step].copy()
+    for (start,) in np.repeat(starts, hops, axis=0):
+        disk.transfer(file, start + everyone, panel, write=False)
+        for nodes in np.split(everyone, range(len(product), count, len(product))):
+            propagate_dense(*p, nodes, panel, product[: len(nodes)])
+            disk.transfer(file, start + nodes, product[: len(nodes)], write=True)
+    del p, panel, product
+
+    out, rows = table.like(width), np.empty((len(spans[0]), len(parts) * step), np.float32)
     for span in spans:
-        rows = np.empty((len(span), len(parts) * step), np.float32)
-        slots = np.arange(rows.size // step).reshape(len(span), -1).T.ravel()
-        disk.transfer(file, (starts + span).ravel(), rows.reshape(-1, step), False, slots)
-        out[order[span]] = rows[:, :width]
+        move_tiles(span, rows[: len(span)], write=False)
+        out[order[span]] = rows[: len(span), :width]
     return out
 
 

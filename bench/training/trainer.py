@@ -91,7 +91,8 @@ class Trainer:
         self.counts = dict.fromkeys(("epochs", "steps", "sampled_nodes", "sampled_edges"), 0)
         self._team, self._exchange = team, None
         self._others: list[Row] = []  # the other ranks' `_tallies` at the last validation
-        self._rows = self._empty_rows = self._loss_steps = self._disk_off_clock = 0
+        self._rows = self._empty_rows = self._loss_steps = 0
+        self._disk_off_clock = task.graph._features.disk_bytes or 0
         self._passes, self._progress = 0.0, Progress(0, 0, 0, 0)
         self._last_outputs: np.ndarray | None = None
         self.best: Snapshot | None = None

@@ -14,7 +14,7 @@ from bench.kernels import row_file
 from bench.loading import disk, smoothing
 from bench.loading.row_cache import RowCache
 from support.device_cases import METHODS, start, train
-from support.graphs import communities, dataset_of, dense_p, on_disk
+from support.graphs import communities, dataset_of, on_disk
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +24,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(disk, "_SORTED_VALUES", 1000)
     monkeypatch.setattr(disk, "_SMALL_VALUES", 0)
     monkeypatch.setattr(smoothing, "_LEAST_PANEL", 0)
+    monkeypatch.setattr(smoothing, "_PRODUCT", 1500)
     monkeypatch.setattr("bench.models.exact_blocks._HELD_VALUES", 2000)
 
 
@@ -102,13 +103,17 @@ def test_the_layout_puts_a_clique_together():
 
 @pytest.mark.parametrize("model", ["gcn", "sage"])
 @pytest.mark.parametrize("width", [5, 50])
-def test_products_with_a_table_on_disk(model, width):
+def test_products_with_a_table_on_disk_or_in_panels(monkeypatch, model, width):
     dataset = communities()
-    graph = bench.Graph(dataset.indptr, dataset.indices, dataset.features, model)
+    weights = np.random.default_rng(0).uniform(1, 2, len(dataset.indices)) if width > 5 else None
+    arrays = dataset.indptr, dataset.indices, dataset.features
+    graph = bench.Graph(*arrays, model, directed=True, weights=weights)
     rows, nodes = random_rows(graph.num_nodes, width), np.array([7, 239, 3, 7])
-    p, table = dense_p(graph), on_disk(rows)
+    p, table = bench.propagate(graph, np.eye(240, dtype=np.float32)), on_disk(rows)
     np.testing.assert_allclose(bench.propagate(graph, table, nodes), (p @ rows)[nodes], atol=1e-5)
     np.testing.assert_allclose(smoothing.smooth_on_disk(graph, table, 2), p @ p @ rows, atol=1e-5)
+    monkeypatch.setattr(smoothing, "_IN_PLACE", 0)
+    np.testing.assert_allclose(smoothing.smooth_on_host(graph, rows, 2), p @ p @ rows, atol=1e-5)
 
 
 ON_DISK = sorted(METHODS.keys() - {"full-batch", "untrained", "yoso-smooth", "sgc-smooth"})

@@ -26,6 +26,7 @@ NOT_RUN = {
     'eval "$(scripts/local-slurm.sh': "tests/runs/test_slurm.py starts this cluster, on request",
     "scripts/local-slurm.sh": "the same",
     "python benchmarks/full_size.py": "it writes gigabytes, and takes many minutes",
+    "torchrun": "it needs two machines; benchmarks/ranks.py starts two nodes on loopback",
 }
 
 
