@@ -131,7 +131,8 @@ def needs_of_dataset(source: Any, data_root: Path | None, keys: ReadKeys) -> Nee
     if card and (card.generator or card.counts.nodes):
         return needs_of_card(card)
     stored = load_dataset(source, data_root, offline=True, keys=keys)
-    return needs_of(measure(open_dataset(stored.folder)))
+    dataset = open_dataset(stored.folder)
+    return needs_of(measure(dataset), entries=getattr(dataset.features, "nnz", None))
 
 
 def _resolve(

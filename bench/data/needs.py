@@ -31,8 +31,10 @@ class Needs(NamedTuple):
         ]
 
 
-def needs_of(counts: Counts, is_downloaded: bool = False) -> Needs:
-    nodes, width = counts.nodes or 0, counts.features or 0
+def needs_of(counts: Counts, is_downloaded: bool = False, entries: int | None = None) -> Needs:
+    """`entries` counts the values of features that are kept sparse."""
+    nodes = counts.nodes or 1
+    width = (counts.features or 0) if entries is None else 2 * entries / nodes
     listed = counts.listed_edges or counts.edges or 0
     rows, features = 8 * (counts.edges or listed), 4 * nodes * width
     run = _PROCESS_BYTES + rows + _NODE_BYTES * nodes + 4 * width * min(nodes, _BATCH_ROWS)

@@ -109,7 +109,8 @@ def _train(
         os.sched_setaffinity(0, placement.cores)
     method, model = load_classes(spec)
     use_threads(placement.threads)
-    spin_only_when_alone()
+    if placement.threads > 1:
+        spin_only_when_alone()
     task = open_task(spec, model, seat.local_size if seat else 1)
     touch_pages(task.graph)
 

@@ -6,6 +6,8 @@ that `comm_s` is a phase of its own.
 """
 
 import os
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
@@ -17,6 +19,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 _NO_LIMIT = timedelta(days=30)
+_AWAKE_S = 0.1
 _ONE_BUCKET_MB = 1 << 14
 
 
@@ -150,10 +153,18 @@ class Exchange:
         try:
             with self._charging(), self._team.waiting():
                 sums = torch.cat([gradient * self._own[0], self._own])
-                dist.all_reduce(sums)
+                _add_up(sums)
                 gradient, self._sums = sums.split([len(gradient), len(self._own)])
                 gradient /= self._sums[0].clamp(min=1)
         except LostRank as error:  # raised here, it would come out as an error of autograd's
             self._lost = error
         done.set_result(gradient)
         return done
+
+
+def _add_up(values: Tensor) -> None:
+    """A CPU rank stays awake for a short wait: after a sleep, its next step was a fifth slower."""
+    work, end = dist.all_reduce(values, async_op=True), time.monotonic() + _AWAKE_S
+    while values.is_cpu and not work.is_completed() and time.monotonic() < end:
+        time.sleep(0) if sys.platform == "win32" else os.sched_yield()
+    work.wait()
