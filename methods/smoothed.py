@@ -125,7 +125,7 @@ class Sgc(Smoothed):
     def _rows(self, table: Any, ids: Tensor) -> Tensor:
         if isinstance(table, Tensor):
             return table.index_select(0, ids)
-        return self.setup.put(bench.Rows(table, ids.cpu().numpy()))
+        return self.setup.put(bench.Rows(table, ids))
 
     def _smoothed_outputs(self, nodes: Tensor) -> Tensor:
         outputs = self.kept["features"] @ self.model.weight.T

@@ -88,11 +88,11 @@ class Rows(NamedTuple):
 
     Args:
         table: A float32 matrix on the host, or `DiskFeatures`.
-        ids: Which of its rows.
+        ids: Which of its rows. For `put` and `store` they may be a tensor.
     """
 
     table: Any
-    ids: np.ndarray
+    ids: Any
 
 
 Movable = np.ndarray | Rows | Block

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class Mover:
         self, device: Device, charging: Context = nullcontext, borrowing: Context = nullcontext
     ) -> None:
         self.device, self._charging, self._borrowing = device, charging, borrowing
+        self._trainer = get_ident()
         self.smoothed_on: str | None = None
         self._graphs: dict[Graph, FactoredP] | None = {}  # kept until preparation ends
 
@@ -39,8 +41,8 @@ class Mover:
 
     @contextmanager
     def moving(self) -> Iterator[Device]:
-        """Gives the device to move through."""
-        with self._charging() as counts:
+        """Gives the device to move through. A worker's copy stays in the worker's own stage."""
+        with self._charging() if get_ident() == self._trainer else nullcontext() as counts:
             yield self.device if counts else Device(str(self.device.torch), evaluates=True)
 
     def put(self, item: np.ndarray | Rows) -> Tensor:

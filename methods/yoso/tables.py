@@ -18,10 +18,10 @@ class OnDisk:
         self.table, self.setup, self.shape, self.device = table, setup, table.shape, setup.device
 
     def index_select(self, _: int, ids: Tensor) -> Tensor:
-        return self.setup.put(bench.Rows(self.table, ids.cpu().numpy()))
+        return self.setup.put(bench.Rows(self.table, ids))
 
     def index_copy_(self, _: int, ids: Tensor, rows: Tensor) -> None:
-        self.setup.store(bench.Rows(self.table, ids.cpu().numpy()), rows)
+        self.setup.store(bench.Rows(self.table, ids), rows)
 
     def index_add_(self, _: int, ids: Tensor, rows: Tensor) -> None:
         self.index_copy_(0, ids, self.index_select(0, ids).add_(rows))

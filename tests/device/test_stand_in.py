@@ -37,6 +37,8 @@ def test_training_waits_only_where_it_must(gpu, name, changes):
             waits -= {("mem2gpu", "copy")}
     if name in ("vr-gcn", "gas"):  # histories go back to the host
         waits.remove(("mem2gpu", "copy"))
+    if name == "yoso" and changes.get("features") == "disk":  # and so do the rows of U
+        waits.remove(("mem2gpu", "copy"))
     if name == "as-gcn":  # the sampler reads its weights
         waits.remove(("sampling", "copy"))
     assert not waits
@@ -85,3 +87,16 @@ def test_it_catches_planted_faults(gpu, monkeypatch):
             monkeypatch.setattr(slot, "synchronize", lambda: None)
         with closing(trainer._feed), pytest.raises(AssertionError, match="another stream"):
             trainer.train_epoch()
+
+
+def test_a_workers_copy_leaves_the_trainers_clock_alone(gpu):
+    with gpu as device:
+        trainer = start("graphsage", device)
+        phases, trainer.timer._switch = [], lambda phase: phases.append(phase)
+        trainer.timer._phase = "compute"
+        worker = threading.Thread(target=trainer.method.setup.put, args=[torch.ones(2).numpy()])
+        worker.start()
+        worker.join()
+        assert phases == []
+        trainer.method.setup.put(torch.ones(2).numpy())
+        assert phases[0] == "mem2gpu"
