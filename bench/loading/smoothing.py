@@ -33,7 +33,7 @@ def smooth_on_host(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
         and values.nbytes >= _IN_PLACE
         and values.shape[1] > 2 * _NARROWEST
     ):
-        out = np.empty(values.shape, np.float32)
+        out: np.ndarray = np.empty(values.shape, np.float32)
         for rows in row_chunks(len(out), out.shape[1], values):
             out[rows] = values[rows]
         for columns in panels(out.shape[1], out.shape[1] / 8):

@@ -204,6 +204,11 @@ class Comparison:
         row = self.first
         parts = [one_line(row["hardware"]), "CPU only" if self.on_cpu else "GPU"]
         parts.append(f"{row['threads']:g} thread{'s' * (row['threads'] != 1)}")
+        sizes = {series.settings["world_size"] for series in self.series}
+        if self.has_ranks:
+            parts[-1] += f" in each of {' or '.join(sorted(sizes, key=natural))} processes"
+        if all(series.settings.get("features") == "disk" for series in self.series):
+            parts.append("features on disk")
         if pd.isna(row["concurrent_runs"]):
             parts.append("perhaps shared with other jobs")
         elif row["concurrent_runs"] > 1:

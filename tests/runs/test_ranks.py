@@ -16,6 +16,7 @@ from bench.data.load import load_dataset
 from bench.data.problem import fit_to_dataset, open_dataset, open_problem
 from bench.loading.loader import BatchLoader
 from bench.report.scaling import scaling
+from bench.results.groups import compare
 from bench.results.schema import ALL_PHASE_COLUMNS
 from support.campaigns import QUICK, assignments, read_rows, yoso_bench
 from support.device_cases import METHODS
@@ -99,6 +100,8 @@ def test_the_exchange_is_a_phase_and_the_counts_are_the_teams(tmp_path):
     assert (one.steps, two.steps, one.passes, two.passes) == (6, 4, 2, 2)
     assert (one.sampled_nodes, one.bytes_moved) == (two.sampled_nodes, two.bytes_moved)
 
+    (comparison,) = compare(bench.read_results(tmp_path).runs)
+    assert "in each of 1 or 2 processes, features on disk" in comparison.machine
     figure = scaling(tmp_path)
     for row, drawn in zip(
         (one, two), (figure.axes[0].patches[:4], figure.axes[0].patches[4:]), strict=True
