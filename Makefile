@@ -19,7 +19,7 @@ CHOSEN = $(if $(METHODS),--methods "$(METHODS)")
 WITH_DATA = $(if $(DATA),YOSO_BENCH_DATA="$(DATA)")
 OWN_RESULTS = $(filter-out results/reference/,$(dir $(wildcard results/*/runs.csv)))
 
-.PHONY: bench figures plots paper reference findings speed setup doctor lint
+.PHONY: bench figures plots paper reference regimes findings speed setup doctor lint
 .PHONY: test test-slow test-manual test-bounds test-device test-gpu test-peers peers speed-loader
 
 bench: setup
@@ -38,7 +38,7 @@ else
 	$(BIN)/yoso-bench plot results/reference --out plots/reference $(ARGS)
 endif
 
-paper reference: setup
+paper reference regimes: setup
 	$(WITH_DATA) $(BIN)/yoso-bench study studies/$@.yaml $(IF_GIVEN) $(ARGS)
 
 # From the rows in results/reference, to its figures and to the numbers in the README and the findings.

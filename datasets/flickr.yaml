@@ -25,7 +25,8 @@ recipes:
   node:
     source: published
     settings:
-      # GraphSAINT's Flickr recipes, whose width all methods share.
+      # GraphSAINT's Flickr recipes, whose width all methods share. Its paper trains inductively,
+      # and this card does not: protocol=inductive gives that.
       hidden: 256
       graphsaint-edge: {edges: 6000, coverage: 25, lr: 0.01}
       graphsaint-rw: &walks {roots: 6000, walk_length: 2, coverage: 25, lr: 0.01}

@@ -19,7 +19,9 @@ recipes:
     settings:
       max_steps: 100  # an epoch over all edges would be thousands of steps
       # The samplers of OGB's examples. Their rate of 0.001 goes with another model, a learned
-      # decoder and 200 epochs, so the shared rate stays.
+      # decoder and 200 epochs, so the shared rate stays. Their GraphSAINT has no normalisation and
+      # roots its walks at any node. Ours is the paper's: it pre-samples, and walks from nodes that
+      # have a training edge.
       cluster-gcn: &cluster {parts: 15000, parts_per_batch: 256}
       cluster-gcn-dgl: *cluster
       graphsaint-rw: &walks {roots: 16384, walk_length: 3}

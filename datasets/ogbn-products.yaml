@@ -19,6 +19,8 @@ recipes:
     source: published
     settings:
       # The samplers and rates of OGB's examples, on the shared model; theirs is deeper and wider.
+      # Their GraphSAINT has no normalisation and roots its walks at any node. Ours is the paper's:
+      # it pre-samples, and walks from training nodes.
       cluster-gcn: &cluster {parts: 15000, parts_per_batch: 32, lr: 0.001}
       cluster-gcn-dgl: *cluster
       graphsaint-rw: &walks {roots: 20000, walk_length: 3, lr: 0.01}

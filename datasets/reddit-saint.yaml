@@ -23,6 +23,7 @@ recipes:
     source: published
     settings:
       # Each method's sampler and rate from its authors' Reddit recipe, on the shared model.
+      # Those papers train inductively, and this card does not: protocol=inductive gives theirs.
       graphsage: &graphsage {fanouts: [25, 10], batch_size: 512, lr: 0.01}
       graphsage-dgl: *graphsage
       vr-gcn: {fanout: 1, batch_size: 512, lr: 0.01}

@@ -16,5 +16,6 @@ counts:
   train: 153431
   valid: 23831
   test: 55703
-# The authors' Reddit recipes; none is published for this denser graph in particular.
+# The authors' Reddit recipes; none is published for this denser graph in particular. Their
+# papers train inductively, and this card does not: protocol=inductive gives theirs.
 recipes_of: reddit-saint

@@ -3,5 +3,6 @@
 # The tests hold these modules to the contract. Any other's batches are validated in every run.
 TESTED = (
     *("as_gcn", "cluster_gcn", "dgl_variants", "fastgcn", "full_batch", "gas", "graphsage"),
-    *("graphsaint", "labor", "ladies", "mlp", "pladies", "shadow", "smoothed", "vr_gcn", "yoso"),
+    *("graphsaint", "labor", "ladies", "mlp", "pladies", "ppr", "random_node", "shadow", "sign"),
+    *("smoothed", "vr_gcn", "yoso"),
 )

@@ -10,7 +10,9 @@ changes no output. Its batch size is `parts_per_batch`.
 The histories lie with the features, and moving their rows is Mem2GPU. The authors' code overlaps
 that with computation, and also refreshes the histories whenever it evaluates; here a step waits for
 them, and evaluation leaves training as it was. A layer ends with its dropout, so a history keeps
-the mask that it was written with, where the authors' code draws one when it is read.
+the mask that it was written with, where the authors' code draws one when it is read. Their code
+also fills the histories before the first step, with a pass of the untrained model that we leave
+out. Their GCN recipes put half the graph in a batch, and our default far less.
 """
 
 import math

@@ -15,6 +15,8 @@ ladies: {colour: "#AA4499", marker: D}
 pladies: {colour: "#AA4499", marker: p, dashes: [4, 1.5]}
 cluster-gcn: {colour: "#44AA99", marker: P, dashes: [4, 1.5]}
 cluster-gcn-dgl: {colour: "#44AA99", marker: s, dashes: [2, 1]}
+random-node: {colour: "#44AA99", marker: h, dashes: [5, 1, 1, 1]}
+ppr: {colour: "#0077BB", marker: "8", dashes: [4, 1.5]}
 graphsaint-edge: {colour: "#882255", marker: "<", dashes: [5, 1, 1, 1]}
 graphsaint-rw: {colour: "#999933", marker: ">"}
 graphsaint-rw-dgl: {colour: "#999933", marker: s, dashes: [2, 1]}
@@ -23,5 +25,6 @@ yoso-smooth: {colour: "#EE5500", marker: p, dashes: [4, 1.5]}
 full-batch: {colour: "#000000", marker: o}
 sgc: {colour: "#666666", marker: s}
 sgc-smooth: {colour: "#666666", marker: D}
+sign: {colour: "#666666", marker: P}
 untrained: {colour: "#999999", marker: "^"}
 mlp: {colour: "#999999", marker: v}

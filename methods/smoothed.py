@@ -8,7 +8,7 @@ Smoothing fills sparse features in. Where that would cost more, `sgc` computes t
 P^depth (X W) at every step.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -26,6 +26,12 @@ _SMALL_TABLE = 1 << 27  # numbers
 _SPARSE_COST = 8  # of a multiply-add, in dense ones
 
 
+def is_wide_and_sparse(graph: bench.Graph) -> bool:
+    """Whether its features are sparse, and too many to fill in."""
+    table = graph.compact_features
+    return issparse(table) and graph.num_nodes * table.shape[1] > _SMALL_TABLE
+
+
 class Smoothed(bench.WholeGraphMethod):
     role = "control"
     models = ("gcn",)
@@ -39,18 +45,21 @@ class Smoothed(bench.WholeGraphMethod):
         """`table` on the host."""
         return self.table.cpu().numpy()
 
+    @property
+    def powers(self) -> Sequence[int]:
+        return sorted(set(getattr(self.params, "powers", None) or [self.setup.settings.depth]))
+
     def smooth(self, graph: bench.Graph) -> Any:
-        powers = getattr(self.params, "powers", None) or [self.setup.settings.depth]
+        """The `powers` of P times X, side by side."""
         tables = [graph.compact_features]
-        for hops in np.diff([0, *sorted(set(powers))]):
+        for hops in np.diff([0, *self.powers]):
             tables.append(self.setup.smooth(tables[-1], int(hops), graph))
-        _, first, *others = tables
-        if not others or isinstance(first, Tensor):
-            return torch.cat(tables[1:], dim=1) if others else first
-        joined = first.like(first.shape[1] * (1 + len(others)))
-        for ids, rows in first.pieces():
-            joined[ids] = np.hstack([rows, *(table[ids] for table in others)])
-        return joined
+        del tables[0]
+        if len(tables) == 1:
+            return tables[0]
+        if isinstance(tables[0], bench.DiskFeatures):
+            return tables[0].beside(*tables[1:])
+        return torch.cat(tables, dim=1)
 
 
 class Sgc(Smoothed):
@@ -69,13 +78,8 @@ class Sgc(Smoothed):
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:
-        is_wide = graph.num_nodes * graph.compact_features.shape[1] > _SMALL_TABLE
-        is_sparse = issparse(graph.compact_features)
-        return (
-            {"powers": [(2, 4)]}
-            if hasattr(params, "powers") and not (is_wide and is_sparse)
-            else {}
-        )
+        has_choice = hasattr(params, "powers") and not is_wide_and_sparse(graph)
+        return {"powers": [(2, 4)]} if has_choice else {}
 
     @cached_property
     def smooths_outputs(self) -> bool:
@@ -127,11 +131,18 @@ class Sgc(Smoothed):
             return table.index_select(0, ids)
         return self.setup.put(bench.Rows(table, ids))
 
+    def outputs_of(self, smoothed: Callable[[Tensor, int], Tensor]) -> Tensor:
+        """The model's outputs, where `smoothed(W, k)` gives the wanted rows of P^k X W."""
+        return smoothed(self.model.weight.T, self.setup.settings.depth) + self.model.bias
+
     def _smoothed_outputs(self, nodes: Tensor) -> Tensor:
-        outputs = self.kept["features"] @ self.model.weight.T
-        for _ in range(self.setup.settings.depth):
-            outputs = self.kept["P"] @ outputs
-        return outputs.index_select(0, nodes) + self.model.bias
+        def smoothed(weight: Tensor, hops: int) -> Tensor:
+            rows = self.kept["features"] @ weight
+            for _ in range(hops):
+                rows = self.kept["P"] @ rows
+            return rows.index_select(0, nodes)
+
+        return self.outputs_of(smoothed)
 
     def predict(self, nodes: np.ndarray) -> Tensor:
         ids = torch.tensor(nodes, device=self.setup.device)
@@ -144,12 +155,14 @@ class Sgc(Smoothed):
         return torch.cat([self.model(rows).cpu() for rows in chunks])
 
     def predict_unseen(self, graph: bench.Graph, nodes: np.ndarray) -> Tensor:
+        def smoothed(weight: Tensor, hops: int) -> Tensor:
+            rows = graph.compact_features @ weight.detach().cpu().numpy()
+            for _ in range(hops):
+                rows = bench.propagate(graph, rows)
+            return self.setup.put(rows[nodes])
+
         if self.smooths_outputs:
-            weight, bias = (part.detach().cpu() for part in (self.model.weight, self.model.bias))
-            outputs = graph.compact_features @ weight.T.numpy()
-            for _ in range(self.setup.settings.depth):
-                outputs = bench.propagate(graph, outputs)
-            return torch.from_numpy(outputs[nodes]) + bias
+            return self.outputs_of(smoothed).cpu()
         if self.unseen is None:
             self.unseen = self.smooth(graph)
         return self._outputs(self.unseen, torch.tensor(nodes, device=self.setup.device))

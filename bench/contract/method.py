@@ -1,7 +1,7 @@
 """The hooks of a method. The harness calls and times them; a method holds no clock and no loop."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -18,11 +18,12 @@ from bench.graph.graph import Graph, read_only
 from bench.kernels.device_graph import DeviceGraph, TensorBlock
 from bench.kernels.neighbours import with_targets_first
 from bench.kernels.products import propagate_compact
-from bench.kernels.tensors import on_host
+from bench.kernels.tensors import has_free_memory, on_host
 from bench.loading.device import Device
-from bench.loading.disk import DiskFeatures, side_by_side
+from bench.loading.disk import DiskFeatures
 from bench.loading.loader import BatchLoader, DeviceBatch
 from bench.loading.mover import Mover
+from bench.models.exact_blocks import KeptPx
 from bench.models.gnn import GNN
 from bench.models.inference import evaluate, evaluating
 from bench.models.spec import ModelSpec
@@ -59,11 +60,22 @@ class Setup:
     _graph: Graph
     _model: ModelSpec = ModelSpec()  # noqa: RUF009
     _takes_sparse: bool = False
+    # A run gives its own of these two, which keep its accounts and know its limit of memory.
+    _own_mover: Mover | None = None
+    _has_room: Callable[[int], bool] = has_free_memory
+    _kept_px: dict[Graph, KeptPx] = field(default_factory=dict)
 
     @cached_property
     def _mover(self) -> Mover:
-        """A run puts its own here, which keeps its accounts."""
-        return Mover(Device(str(self.device)))
+        return self._own_mover or Mover(Device(str(self.device)))
+
+    def _px_of(self, graph: Graph) -> KeptPx:
+        """For evaluation. Training never reads what it computes off the clock."""
+        if graph not in self._kept_px:
+            is_made = graph is self._graph and self.settings.precompute == "on"
+            table = Features.of(self.compact_inputs) if is_made else None
+            self._kept_px[graph] = KeptPx(self._has_room, table)
+        return self._kept_px[graph]
 
     @cached_property
     def inputs(self) -> np.ndarray:
@@ -95,7 +107,7 @@ class Setup:
         else:
             table = self._mover.smooth_to_host(graph, features, 1)
         if isinstance(table, DiskFeatures):
-            table = table if graph.P.loops else side_by_side(table, features)
+            table = table if graph.P.loops else table.beside(features)
             table.writeable = False
             return table
         if Features.of(table).is_sparse:
@@ -264,7 +276,8 @@ class Method:
             )
 
         if not self._capabilities.own_evaluation_batch:
-            return evaluate(self.model, graph, nodes, inputs, self._num_blocks())
+            px = setup._px_of(graph)
+            return evaluate(self.model, graph, nodes, inputs, self._num_blocks(), px=px)
         loader = BatchLoader(
             graph,
             inputs(),

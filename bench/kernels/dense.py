@@ -120,3 +120,14 @@ def relu_dropout(values: np.ndarray, rate: float, key: np.uint64) -> np.ndarray:
             value = values[i, j]
             out[i, j] = np.float32(0) if (bits < threshold) | (value < 0) else value * scale
     return out
+
+
+@parallel
+def relu_dropout_gradient(gradient: np.ndarray, outputs: np.ndarray, rate: float) -> np.ndarray:
+    """The gradient of `relu_dropout`'s input, from that of its `outputs`."""
+    out, scale = np.empty(gradient.shape, np.float32), np.float32(1 / (1 - rate))
+    for i in prange(len(out)):
+        for j in range(gradient.shape[1]):
+            passed = gradient[i, j] * scale  # outside the choice, so that the loop vectorises
+            out[i, j] = np.float32(0) if outputs[i, j] <= 0 else passed
+    return out

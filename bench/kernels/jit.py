@@ -77,17 +77,20 @@ def random_unit(key: np.uint64, counter: int) -> float:
     return np.int64(random_bits(key, counter) >> np.uint64(11)) * 2.0**-53
 
 
+def emit_prefetch(builder: Any, address: Any) -> None:
+    word = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(3), word(1)])
+
+
 @intrinsic
 def prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
     """Start loading `array.flat[offset]`; an address past the end is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])
+        emit_prefetch(builder, builder.gep(data, [arguments[1]]))
         return context.get_dummy_value()
 
     return numba.void(array, numba.int64), emit

@@ -5,6 +5,7 @@ import weakref
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 
@@ -47,6 +48,11 @@ def pinned_bytes(count: int) -> Tensor:
 
     weakref.finalize(lease, unlock, lease.ctypes.data, block).atexit = False
     return torch.from_numpy(lease)
+
+
+def has_free_memory(size: int) -> bool:
+    """Whether the host can spare so many bytes for something that it could do without."""
+    return 2 * size <= psutil.virtual_memory().available
 
 
 def has_room(device: torch.device, size: float) -> bool:

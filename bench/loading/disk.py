@@ -95,6 +95,13 @@ class DiskFeatures(Features):
         places = self._places if self._is_packed else self._packed(np.arange(len(self)))
         return DiskFeatures(self._disk.scratch(len(self), width), places, self._disk, True)
 
+    def beside(self, *others: "DiskFeatures") -> "DiskFeatures":
+        """A new table with its columns, and then those of the `others`."""
+        out = self.like(sum(table.shape[1] for table in (self, *others)))
+        for ids, rows in self.pieces():
+            out[ids] = np.hstack([rows, *(table[ids] for table in others)])
+        return out
+
     def pieces(self, ids: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, Any]]:
         """Each row once, in the order of the file and read ahead, as pairs of ids and rows.
 
@@ -179,13 +186,6 @@ class DiskFeatures(Features):
         if places.size and places.min() < 0:
             raise IndexError("the table lacks a row that was asked for")
         return places
-
-
-def side_by_side(first: DiskFeatures, *others: DiskFeatures) -> DiskFeatures:
-    out = first.like(sum(table.shape[1] for table in (first, *others)))
-    for ids, rows in first.pieces():
-        out[ids] = np.hstack([rows, *(table[ids] for table in others)])
-    return out
 
 
 def write_in_order(file: RowFile, places: np.ndarray, chunks: Iterable[np.ndarray]) -> None:

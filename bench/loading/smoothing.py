@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from bench.graph.features import Matrix, dense, row_chunks
+from bench.graph.features import Matrix, row_chunks
 from bench.graph.graph import Graph, read_only
-from bench.kernels.products import propagate, propagate_dense, renumbered
+from bench.kernels.panels import renumbered
+from bench.kernels.products import power_times, propagate_dense
 from bench.kernels.tensors import total_bytes
 from bench.loading.disk import DiskFeatures
 
@@ -37,15 +38,9 @@ def smooth_on_host(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
         for rows in row_chunks(len(out), out.shape[1], values):
             out[rows] = values[rows]
         for columns in panels(out.shape[1], out.shape[1] / 8):
-            out[:, columns] = _power_times(graph, np.ascontiguousarray(out[:, columns]), hops)
+            out[:, columns] = power_times(graph, np.ascontiguousarray(out[:, columns]), hops)
         return out
-    return _power_times(graph, values, hops)
-
-
-def _power_times(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
-    for _ in range(hops):
-        values = propagate(graph, values)
-    return dense(values)
+    return power_times(graph, values, hops)
 
 
 def smooth_on_disk(graph: Graph, table: DiskFeatures, hops: int) -> DiskFeatures:

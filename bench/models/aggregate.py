@@ -173,3 +173,26 @@ class _Aggregate(torch.autograd.Function):
             arrays = (part.contiguous().numpy() for part in (gradient, values, rows, block.indices))
             return to_values, torch.from_numpy(pair_dots(*arrays)), None
         return to_values, (gradient[rows] * values[block.indices]).sum(dim=1), None
+
+
+def beside_targets(block: DeviceBlock, values: Tensor) -> Tensor:
+    """`block @ values`, and beside it the targets' own rows. The weights take no gradient."""
+    block._check_rows(values)
+    return _BesideTargets.apply(in_float32(values), block)
+
+
+class _BesideTargets(torch.autograd.Function):
+    """The gradient of a slice alone would be a table of zeros as large as `values`."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, block: DeviceBlock) -> Tensor:
+        ctx.block = block
+        sums = _multiply(Csr(block.indptr, block.indices, block.weights), values)
+        return torch.cat([sums, values[: len(sums)]], dim=1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        of_sums, of_own = gradient.tensor_split(2, dim=1)
+        to_values = ctx.block.transposed_product(of_sums)
+        to_values[: len(of_own)] += of_own
+        return to_values, None

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bench.errors import ContractError
 from bench.graph.batch import map_arrays
-from bench.graph.features import Features
+from bench.graph.features import Features, SomeFeatures
 from bench.graph.graph import Graph
 from bench.kernels.device_graph import DeviceGraph
 from bench.kernels.edge_weights import with_details
@@ -28,6 +28,8 @@ Reweigh = Callable[[Tensor, Tensor], Tensor]
 _Chunker = Callable[[np.ndarray], Iterator[tuple[np.ndarray, tuple[Any, Any]]]]
 _ENTRIES_PER_ROW = 64  # a chunk of hubs has fewer rows
 _HELD_VALUES = 1 << 25  # of a table on disk
+_CACHED_ROWS = 1 << 12  # whose activations stay in a CPU's cache
+_VALUE_COST, _EDGE_COST = 8, 32  # of a sparse feature and an edge, in dense features
 
 
 class NotLocal(ContractError):
@@ -143,20 +145,30 @@ class Chunks(Blocks):
 class HostSums(Chunks):
     """For a linear layer with that `weight`. It builds no block, and transforms each row once.
 
-    An `aggregate` other than `propagate` is given an array with all rows.
+    An `aggregate` other than `propagate` is given an array with all rows. If `is_transformed`, the
+    layer before has already multiplied its outputs by `weight`.
     """
+
+    is_transformed = False
 
     def __init__(
         self, chunks: Chunks, weight: Tensor, aggregate: Aggregate, reads_own: bool
     ) -> None:
         super().__init__(chunks.graph, chunks.device, chunks._keeps_sparse, chunks.size)
-        self._weight, self._aggregate, self._reads_own = weight, aggregate, reads_own
+        self.weight, self._aggregate, self._reads_own = weight, aggregate, reads_own
         self.takes_some = self._may_mix = aggregate is propagate
 
+    @property
+    def needs_product_alone(self) -> bool:
+        """Whether all that it reads of its input is a narrower product with `weight`."""
+        narrows = self.weight.shape[1] < self.weight.shape[0]
+        return narrows and self.takes_some and not self._reads_own
+
     def _chunks(self, h: Features, sources: np.ndarray) -> _Chunker:
-        weight, values = self._weight, h
+        weight, values = self.weight, h
         narrows = weight.shape[1] < weight.shape[0] or h.is_sparse
-        if transforms := len(sources) > 0 and (narrows or not (h.is_whole or self.takes_some)):
+        transforms = len(sources) > 0 and (narrows or not (h.is_whole or self.takes_some))
+        if transforms and not self.is_transformed:
             parts = (
                 (sources[places], self._moved(Features.of(rows)) @ weight)
                 for places, rows in h.pieces(sources)
@@ -171,16 +183,71 @@ class HostSums(Chunks):
                 table: Any = values.matrix if values.is_whole else values
                 sums = self._aggregate(self.graph, table, ids)
                 for chunk, part in zip(_split(ids, size), _split(sums, size), strict=True):
-                    messages = self._put(part) if transforms else self._put(part) @ weight
+                    is_done = transforms or self.is_transformed
+                    messages = self._put(part) if is_done else self._put(part) @ weight
                     yield chunk, (self._own(h, chunk), Aggregated(messages))
 
         return chunks
 
     def _own(self, h: Features, chunk: np.ndarray) -> Any:
-        if not self._reads_own:
+        return self._read(h, chunk) if self._reads_own else None
+
+    def _read(self, table: Features, chunk: np.ndarray) -> Any:
+        is_run = table.is_whole and len(chunk) and (np.diff(chunk) == 1).all()
+        return self._moved(table.read(slice(chunk[0], chunk[-1] + 1) if is_run else chunk))
+
+
+class KeptPx:
+    """Rows of PX, which training does not change, kept from one evaluation for the next.
+
+    `table` starts with PX's columns, if a method has made it. `has_room(bytes)` allows another.
+    """
+
+    def __init__(self, has_room: Callable[[int], bool], table: Features | None = None) -> None:
+        self._has_room, self._table = has_room, None if table and table.is_sparse else table
+        self._rows: np.ndarray | None = None  # all
+
+    def with_rows(self, graph: Graph, rows: np.ndarray) -> Features | None:
+        """A table that has them, unless that would be slower or would not fit."""
+        if self._table and (self._rows is None or np.array_equal(rows, self._rows)):
+            return self._table
+        features, self._table = graph._features, None
+        (count, width), is_all = features.shape, len(rows) == graph.num_nodes
+        if features.is_sparse:  # PX is filled in
+            work = _VALUE_COST * features.arrays()[-1].size + _EDGE_COST * len(graph.indices)
+            if count * width > work:
+                return None
+        if not self._has_room(4 * len(rows) * width):
             return None
-        is_run = h.is_whole and len(chunk) and chunk[-1] - chunk[0] == len(chunk) - 1
-        return self._moved(h.read(slice(chunk[0], chunk[-1] + 1) if is_run else chunk))  # no copy
+        sums = propagate(graph, features.matrix, None if is_all else rows)
+        self._table = Features.of(sums) if is_all else SomeFeatures(sums, rows, count)
+        self._rows = None if is_all else rows
+        return self._table
+
+
+class FirstSums(HostSums):
+    """For the first layer, whose sums are `px` wherever that can be kept."""
+
+    def __init__(self, chunks: Chunks, weight: Tensor, reads_own: bool, px: KeptPx) -> None:
+        super().__init__(chunks, weight, propagate, reads_own)
+        self._px = px
+
+    def through(self, layer: Layer, h: Features, rows: np.ndarray, sources: np.ndarray) -> Features:
+        self._sums = self._px.with_rows(self.graph, rows)
+        return super().through(layer, h, rows, sources)
+
+    def _chunks(self, h: Features, sources: np.ndarray) -> _Chunker:
+        if (table := self._sums) is None:
+            return super()._chunks(h, sources)
+        is_cached = self.device.type == "cpu" and not h.is_on_disk
+        size = min(self.size, _CACHED_ROWS) if is_cached else _rows_at_once(h, self.size)
+
+        def chunks(rows: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[Any, Any]]]:
+            for chunk in _split(h.in_order(rows), size):
+                messages = self._read(table, chunk)[:, : h.shape[1]] @ self.weight
+                yield chunk, (self._own(h, chunk), Aggregated(messages))
+
+        return chunks
 
 
 def _rows_at_once(table: Features, most: int) -> int:

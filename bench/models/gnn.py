@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from bench.config.settings import Settings
 from bench.errors import unknown
-from bench.kernels.dense import relu_dropout
+from bench.kernels.dense import relu_dropout, relu_dropout_gradient
 from bench.models.aggregate import DeviceBlock
 from bench.models.attention import GatLayer
 from bench.models.linear import GinLayer, LinearLayer
@@ -118,5 +118,5 @@ class _ReluDropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        passed = torch.ops.aten.threshold_backward(gradient, ctx.saved_tensors[0], 0)
-        return passed.div_(1 - ctx.rate), None
+        upstream, outputs = gradient.contiguous().numpy(), ctx.saved_tensors[0].detach().numpy()
+        return torch.from_numpy(relu_dropout_gradient(upstream, outputs, ctx.rate)), None

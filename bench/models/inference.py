@@ -22,7 +22,9 @@ from bench.models.exact_blocks import (
     Aggregate,
     Blocks,
     Chunks,
+    FirstSums,
     HostSums,
+    KeptPx,
     Layer,
     NotLocal,
     Reweigh,
@@ -79,6 +81,7 @@ def evaluate(
     inputs: Callable[[], Features],
     hops: int,
     chunk_rows: int = _CHUNK_ROWS,
+    px: KeptPx | None = None,
 ) -> Tensor:
     """As `exact_outputs`, for any module that is trained as `model(inputs(), hops blocks)`.
 
@@ -87,7 +90,7 @@ def evaluate(
     """
     if is_layered(model) or not _takes_rows_and_blocks(model):
         with suppress(NotLocal):
-            return layerwise_outputs(model, graph, nodes, chunk_rows=chunk_rows)
+            return layerwise_outputs(model, graph, nodes, chunk_rows=chunk_rows, px=px)
 
     def all_layers(h: Tensor, block: Any) -> Tensor:
         if not isinstance(rows := model(h, [block] * hops), Tensor):
@@ -152,8 +155,11 @@ def layerwise_outputs(
     aggregate: Aggregate = propagate,
     chunk_rows: int = _CHUNK_ROWS,
     reweigh: Reweigh | None = None,
+    px: KeptPx | None = None,
 ) -> Tensor:
-    layers = [partial(model.forward_layer, index) for index in range(len(model.layers))]
+    layers: list[Layer] = [
+        partial(model.forward_layer, index) for index in range(len(model.layers))
+    ]
     with evaluating(model) as device:
         may_be_whole = chunk_rows == _CHUNK_ROWS and (aggregate is propagate or reweigh)
         may_be_whole = may_be_whole and not graph._features.is_on_disk
@@ -164,8 +170,16 @@ def layerwise_outputs(
                     layers, WholeGraph(graph, device, _takes_sparse(model), reweigh), nodes
                 )
         chunks = Chunks(graph, device, _takes_sparse(model), chunk_rows)
-        blocks = [_blocks_for(model, index, chunks, aggregate) for index in range(len(layers))]
+        blocks = [_blocks_for(model, index, chunks, aggregate, px) for index in range(len(layers))]
+        for index, (lower, upper) in enumerate(pairwise(blocks)):
+            if isinstance(upper, HostSums) and upper.needs_product_alone and lower.takes_some:
+                layers[index], upper.is_transformed = _then_times(layers[index], upper.weight), True
         return _outputs(list(zip(layers, blocks, strict=True)), graph._features, graph, nodes)
+
+
+def _then_times(layer: Layer, weight: Tensor) -> Layer:
+    """The wide outputs are then never stored."""
+    return lambda h, block: layer(h, block) @ weight
 
 
 def _on_whole_graph(layers: Sequence[Layer], blocks: WholeGraph, nodes: np.ndarray) -> Tensor:
@@ -174,10 +188,14 @@ def _on_whole_graph(layers: Sequence[Layer], blocks: WholeGraph, nodes: np.ndarr
     )
 
 
-def _blocks_for(model: Model, index: int, chunks: Chunks, aggregate: Aggregate) -> Blocks:
+def _blocks_for(
+    model: Model, index: int, chunks: Chunks, aggregate: Aggregate, px: KeptPx | None
+) -> Blocks:
     if is_linear(model, index):
         layer = model.layers[index]
         reads_own = bool(layer.has_own_term or model._residual or layer._forward_hooks)
+        if index == 0 and px:
+            return FirstSums(chunks, layer.weight, reads_own, px)
         return HostSums(chunks, layer.weight, aggregate, reads_own)
     if aggregate is not propagate:
         raise ValueError("`aggregate` serves the built-in gcn, sage and gin layers alone")

@@ -1,12 +1,11 @@
 """The layers whose aggregation is linear: GCN's, GraphSAGE's and GIN's."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from bench.models.aggregate import DeviceBlock
+from bench.models.aggregate import DeviceBlock, beside_targets
 from bench.models.sparse_rows import SparseRows
 
 # A sparse multiply-add waits on memory, and costs about this many dense ones.
@@ -59,24 +58,26 @@ class LinearLayer(nn.Module):
         """Without a block, h is already aggregated: PX, or [PX, X] if there is an own term."""
         is_sparse = isinstance(h, SparseRows)
         layout = Tensor.contiguous if is_sparse else _laid_out
-        weight, own = layout(self.weight), self._own_matrix(layout)
-        if block is None:
-            both = weight if own is None else torch.cat([weight, own])
-            return self._update(_add_product(self.bias, h, both))
+        weight, own = self.weight, self._own_matrix()
         if isinstance(block, Aggregated):
             out = block.messages + self.bias
-        elif is_sparse or self.transforms_first(
-            block.num_targets, block.num_sources, len(block.indices), deep
+        elif block is not None and (
+            is_sparse
+            or self.transforms_first(block.num_targets, block.num_sources, len(block.indices), deep)
         ):
-            out = block @ (h @ weight) + self.bias
+            out = block @ (h @ layout(weight)) + self.bias
+        elif block is not None and (own is None or not deep or block.weights.requires_grad):
+            out = torch.addmm(self.bias, block @ h, layout(weight))
         else:
-            out = torch.addmm(self.bias, block @ h, weight)
+            rows = h if block is None else beside_targets(block, h)
+            both = weight if own is None else torch.cat([weight, own])
+            return self._update(_add_product(self.bias, rows, layout(both)))
         if own is not None:
-            out = _add_product(out, h[: block.num_targets], own)
+            out = _add_product(out, h[: block.num_targets], layout(own))
         return self._update(out)
 
-    def _own_matrix(self, layout: Callable[[Tensor], Tensor]) -> Tensor | None:
-        return None if self.own_weight is None else layout(self.own_weight)
+    def _own_matrix(self) -> Tensor | None:
+        return self.own_weight
 
     def _update(self, out: Tensor) -> Tensor:
         return out
@@ -92,8 +93,8 @@ class GinLayer(LinearLayer):
         self.epsilon = nn.Parameter(torch.zeros(()))
         self.second = nn.Linear(hidden, width_out)
 
-    def _own_matrix(self, layout: Callable[[Tensor], Tensor]) -> Tensor:
-        return (1 + self.epsilon) * layout(self.weight)
+    def _own_matrix(self) -> Tensor:
+        return (1 + self.epsilon) * self.weight
 
     def _update(self, out: Tensor) -> Tensor:
         return self.second(out.relu())

@@ -24,6 +24,7 @@ from bench.report.derived import Row, difference_rows, table1_rows, target_rows
 from bench.report.looks import check_highlight
 from bench.report.pipelines import pipelines
 from bench.report.reconstruction import figure5
+from bench.report.regimes import regimes
 from bench.report.scaling import scaling
 from bench.report.scores import cost_table, phase_table, table1, target_table, timed, warning_notes
 from bench.report.style import NothingToDraw, as_png, save
@@ -91,7 +92,7 @@ def publish(
 
 def draw_all(results: Results, options: FigureOptions) -> Iterator[tuple[str, Figure]]:
     check_highlight(options.highlight, results.runs["method"])
-    for draw in (figure1, figure2, figure3, figure4, figure5, pipelines, scaling):
+    for draw in (figure1, figure2, figure3, figure4, figure5, pipelines, scaling, regimes):
         taken = {k: v for k, v in asdict(options).items() if k in signature(draw).parameters}
         with suppress(NothingToDraw):
             yield draw.__name__, draw(results, **taken)
@@ -152,6 +153,7 @@ _CAPTIONS = {
     "figure5": "Figure 5. Reconstructed outputs against full-graph ones.",
     "pipelines": "Wall time of the serial pipeline, and of the overlapped one.",
     "scaling": "Time for an epoch against the processes that train a run.",
+    "regimes": "The first method to reach the target, by mean degree and width of the features.",
 }
 
 

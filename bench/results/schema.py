@@ -23,7 +23,7 @@ RUN_COLUMNS = (
     *("allowed_s", "stop_reason", "settings_source", "tuned"),
     *("epochs", "best_epoch", "steps", "passes", "validations"),
     *("sampled_nodes", "sampled_edges", "empty_row_share", "bytes_moved", "cache_hit_rate"),
-    *("disk_bytes", "smoothed_on"),
+    *("disk_bytes", "smoothed_on", "graph_nodes", "mean_degree", "feature_width"),
     *("peak_rss_mb", "peak_gpu_mb", *MEMORY_COLUMNS, "energy_j", "cpu_wait_share"),
     *("device", "threads", "world_size", "concurrent_runs", "hardware"),
     *("label", "role", "order", "synthetic", "random_features", "sweep", "details"),

@@ -292,10 +292,14 @@ class _MethodPlanner:
         resolved: Overrides = settings.model_dump(exclude={"target"})  # it changes no run
         resolved |= {f"{method.name}.{key}": value for key, value in own.items()}
         hashes = self.entry.source_hash(), model.source_hash() if model else None
+        graph = tasks[0].whole_graph
         columns = {
             "format_version": FORMAT_VERSION,
             "dataset": stored.name,
             "fingerprint": _fingerprint(stored, tasks[0]),
+            "graph_nodes": graph.num_nodes,
+            "mean_degree": round(len(graph.indices) / graph.num_nodes, 2),
+            "feature_width": graph.compact_features.shape[1],
             "split": settings.split,
             "task": settings.task,
             "protocol": settings.protocol,

@@ -93,7 +93,9 @@ def supervise(
             seats = [stack.enter_context(launch.leading(spec))]
         elif size > 1:
             seats = local_seats(size, f"{stack.enter_context(TemporaryDirectory())}/meeting")
-        first, *rest = (stack.enter_context(closing(_Worker(spec, placement, s))) for s in seats)
+        first, *rest = (
+            stack.enter_context(closing(_Worker(spec, placement, s, limits))) for s in seats
+        )
         memory = stack.enter_context(closing(MemoryWatch(first.pid, [each.pid for each in rest])))
 
         def outcome_of(rank: int) -> Row | None:
@@ -133,7 +135,7 @@ def supervise(
 def follow(spec: RunSpec, seat: Seat, placement: Placement, limits: Limits, launch: Launch) -> Row:
     """Train a rank other than 0 under torchrun, and say how it ended."""
     with (
-        closing(_Worker(spec, placement, seat)) as worker,
+        closing(_Worker(spec, placement, seat, limits)) as worker,
         closing(MemoryWatch(worker.pid)) as memory,
     ):
         return _watch(
@@ -178,12 +180,14 @@ class _Others:
 class _Worker:
     """A process that trains. `close` ends it, and all that it started."""
 
-    def __init__(self, spec: RunSpec, placement: Placement, seat: Seat | None) -> None:
+    def __init__(
+        self, spec: RunSpec, placement: Placement, seat: Seat | None, limits: Limits
+    ) -> None:
         self._kills_before = oom_kills()
         self._outcome: Row | None = None
         own = seat.place(placement) if seat else placement
-        self._process, self._pipe, self._parent_pipe = _start(spec, own, seat)
-        self.pid, self._name = self._process.pid, "rank 0: " * (bool(seat) and not seat.rank)  # type: ignore[union-attr]
+        self._process, self._pipe, self._parent_pipe = _start(spec, own, seat, _limit_mb(limits))
+        self.pid, self._is_first = self._process.pid, seat is not None and seat.rank == 0
 
     def close(self) -> None:
         if sys.platform != "win32":
@@ -207,27 +211,29 @@ class _Worker:
             except EOFError:
                 kind, row = "done", self._died(memory, limits)
             if kind == "done":
-                self._outcome = self._unless_oom(row, memory)
+                self._outcome = self._named(self._unless_oom(row, memory))
             elif receive:
                 receive(kind, row)
                 return None
         # A child of its own may hold the pipe.
         if self._outcome is None and not self._process.is_alive() and not self._pipe.poll():
-            self._outcome = self._unless_oom(self._died(memory, limits), memory)
+            self._outcome = self._named(self._unless_oom(self._died(memory, limits), memory))
         return self._outcome
+
+    def _named(self, row: Row) -> Row:
+        """Rank 0's own fault names it, as `_Others.fault` names the rest."""
+        is_own = self._is_first and row["status"] != "ok" and not row.get("is_left_alone")
+        return row | {"error": f"rank 0: {row['error']}"} if is_own else row
 
     def _died(self, memory: "MemoryWatch", limits: Limits) -> Row:
         self._process.join()
         if (code := self._process.exitcode) >= 0:
-            return {
-                "status": "failed",
-                "error": f"{self._name}the process exited with status {code}",
-            }
+            return {"status": "failed", "error": f"the process exited with status {code}"}
         name = signal.Signals(-code).name
         near_limit = memory.peak_mb > 0.7 * min(_limit_mb(limits), machine_bytes() / 2**20)
         if name == "SIGKILL" and (near_limit or oom_kills() > self._kills_before):
             return {"status": "oom", "error": _killed("it")}
-        return {"status": "failed", "error": f"{self._name}the process was ended by {name}"}
+        return {"status": "failed", "error": f"the process was ended by {name}"}
 
     def _unless_oom(self, row: Row, memory: "MemoryWatch") -> Row:
         """A run that loses a child to the kernel fails with an error of its own."""
@@ -238,12 +244,12 @@ class _Worker:
 
 
 def _start(
-    spec: RunSpec, placement: Placement, seat: Seat | None
+    spec: RunSpec, placement: Placement, seat: Seat | None, limit_mb: float
 ) -> tuple[Any, Connection, Connection]:
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     receiver, sender = context.Pipe(duplex=False)
     watched, parent_pipe = context.Pipe(duplex=False)
-    process = context.Process(target=work, args=(spec, placement, seat, sender, watched))
+    process = context.Process(target=work, args=(spec, placement, seat, limit_mb, sender, watched))
     # multiprocessing runs the caller's script again in the child unless it cannot see it.
     with _starting:
         script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")

@@ -17,6 +17,7 @@ from numba.core import event
 
 from bench.contract.method import Method
 from bench.contract.validate import Validator
+from bench.data.memory import machine_bytes
 from bench.data.problem import open_problem
 from bench.errors import ContractError, describe
 from bench.loading.device import Device
@@ -38,13 +39,14 @@ from bench.training.rehearsal import rehearse
 from bench.training.spinning import spin_only_when_alone
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
-from bench.training.warm_up import touch_pages, warm_up
+from bench.training.warm_up import KEPT_BYTES, keep_freed_memory, touch_pages, warm_up
 
 
 def work(
     spec: RunSpec,
     placement: Placement,
     seat: Seat | None,
+    limit_mb: float,
     pipe: Connection,
     parent_pipe: Connection,
 ) -> None:
@@ -59,7 +61,7 @@ def work(
     _end_with(parent_pipe)
     if sys.platform == "linux":  # or numba's start-up lock is a named semaphore, which a kill leaks
         multiprocessing.set_start_method("fork", force=True)
-    memory = PeakMemory()
+    memory = PeakMemory(min(limit_mb, machine_bytes() / 2**20) / (seat.local_size if seat else 1))
     try:
         with event.install_listener("numba:compiler_lock", _ReportCompiling(pipe)):
             outcome = _train(spec, placement, seat, pipe, memory) | {"status": "ok"}
@@ -113,6 +115,8 @@ def _train(
         spin_only_when_alone()
     task = open_task(spec, model, seat.local_size if seat else 1)
     touch_pages(task.graph)
+    if spec.settings.features != "disk" and memory.has_room(KEPT_BYTES):
+        keep_freed_memory()
 
     device, uuid = Device(placement.device), None
     params = method.kind.Params.model_validate(spec.params)

@@ -1,5 +1,6 @@
 """The peak memory of training, apart from that of evaluation."""
 
+import math
 import re
 import sys
 from collections.abc import Iterator
@@ -9,11 +10,14 @@ from pathlib import Path
 import psutil
 import torch
 
+from bench.kernels.tensors import has_free_memory
+
 
 class PeakMemory:
     """Call `end` after each stretch. Only Linux can reset a peak, so elsewhere RSS has one."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit_mb: float = math.inf) -> None:
+        self._limit_mb = limit_mb
         self.columns: dict[str, float] = {}
         self.device = torch.device("cpu")
         self._highest_mb = self._start_mb = self._left_mb = 0.0
@@ -28,6 +32,10 @@ class PeakMemory:
 
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return max(self._highest_mb, peak / (2**20 if sys.platform == "darwin" else 2**10))
+
+    def has_room(self, size: int) -> bool:
+        """Whether so many more bytes would leave the run far from its limit."""
+        return has_free_memory(size) and self.process_mb + size / 2**20 <= self._limit_mb / 2
 
     def end(self, stretch: str | None) -> None:
         """Charge the peak since the last call to `train`, to `eval` or to neither."""

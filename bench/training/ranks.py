@@ -45,7 +45,7 @@ def _starting_patient_threads() -> Iterator[None]:
 
 
 class Team:
-    """This process's place among the ranks. No wait for another lasts over `patience_s`."""
+    """This process's place among the ranks. A step waits at most `patience_s` for another."""
 
     def __init__(
         self, store: dist.Store, rank: int, size: int, device: torch.device, patience_s: float
@@ -106,7 +106,7 @@ class _Loss(nn.Module):
 
 
 class Exchange:
-    """Makes the weights rank 0's. Unless a step `uses_all` of them, the rest get zero gradients."""
+    """Makes the weights rank 0's. One that no rank used gets no gradient, as in one process."""
 
     def __init__(
         self,
@@ -135,8 +135,9 @@ class Exchange:
         def compute() -> Tensor:
             first = self._weights[0]
             loss, task_loss = losses() if losses else (first.new_zeros(()),) * 2
-            self._own = first.new_tensor([*own, 0])
-            self._own[-1] = own.examples * task_loss.detach()
+            used = [] if self._uses_all else _depends_on(loss, self._weights)
+            self._own = first.new_tensor([*own, 0, *used])
+            self._own[len(own)] = own.examples * task_loss.detach()
             if losses and self._uses_all:
                 return loss
             return loss + 0 * sum(weight.flatten()[:1].sum() for weight in self._weights)
@@ -144,8 +145,12 @@ class Exchange:
         self._model(compute).backward()
         if self._lost:
             raise self._lost
-        *sums, loss = self._sums.tolist()
-        return Progress(*sums), loss / max(sums[0], 1)
+        sums = self._sums.tolist()
+        progress, (loss, *uses) = Progress(*sums[: len(own)]), sums[len(own) :]
+        for weight, count in zip(self._weights, uses, strict=False):
+            if not count:  # or Adam would move it
+                weight.grad = None
+        return progress, loss / max(progress.examples, 1)
 
     def _average(self, state: Any, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         """The progress travels with the gradient, so a step has one exchange."""
@@ -160,6 +165,17 @@ class Exchange:
             self._lost = error
         done.set_result(gradient)
         return done
+
+
+def _depends_on(loss: Tensor, weights: list[nn.Parameter]) -> list[bool]:
+    """For each weight, whether the loss's graph reaches it."""
+    waiting, seen = [loss.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [following for following, _ in node.next_functions]
+    reached = {id(getattr(node, "variable", None)) for node in seen}
+    return [id(weight) in reached for weight in weights]
 
 
 def _add_up(values: Tensor) -> None:

@@ -10,6 +10,8 @@ from bench.config.settings import Settings
 # Less than this is not progress: in the score, and as a share of the validation loss.
 SCORE_GAIN = 0.0005
 LOSS_GAIN = 0.01
+# Progress doubles a run, so a long one must show more: up to this much, by so many steps.
+LONG_SCORE_GAIN, LONG_LOSS_GAIN, LONG_STEPS = 0.002, 0.03, 1000
 # The work rule waits for all three: steps, validations, and a share of the steps before them.
 PATIENT_STEPS = 150
 PATIENT_VALIDATIONS = 10
@@ -51,8 +53,10 @@ class WorkRule:
     def update(self, validation: Validation) -> str | None:
         if self._score == -math.inf:  # a loss that tends to 0 always falls by a share of itself
             self._least_fall = 0.1 * LOSS_GAIN * validation.loss
-        rose = validation.score >= self._score + SCORE_GAIN
-        fell = validation.loss < min((1 - LOSS_GAIN) * self._loss, self._loss - self._least_fall)
+        length = min(1, validation.steps / LONG_STEPS) / max(1, self.scale)
+        rose = validation.score >= self._score + max(SCORE_GAIN, length * LONG_SCORE_GAIN)
+        share = max(LOSS_GAIN, length * LONG_LOSS_GAIN)
+        fell = validation.loss < min((1 - share) * self._loss, self._loss - self._least_fall)
         self._score = validation.score if rose else self._score
         self._loss = validation.loss if fell else self._loss
         if rose or fell:

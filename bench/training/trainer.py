@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -105,7 +106,8 @@ class Trainer:
             torch.manual_seed(seed)
         with timer("prepare"):
             setup = task.setup(task.output_width, device.torch, takes_sparse(kind, task))
-            vars(setup)["_mover"] = self._mover
+            has_room = memory.has_room if memory else setup._has_room
+            setup = replace(setup, _own_mover=self._mover, _has_room=has_room)
             self.method = method = kind(task.graph, params, setup)
             if validator:
                 validator.watch(method)

@@ -1,12 +1,29 @@
 """First-use costs that belong to the libraries and the dataset, paid before the clock starts."""
 
+import ctypes
 import gc
 import mmap
+import platform
 
 import torch
 
 from bench.graph.graph import Graph
 from bench.loading.device import Device
+
+KEPT_BYTES = 1 << 30
+_LARGEST_KEPT = 1 << 28  # bytes of one allocation
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep a step's activations for the next step, as torch does on a GPU.
+
+    It would return large ones to the system, and fresh pages can take a third of such a step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT)
+        library.mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 def touch_pages(graph: Graph) -> None:

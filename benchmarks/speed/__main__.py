@@ -10,6 +10,7 @@ os.environ.setdefault("DGLBACKEND", "pytorch")
 
 from bench.data.load import load_dataset
 from bench.runs.worker import use_threads
+from bench.training.warm_up import keep_freed_memory
 from benchmarks.speed.cases import CASES, Arena, dgl
 from benchmarks.speed.timing import race
 
@@ -32,6 +33,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", module=r"dgl\.")
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
+    keep_freed_memory()  # as a run does; the peers share the process, and gain too
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     with arguments.out.open("w", newline="") as stream:
         table = csv.writer(stream, lineterminator="\n")

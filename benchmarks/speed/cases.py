@@ -272,6 +272,27 @@ def steps(arena: Arena) -> Case:
     return Case(ours, {best: peers[best]}, rounds=5, warm_up=1)
 
 
+def products(arena: Arena) -> Case:
+    """Whole steps against their dense products alone, so the ratio is the share that those take."""
+    trainer = arena.trainer("graphsage", {"fanouts": FANOUTS}, model="sage", max_steps=STEPS // 4)
+    rows = [len(batch.blocks[0].targets) for batch, _ in trainer.loader.sample(1)]
+    first, second = (torch.cat([each.weight] * 2).detach() for each in trainer.method.model.layers)
+    inputs, hidden = torch.randn(max(rows), len(first)), torch.randn(BATCH, len(second))
+
+    def ours(_: int) -> tuple[int, int]:
+        trainer.train_epoch()
+        return len(rows), BATCH
+
+    def bare(_: int) -> tuple[int, int]:
+        for size in rows:
+            inputs[:size].T @ (inputs[:size] @ first)
+            (outputs := hidden @ second).T @ hidden
+            outputs @ second.T
+        return len(rows), BATCH
+
+    return Case(ours, {"its dense products": bare}, 5, 1)
+
+
 def workers(arena: Arena) -> Case:
     """Neighbour batches from a worker for each thread, against those from one."""
     loader = arena.trainer("graphsage", {"fanouts": FANOUTS}, max_steps=STEPS).loader
@@ -290,7 +311,7 @@ def workers(arena: Arena) -> Case:
 CASES = {
     case.__name__.replace("_", "-"): case
     for case in (
-        *(steps, workers, neighbor, saint_rw, saint_edge, cluster, fastgcn, ladies),
+        *(steps, products, workers, neighbor, saint_rw, saint_edge, cluster, fastgcn, ladies),
         *(aggregate, gather),
     )
 }

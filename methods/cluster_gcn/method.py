@@ -18,12 +18,26 @@ import bench
 
 from .partition import partition
 
+PARTS_A_BATCH = 48  # a part holds few classes, and a batch of few parts pulls the model to those
 MOST_NODES = 120_000  # in a default batch, which bounds its memory
-MOST_METIS_EDGES = 5_000_000  # by default, as it then takes several seconds
+MOST_METIS_EDGES = 100_000  # by default; above, `clusters` cuts about as few, and much sooner
 
 
 def _usual_parts(graph: bench.Graph) -> int:
-    return min(1500, max(2, graph.num_nodes // 100), graph.num_nodes)
+    """Parts of 100 nodes, or down to 25 so that an epoch of a small graph has eight batches."""
+    count = graph.num_nodes
+    return min(15_000, max(2, count // 100, min(count // 25, 8 * PARTS_A_BATCH)), count)
+
+
+def renormalised_batch(method: bench.SubgraphMethod, nodes: np.ndarray) -> bench.Batch:
+    """The subgraph that sorted `nodes` induce, normalised by the degrees inside it."""
+    block: bench.Block
+    if graph := method.setup.device_graph:
+        block = graph.induced_subgraph(graph.put(nodes), renormalise=True)
+    else:
+        block = bench.induced_subgraph(method.graph, nodes, renormalise=True)
+    block.symmetric = method.graph.symmetric
+    return method.batch_of(block)
 
 
 class ClusterGcn(bench.SubgraphMethod):
@@ -42,8 +56,7 @@ class ClusterGcn(bench.SubgraphMethod):
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         parts = params.parts or max(_usual_parts(graph), params.parts_per_batch or 1)
-        # A part holds few classes, so a batch of few parts pulls the model towards those.
-        wanted, most = max(min(20, parts // 8), parts // 32), parts * MOST_NODES // graph.num_nodes
+        wanted, most = min(PARTS_A_BATCH, parts // 8), parts * MOST_NODES // graph.num_nodes
         per_batch = params.parts_per_batch or max(1, min(wanted, most))
         if parts > graph.num_nodes:
             raise bench.BadInput(
@@ -84,10 +97,4 @@ class ClusterGcn(bench.SubgraphMethod):
             yield np.sort(np.concatenate([self.parts[i] for i in order[start : start + size]]))
 
     def subgraph_on(self, nodes: np.ndarray) -> bench.Batch:
-        block: bench.Block
-        if graph := self.setup.device_graph:
-            block = graph.induced_subgraph(graph.put(nodes), renormalise=True)
-        else:
-            block = bench.induced_subgraph(self.graph, nodes, renormalise=True)
-        block.symmetric = self.graph.symmetric
-        return self.batch_of(block)
+        return renormalised_batch(self, nodes)

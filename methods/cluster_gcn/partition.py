@@ -14,10 +14,11 @@ from scipy.sparse import csr_array
 
 import bench
 
-_CLUSTERS_A_PART = 8
-_KEPT_EDGES = 32  # the heaviest of each cluster
+_CLUSTERS_A_PART = 6
+_KEPT_EDGES = 8  # the heaviest of each cluster
+_COUNTED_EDGES = 32  # of each node, evenly spaced
 _IMBALANCE = 0.05
-_SWEEPS = 4
+_SWEEPS, _VOTERS = 3, 64
 
 
 def partition(
@@ -33,7 +34,7 @@ def partition(
     if partitioner == "metis" or size < 2 * _CLUSTERS_A_PART:
         return _metis(parts, *edges, rng)
     alone, most = np.arange(graph.num_nodes), int(size / _CLUSTERS_A_PART)
-    labels = bench.propagate_labels(*edges, alone, 0, most, _SWEEPS)
+    labels = bench.propagate_labels(*edges, alone, 0, most, _SWEEPS, _VOTERS)
     _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     members, starts = np.argsort(clusters, kind="stable"), np.append(0, sizes.cumsum())
     heavy = _heaviest_edges(*edges, clusters.astype(np.int32), members, starts, _KEPT_EDGES)
@@ -42,7 +43,7 @@ def partition(
     weights = {"vweights": sizes, "eweights": coarse.data.astype(np.int64)}
     owners = _metis(parts, coarse.indptr, coarse.indices, rng, **weights)[clusters]
     least, most = int(size * (1 - _IMBALANCE)), int(size * (1 + _IMBALANCE)) + 1
-    return bench.propagate_labels(*edges, owners, least, most, _SWEEPS)
+    return bench.propagate_labels(*edges, owners, least, most, _SWEEPS, 2 * _VOTERS)
 
 
 def _metis(
@@ -75,13 +76,18 @@ def _heaviest_edges(
     for cluster in range(count):
         found = 0
         for v in members[starts[cluster] : starts[cluster + 1]]:
-            for u in indices[indptr[v] : indptr[v + 1]]:
+            start, stop = indptr[v], indptr[v + 1]
+            for u in indices[start : stop : 1 + (stop - start) // _COUNTED_EDGES]:
                 other = clusters[u]
                 if other != cluster:
                     met[found] = other
                     found += totals[other] == 0
                     totals[other] += 1
-        kept = met[:found][np.argsort(-totals[met[:found]], kind="mergesort")[:most]]
+        kept = met[:found]
+        if found > most:
+            counts = totals[kept]
+            lightest = np.partition(counts, found - most)[found - most]
+            kept = np.concatenate((kept[counts > lightest], kept[counts == lightest]))[:most]
         start = offsets[cluster]
         end = start + len(kept)
         offsets[cluster + 1] = end

@@ -12,7 +12,7 @@ from torch import Tensor
 
 import bench
 
-from .tables import OnDisk, Table, as_table, chunk_rows, mapped, total
+from .tables import OnDisk, Table, as_table, chunk_rows, empty_table, mapped, total
 
 # Shares of the largest eigenvalue: under the first is noise, and float32 serves over the second.
 _EIGENVALUE_FLOOR = 1e-10
@@ -142,7 +142,8 @@ def _times(table: Any, columns: np.ndarray, setup: bench.Setup | None = None) ->
         return table @ columns
     put = setup.put if setup else torch.tensor
     right = put(columns)
-    step = chunk_rows(right)
-    chunks = (table[start : start + step] for start in range(0, len(table), step))
-    product = torch.cat([put(rows) @ right for rows in chunks])
+    step = 8 * chunk_rows(right)
+    product = empty_table(len(table), right.shape[1], right.device)
+    for start in range(0, len(table), step):
+        torch.mm(put(table[start : start + step]), right, out=product[start : start + step])
     return product if setup else product.numpy()

@@ -26,6 +26,33 @@ def draw_phi(graph: bench.Graph, measurements: int, rng: np.random.Generator) ->
     return csr_array((values.astype(np.float32), (rows, columns)), (measurements, graph.num_nodes))
 
 
+def draw_blind_phi(
+    count: int, measurements: int, is_spread: bool, rng: np.random.Generator
+) -> csr_array:
+    """A control that knows nothing of the graph, with Gaussian values and `draw_phi`'s energy.
+
+    It has two uniform nodes in each row. If `is_spread`, it has every node in one uniform row,
+    which keeps lengths as a dense Gaussian matrix does, without its N × M numbers.
+    """
+    entries = count if is_spread else min(2 * measurements, count)
+    columns, rows = rng.choice(count, entries, replace=False), np.arange(entries) % measurements
+    values = rng.standard_normal(entries) * np.sqrt(2 * measurements / entries)
+    return csr_array((values.astype(np.float32), (rows, columns)), (measurements, count))
+
+
+def measured_graph(graph: bench.Graph, phi: bench.Block) -> bench.Block:
+    """ΦPΦᵀ, scaled so that its rows have a mean square length of 1. The weights could undo that."""
+    among, count = bench.induced_subgraph(graph, phi.sources), len(phi.targets)
+    left, p = (
+        csr_array((each.weights, each.indices, each.indptr), (len(each.targets), len(phi.sources)))
+        for each in (phi, among)
+    )
+    small = csr_array(left @ p @ left.T)
+    weights = small.data * np.float32(np.sqrt(count) / np.linalg.norm(small.data))
+    parts = small.indptr.astype(np.int64), small.indices.astype(np.int32), weights
+    return bench.Block(phi.targets, phi.targets, *parts)
+
+
 def phi_block(phi: csr_array) -> bench.Block:
     """Φ on the few columns that it touches, which are the block's sources."""
     touched, places = np.unique(phi.indices, return_inverse=True)

@@ -1,8 +1,9 @@
 """YOSO's forward pass on M measurements, and the reconstruction of every node from them.
 
     B = √N ΦU      G = √N ΦPU      R = (BᵀB/M + diag(λw + 1e-4))⁻¹ Bᵀ/M      once a round
-    T¹ = ReLU(G R (ΦX W¹ + b¹))    Z = G R (dropout(T¹) W² + b²)             `compressed`
+    T¹ = ReLU(G R (ΦX W¹ + b¹))    Z = G R (T¹ W² + b²)                      `compressed`
     Z = Φ · GCN(P, X)                                                        `exact`
+    T¹ = ReLU(A ΦX W¹ + b¹)        Z = A T¹ W² + b²,  A = ΦPΦᵀ               `projected`
     Ĥ = R Z        H = √N U Ĥ
 
 A step takes a batch of the labels. U and w move once a round, which is three epochs.
@@ -20,7 +21,7 @@ from torch import Tensor
 import bench
 
 from .basis import FeatureMap
-from .measurement import Sensors, draw_phi, phi_block
+from .measurement import Sensors, draw_blind_phi, draw_phi, measured_graph, phi_block
 from .products import times
 from .recovery import reconstruction_loss, recovery_operator, reweight
 from .stiefel import OrthonormalBasis
@@ -57,7 +58,9 @@ class Yoso(bench.WholeGraphMethod):
         measurements: int | None = Field(default=None, ge=2)  # M
         rank: PositiveInt | None = None  # k, at most
         powers: tuple[NonNegativeInt, ...] = Field(default=(2, 4), min_length=1)
-        forward: Literal["compressed", "exact"] = "compressed"
+        forward: Literal["compressed", "exact", "projected"] = "compressed"
+        phi: Literal["designed", "uniform", "random"] = "designed"
+        drops_measurements: bool = False  # whether the shared dropout acts on T¹
         alpha: NonNegativeFloat = 1e-3
         beta: PositiveFloat = 1.0
         sparsity: NonNegativeFloat = 1e-3  # λ
@@ -97,16 +100,23 @@ class Yoso(bench.WholeGraphMethod):
 
     def prepare(self, rng: np.random.Generator) -> None:
         graph, params = self.graph, self.params
-        self.phi = draw_phi(graph, params.measurements, rng)
+        if (kind := getattr(params, "phi", "designed")) == "designed":  # a subclass may lack it
+            self.phi = draw_phi(graph, params.measurements, rng)
+        else:
+            self.phi = draw_blind_phi(graph.num_nodes, params.measurements, kind == "random", rng)
         phi = phi_block(self.phi)
-        p = bench.full_block(graph, phi.sources)
+        if params.forward == "projected":
+            p = measured_graph(graph, phi)
+        else:
+            p = bench.full_block(graph, phi.sources)
         inputs: Any
         if params.forward == "exact":
-            inputs, field = bench.propagate(graph, graph.compact_features, p.sources), phi.sources
+            inputs = bench.propagate(graph, graph.compact_features, p.sources)
         else:
             touched = csr_array((phi.weights, phi.indices, phi.indptr))
-            inputs, field = touched @ graph.compact_features[phi.sources], p.sources
+            inputs = touched @ graph.compact_features[phi.sources]
         inputs = inputs.toarray() if issparse(inputs) else inputs
+        field = p.sources if params.forward == "compressed" else phi.sources
         self.resident = {"phi": phi, "p": p, "field": field, "inputs": inputs}
         self.feature_map = FeatureMap(self.setup, sorted(set(params.powers)))
         self.start = self.feature_map.fit(graph, params.rank, rng)
@@ -198,15 +208,22 @@ class Yoso(bench.WholeGraphMethod):
         r = recovery_operator(b, self.params.sparsity * self.row_weights)
         return Operators(b, g, r, r @ self.kept["inputs"] if len(g) else g)
 
+    def _activate(self, measured: Tensor) -> Tensor:
+        """A row mixes nodes, and dropping its entries only adds noise to Ĥ. The paper has none."""
+        drops = getattr(self.params, "drops_measurements", False)
+        return self.model.activate(measured) if drops else measured.relu()
+
     def _recover(self, operators: Operators) -> tuple[Tensor, Tensor]:
         """Z and Ĥ."""
         (first, second), (_, g, r, r_inputs), kept = self.model.layers, operators, self.kept
         if self.params.forward == "exact":
             hidden = self.model.activate(first(kept["inputs"], None))
             z = kept["phi"] @ (kept["p"] @ (hidden @ second.weight) + second.bias)
+        elif self.params.forward == "projected":
+            z = second(self._activate(first(kept["inputs"], kept["p"], deep=False)), kept["p"])
         else:
             hidden = g @ torch.addr(r_inputs @ first.weight, r.sum(dim=1), first.bias)
-            z = times(g, times(r, second(self.model.activate(hidden), None)))
+            z = times(g, times(r, second(self._activate(hidden), None)))
         h_hat = times(r, z).to(r.dtype)
         if self.h_hat is not None and self.params.damping < 1:
             h_hat = self.h_hat.lerp(h_hat, self.params.damping)

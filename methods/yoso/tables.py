@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,6 +37,13 @@ def chunk_rows(table: Table) -> int:
     return 1 << (10 if table.device.type == "cpu" else 15)
 
 
+def empty_table(rows: int, width: int, device: torch.device) -> Tensor:
+    """NumPy asks for huge pages, which are much quicker to fill, and torch does not."""
+    if device.type == "cpu":
+        return torch.from_numpy(np.empty((rows, width), np.float32))
+    return torch.empty(rows, width, device=device)
+
+
 def _pieces(tables: Sequence[Table]) -> Iterator[tuple[Any, Iterator[tuple[Tensor, ...]]]]:
     """What is at hand at once: which rows, and their chunks with a part for each table."""
 
@@ -60,7 +68,7 @@ def mapped(function: Callable[..., Tensor], *tables: Table, width: int, out: Tab
     """`function` of each chunk, in `out` or else in a new table that lies where these do."""
     first = tables[0]
     if out is None and isinstance(first, Tensor):
-        out = first.new_empty(len(first), width)
+        out = empty_table(len(first), width, first.device)
     elif out is None:
         out = OnDisk(first.table.like(width), first.setup)
     for ids, chunks in _pieces(tables):

@@ -17,12 +17,12 @@ from support.graphs import PATH, communities, dataset_of, dense_block, dense_p, 
 SAINTS = (GraphSaintEdge, GraphSaintWalk)
 
 
-def fit(kind, nodes, degree, task="node", **params):
+def fit(kind, nodes, degree, task="node", budget=None, **params):
     counts = SimpleNamespace(
         num_nodes=nodes, num_edges=nodes * degree // 2, indices=range(nodes * degree)
     )
     return kind.fit_params(
-        kind.Params(**params), counts, bench.Settings(batch_size=1024, task=task)
+        kind.Params(**params), counts, bench.Settings(batch_size=1024, task=task, budget=budget)
     )
 
 
@@ -42,8 +42,22 @@ def test_a_default_batch_is_a_small_part_of_the_graph(kind, nodes, degree):
 
 
 @pytest.mark.parametrize("kind", SAINTS)
-def test_graphsaint_keeps_ten_neighbours_on_a_large_dense_graph(kind):
-    assert 77 * batch_nodes(kind, 870_000, 77) / 870_000 > 10
+def test_graphsaint_keeps_a_few_neighbours_on_a_large_dense_graph(kind):
+    assert 77 * batch_nodes(kind, 870_000, 77) / 870_000 == pytest.approx(4, rel=0.01)
+
+
+def test_graphsaint_draws_less_on_a_larger_graph_or_under_a_shorter_budget():
+    assert [fit(GraphSaintWalk, n, 77).coverage for n in (20_000, 100_000, 870_000)] == [50, 20, 10]
+    assert fit(GraphSaintWalk, 20_000, 77, budget=2).coverage == 20
+    assert fit(GraphSaintWalk, 20_000, 77, budget=2, coverage=70).coverage == 70
+    roots = [fit(GraphSaintWalk, 870_000, 77, budget=each).roots for each in (0.1, 4, 1000, None)]
+    assert roots[0] < roots[1] < roots[2] == roots[3]
+
+
+@pytest.mark.parametrize("nodes", [13_752, 117_659, 870_000, 2_449_029])
+def test_a_cluster_batch_mixes_many_parts_and_stays_small(nodes):
+    assert fit(ClusterGcn, nodes, 50).parts_per_batch >= 40
+    assert batch_nodes(ClusterGcn, nodes, 50) < 10_000
 
 
 @pytest.mark.parametrize("kind", [*SAINTS, ClusterGcn, Ladies])
@@ -103,10 +117,8 @@ class OwnWalk(GraphSaintWalk):
 
 class OwnBatches(GraphSaintEdge):
     def subgraphs(self, rng):
-        for nodes in self.pool:
-            block = self.induce(nodes)
-            block.weights *= self.edge_boost[block.edge_ids]
-            yield self.batch_of(block)
+        for _ in range(3):
+            yield self.subgraph_on(self.draw_nodes(rng))
 
 
 class OwnLadies(Ladies):

@@ -1,4 +1,4 @@
-"""Cluster-GCN and GraphSAINT."""
+"""Cluster-GCN, GraphSAINT and random nodes."""
 
 from itertools import islice
 
@@ -13,6 +13,7 @@ from bench.graph.batch import map_arrays
 from bench.methods.cluster_gcn import ClusterGcn
 from bench.methods.cluster_gcn.partition import partition
 from bench.methods.graphsaint import GraphSaintEdge, GraphSaintWalk
+from bench.methods.random_node import RandomNode
 from support.expectations import assert_mean
 from support.graphs import (
     KITE,
@@ -112,10 +113,12 @@ def test_edges_are_drawn_by_inverse_degree(sampler):
 def test_two_edges_of_a_path_give_the_exact_inclusion_probabilities():
     method = trainer_for(GraphSaintEdge, dataset_of(PATH, 4), {"edges": 2, "coverage": 4000}).method
     nodes, edges = np.array([39, 55, 55, 39]) / 64, np.array([39, 46, 39]) / 64
-    assert 1 / method.node_weights == pytest.approx(nodes, abs=0.02)
+    whole = method.subgraph_on(np.arange(4))
+    assert 1 / whole.node_weights == pytest.approx(nodes, abs=0.02)
     # Stored entries run 0-1, 1-0, 1-2, 2-1, 2-3, 3-2, and each is boosted by C_v / C_uv.
     expected = nodes[[0, 1, 1, 2, 2, 3]] / edges[[0, 0, 1, 1, 2, 2]]
-    assert method.edge_boost[:-1] == pytest.approx(expected, abs=0.04)
+    (block,) = whole.blocks
+    assert block.correction(method.graph)[block.edge_ids >= 0] == pytest.approx(expected, abs=0.04)
 
 
 @both_samplers
@@ -169,15 +172,63 @@ def test_an_edges_loss_weight_is_its_inverse_frequency(sampler):
 
 
 @both_samplers
-def test_what_was_never_seen_counts_a_tenth(sampler):
-    method = trainer_for(GraphSaintEdge, communities(), {"coverage": 1}, sampler=sampler).method
+@pytest.mark.parametrize("coverage", [1, 120])  # one word of bits, and several passes
+def test_a_later_subgraph_counts_itself(sampler, coverage):
+    params = {"coverage": coverage, "edges": 12}
+    method = trainer_for(GraphSaintEdge, communities(), params, sampler=sampler).method
+    stored, p = len(method.pool), dense_p(method.graph)
+    assert (stored > 1024) == (coverage > 1)
+    members = np.array([np.isin(range(240), nodes) for nodes in method.pool], float)
+    seen = members.T @ members
+    batch = method.subgraph_on(np.arange(240))
+    np.testing.assert_allclose(batch.node_weights, (stored + 1) / (seen.diagonal() + 1), 1e-6)
+    expected = p * (seen.diagonal()[:, None] + 1) / (seen + 1)
+    np.testing.assert_allclose(dense_block(batch.blocks[0], 240), expected, 1e-5)
+    unseen = np.mean(seen[dense_adjacency(method.graph) > 0] == 0)
+    assert method.details()["unseen_edge_share"] == pytest.approx(unseen)
+
+
+def test_weights_do_not_jump_when_the_stored_subgraphs_run_out():
+    dataset = communities(3000, degree=60)
+    method = trainer_for(GraphSaintWalk, dataset, {"roots": 20, "coverage": 5}).method
     stored = len(method.pool)
-    assert method.node_weights[-1] == pytest.approx(stored / 0.1)  # an isolated node
-    seen = sum(np.outer(*[np.isin(range(240), nodes)] * 2) for nodes in method.pool)
-    rows, columns = dense_adjacency(method.graph).nonzero()
-    expected = np.maximum(seen[rows, rows], 0.1) / np.maximum(seen[rows, columns], 0.1)
-    np.testing.assert_allclose(method.edge_boost[:-1], expected, 1e-6)
-    assert method.details()["unseen_edge_share"] == pytest.approx(np.mean(seen[rows, columns] == 0))
+    batches = islice(method.subgraphs(np.random.default_rng(1)), 2 * stored)
+    sums = [batch.blocks[0].row_sums().mean() for batch in batches]
+    assert method.details()["unseen_edge_share"] > 0.3
+    assert np.mean(sums[stored:]) == pytest.approx(np.mean(sums[:stored]), rel=0.05)
+
+
+def test_a_messages_factor_is_at_most_ten_thousand():
+    method = trainer_for(GraphSaintEdge, dataset_of(PATH, 4)).method
+    method.node_counts[:] = 10**7
+    assert method.subgraph_on(np.arange(4)).blocks[0].correction(
+        method.graph
+    ).max() == pytest.approx(1e4)
+
+
+@both_samplers
+def test_random_nodes_cut_an_epoch_into_renormalised_induced_subgraphs(sampler):
+    method = trainer_for(RandomNode, communities(), {"nodes": 70}, sampler=sampler).method
+    batches = list(method.subgraphs(np.random.default_rng(0)))
+    assert [len(batch.outputs) for batch in batches] == [60] * 4
+    assert sorted(np.concatenate([batch.outputs for batch in batches])) == list(range(240))
+    for batch in batches:
+        expected = normalised(dense_adjacency(method.graph)[np.ix_(batch.outputs, batch.outputs)])
+        found = dense_block(batch.blocks[0], 240)[:, batch.outputs]
+        np.testing.assert_allclose(found, expected, 1e-6)
+
+
+def test_a_random_batch_is_a_uniform_subset():
+    method = trainer_for(RandomNode, dataset_of(KITE, 6), {"nodes": 3}).method
+    expected = np.where(np.eye(6), 3 / 6, 3 / 6 * 2 / 5)
+    assert_mean(
+        lambda rng: np.outer(*[np.isin(range(6), next(method.node_sets(rng)))] * 2), expected
+    )
+
+
+def test_more_random_nodes_than_the_graph_has_are_refused():
+    with pytest.raises(bench.BadInput, match="the most is 6"):
+        trainer_for(RandomNode, dataset_of(KITE, 6), {"nodes": 7})
 
 
 @pytest.mark.parametrize("model", ["gcn", "sage", "gin"])

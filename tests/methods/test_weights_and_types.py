@@ -213,7 +213,7 @@ def test_every_method_trains_or_says_why_not(name, settings):
     try:
         trainer = trainer_on(name, ("gcn", "directed"), epochs=2, max_steps=2, **settings)
     except Unsupported as refusal:
-        assert "model=gat" in str(refusal)
+        assert ("model=gat" if METHODS[name].follows_edges else "no weight") in str(refusal)
         return
     assert trainer.fit(GpuMeter(None), lambda row: None)["steps"] > 0
 

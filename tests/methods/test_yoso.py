@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import bench
 from bench.methods.yoso import Yoso
 from bench.methods.yoso.basis import FeatureMap, widths_of
-from bench.methods.yoso.measurement import centre_weights, draw_phi
+from bench.methods.yoso.measurement import centre_weights, draw_blind_phi, draw_phi
 from bench.methods.yoso.method import ROUND_EPOCHS
 from bench.methods.yoso.recovery import reconstruction_loss, recovery_operator, reweight
 from support.expectations import assert_mean
@@ -23,7 +23,7 @@ from support.graphs import (
     trainer_for,
 )
 
-MODES = ["compressed", "exact"]
+MODES = ["compressed", "exact", "projected"]
 
 
 def graph_from(dataset):
@@ -70,6 +70,27 @@ def test_phi_has_full_rank_even_with_every_linked_node_a_centre(seed):
     linked = np.count_nonzero(graph.degree)
     phi = draw_phi(graph, linked, np.random.default_rng(seed))
     assert np.linalg.matrix_rank(phi.toarray().astype(float)) == linked
+
+
+@pytest.mark.parametrize(("is_spread", "in_a_row"), [(False, 2), (True, 5)])
+def test_a_blind_phi_treats_all_nodes_alike_and_has_one_energy(is_spread, in_a_row):
+    phi = draw_blind_phi(15, 3, is_spread, np.random.default_rng(0))
+    assert np.diff(phi.indptr).tolist() == [in_a_row] * 3 and np.bincount(phi.indices).max() == 1
+
+    def gram(rng):
+        matrix = draw_blind_phi(15, 3, is_spread, rng).toarray()
+        return matrix.T @ matrix
+
+    assert_mean(gram, np.eye(15) * 2 * 3 / 15, 2000)
+
+
+@pytest.mark.parametrize(
+    ("params", "drops"),
+    [({}, False), ({"drops_measurements": True}, True), ({"forward": "exact"}, True)],
+)
+def test_dropout_acts_on_nodes_and_only_if_asked_on_measurements(params, drops):
+    losses = [trainer_for(Yoso, communities(), params, dropout=p).train_epoch() for p in (0, 0.5)]
+    assert (losses[0] != losses[1]) == drops
 
 
 def first_basis(dataset, rank, powers=(2, 4)):
@@ -159,6 +180,10 @@ def dense_round(method, u, w, model, optimiser, labels):
         r = torch.linalg.solve(b.T @ b / m + torch.diag(params.sparsity * w + 1e-4), b.T / m)
         if params.forward == "exact":
             z = phi @ (p @ (p @ x @ w1 + b1).relu() @ w2 + b2)
+        elif params.forward == "projected":
+            small = phi @ p @ phi.T
+            small *= m**0.5 / small.norm()
+            z = small @ (small @ phi @ x @ w1 + b1).relu() @ w2 + b2
         else:
             z = g @ r @ ((g @ r @ (phi @ x @ w1 + b1)).relu() @ w2 + b2)
         h_hat = r @ z
@@ -172,14 +197,18 @@ def dense_round(method, u, w, model, optimiser, labels):
     return q * triangle.diag().sign(), 1 / (h_hat.detach().norm(dim=1) + 0.01)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("mode", "kind"),
+    [*((mode, "designed") for mode in MODES), ("compressed", "uniform"), ("compressed", "random")],
+)
 @pytest.mark.parametrize("rate", [0.015, 0.4])  # folding every third round, and every round
-def test_training_equals_the_dense_equations_and_keeps_u_orthonormal(mode, rate):
+def test_training_equals_the_dense_equations_and_keeps_u_orthonormal(mode, kind, rate):
     dataset = communities()
     params = {
         "measurements": 64,
         "rank": 8,
         "forward": mode,
+        "phi": kind,
         "basis_lr": rate,
         "alpha": 0.1,
         "beta": 2,
@@ -214,7 +243,7 @@ def test_damping_mixes_in_the_previous_estimate():
 
 def test_the_reconstruction_error_falls_with_m_and_is_lower_when_exact():
     errors = {}
-    for mode in MODES:
+    for mode in MODES[:2]:
         for m in (16, 512):
             trainer = trainer_for(Yoso, communities(900), {"measurements": m, "forward": mode})
             trainer.train_epoch()
@@ -282,7 +311,7 @@ def test_the_same_settings_learn_alike_on_graphs_a_hundredfold_apart():
     assert large == pytest.approx(losses_and_movement(100_000, 0)[0], abs=0.02)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", MODES[:2])  # ΦPΦᵀ is M × M
 def test_a_hub_is_stored_once_however_often_it_is_measured(mode):
     star = dataset_of([(0, leaf) for leaf in range(1, 5000)], 5000)
     trainer = trainer_for(Yoso, star, {"measurements": 512, "forward": mode})

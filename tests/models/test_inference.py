@@ -6,6 +6,8 @@ import torch
 
 import bench
 from bench.methods.graphsage import GraphSage
+from bench.models import exact_blocks
+from bench.training.peak_memory import PeakMemory
 from support.graphs import communities, dataset_of, forward, trainer_for
 from support.models import Jumping, WithDgl, WithNorm, WithPyg
 from support.plugins import BUILT_IN, needs
@@ -116,3 +118,28 @@ def test_attention_in_spans_has_the_outputs_and_gradients_of_the_kernel(monkeypa
     for span in (300, 10**6):
         monkeypatch.setattr("bench.models.attention._SPAN", span)
         assert losses() == pytest.approx(due, rel=1e-4)
+
+
+@pytest.mark.parametrize("features", ["host", "disk"])
+@pytest.mark.parametrize("precompute", ["on", "off"])
+@pytest.mark.parametrize("model", ["gcn", "sage", "gin"])
+def test_px_is_summed_once_and_serves_any_later_nodes(model, precompute, features, monkeypatch):
+    settings = {"model": model, "precompute": precompute, "features": features}
+    trainer = trainer_for(GraphSage, communities(width=40), **settings)
+    method, asked = trainer.method, []
+    kept = method.setup._px_of(method.graph)
+    monkeypatch.setattr(kept, "_has_room", lambda size: asked.append(size) or True)
+    sums = []
+    for nodes in (np.array([200]), np.array([200]), np.array([201]), np.arange(240), NODES):
+        trainer.train_epoch()
+        expected = bench.exact_outputs(method.model, method.graph, nodes)
+        torch.testing.assert_close(method.predict(nodes), expected, atol=1e-3, rtol=1e-4)
+        sums.append(len(asked))
+    assert sums == ([1, 1, 2, 3, 3] if precompute == "off" else [0] * 5)
+
+
+def test_px_is_not_kept_near_the_limit_of_memory():
+    graph, rows = trainer_for(GraphSage, communities()).method.graph, np.arange(240)
+    tight = PeakMemory(limit_mb=1.5 * PeakMemory().process_mb)
+    assert exact_blocks.KeptPx(tight.has_room).with_rows(graph, rows) is None
+    assert exact_blocks.KeptPx(PeakMemory().has_room).with_rows(graph, rows).shape == (240, 12)

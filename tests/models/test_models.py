@@ -13,7 +13,7 @@ from support.plugins import BUILT_IN, needs
 MODELS = ["gcn", "sage", "gat", "gin"]
 SAMPLERS = [
     *("graphsage", "labor", "fastgcn", "ladies"),
-    *("cluster-gcn", "graphsaint-edge", "graphsaint-rw", "full-batch"),
+    *("cluster-gcn", "graphsaint-edge", "graphsaint-rw", "random-node", "ppr", "full-batch"),
 ]
 DEEP = {"depth": 3, "norm": "layer", "residual": True}
 EVERYONE = np.arange(240)
@@ -95,3 +95,10 @@ def test_accuracy_on_cora(real_data, tmp_path, settings):
     runs = bench.run("cora", methods=SAMPLERS, settings=settings | {"patience": 5}, **options)
     floors = np.where(runs["method"] == "fastgcn", 0.80, 0.82)
     assert runs[~(runs["test_score"] >= floors)][["method", "test_score"]].values.tolist() == []
+
+
+@pytest.mark.slow
+def test_sign_random_nodes_and_ppr_on_cora(real_data, tmp_path):
+    options = {"seeds": 1, "threads": 1, "data_root": real_data, "out": tmp_path, "offline": True}
+    runs = bench.run("cora", methods=["random-node", "ppr", "sign"], **options)
+    assert len(runs) == 3 and (runs["test_score"] >= 0.83).all()

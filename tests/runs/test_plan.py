@@ -48,7 +48,9 @@ def test_a_tuned_card_says_which_methods_it_covers_and_takes_the_papers_preset(r
     dataset = load_dataset(name, real_data, offline=True)
     sources = {spec.method: spec.columns["settings_source"] for spec in plan(dataset, None).specs}
     untuned = {method: source for method, source in sources.items() if source != "tuned"}
-    assert untuned == dict.fromkeys(("pladies", "shadow", "gas"), "default")
+    assert untuned == dict.fromkeys(
+        ("random-node", "pladies", "shadow", "gas", "ppr", "sign"), "default"
+    )
     (yoso,) = plan(dataset, ["yoso"], preset="paper").specs
     assert (yoso.params["measurements"], yoso.params["rank"]) == (128, 64)
 
@@ -59,7 +61,7 @@ def demo():
 
 
 SAMPLERS = ["graphsage", "fastgcn", "ladies", "cluster-gcn", "graphsaint-edge", "graphsaint-rw"]
-OWN_FORWARD = ["vr-gcn", "as-gcn", "yoso", "sgc"]
+OWN_FORWARD = ["vr-gcn", "as-gcn", "yoso", "sgc", "sign"]
 
 
 @pytest.mark.parametrize(
@@ -69,9 +71,11 @@ def test_a_pair_that_cannot_work_is_skipped_by_default_and_refused_by_name(demo,
     planned, ((key, value),) = plan(demo, None, values), values.items()
     assert [spec.method for spec in planned.specs] == [
         *SAMPLERS,
+        "random-node",
         "pladies",
         "shadow",
         "gas",
+        "ppr",
         "full-batch",
         "mlp",
     ]

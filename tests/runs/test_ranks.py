@@ -91,6 +91,26 @@ def test_ranks_take_the_steps_that_one_process_would_on_their_batches(tmp_path, 
     torch.testing.assert_close(found, due, rtol=1e-3, atol=1e-5)
 
 
+SPARE = """
+import torch, bench
+
+class Spare(bench.GNN):
+    name, aggregation = "spare", "gcn"
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.unused = torch.nn.Parameter(torch.ones(3))
+"""
+
+
+def test_a_weight_that_no_rank_uses_does_not_decay(tmp_path):
+    (plugin := tmp_path / "spare.py").write_text(SPARE)
+    settings = {"model": "spare", "weight_decay": 0.1, "max_steps": 4}
+    (row,) = run(tmp_path, settings, plugins=[plugin], save=True).itertuples()
+    weights = bench.SavedRun(tmp_path / "saved" / row.run_id, plugins=[plugin]).model.state_dict()
+    assert weights["unused"].tolist() == [1, 1, 1] and weights["_registered.0.bias"].any()
+
+
 def test_the_exchange_is_a_phase_and_the_counts_are_the_teams(tmp_path):
     settings = {"epochs": 2, "max_steps": 3, "features": "disk"}
     runs = run(tmp_path, settings, sweep={"world_size": [1, 2]})
@@ -129,6 +149,7 @@ def test_a_method_that_cannot_be_divided_says_why(tmp_path, name, reason):
     [
         ("die", 1, "rank 1: the process was ended by SIGSEGV"),
         ("raise", 1, "rank 1: KeyError: 'no such thing'"),
+        ("raise", 0, "rank 0: KeyError: 'no such thing'"),
         ("die", 0, "rank 0: the process was ended by SIGSEGV"),
         pytest.param("hang", 1, "rank 1 hangs", marks=pytest.mark.slow),
         pytest.param("hang", 0, "rank 0 hangs", marks=pytest.mark.slow),

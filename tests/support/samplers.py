@@ -30,4 +30,5 @@ LOADABLE = [
     "cluster-gcn",
     "graphsaint-edge",
     "graphsaint-rw",
+    "random-node",
 ]

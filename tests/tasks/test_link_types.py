@@ -49,7 +49,8 @@ def test_edge_types_tell_the_kinds_of_node_apart():
 @pytest.mark.parametrize("targets", ["kept", "hidden"])
 def test_trained_negatives_do_too(name, negatives, targets):
     settings = {"link_negatives": negatives, "link_targets": targets, "direction": "directed"}
-    trainer = trainer_for(METHODS[name], purchases(), task="link", **settings)
+    params = {"parts": 8, "parts_per_batch": 3} if name == "cluster-gcn" else {}
+    trainer = trainer_for(METHODS[name], purchases(), params, task="link", **settings)
     batch, found = next(trainer.loader.sample(1))
     ends = batch.outputs[found.ends]
     assert ends.shape[1] > 20

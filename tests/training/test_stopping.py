@@ -189,3 +189,15 @@ def test_a_commands_seconds_cut_a_run_off_and_change_nothing_before_that():
     (row, short), (_, long) = run(20), run(40)
     assert (row["stop_reason"], row["total_s"]) == ("budget", 20)
     assert len(short) > 2 and short[:-1] == long[: len(short) - 1]
+
+
+@pytest.mark.parametrize(("gain", "stops"), [(0.0008, True), (0.004, False)])
+def test_a_long_run_goes_on_only_if_doubling_it_gains_enough(gain, stops):
+    def climb(steps):
+        return 0.7 + gain * np.log2(steps)
+
+    def fall(steps):
+        return steps ** (-25 * gain)
+
+    for validations in (curve(climb), curve(lambda steps: 0.7, fall)):
+        assert ((stops_at(validations) or np.inf) < 3000) == stops

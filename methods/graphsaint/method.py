@@ -1,12 +1,17 @@
 """GraphSAINT's edge and random-walk samplers (Zeng, Zhou, Srivastava, Kannan and Prasanna 2020).
 
 A batch is the subgraph induced by the nodes drawn. Preparation draws K subgraphs and counts how
-often each node (C_v) and edge (C_uv) appears; a count of 0 is taken as 0.1. The message from u to
-v then weighs P_vu · C_v / C_uv, and a node's loss K / C_v (an edge's K / C_uv). As in the paper,
-the K subgraphs are the first batches. Only their nodes are kept, so inducing them again is charged
-to sampling. The batch size is `edges` or `roots`.
+often each node (C_v) and edge (C_uv) appears. The message from u to v then weighs
+P_vu · C_v / C_uv, with the authors' cap of 10,000 on that ratio, and a node's loss K / C_v (an
+edge's K / C_uv). As in the paper, the K subgraphs are the first batches. Only their nodes are kept,
+so inducing them is charged to sampling. The batch size is `edges` or `roots`.
 
 K is set by `coverage`: pre-sampling ends when it has met that many times the training nodes.
+
+A later batch counts as one more subgraph: K and all its counts are 1 higher. Its weights then have
+the law of a stored one's, and no count is 0. The authors' code gives an edge that was never seen
+the cap, or 0.1 if its target was not seen either. On a dense graph many are unseen, and weights
+that large undo the training.
 
 PX is precomputed where the model allows it, which the paper does not do. C_v / C_uv is large for
 just the neighbours that are seldom drawn, and an exact first layer removes much of that noise.
@@ -14,31 +19,46 @@ just the neighbours that are seldom drawn, and an exact first layer removes much
 to its sum in P, which is biased but quiet, and helps where nothing can be precomputed.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from pydantic import Field, PositiveInt
 
 import bench
 
-UNSEEN = 0.1
-NEIGHBOURS = 16  # that a node should find in its batch
-LEAST_NODES, MOST_NODES = 12_000, 120_000  # in a large graph's batch; the most bounds its memory
+from .counts import count_edges, count_nodes
+
+MOST_BOOST = 10_000.0
+NEIGHBOURS = 4  # that a node should find in its batch, beside those that it was drawn with
+LEAST_NODES, MOST_NODES = 6_000, 120_000  # in a large graph's batch; the most bounds its memory
+NODES_A_SECOND = 5_000  # in a batch, for each second of a budget, which leaves about 200 steps
+LEAST_COVERAGE, MOST_COVERAGE = 10, 50  # the most is the authors'
+MOST_DRAWS, DRAWS_A_SECOND = 2_000_000, 200_000  # nodes that pre-sampling draws
 
 Messages = Literal["counts", "rescaled"]
 
 
-def _batch_nodes(graph: bench.Graph) -> int:
+class _Counted(np.ndarray):
+    """The nodes of a subgraph that is among the K."""
+
+
+def _batch_nodes(graph: bench.Graph, settings: bench.Settings) -> int:
     """The most nodes to draw. A node keeps about their share of its neighbours."""
-    wanted = NEIGHBOURS * graph.num_nodes**2 // max(len(graph.indices), 1)
-    return min(max(LEAST_NODES, wanted), MOST_NODES)
+    share = min(NEIGHBOURS * graph.num_nodes / max(len(graph.indices), 1), 1 / 16)
+    most = min(MOST_NODES, NODES_A_SECOND * (settings.budget or math.inf))
+    return round(max(LEAST_NODES, min(share * graph.num_nodes, most)))
+
+
+def _coverage(graph: bench.Graph, settings: bench.Settings) -> int:
+    draws = min(MOST_DRAWS, DRAWS_A_SECOND * (settings.budget or math.inf))
+    return min(max(LEAST_COVERAGE, round(draws / graph.num_nodes)), MOST_COVERAGE)
 
 
 def _distinct(nodes: np.ndarray) -> np.ndarray:
-    nodes = np.sort(nodes)
-    return nodes[np.diff(nodes, prepend=-1) > 0]
+    nodes = np.sort(nodes.astype(np.int32))
+    return nodes[np.diff(nodes, prepend=np.int32(-1)) > 0]
 
 
 class GraphSaint(bench.SubgraphMethod):
@@ -73,68 +93,58 @@ class GraphSaint(bench.SubgraphMethod):
         return graph.put(table) if graph else table
 
     def prepare(self, rng: np.random.Generator) -> None:
-        graph, coverage, on_device = self.graph, self.params.coverage, self.setup.device_graph
-        # Without the edges' counts nothing need be induced, which is most of the cost.
-        self.counts_edges = not self.rescales or self.setup.settings.task == "link"
+        graph, coverage = self.graph, self.params.coverage
         is_train = np.zeros(graph.num_nodes, bool)
         is_train[self.setup.train_nodes] = True
         node_counts = np.zeros(graph.num_nodes, np.float32)
-        # Self loops have the edge id -1, which lands in the spare last slot.
-        size = len(graph.indices) + 1 if self.counts_edges else 0
-        edge_counts = torch.zeros(size, device=self.setup.device if on_device else "cpu")
         self.pool: list[np.ndarray] = []
         trained = seen = 0
         while trained < coverage * len(self.setup.train_nodes):
-            nodes = self.draw_nodes(rng)
-            if self.counts_edges:
-                block: Any = self.induce(nodes)
-                if on_device:
-                    edge_counts[block.edge_ids] += 1
-                else:
-                    np.add.at(edge_counts.numpy(), block.edge_ids, np.float32(1))
-                    nodes = block.targets
-            nodes = _distinct(nodes)
-            node_counts[nodes] += 1
-            self.pool.append(nodes.astype(np.int32))
-            trained += int(is_train[nodes].sum())
+            nodes = _distinct(self.draw_nodes(rng))
+            self.pool.append(nodes.view(_Counted))
+            trained += count_nodes(nodes, node_counts, is_train)
             seen += len(nodes)
             if seen > 2 * coverage * graph.num_nodes:  # the training nodes are out of its reach
                 break
 
-        np.maximum(node_counts, UNSEEN, out=node_counts)
-        self.node_weights = len(self.pool) / node_counts
+        self.node_counts, self.stored = node_counts, len(self.pool)
         if self.rescales:
             sums = bench.propagate(graph, np.ones((graph.num_nodes, 1), np.float32))[:, 0]
             self.row_sums = self._beside_blocks(sums)
+        self.counts_edges = not self.rescales or self.setup.settings.task == "link"
         if self.counts_edges:
-            counts = edge_counts[:-1]
-            self.unseen_edges = 1 - int(counts.count_nonzero()) / max(len(counts), 1)
-            of_targets = torch.as_tensor(self._beside_blocks(np.repeat(node_counts, graph.degree)))
-            torch.div(of_targets, counts.clamp_(min=UNSEEN), out=counts)
-            edge_counts[-1] = 1
-            self.edge_boost: Any = edge_counts if on_device else edge_counts.numpy()
+            counts = count_edges(graph, self.pool)
+            counts[-1] = np.inf  # a self loop's ratio is then clipped up to 1
+            self.edge_counts = self._beside_blocks(counts)
 
     def node_sets(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         while True:
             yield self.pool.pop() if self.pool else _distinct(self.draw_nodes(rng))
 
     def subgraph_on(self, nodes: np.ndarray) -> bench.Batch:
-        block: Any = self.induce(nodes)
+        itself = np.float32(not isinstance(nodes, _Counted))
+        block: Any = self.induce(np.asarray(nodes))
+        batch = self.batch_of(block)
+        counts = self.node_counts[batch.outputs] + itself
+        batch.node_weights = weights = (self.stored + itself) / counts
+        if self.counts_edges:
+            of_edges = self.edge_counts.take(block.edge_ids) + float(itself)
+            boost = (block.per_entry(self._beside_blocks(counts)) / of_edges).clip(1, MOST_BOOST)
         if self.rescales:
             factors = self.row_sums[block.targets] / block.row_sums().clip(min=1e-30)
             block.weights *= block.per_entry(factors)
         else:
-            block.weights *= self.edge_boost.take(block.edge_ids)
-        batch = self.batch_of(block)
-        batch.node_weights = weights = self.node_weights[batch.outputs]
+            block.weights *= boost
         if self.setup.settings.task == "link":
-            boost = self.edge_boost.take(block.edge_ids)
             boost = boost * block.per_entry(self._beside_blocks(weights))
             batch.edge_weights = boost.cpu().numpy() if self.setup.device_graph else boost
         return batch
 
     def details(self) -> Mapping[str, Any]:
-        return {"unseen_edge_share": self.unseen_edges} if self.counts_edges else {}
+        if not self.counts_edges:
+            return {}
+        unseen = int((self.edge_counts == 0).sum())
+        return {"unseen_edge_share": unseen / max(len(self.graph.indices), 1)}
 
 
 class GraphSaintEdge(GraphSaint):
@@ -147,15 +157,15 @@ class GraphSaintEdge(GraphSaint):
 
     class Params(bench.Params):
         edges: PositiveInt | None = None
-        coverage: int = Field(default=50, ge=1, le=10_000)
+        coverage: int | None = Field(default=None, ge=1, le=10_000)
         messages: Messages = "counts"
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         if graph.num_edges == 0:
             raise bench.BadInput(f"{cls.name} draws edges, and the graph has none")
-        edges = max(4, min(graph.num_nodes // 10, _batch_nodes(graph) // 2))
-        return params.with_defaults(edges=edges)
+        edges = max(4, min(graph.num_nodes // 10, _batch_nodes(graph, settings) // 2))
+        return params.with_defaults(edges=edges, coverage=_coverage(graph, settings))
 
     @classmethod
     def for_batch_size(cls, params: Any, graph: bench.Graph, size: int, share: float) -> Any:
@@ -186,13 +196,15 @@ class GraphSaintWalk(GraphSaint):
     class Params(bench.Params):
         roots: PositiveInt | None = None
         walk_length: PositiveInt = 4
-        coverage: int = Field(default=50, ge=1, le=10_000)
+        coverage: int | None = Field(default=None, ge=1, le=10_000)
         messages: Messages = "counts"
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
-        roots = max(2, min(graph.num_nodes // 20, _batch_nodes(graph) // 5))  # 5 nodes a walk
-        return params.with_defaults(roots=roots)
+        roots = max(
+            2, min(graph.num_nodes // 20, _batch_nodes(graph, settings) // 5)
+        )  # 5 nodes a walk
+        return params.with_defaults(roots=roots, coverage=_coverage(graph, settings))
 
     @classmethod
     def for_batch_size(cls, params: Any, graph: bench.Graph, size: int, share: float) -> Any:

@@ -1,0 +1,8 @@
+name: degree-25-width-512
+description: Synthetic, mean degree 25 and 512 features; see ../regimes.yaml
+format: generated
+synthetic: true
+generator:
+  {nodes: 50000, edges: 625000, features: 512, communities: 16, train: 30000, valid: 10000, test: 10000,
+   in_circle: 0.25, in_community: 0.2, in_district: 0.3, signal: 1.2}
+target: 0.743
