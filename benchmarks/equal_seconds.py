@@ -6,7 +6,8 @@ point of its best.
 python benchmarks/equal_seconds.py wordnet=40 synthetic-dense=20
 """
 
-import sys
+import argparse
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,23 +16,28 @@ import pandas as pd
 import bench
 
 OTHERS = ["cluster-gcn", "graphsaint-rw", "graphsaint-edge"]
+VALIDATIONS = 20
 
 
 def main() -> None:
-    for graph, seconds in (argument.rsplit("=", 1) for argument in sys.argv[1:]):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("graphs", nargs="+", metavar="GRAPH=SECONDS")
+    parser.add_argument("--seeds", type=int, default=1)
+    arguments = parser.parse_args()
+    for graph, seconds in (each.rsplit("=", 1) for each in arguments.graphs):
         with TemporaryDirectory() as out:
-            settings = {"budget": seconds, "validations": 20, "target": 1}
-            bench.run(graph, methods=["graphsage"], seeds=1, settings=settings, out=out)
-            curve = pd.read_csv(Path(out, "epochs.csv"))
-            best = curve["valid_score"].max()
-            near = curve[curve["valid_score"] >= best - 0.01].iloc[0]
-            settings |= {"budget": round(near["total_s"], 1), "validations": 8}
-            runs = bench.run(
-                graph, methods=OTHERS, seeds=1, settings=settings, out=Path(out, "rest")
-            )
-        scores = (f"{run.method} {run.valid_score:.3f}" for run in runs.itertuples())
-        reached = f"{near['valid_score']:.3f} at {settings['budget']} s"
-        print(graph, f"graphsage {best:.3f}; {reached}", *scores, sep="\t", flush=True)
+            run = partial(bench.run, graph, seeds=arguments.seeds)
+            settings = {"budget": seconds, "validations": VALIDATIONS, "target": 1}
+            run(methods=["graphsage"], settings=settings, out=out)
+            seeds = pd.read_csv(Path(out, "epochs.csv")).groupby("seed")
+            curve = seeds["valid_score"].cummax().groupby(seeds.cumcount()).mean().to_numpy()
+            first = int((curve >= curve[-1] - 0.01).argmax())
+            # As many validations as GraphSAGE had by then, since a score is the best of them.
+            enough = round(float(seconds) * (first + 1) / VALIDATIONS, 2)
+            settings |= {"budget": enough, "validations": first + 1}
+            runs = run(methods=OTHERS, settings=settings, out=Path(out, "rest"))
+        scores = runs.groupby("method")["valid_score"].mean().round(3).to_dict()
+        print(f"{graph}: graphsage {curve[-1]:.3f}, and {curve[first]:.3f} at {enough} s;", scores)
 
 
 if __name__ == "__main__":

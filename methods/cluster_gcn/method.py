@@ -18,15 +18,15 @@ import bench
 
 from .partition import partition
 
-PARTS_A_BATCH = 48  # a part holds few classes, and a batch of few parts pulls the model to those
+PARTS_A_BATCH = 32  # a part holds few classes, and a batch of few parts pulls the model to those
 MOST_NODES = 120_000  # in a default batch, which bounds its memory
 MOST_METIS_EDGES = 100_000  # by default; above, `clusters` cuts about as few, and much sooner
 
 
 def _usual_parts(graph: bench.Graph) -> int:
-    """Parts of 100 nodes, or down to 25 so that an epoch of a small graph has eight batches."""
+    """Parts of 80 nodes, or down to 25 so that an epoch of a small graph has a dozen batches."""
     count = graph.num_nodes
-    return min(15_000, max(2, count // 100, min(count // 25, 8 * PARTS_A_BATCH)), count)
+    return min(15_000, max(2, count // 80, min(count // 25, 12 * PARTS_A_BATCH)), count)
 
 
 def renormalised_batch(method: bench.SubgraphMethod, nodes: np.ndarray) -> bench.Batch:
