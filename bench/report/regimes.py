@@ -18,7 +18,7 @@ from bench.results.read import Source, as_results
 
 Grid = dict[tuple[float, float], Ranking]  # by mean degree and width
 _PLACES = {"host": "in memory", "device": "on the device", "cache": "cached", "disk": "on disk"}
-_CELL_HEIGHT = 0.95  # inches
+_CELL_HEIGHT = 0.85  # inches
 _LINE_LENGTH = 140  # characters across the figure
 
 
@@ -40,7 +40,8 @@ def regimes(
             style.add_heading(panel, heading, needed=True)
             _draw(panel.subplots(), grid)
         comparisons = [ranking.comparison for grid in grids for ranking in grid.values()]
-        machines = "; ".join(dict.fromkeys(each.machine for each in comparisons))
+        places = (each.machine.removesuffix(", features on disk") for each in comparisons)
+        machines = "; ".join(dict.fromkeys(places))
         note = (
             "The graphs are generated, so this says nothing of real ones. A cell has the colour of "
             "the method with the least median time to its target, preparation included. A tie is "
@@ -116,6 +117,8 @@ def describe(ranking: Ranking) -> list[str]:
         lines += [f"First baseline: {timed(baselines[0])}"] * (baselines[0] is not board.winner)
     elif board.winner:
         lines.append("No baseline got there")
+    elif nearest := ranking.by_score.winner:
+        lines.append(f"Nearest: {nearest.name}, with {nearest.mean('valid_score'):.3f}")
     proposed = (series for series in ranking.comparison.series if series.role == "proposed")
     lines += [timed(series) for series in proposed if series is not board.winner]
     return [*lines, f"Target {target.score:.3f}"]

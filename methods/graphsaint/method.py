@@ -93,7 +93,8 @@ class GraphSaint(bench.SubgraphMethod):
         return graph.put(table) if graph else table
 
     def prepare(self, rng: np.random.Generator) -> None:
-        graph, coverage = self.graph, self.params.coverage
+        graph = self.graph
+        coverage = self.params.coverage or _coverage(graph, self.setup.settings)
         is_train = np.zeros(graph.num_nodes, bool)
         is_train[self.setup.train_nodes] = True
         node_counts = np.zeros(graph.num_nodes, np.float32)

@@ -115,6 +115,12 @@ class OwnWalk(GraphSaintWalk):
         coverage: int = 5
 
 
+class OwnSizes(GraphSaintWalk):
+    @classmethod
+    def fit_params(cls, params, graph, settings):
+        return params.with_defaults(roots=9)
+
+
 class OwnBatches(GraphSaintEdge):
     def subgraphs(self, rng):
         for _ in range(3):
@@ -129,7 +135,7 @@ class OwnLadies(Ladies):
         return super().draw(nodes, rng)[: self.params.samples // 2]
 
 
-@pytest.mark.parametrize("kind", [OwnWalk, OwnBatches, OwnLadies])
+@pytest.mark.parametrize("kind", [OwnWalk, OwnSizes, OwnBatches, OwnLadies])
 def test_a_subclass_need_not_know_the_newer_parameters(kind):
     trainer = trainer_for(kind, communities())
     assert np.isfinite(trainer.train_epoch())
