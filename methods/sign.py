@@ -56,10 +56,9 @@ class Sign(Sgc):
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
-        # A hop in memory costs it little, and YOSO's basis reaches twice the depth too.
+        # A hop costs it little, and YOSO's basis reaches twice the depth too.
         values = graph.num_nodes * graph.compact_features.shape[1] * (2 * settings.depth + 1)
-        is_cheap = values <= _MOST_VALUES and settings.features != "disk"
-        return params.with_defaults(hops=settings.depth * (2 if is_cheap else 1))
+        return params.with_defaults(hops=settings.depth * (2 if values <= _MOST_VALUES else 1))
 
     @classmethod
     def search_space(cls, params: Any, graph: bench.Graph) -> Mapping[str, Sequence[Any]]:

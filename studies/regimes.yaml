@@ -22,6 +22,6 @@ datasets:
   - {name: regimes/degree-25-width-32.yaml, settings: *narrow-on-disk}
   - {name: regimes/degree-100-width-32.yaml, settings: *narrow-on-disk}
   - name: regimes/degree-5-width-512.yaml
-    settings: &wide-on-disk {features: disk, budget: 5, validations: 12}
+    settings: &wide-on-disk {features: disk, budget: 5, validations: 12, sign.hops: 2}  # four outlast it
   - {name: regimes/degree-25-width-512.yaml, settings: *wide-on-disk}
   - {name: regimes/degree-100-width-512.yaml, settings: *wide-on-disk}

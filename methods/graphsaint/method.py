@@ -33,6 +33,7 @@ from .counts import count_edges, count_nodes
 MOST_BOOST = 10_000.0
 NEIGHBOURS = 4  # that a node should find in its batch, beside those that it was drawn with
 LEAST_NODES, MOST_NODES = 6_000, 120_000  # in a large graph's batch; the most bounds its memory
+SPARSE_DEGREE, SPARSE_ROOTS = 16, 500  # under that mean degree, a batch has this many walks
 NODES_A_SECOND = 5_000  # in a batch, for each second of a budget, which leaves about 200 steps
 LEAST_COVERAGE, MOST_COVERAGE = 10, 50  # the most is the authors'
 MOST_DRAWS, DRAWS_A_SECOND = 2_000_000, 200_000  # nodes that pre-sampling draws
@@ -202,9 +203,10 @@ class GraphSaintWalk(GraphSaint):
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
-        roots = max(
-            2, min(graph.num_nodes // 20, _batch_nodes(graph, settings) // 5)
-        )  # 5 nodes a walk
+        walks = _batch_nodes(graph, settings) // 5  # a walk visits 5 nodes
+        if len(graph.indices) < SPARSE_DEGREE * graph.num_nodes and settings.task == "node":
+            walks = SPARSE_ROOTS  # a walk brings its nodes' few neighbours along
+        roots = max(2, min(graph.num_nodes // 20, walks))
         return params.with_defaults(roots=roots, coverage=_coverage(graph, settings))
 
     @classmethod

@@ -46,6 +46,11 @@ def test_graphsaint_keeps_a_few_neighbours_on_a_large_dense_graph(kind):
     assert 77 * batch_nodes(kind, 870_000, 77) / 870_000 == pytest.approx(4, rel=0.01)
 
 
+def test_few_walks_make_a_batch_on_a_sparse_graph_of_any_size():
+    assert fit(GraphSaintWalk, 100_000, 4).roots == fit(GraphSaintWalk, 10**7, 12).roots == 500
+    assert fit(GraphSaintWalk, 100_000, 4, task="link").roots > 1000
+
+
 def test_graphsaint_draws_less_on_a_larger_graph_or_under_a_shorter_budget():
     assert [fit(GraphSaintWalk, n, 77).coverage for n in (20_000, 100_000, 870_000)] == [50, 20, 10]
     assert fit(GraphSaintWalk, 20_000, 77, budget=2).coverage == 20
