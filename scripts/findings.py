@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -49,7 +50,7 @@ def decimals(time: float) -> int:
 
 
 def to_target(ranking: Ranking, series: Series) -> float:
-    """Rounded, so that two runs that reach the target at the same validation tie."""
+    """The median seconds to the target, rounded so that runs that hit at one validation tie."""
     median = ranking.times[series].median
     return round(median, decimals(median))
 
@@ -92,19 +93,23 @@ def side_by_side(panels: dict[str, Ranking]) -> str:
 
 
 def large() -> str:
+    """The table of every method on the large real graphs."""
     return side_by_side({f"`{name}`": rankings(name)[0] for name in LARGE})
 
 
 def deep() -> str:
+    """The table of every method with each deep model on Minesweeper."""
     panels = {r.comparison.series[0].settings["model"]: r for r in rankings("minesweeper")}
     return side_by_side({f"`{model}`": panels[model] for model in ("gcn", "sage", "gat")})
 
 
 def others() -> str:
+    """The table of every method on PubMed's links and on Cora."""
     return side_by_side({"PubMed's links": rankings("pubmed")[0], "Cora": rankings("cora")[0]})
 
 
 def headline() -> str:
+    """The README's table: the first baselines to the target, beside YOSO and two controls."""
     rows = []
     for name in LARGE:
         (ranking,) = rankings(name)
@@ -123,7 +128,7 @@ def headline() -> str:
 
 
 def against_dgl() -> str:
-    """The README's sentence."""
+    """The README's sentence on how much longer GraphSAGE takes with DGL's sampler."""
     ratios = []
     for name in LARGE:
         (ranking,) = rankings(name)
@@ -141,6 +146,7 @@ def against_dgl() -> str:
 
 
 def implementation() -> str:
+    """The table of our samplers beside DGL's."""
     rows = []
     for method in ("graphsage", "cluster-gcn", "graphsaint-rw"):
         for name in LARGE:
@@ -149,12 +155,12 @@ def implementation() -> str:
             ours, theirs = (to_target(ranking, series) for series in pair)
             rest = [to_target(ranking, s) for s in baselines(ranking) if s.method != method]
             places = (
-                str(1 + sum(time < own for time in rest)) if math.isfinite(own) else "missed"
-                for own in (ours, theirs)
+                str(1 + sum(other < time for other in rest)) if math.isfinite(time) else "missed"
+                for time in (ours, theirs)
             )
             rows.append(
                 [
-                    pair[0].label * (name == LARGE[0]),
+                    pair[0].label if name == LARGE[0] else "",
                     f"`{name}`",
                     ", ".join(seconds(ranking, series) for series in pair),
                     f"{theirs / ours:.1f}" if math.isfinite(ours + theirs) else "",
@@ -167,10 +173,12 @@ def implementation() -> str:
 
 
 def reddit() -> dict[str, Ranking]:
+    """The rankings of the synthetic Reddit, by pipeline."""
     return {each.comparison.first["pipeline"]: each for each in rankings(REDDIT)}
 
 
 def pipeline() -> str:
+    """The table of serial and overlapped wall times on the synthetic Reddit."""
     serial, overlapped = (by_method(reddit()[key]) for key in ("serial", "overlap"))
     rows = [
         [
@@ -188,6 +196,7 @@ def pipeline() -> str:
 
 
 def tuning() -> str:
+    """The table of what tuning gained over the baselines' defaults."""
     rows = []
     for name in LARGE:
         trials = pd.concat(
@@ -214,6 +223,7 @@ def tuning() -> str:
 
 
 def claims() -> str:
+    """The table of the paper's claims, with a verdict for each graph."""
     checked = {
         name: check_against_baselines(claim_inputs(rankings(name)[0])[0])
         for name in (*LARGE, "pubmed")
@@ -228,8 +238,9 @@ def claims() -> str:
             [claim.text, "`cora`", claim.measured, claim.verdict]
             for claim in check_sizes(line, results())
         ]
-    for row, above in reversed(list(zip(rows[1:], rows, strict=False))):
-        row[0] *= row[0] != above[0]
+    for above, row in reversed(list(pairwise(rows))):
+        if row[0] == above[0]:  # a claim is named only in its first row
+            row[0] = ""
     return table(["The paper's claim", "Graph", "Measured", "Verdict"], rows)
 
 
@@ -250,9 +261,10 @@ TABLES: dict[str, Callable[[], str]] = {
 
 
 def filled(text: str) -> str:
+    """A page's text with each marked table written afresh."""
     return re.sub(
         r"<!-- (\w+) -->\n.*?<!-- end -->",
-        lambda found: f"<!-- {found[1]} -->\n{TABLES[found[1]]()}<!-- end -->",
+        lambda match: f"<!-- {match[1]} -->\n{TABLES[match[1]]()}<!-- end -->",
         text,
         flags=re.DOTALL,
     )

@@ -34,7 +34,7 @@ EDGE: dict[str, Any] = {"edgecolor": "white", "linewidth": 0}
 _WALL: dict[str, Any] = {"marker": "d", "ms": 4, "mfc": "white", "mec": "black", "ls": "none"}
 _WHISKER: dict[str, Any] = {"color": "black", "linewidth": 0.6, "ms": 3, "mew": 0.6}
 MOST_SERIES = 40  # in one panel
-_FEWEST_ROWS = 4  # fewer bars do not grow thicker to fill the panel
+_FEWEST_ROWS = 4  # a panel has room for this many, so that fewer bars do not grow thicker
 
 
 class Bar(NamedTuple):
@@ -48,40 +48,45 @@ class Bar(NamedTuple):
 
     @property
     def length(self) -> float:
-        """Where the phases are not known, the clock alone."""
+        """The sum of the phases, or the clock if they are unknown."""
         return self.clock if np.isnan(self.phases).any() else float(self.phases.sum())
 
 
 def _phases(seconds: list[float]) -> np.ndarray:
-    """One process exchanges nothing."""
+    """The phases as an array. The last, the gradient exchange, is 0 for a single process."""
     return np.array([*seconds[:-1], np.nan_to_num(seconds[-1])])
 
 
 def whole_run(series: Series) -> Bar:
-    """Its mean seconds from start to end, with the standard deviation."""
+    """The bar of a series' mean time from start to end, with its standard deviation."""
     total, spread = series.mean("total_s"), series.std("total_s")
     span = None if np.isnan(spread) else (total - spread, total + spread)
     return Bar(series, _phases([*map(series.mean, PHASES)]), series.mean(series.clock), span)
 
 
 def bars_of(ranking: Ranking, members: Sequence[Series]) -> list[Bar]:
-    """Each one's seconds to the target, the quickest first. Without a target, its whole run's."""
+    """Each member's bar of its time to the target, quickest first.
+
+    A series that missed the target gets the bar of its whole run. So do all, in the given order, if
+    the ranking has no times to show.
+    """
     if ranking.why_not_timed:
         return list(map(whole_run, members))
-    found = []
+    bars = []
     for series in members:
         times = ranking.times[series]
         if times.median < np.inf:
             phases = _phases(times.at_median[list(PHASES)].tolist())
-            found.append(Bar(series, phases, times.median, times.span))
+            bars.append(Bar(series, phases, times.median, times.span))
         else:
-            found.append(whole_run(series)._replace(span=None, missed=True))
-    found.sort(key=lambda bar: -np.nan_to_num(bar.series.mean("valid_score")))
-    return sorted(found, key=lambda bar: ranking.times[bar.series].median)
+            bars.append(whole_run(series)._replace(span=None, missed=True))
+    # The second sort is stable, so equal times and misses keep this order, by score.
+    bars.sort(key=lambda bar: -np.nan_to_num(bar.series.mean("valid_score")))
+    return sorted(bars, key=lambda bar: ranking.times[bar.series].median)
 
 
-def shown(ranking: Ranking) -> list[Series]:
-    """All of its series, or if a figure cannot hold them, the quickest and the most accurate."""
+def series_to_draw(ranking: Ranking) -> list[Series]:
+    """The series to draw: all, or the quickest and most accurate if a panel cannot hold them."""
     members = ranking.comparison.series
     quickest = ranking.by_time.measured[: MOST_SERIES // 2]
     kept = list(dict.fromkeys([*quickest, *ranking.by_score.measured, *members]))[:MOST_SERIES]
@@ -97,11 +102,13 @@ def add_phase_legend(figure: Figure, comparisons: Iterable[Comparison]) -> None:
 
 
 def bars_height(members: Sequence[Series]) -> float:
+    """The height in inches that a row for each member needs."""
     lines = max(_label(series).count("\n") + 1 for series in members)
     return max(len(members), _FEWEST_ROWS) * max(ROW_HEIGHT, 0.125 * lines)
 
 
 def bars_note(panels: Mapping[Ranking, Sequence[Series]]) -> str:
+    """The footnote's sentences that explain the kinds of bar in these panels."""
     groups = [bars_of(ranking, members) for ranking, members in panels.items()]
     every = [bar for group in groups for bar in group]
     holds = {
@@ -112,7 +119,7 @@ def bars_note(panels: Mapping[Ranking, Sequence[Series]]) -> str:
             np.isnan(bar.phases).any() and bar.series.finished for bar in every
         ),
         "A broken bar is too long for its axis and keeps its proportions.": any(
-            bar.length > longest_whole(group) for group in groups for bar in group
+            bar.length > longest_unbroken(group) for group in groups for bar in group
         ),
         "A diamond marks the wall time.": any(bar.series.is_overlapped for bar in every),
         f"Only the leading {MOST_SERIES} series are drawn.": any(
@@ -122,8 +129,11 @@ def bars_note(panels: Mapping[Ranking, Sequence[Series]]) -> str:
     return " ".join(filter(holds.get, holds))
 
 
-def longest_whole(bars: Sequence[Bar], cut_above: float = 8) -> float:
-    """The longest bar drawn to scale. One over `cut_above` medians would flatten the others."""
+def longest_unbroken(bars: Sequence[Bar], cut_above: float = 8) -> float:
+    """The length of the longest bar that is drawn to scale.
+
+    One over `cut_above` times the median would flatten the others, and is drawn broken.
+    """
     drawn = [bar for bar in bars if bar.series.finished and not bar.missed]
     samplers = [bar for bar in drawn if bar.series.role != "control"] or drawn
     if not drawn:
@@ -132,13 +142,13 @@ def longest_whole(bars: Sequence[Bar], cut_above: float = 8) -> float:
     return max(bar.length for bar in drawn if bar.length <= cut_above * typical) or 1.0
 
 
-def draw_stacks(axes: Axes, bars: Sequence[Bar], whole: float, upright: bool) -> list[float]:
-    """The bars at 0, 1, 2, ..., cut if longer than `whole`. Returns their ends."""
+def draw_stacks(axes: Axes, bars: Sequence[Bar], limit: float, upright: bool) -> list[float]:
+    """Draw stacked bars at 0, 1, 2, ..., broken if longer than `limit`. Returns their ends."""
     draw, ends = axes.bar if upright else axes.barh, []
-    order = slice(None, None, 1 if upright else -1)
+    order = slice(None, None, 1 if upright else -1)  # swaps x and y for horizontal bars
     for place, bar in enumerate(bars):
-        is_cut = bar.length > whole
-        scale = 1.2 * whole / bar.length if is_cut else 1.0
+        is_cut = bar.length > limit
+        scale = 1.2 * limit / bar.length if is_cut else 1.0
         sizes, looks = scale * bar.phases, list(PHASES.values())
         if np.isnan(sizes).any():
             sizes, looks = np.array([scale * bar.length]), [{"facecolor": GREY}]
@@ -148,12 +158,12 @@ def draw_stacks(axes: Axes, bars: Sequence[Bar], whole: float, upright: bool) ->
                     draw(place, size, 0.68, start, alpha=0.3 if bar.missed else 1, **look, **EDGE)
         end = scale * bar.length
         if is_cut:
-            x, y = ([place - 0.4, place + 0.4], [1.08 * whole, 1.11 * whole])[order]
+            x, y = ([place - 0.4, place + 0.4], [1.08 * limit, 1.11 * limit])[order]
             axes.plot(x, y, color="white", linewidth=2.2, solid_capstyle="butt")
         elif bar.span:
             x, y = ([place, place], list(bar.span))[order]
             axes.plot(x, y, marker="_" if upright else "|", **_WHISKER)
-            end = max(end, min(bar.span[1], 1.5 * whole))
+            end = max(end, min(bar.span[1], 1.5 * limit))
         if bar.series.is_overlapped:
             x, y = ([place], [scale * bar.clock])[order]
             axes.plot(x, y, **_WALL)
@@ -161,38 +171,38 @@ def draw_stacks(axes: Axes, bars: Sequence[Bar], whole: float, upright: bool) ->
     return ends
 
 
-def draw_breakdown(axes: Axes, ranking: Ranking, key: dict[Series, Look], markers: bool) -> None:
-    """A row for each series, with its seconds and its sampling share."""
-    bars = bars_of(ranking, list(key))
-    whole = longest_whole(bars)
-    ends = draw_stacks(axes, bars, whole, upright=False)
-    axes.set(xlim=(0, 1.02 * max(*ends, whole)), ylim=(max(len(bars), _FEWEST_ROWS) - 0.4, -0.6))
-    kind = "Busy" if any(series.is_overlapped for series in key) else "Training"
+def draw_breakdown(axes: Axes, ranking: Ranking, looks: dict[Series, Look], markers: bool) -> None:
+    """Draw a horizontal bar for each series, with its seconds and sampling share beside it."""
+    bars = bars_of(ranking, list(looks))
+    limit = longest_unbroken(bars)
+    ends = draw_stacks(axes, bars, limit, upright=False)
+    axes.set(xlim=(0, 1.02 * max(*ends, limit)), ylim=(max(len(bars), _FEWEST_ROWS) - 0.4, -0.6))
+    is_overlapped = any(series.is_overlapped for series in looks)
     target = None if ranking.why_not_timed else ranking.target
     goal = f"to {target.score:.3f}" if target else "in all"
-    axes.set_xlabel(f"{kind} time {goal} (s)")
+    axes.set_xlabel(f"{'Busy' if is_overlapped else 'Training'} time {goal} (s)")
     axes.locator_params(axis="x", nbins=4 if markers else 7)
     axes.set_yticks(range(len(bars)), [_label(b.series, ranking.mark(b.series)) for b in bars])
     axes.tick_params(axis="y", length=0, pad=13 if markers else 3)
     axes.grid(axis="x")
-    if not any(series.finished for series in key):
+    if not any(series.finished for series in looks):
         axes.set_xticks([])
 
     beside = axes.get_yaxis_transform()
     small: dict[str, Any] = {"textcoords": "offset points", "size": FONT_SIZE - 0.5}
     for offset, heading in (
-        (28, "Wall\n(s)" if kind == "Busy" else "Time\n(s)"),
+        (28, "Wall\n(s)" if is_overlapped else "Time\n(s)"),
         (62, "Sampling\nshare"),
     ):
         where: Any = {"xycoords": "axes fraction", "ha": "right", "va": "bottom"}
         axes.annotate(heading, (1, 1), (offset, 0), color=GREY, **where, **small)
     for row, bar in enumerate(bars):
-        where, look = {"xycoords": beside, "va": "center"}, key[bar.series]
+        where, look = {"xycoords": beside, "va": "center"}, looks[bar.series]
         if look.highlighted:
             behind = {"facecolor": HIGHLIGHT_COLOUR, "linewidth": 0, "pad": 1}
             axes.get_yticklabels()[row].set_bbox(behind)
         if not bar.series.finished:
-            failures = wording.with_best(bar.series)
+            failures = wording.failures_with_score(bar.series)
             axes.annotate(failures, (0, row), (3, 0), color=ALERT, **where, **small)
             continue
         seconds, colour = ("missed", ALERT) if bar.missed else (wording.number(bar.clock), "black")
@@ -223,7 +233,7 @@ def figure2(
     """
     loaded = as_results(results)
     check_highlight(highlight, loaded.runs["method"])
-    members = {ranking: shown(ranking) for ranking in rank(loaded, target)}
+    members = {ranking: series_to_draw(ranking) for ranking in rank(loaded, target)}
     heights, is_one = [bars_height(each) + 1 for each in members.values()], len(members) == 1
     with style.new_panels(heights, titles, notes, style.WIDTH / 2) as (figure, panels):
         for panel, (ranking, each) in zip(panels, members.items(), strict=True):

@@ -25,33 +25,34 @@ from bench.results.target import NO_TARGET
 
 
 def claims_tables(results: Results, target: float | None = None) -> list[Table]:
-    """Nothing is said of a comparison in which the paper's method did not run."""
+    """The tables of verdicts, controls and published scores, wherever the paper's method ran."""
     sizes: dict[tuple[str, ...], list[Line]] = {}
     for line in sweep_lines(results, along=paper()["size_setting"]):
         sizes.setdefault(line.comparison.key, []).append(line)
     tables = []
     for ranking in rank(results, target):
-        if not (found := claim_inputs(ranking)):
+        if not (variants := claim_inputs(ranking)):
             continue
         lines = sizes.pop(ranking.comparison.key, [])
-        about_size = [
-            claim for line in lines for claim in check_sizes(line, results)
-        ] or check_sizes(None, results)
-        if lines and not any(inputs.rivals for inputs in found):
-            found = found[:1]  # a sweep alone: every size would repeat that nothing is measured
-        for inputs in found:
-            variant = f": {inputs.own.label}" * (len(found) > 1)
-            claims = check_against_baselines(inputs) + (about_size if inputs is found[-1] else [])
-            tables.append(_verdicts(ranking.comparison, claims, variant, _basis(inputs)))
-            tables += _controls(inputs)
-        tables += _published(ranking)
+        about_size = [claim for line in lines for claim in check_sizes(line, results)]
+        if lines and not any(inputs.rivals for inputs in variants):
+            # With a sweep alone, every size would repeat that nothing is measured.
+            variants = variants[:1]
+        for inputs in variants:
+            variant = f": {inputs.proposed.label}" if len(variants) > 1 else ""
+            claims = check_against_baselines(inputs)
+            if inputs is variants[-1]:
+                claims += about_size or check_sizes(None, results)
+            tables.append(_verdict_table(ranking.comparison, claims, variant, _basis_note(inputs)))
+            tables += _control_tables(inputs)
+        tables += _published_tables(ranking)
     for lines in sizes.values():
         claims = [claim for line in lines for claim in check_sizes(line, results)]
-        tables.append(_verdicts(lines[0].comparison, claims))
+        tables.append(_verdict_table(lines[0].comparison, claims))
     return tables
 
 
-def _verdicts(
+def _verdict_table(
     comparison: Comparison, claims: list[Claim], variant: str = "", note: str = ""
 ) -> Table:
     rows = [
@@ -63,20 +64,27 @@ def _verdicts(
     return Table(comparison.title + variant, header, rows, note)
 
 
-def _basis(inputs: ClaimInputs) -> str:
+def _basis_note(inputs: ClaimInputs) -> str:
+    """The note on what the verdicts rest on: the target, baselines, failures and warnings."""
     ranking = inputs.ranking
-    compared = [inputs.own, *inputs.rivals]
+    compared = [inputs.proposed, *inputs.rivals]
     failed = "; ".join(f"{s.label}: {s.failures}" for s in compared if s.failures)
     names = ", ".join(series.label for series in inputs.baselines)
-    parts = [target_note(ranking) or NO_TARGET, f"Baselines: {names}." * bool(names)]
-    parts += [f"Runs left out: {failed}." * bool(failed), *warning_notes([ranking])]
-    return " ".join(filter(None, parts))
+    parts = [target_note(ranking) or NO_TARGET]
+    if names:
+        parts.append(f"Baselines: {names}.")
+    if failed:
+        parts.append(f"Runs left out: {failed}.")
+    return " ".join([*parts, *warning_notes([ranking])])
 
 
-def _controls(inputs: ClaimInputs) -> list[Table]:
+def _control_tables(inputs: ClaimInputs) -> list[Table]:
+    """The table of the paper's method beside the controls, or no table if none ran."""
     ranking, rows = inputs.ranking, []
     controls = [series for series in inputs.rivals if series.role == "control"]
-    for series in (inputs.own, *controls):
+    if not controls:
+        return []
+    for series in (inputs.proposed, *controls):
         cells = [Cell(wording.NOT_MEASURED)] * 2
         if inputs.baselines and series.finished:
             cuts = (time_cut(series, inputs, kind) for kind in ("training", "sampling"))
@@ -87,10 +95,11 @@ def _controls(inputs: ClaimInputs) -> list[Table]:
     header += ["Training time", "Sampling time"]
     note = "Times to the target, against the same baselines. A control counts in no average."
     title = f"{ranking.comparison.title}: the controls"
-    return [Table(title, header, rows, note, warning_notes([ranking]))] * bool(controls)
+    return [Table(title, header, rows, note, warning_notes([ranking]))]
 
 
-def _published(ranking: Ranking) -> list[Table]:
+def _published_tables(ranking: Ranking) -> list[Table]:
+    """The table of measured scores beside the paper's Table 1, or no table if that has none."""
     comparison = ranking.comparison
     column = published_scores(comparison)
     if column is None:
@@ -109,4 +118,4 @@ def _published(ranking: Ranking) -> list[Table]:
     title = f"{comparison.title}: test {comparison.metric} beside the paper's"
     note = f"The runs here are {comparison.first['protocol']}; the paper names no protocol."
     note = f"{note} {column.get('note', '')}".strip()
-    return [Table(title, header, rows, note, warning_notes([ranking]))] * bool(rows)
+    return [Table(title, header, rows, note, warning_notes([ranking]))] if rows else []

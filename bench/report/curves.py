@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bench.report import style
-from bench.report.bars import shown
+from bench.report.bars import series_to_draw
 from bench.report.looks import Look, check_highlight, series_looks
 from bench.report.scatter import scale_curves
 from bench.report.scores import mark_notes
@@ -21,7 +21,7 @@ from bench.results.read import Source, as_results
 
 Curve = tuple[np.ndarray, np.ndarray]  # x, and a row of y for each seed
 _MOST_POINTS = 200
-_LOG_ABOVE = 5  # an axis is logarithmic if one curve reaches this many times further than others
+_LOG_ABOVE = 5  # an axis is logarithmic if one curve reaches this many times as far as others
 
 
 def figure3(
@@ -41,22 +41,24 @@ def figure3(
     """
     loaded = as_results(results)
     check_highlight(highlight, loaded.runs["method"])
-    rankings = [r for r in rank(loaded, target) if any(loaded.histories(s.ok) for s in shown(r))]
+    rankings = [
+        r for r in rank(loaded, target) if any(loaded.histories(s.ok) for s in series_to_draw(r))
+    ]
     if not rankings:
         raise NothingToDraw("Figure 3 needs a folder whose epochs.csv has a run that ended well")
-    keys = [series_looks(shown(ranking), highlight) for ranking in rankings]
+    all_looks = [series_looks(series_to_draw(ranking), highlight) for ranking in rankings]
     legends = [
-        {_entry(series, ranking): look for series, look in key.items()}
-        for ranking, key in zip(rankings, keys, strict=True)
+        {_entry(series, ranking): look for series, look in looks.items()}
+        for ranking, looks in zip(rankings, all_looks, strict=True)
     ]
     heights = [max(2.8, style.legend_height(legend) + 0.4) for legend in legends]
     with style.new_panels(heights, titles, notes) as (figure, rows):
-        for row, ranking, key, legend in zip(rows, rankings, keys, legends, strict=True):
+        for row, ranking, looks, legend in zip(rows, rankings, all_looks, legends, strict=True):
             style.add_heading(row, ranking.comparison.title, needed=len(rankings) > 1)
             left, right = row.subplots(1, 2)
-            histories = {s: found for s in key if (found := loaded.histories(s.ok))}
-            _draw_losses(left, [(loss_curve(found), key[s]) for s, found in histories.items()])
-            scores = [(score_curve(found), key[s]) for s, found in histories.items()]
+            histories = {s: seeds for s in looks if (seeds := loaded.histories(s.ok))}
+            _draw_losses(left, [(loss_curve(seeds), looks[s]) for s, seeds in histories.items()])
+            scores = [(score_curve(seeds), looks[s]) for s, seeds in histories.items()]
             _draw_scores(right, scores, ranking)
             style.add_legend(row, legend, loc="outside right center")
         comparisons = [ranking.comparison for ranking in rankings]
@@ -71,7 +73,10 @@ def figure3(
 
 
 def loss_curve(histories: list[pd.DataFrame]) -> Curve:
-    """Seeds are validated after different passes, so each is interpolated to common ones."""
+    """Each seed's training loss against the passes over the data.
+
+    Seeds are validated after different passes, so each is interpolated to common ones.
+    """
     passes = [history["passes"].fillna(history["epoch"]).to_numpy() for history in histories]
     seeds = [h["loss"].groupby(at).mean().dropna() for h, at in zip(histories, passes, strict=True)]
     if any(seed.empty for seed in seeds):  # it was never trained
@@ -84,18 +89,21 @@ def loss_curve(histories: list[pd.DataFrame]) -> Curve:
 
 
 def score_curve(histories: list[pd.DataFrame]) -> Curve:
+    """Each seed's best validation score so far against training time."""
     moments = _thinned(validation_moments(histories))
     return moments, np.array([best_so_far(history, moments) for history in histories])
 
 
 def _thinned(grid: np.ndarray) -> np.ndarray:
+    """At most `_MOST_POINTS` of the grid's points, densest at its start."""
     if len(grid) <= _MOST_POINTS:
         return grid
     return grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
 
 
 def _entry(series: Series, ranking: Ranking) -> str:
-    return series.label + ranking.mark(series) + f" ({series.failures})" * bool(series.failures)
+    name = series.label + ranking.mark(series)
+    return f"{name} ({series.failures})" if series.failures else name
 
 
 def _draw_losses(axes: Axes, curves: list[tuple[Curve, Look]]) -> None:
@@ -112,8 +120,8 @@ def _draw_losses(axes: Axes, curves: list[tuple[Curve, Look]]) -> None:
         axes.set(xlabel="Epoch (log scale)", xscale="log")
         style.label_log_axis(axes.xaxis)
     else:
-        whole = max(lengths, default=0) >= 3
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
+        whole_epochs = max(lengths, default=0) >= 3
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole_epochs))
     axes.grid()
 
 
@@ -137,7 +145,10 @@ def _draw_scores(axes: Axes, curves: list[tuple[Curve, Look]], ranking: Ranking)
 
 
 def _draw_curve(axes: Axes, curve: Curve, look: Look, steps: bool = False) -> np.ndarray:
-    """Returns the edges of its band: the range, as a deviation reaches scores that no seed had."""
+    """Draw the seeds' mean with a band over their range, and return the band's edges.
+
+    A band of one standard deviation would reach scores that no seed had.
+    """
     x, seeds = curve
     mean = seeds.mean(axis=0)
     axes.plot(x, mean, drawstyle="steps-post" if steps else "default", markevery=[-1], **look.line)

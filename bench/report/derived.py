@@ -31,9 +31,9 @@ def table1_rows(rankings: list[Ranking]) -> Iterator[Row]:
                 "test_mean": series.mean("test_score"),
                 "test_std": series.std("test_score"),
             }
-            row |= {"test_low": low, "test_high": high} | _marks(series, ranking.by_score)
+            row |= {"test_low": low, "test_high": high} | _leader_cells(series, ranking.by_score)
             row |= {"valid_mean": series.mean("valid_score"), "on_front": series in ranking.front}
-            yield _describe(series, ranking) | row | _warnings(series, ranking)
+            yield _series_cells(series, ranking) | row | _warning_cells(series, ranking)
 
 
 def target_rows(rankings: list[Ranking]) -> Iterator[Row]:
@@ -43,12 +43,12 @@ def target_rows(rankings: list[Ranking]) -> Iterator[Row]:
             low, high = times.interval or (None, None)
             row: Row = {"target": ranking.target.score, "seeds_reached": times.reached}
             row |= {"median_s": times.median, "low_s": low, "high_s": high}
-            row |= _marks(series, ranking.by_time) | {"target_source": ranking.target.source}
-            yield _describe(series, ranking) | row | _warnings(series, ranking)
+            row |= _leader_cells(series, ranking.by_time) | {"target_source": ranking.target.source}
+            yield _series_cells(series, ranking) | row | _warning_cells(series, ranking)
 
 
 def difference_rows(rankings: list[Ranking]) -> list[Row]:
-    """Every finished series against every other, in both directions."""
+    """A row for the paired test of every finished series against every other, both ways."""
     rows = []
     for ranking in rankings:
         for measure in (*SCORE_COLUMNS, _TIME):
@@ -63,6 +63,7 @@ def difference_rows(rankings: list[Ranking]) -> list[Row]:
 
 
 def _pairs(ranking: Ranking, measure: str) -> Iterator[tuple[Series, Difference]]:
+    """Each test in `measure`, with the series that it is against."""
     finished = ranking.comparison.finished
     leaders = ranking.by_score.winner, ranking.by_time.winner
     for against in (s for s in finished if len(finished) <= _MOST_IN_ALL_PAIRS or s in leaders):
@@ -76,12 +77,12 @@ def _difference(
     ranking: Ranking, measure: str, against: Series, difference: Difference, p_overall: float
 ) -> Row:
     series, test, is_time = difference.series, difference.test, measure == _TIME
-    # A run may have got there at any time before its first validation, so a ratio may be vast.
+    # The cap keeps `exp` finite: a hit at the first validation may have come at almost no time.
     estimate, low, high = np.exp(np.minimum(test[:3], 700)) if is_time else np.clip(test[:3], -1, 1)
     misses = None
     if is_time:
         misses = sum(len(s.runs) - ranking.times[s].reached for s in (series, against))
-    return _panel(series, ranking) | {
+    return _comparison_cells(series, ranking) | {
         "measure": measure,
         "method": series.method,
         "label": series.label,
@@ -97,19 +98,21 @@ def _difference(
         "p_holm": difference.p_holm,
         "p_holm_all_pairs": p_overall,
         "significant": None if math.isnan(difference.p_holm) else difference.significant,
-        **_warnings(series, ranking),
+        **_warning_cells(series, ranking),
         "against_warnings": SEPARATOR.join(ranking.warnings[against]),
     }
 
 
-def _panel(series: Series, ranking: Ranking, *more: str) -> Row:
+def _comparison_cells(series: Series, ranking: Ranking, *more: str) -> Row:
+    """The cells that say which comparison a row belongs to, and then the columns `more`."""
     columns = (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, *more)
-    columns += ("versions",) * bool(ranking.comparison.shown_libraries)
+    if ranking.comparison.shown_libraries:
+        columns += ("versions",)
     return {column: series.first[column] for column in columns}
 
 
-def _describe(series: Series, ranking: Ranking) -> Row:
-    return _panel(series, ranking, "method", "role") | {
+def _series_cells(series: Series, ranking: Ranking) -> Row:
+    return _comparison_cells(series, ranking, "method", "role") | {
         "label": series.label,
         "settings_source": series.source,
         "seeds": len(series.runs),
@@ -118,9 +121,9 @@ def _describe(series: Series, ranking: Ranking) -> Row:
     }
 
 
-def _marks(series: Series, leaders: Leaderboard) -> Row:
+def _leader_cells(series: Series, leaders: Leaderboard) -> Row:
     return {"best": series is leaders.winner, "close_to_best": series in leaders.close}
 
 
-def _warnings(series: Series, ranking: Ranking) -> Row:
+def _warning_cells(series: Series, ranking: Ranking) -> Row:
     return {"warnings": SEPARATOR.join(ranking.warnings[series])}

@@ -31,7 +31,7 @@ def publish_diagnosis(path: Path, out: Path) -> list[Path]:
 
 
 def diagnosis_figure(path: Path) -> Figure:
-    """A point for each row. The points of a sweep are joined."""
+    """Draw a panel for each kind of error, with a point for each row and a line for a sweep."""
     text = dict.fromkeys(("dataset", "label", "hardware"), lambda cell: short_line(restore(cell)))
     table = pd.read_csv(path, converters=text | {"method": restore}).sort_values(
         "order", kind="stable"

@@ -23,7 +23,7 @@ def add_fallback_fonts(texts: Iterable[Text]) -> None:
 
 @contextmanager
 def without_font_warnings() -> Iterator[None]:
-    """matplotlib warns of each missing character, and of each fallback font that has no bold."""
+    """Silence matplotlib's warnings of missing characters and of fallback fonts without bold."""
     log = logging.getLogger("matplotlib.font_manager")
     level = log.level
     log.setLevel(logging.ERROR)
@@ -36,6 +36,7 @@ def without_font_warnings() -> Iterator[None]:
 
 
 def _lacking(text: Text) -> set[int]:
+    """The code points of `text` that its font has no glyph for."""
     if text.get_text().isascii():
         return set()
     font = get_font(findfont(text.get_fontproperties()))
@@ -45,7 +46,7 @@ def _lacking(text: Text) -> set[int]:
 
 @cache
 def _families_for(codes: frozenset[int]) -> list[str]:
-    """As few as will do, so that one label is not set in several styles."""
+    """Installed font families that cover `codes`: few, so that a label is set in one style."""
     has: dict[str, set[int]] = {}
     for name, path in _installed_fonts().items():
         with suppress(OSError, RuntimeError):  # removed since matplotlib listed it
@@ -62,12 +63,15 @@ def _families_for(codes: frozenset[int]) -> list[str]:
 
 @cache
 def _installed_fonts() -> dict[str, str]:
-    """A file of each family. matplotlib's list is from its first start, so newer ones are added."""
+    """A file for each installed font family.
+
+    matplotlib lists the fonts once, at its first start, so any installed since are added.
+    """
     for path in sorted(set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}):
         with suppress(OSError, RuntimeError, ValueError):  # such as a font of bitmaps
             fontManager.addfont(path)
     fonts = sorted(fontManager.ttflist, key=lambda font: (font.name, font.fname))
-    # Last Resort has a box for every character.
+    # The Last Resort font claims every character, but draws each as a box.
     return {font.name: font.fname for font in fonts if "lastresort" not in _squeezed(font.name)}
 
 
@@ -77,6 +81,7 @@ def _squeezed(name: str) -> str:
 
 @cache
 def _note_boxes() -> None:
+    """Tell the user, once, that some characters will show as boxes."""
     print(
         "note: no installed font has some characters of the names, so the figures show boxes; "
         "install one (for Chinese, Japanese and Korean, Noto Sans CJK) and draw them again",

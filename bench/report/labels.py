@@ -18,11 +18,12 @@ _DISTANCES = (6.5, 9, 12, 17, 23, 30, 38, 48, 60, 75, 95, 120)  # points
 _NAME_WIDTH = 26  # characters
 _ATTEMPTS = 8
 # Costs are in points of distance.
-_SMALL_LOSS, _NO_PLACE = 8, 1e4
+_SMALL_LOSS = 8  # the search ends once no name costs this much more than its best place
+_NO_PLACE = 1e4  # the cost of covering another name
 
 
 class _Places(NamedTuple):
-    """Where one name may stand, in points. It covers no marker or error bar in any of them."""
+    """The candidate places for one name, in points. None covers a marker or an error bar."""
 
     boxes: np.ndarray
     paths: np.ndarray  # of the line from the point to each box
@@ -73,6 +74,7 @@ def _add_name(axes: Axes, point: Point) -> Text:
 def _places(
     index: int, size: np.ndarray, markers: np.ndarray, strokes: np.ndarray, frame: np.ndarray
 ) -> _Places:
+    """The free places for the name of point `index`. A far or ambiguous one costs more."""
     centre, half = (markers[index, :2] + markers[index, 2:]) / 2, size / 2 + (1.5, 0.8)
     directions = np.tile(np.c_[np.cos(_ANGLES), np.sin(_ANGLES)], (len(_DISTANCES), 1))
     distances = np.repeat(_DISTANCES, len(_ANGLES))
@@ -98,7 +100,11 @@ def _places(
 
 
 def _choose(places: dict[int, _Places]) -> dict[int, int]:
-    """Names choose in turn, those with few places first. The worst served goes first next time."""
+    """Choose a place for each name that fits, as an index into its candidates.
+
+    Names choose in turn, those with the fewest places first. Each further attempt lets the
+    worst-placed name go first, and the best attempt wins.
+    """
     order = sorted(places, key=lambda index: len(places[index].boxes))
     order = [index for index in order if len(places[index].boxes)]
     attempts = []
@@ -115,7 +121,10 @@ def _choose(places: dict[int, _Places]) -> dict[int, int]:
 def _choose_in_order(
     places: dict[int, _Places], order: list[int]
 ) -> tuple[dict[int, int], dict[int, float]]:
-    """Each name's place, and how much worse that is than the best it could have had alone."""
+    """Give each name in turn its cheapest place that is still free.
+
+    Returns the places, and how much more each costs than the name's best place alone.
+    """
     names, lines = np.empty((0, 4)), np.empty((0, 4))
     chosen, losses = {}, {}
     for index in order:
@@ -148,6 +157,7 @@ def _strokes(axes: Axes, points: Sequence[Point]) -> np.ndarray:
 
 
 def _as_boxes(points: np.ndarray) -> np.ndarray:
+    """Points as boxes of no size."""
     return np.tile(points.reshape(-1, 2), 2)
 
 

@@ -71,7 +71,10 @@ class Look:
 
 
 def method_look(method: str, role: str, highlight: str | None = None) -> Look:
-    """A control is hollow and dotted. Unless told otherwise, a proposed method is highlighted."""
+    """A method's look. A control is hollow and dotted.
+
+    The method named by `highlight` is highlighted, or by default any proposed method.
+    """
     look = _built_in().get(method) or _from_name(method)
     if role == "control":
         look = replace(look, dashes=_DOTS, hollow=True)
@@ -80,7 +83,7 @@ def method_look(method: str, role: str, highlight: str | None = None) -> Look:
 
 
 def series_looks(members: Iterable[Series], highlight: str | None) -> dict[Series, Look]:
-    """Further series of one method keep its colour and marker, with another fill and dashes."""
+    """A look for each series. Those of one method differ only in their fill and dashes."""
     looks: dict[Series, Look] = {}
     counts: Counter[str] = Counter()
     for series in members:
@@ -107,6 +110,7 @@ def _built_in() -> dict[str, Look]:
 
 
 def _from_name(method: str) -> Look:
+    """A look from a hash of the name, for a method that looks.yaml does not list."""
     hue, shade, marker, dashes = hashlib.sha256(method.encode(errors="replace")).digest()[:4]
     colour = to_hex(colorsys.hls_to_rgb(hue / 256, 0.3 + 0.15 * shade / 256, 0.8))
     marker, dashes = marker % len(_OTHER_MARKERS), dashes % len(_DASHES)

@@ -16,14 +16,16 @@ _PARTS = {
     "compute_s": bars.PHASES["compute_s"],
     "other_s": {"label": "Other", "facecolor": style.GREY},
 }
-_OF_THE_PIPELINE = ("pipeline", "workers")
+_PIPELINE_SETTINGS = ("pipeline", "workers")
 
 
 def pipelines(results: Source, *, titles: bool = True, notes: bool = True) -> Figure:
-    """For each method that ran both ways with the same settings, its wall time in each."""
+    """Draw the serial and overlapped wall times of each method that ran both ways alike."""
     runs = as_results(results).runs
     timed = runs[runs["wall_s"].notna()]
-    both = compare(timed, runs, _OF_THE_PIPELINE) if (timed["pipeline"] == "overlap").any() else []
+    both = (
+        compare(timed, runs, _PIPELINE_SETTINGS) if (timed["pipeline"] == "overlap").any() else []
+    )
     panels = [(each, groups) for each in both if (groups := _groups(each))]
     if not panels:
         raise NothingToDraw("no method ran with both pipeline=serial and pipeline=overlap")
@@ -43,10 +45,10 @@ def pipelines(results: Source, *, titles: bool = True, notes: bool = True) -> Fi
 
 
 def _groups(comparison: Comparison) -> list[list[Series]]:
-    """Each is a serial series, and then the overlapped ones that differ in nothing else."""
+    """Groups of a serial series followed by the overlapped ones that differ in nothing else."""
     groups: dict[tuple[str, str], list[Series]] = {}
     for series in comparison.finished:
-        rest = format_settings(series, sorted(series.settings.keys() - set(_OF_THE_PIPELINE)))
+        rest = format_settings(series, sorted(series.settings.keys() - set(_PIPELINE_SETTINGS)))
         groups.setdefault((series.method, rest), []).append(series)
     split = (
         ([s for s in group if not s.is_overlapped], [s for s in group if s.is_overlapped])
@@ -71,7 +73,7 @@ def _draw(axes: Axes, groups: list[list[Series]]) -> None:
             if series.is_overlapped:
                 text += f", {_per_step(group[0]) / _per_step(series):.2f}×"
                 workers = series.settings["workers"]
-                label = "overlapped" + f", workers={workers}" * (workers != "none")
+                label = "overlapped" if workers == "none" else f"overlapped, workers={workers}"
             axes.annotate(text, (start, place), (3, 0), textcoords="offset points", va="center")
             places.append(place)
             labels.append(style.plain(label, 2 * bars.LABEL_WIDTH))
@@ -85,5 +87,5 @@ def _draw(axes: Axes, groups: list[list[Series]]) -> None:
 
 
 def _per_step(series: Series) -> float:
-    """Under a budget the times are equal, and the steps differ."""
+    """The wall time of a step. Speed-ups use it, as a budget makes whole runs equally long."""
     return series.mean("wall_s") / series.mean("steps")

@@ -26,7 +26,14 @@ from bench.report.pipelines import pipelines
 from bench.report.reconstruction import figure5
 from bench.report.regimes import regimes
 from bench.report.scaling import scaling
-from bench.report.scores import cost_table, phase_table, table1, target_table, timed, warning_notes
+from bench.report.scores import (
+    cost_table,
+    phase_table,
+    table1,
+    target_table,
+    timed_rankings,
+    warning_notes,
+)
 from bench.report.style import NothingToDraw, as_png, save
 from bench.report.sweep import figure4
 from bench.report.table import Cell, Table
@@ -38,7 +45,7 @@ from bench.results.read import Results, as_results, tuning_folders
 from bench.results.target import NO_TARGET
 from bench.version import VERSION
 
-_LISTING = ".written"  # the files that were last written into a folder
+_LISTING = ".written"  # lists the files that `publish` last wrote into a folder
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,7 @@ def publish(
 
 
 def draw_all(results: Results, options: FigureOptions) -> Iterator[tuple[str, Figure]]:
+    """Each figure that the results allow, with its name."""
     check_highlight(options.highlight, results.runs["method"])
     for draw in (figure1, figure2, figure3, figure4, figure5, pipelines, scaling, regimes):
         taken = {k: v for k, v in asdict(options).items() if k in signature(draw).parameters}
@@ -100,6 +108,7 @@ def draw_all(results: Results, options: FigureOptions) -> Iterator[tuple[str, Fi
 
 @contextmanager
 def writing_to(path: Path) -> Iterator[None]:
+    """Turn an `OSError` in the block into a `BadInput` that names the file."""
     try:
         yield
     except OSError as error:
@@ -107,7 +116,7 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 def _tables(rankings: list[Ranking], notes: bool) -> dict[str, str]:
-    """The text of each file. A label names its datasets, so one paper can hold several folders'."""
+    """The text of each table's file, by file name."""
 
     def as_files(name: str, tables: dict[str, Table], rows: Iterable[Row]) -> dict[str, str]:
         if not notes:
@@ -120,11 +129,13 @@ def _tables(rankings: list[Ranking], notes: bool) -> dict[str, str]:
 
     scores = {f"tab:scores-{_slug(rankings)}": table1(rankings)}
     texts = as_files("table1", scores, table1_rows(rankings))
-    if with_times := timed(rankings):
+    if with_times := timed_rankings(rankings):
         tables: dict[str, Table] = {}
         for number, ranking in enumerate(with_times, 1):
             label = f"tab:time-to-target-{_slug([ranking])}"
-            tables[label + f":{number}" * (label in tables)] = target_table(ranking)
+            if label in tables:
+                label += f":{number}"
+            tables[label] = target_table(ranking)
         texts |= as_files("time_to_target", tables, target_rows(with_times))
     if differences := difference_rows(rankings):
         texts["differences.csv"] = _as_csv(differences)
@@ -132,8 +143,13 @@ def _tables(rankings: list[Ranking], notes: bool) -> dict[str, str]:
 
 
 def _slug(rankings: list[Ranking]) -> str:
+    """The rankings' datasets as a part of a LaTeX label.
+
+    Labels name their datasets so that one paper can hold the tables of several folders.
+    """
     rows = (ranking.comparison.first for ranking in rankings)
-    name = "-".join(dict.fromkeys(r["dataset"] + "-link" * (r["task"] == "link") for r in rows))
+    names = (f"{row['dataset']}-link" if row["task"] == "link" else row["dataset"] for row in rows)
+    name = "-".join(dict.fromkeys(names))
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
     if slug and len(slug) <= 40 and name.isascii():
         return slug
@@ -163,7 +179,10 @@ def write_report(
     options: FigureOptions = FigureOptions(),
     images: Mapping[str, bytes] | None = None,
 ) -> Path:
-    """Write one file with the answer, the figures and the tables. `images` are drawn already."""
+    """Write one HTML file with the answers, the figures and the tables.
+
+    `images` are the figures as PNG, if they are drawn already.
+    """
     images = images or {name: as_png(figure) for name, figure in draw_all(results, options)}
     rankings = rank(results, options.target)
     with_sweeps = compare(results.runs)
@@ -177,8 +196,8 @@ def write_report(
         warning_notes=warning_notes,
         figures={_CAPTIONS[name]: base64.b64encode(png).decode() for name, png in images.items()},
         costs=[t for each in rankings for t in (cost_table(each), phase_table(each))],
-        targets=[target_table(ranking) for ranking in timed(rankings)],
-        no_target=NO_TARGET * any(ranking.target is None for ranking in rankings),
+        targets=[target_table(ranking) for ranking in timed_rankings(rankings)],
+        no_target=NO_TARGET if any(ranking.target is None for ranking in rankings) else "",
         failures=_failures(with_sweeps),
         claims=claims_tables(results, options.target),
         machines=_machines(with_sweeps),
@@ -204,11 +223,14 @@ def _failures(comparisons: list[Comparison]) -> Table:
 
 
 def _machines(comparisons: list[Comparison]) -> Table:
-    """A run names only the libraries that it used, so a comparison's are listed together."""
-    found = []
+    """The table of machines and their software.
+
+    A run names only the libraries that it used, so those of a comparison are listed together.
+    """
+    machines = []
     for comparison in comparisons:
         texts = dict.fromkeys(text for s in comparison.series for text in s.runs["versions"])
         names = (f"{k} {v}" for text in texts for k, v in json.loads(text or "{}").items())
-        found.append((comparison.machine, ", ".join(dict.fromkeys(names))))
-    rows = [list(map(Cell, row)) for row in dict.fromkeys(found)]
+        machines.append((comparison.machine, ", ".join(dict.fromkeys(names))))
+    rows = [list(map(Cell, row)) for row in dict.fromkeys(machines)]
     return Table("", ["Machine", "Software"], rows)

@@ -38,9 +38,9 @@ def figure5(results: Source, *, titles: bool = True, notes: bool = True) -> Figu
     columns = max(len(tiles) for _, _, tiles in rows)
     width = min(style.WIDTH, max(4.2, 1.5 * columns + 1))
     across, heights = style.lay_out([1.7] * len(rows), width - 0.75)
-    whole = across * (width - 0.75)
-    with style.new_figure(sum(heights) + 0.2, whole + 0.75, titles, notes) as figure:
-        body, side = figure.subfigures(1, 2, squeeze=False, width_ratios=(whole, 0.75))[0]
+    body_width = across * (width - 0.75)
+    with style.new_figure(sum(heights) + 0.2, body_width + 0.75, titles, notes) as figure:
+        body, side = figure.subfigures(1, 2, squeeze=False, width_ratios=(body_width, 0.75))[0]
         panels = body.subfigures(len(heights), across, squeeze=False).flat
         for panel, (comparison, name, tiles) in zip(panels, rows, strict=False):
             heading = f"{comparison.title}: {name}" if titles or several else name
@@ -67,6 +67,11 @@ def figure5(results: Source, *, titles: bool = True, notes: bool = True) -> Figu
 
 
 def _rows(results: Results) -> list[tuple[Comparison, str, list[Tile]]]:
+    """The figure's rows, each as its comparison, name and tiles.
+
+    They are the sweeps that report a `difference`, or without any, each series that does.
+    """
+
     def reports(series: Series) -> bool:
         return len(detail(series, "difference", 2)) > 0
 
@@ -101,6 +106,7 @@ def _draw_tile(axes: Axes, title: str, series: Series, scale: LogNorm) -> None:
                 lines.append(f"{name} {f'{mean:.1e}' if mean >= 1e6 else wording.number(mean)}")
     else:
         axes.set_facecolor("#F2F2F2")
-    lines += [style.plain(series.failures, 18)] * bool(series.failures)
+    if series.failures:
+        lines.append(style.plain(series.failures, 18))
     colour = style.ALERT if series.failures else "black"
     axes.set_xlabel("\n".join(lines), size=style.FONT_SIZE - 0.5, color=colour, labelpad=2)

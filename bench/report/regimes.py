@@ -25,7 +25,10 @@ _LINE_LENGTH = 140  # characters across the figure
 def regimes(
     results: Source, *, target: float | None = None, titles: bool = True, notes: bool = True
 ) -> Figure:
-    """A grid for each place of the features, over generated graphs with equally many nodes."""
+    """Draw who is first to the target on a grid of generated graphs, by degree and width.
+
+    There is a grid for each place of the features, model and number of nodes.
+    """
     grids = find_grids(rank(as_results(results), target))
     if not grids:
         raise NothingToDraw("no generated graphs of one size vary both in degree and in width")
@@ -55,18 +58,18 @@ def regimes(
 
 
 def find_grids(rankings: list[Ranking]) -> list[Grid]:
-    """The sets of comparisons that differ in their graph alone, and span both axes."""
+    """Group the rankings of generated graphs that differ only in mean degree and width.
+
+    A group counts only if both vary in it, and no cell occurs twice.
+    """
     groups: dict[tuple[object, ...], list[Ranking]] = defaultdict(list)
     for ranking in rankings:
         row, settings = ranking.comparison.first, ranking.comparison.series[0].settings
         if row["synthetic"] and row["graph_nodes"] > 0 and ranking.target:
-            alike = (
-                *(row[key] for key in ("graph_nodes", "task", "pipeline", "hardware")),
-                row["threads"],
-            )
-            groups[
-                settings["features"] == "disk", settings["features"], settings["model"], *alike
-            ].append(ranking)
+            place = settings["features"]
+            alike = (row[key] for key in ("graph_nodes", "task", "pipeline", "hardware", "threads"))
+            # The key's first part sorts the grids on disk last.
+            groups[place == "disk", place, settings["model"], *alike].append(ranking)
     grids = []
     for _, members in sorted(groups.items()):
         rows = (each.comparison.first for each in members)
@@ -110,12 +113,20 @@ def describe(ranking: Ranking) -> list[str]:
             return f"{name}, {series.failures}"
         return f"{name} missed it, with {series.mean('valid_score'):.3f}"
 
-    lines = [timed(board.winner) if board.winner else "None got there"]
+    if board.winner:
+        lines = [timed(board.winner)]
+    elif board.measured:  # every series that got there has a warning
+        lines = ["No winner", f"Not ranked: {timed(board.measured[0])}"]
+    else:
+        lines = ["None got there"]
     if board.ties:
         lines.append(f"Tied: {', '.join(series.name for series in board.ties)}")
     if baselines := [series for series in board.ranked if series.role == "baseline"]:
-        lines += [f"First baseline: {timed(baselines[0])}"] * (baselines[0] is not board.winner)
-    elif board.winner:
+        if baselines[0] is not board.winner:
+            lines.append(f"First baseline: {timed(baselines[0])}")
+    elif any(series.role == "baseline" for series in board.measured):
+        lines.append("No baseline is ranked")
+    elif board.measured:
         lines.append("No baseline got there")
     elif nearest := ranking.by_score.winner:
         lines.append(f"Nearest: {nearest.name}, with {nearest.mean('valid_score'):.3f}")

@@ -10,19 +10,19 @@ from bench.results import wording
 from bench.results.groups import Comparison, Series, compare, format_settings
 from bench.results.read import Source, as_results
 
-_OF_THE_TEAM = ("world_size", "threads")
+_PROCESS_SETTINGS = ("world_size", "threads")
 _COLUMNS = 4
 
 
 def scaling(results: Source, *, titles: bool = True, notes: bool = True) -> Figure:
-    """For each method that ran with several `world_size`, its time for an epoch at each."""
+    """Draw the time for an epoch at each `world_size`, for each method that ran with several."""
     runs = as_results(results).runs
     timed = runs[runs["passes"] > 0]
-    every = compare(timed, runs, _OF_THE_TEAM) if (timed["world_size"] > 1).any() else []
+    every = compare(timed, runs, _PROCESS_SETTINGS) if (timed["world_size"] > 1).any() else []
+    by_comparison = {each: _lines(each) for each in every}
     rows = [
         (each, lines[start : start + _COLUMNS])
-        for each in every
-        for lines in [_lines(each)]
+        for each, lines in by_comparison.items()
         for start in range(0, len(lines), _COLUMNS)
     ]
     if not rows:
@@ -48,31 +48,32 @@ def scaling(results: Source, *, titles: bool = True, notes: bool = True) -> Figu
 
 
 def _lines(comparison: Comparison) -> list[list[Series]]:
-    """Each has the series of one method that differ in nothing but their processes."""
+    """Groups of one method's series that differ only in processes and threads, fewest first."""
     lines: dict[tuple[str, str], list[Series]] = {}
-    for series in sorted(comparison.finished, key=_team):
-        rest = format_settings(series, sorted(series.settings.keys() - set(_OF_THE_TEAM)))
+    for series in sorted(comparison.finished, key=_layout):
+        rest = format_settings(series, sorted(series.settings.keys() - set(_PROCESS_SETTINGS)))
         lines.setdefault((series.method, rest), []).append(series)
-    return [line for line in lines.values() if _team(line[0])[0] < _team(line[-1])[0]]
+    return [line for line in lines.values() if _layout(line[0])[0] < _layout(line[-1])[0]]
 
 
-def _team(series: Series) -> tuple[int, int]:
+def _layout(series: Series) -> tuple[int, int]:
+    """A series' number of processes, and the threads of each."""
     return int(series.settings["world_size"]), int(series.first["threads"])
 
 
 def _draw(axes: Axes, line: list[Series]) -> None:
-    each = []
+    per_epoch = []
     for series in line:
         whole, epochs = bars.whole_run(series), series.mean("passes")
         span = whole.span and (whole.span[0] / epochs, whole.span[1] / epochs)
-        each.append(bars.Bar(series, whole.phases / epochs, whole.clock / epochs, span))
-    ends = bars.draw_stacks(axes, each, np.inf, upright=True)
-    for place, (bar, end) in enumerate(zip(each, ends, strict=True)):
-        text = f"{wording.number(bar.clock)} s" + f"\n{each[0].clock / bar.clock:.2f}×" * (
-            place > 0
-        )
+        per_epoch.append(bars.Bar(series, whole.phases / epochs, whole.clock / epochs, span))
+    ends = bars.draw_stacks(axes, per_epoch, np.inf, upright=True)
+    for place, (bar, end) in enumerate(zip(per_epoch, ends, strict=True)):
+        text = f"{wording.number(bar.clock)} s"
+        if place > 0:
+            text += f"\n{per_epoch[0].clock / bar.clock:.2f}×"
         axes.annotate(text, (place, end), (0, 2), textcoords="offset points", ha="center")
-    axes.set_xticks(range(len(line)), ["{} × {}".format(*_team(series)) for series in line])
+    axes.set_xticks(range(len(line)), ["{} × {}".format(*_layout(series)) for series in line])
     axes.set(xlabel="world_size × threads of each", ylim=(0, 1.25 * max(ends)))
     axes.set_title(style.plain(line[0].name))
     axes.grid(axis="y")

@@ -33,7 +33,7 @@ class Point:
 
 
 def draw_points(axes: Axes, points: Sequence[Point]) -> list[Point]:
-    """Draw them and set both axes. Returns them at the places where they were drawn."""
+    """Draw the points and set both axes. Returns the points, moved to where they were drawn."""
     placed = _place_in_time(axes, points)
     for point in placed:
         look = point.look
@@ -53,8 +53,9 @@ def draw_points(axes: Axes, points: Sequence[Point]) -> list[Point]:
 
 
 def _place_in_time(axes: Axes, points: Sequence[Point]) -> list[Point]:
+    """Set the time axis, and move the points that missed the target into a column beside it."""
     ends = [end for point in points if point.time < math.inf for end in point.ends]
-    room = min(max(1.6, (max(ends) / min(ends)) ** 0.25), 3)  # for the names
+    room = min(max(1.6, (max(ends) / min(ends)) ** 0.25), 3)  # a margin for the names
     low, high = min(ends) / room, max(ends) * room
     axes.set(xscale="log", xlim=(low, high))
     style.label_log_axis(axes.xaxis)
@@ -71,6 +72,7 @@ def _place_in_time(axes: Axes, points: Sequence[Point]) -> list[Point]:
 
 
 def _add_miss_column(axes: Axes, low: float, high: float, right: float) -> None:
+    """Extend the time axis from `high` to `right` with a shaded column that has no ticks."""
     formatter = axes.xaxis.get_major_formatter()
     major, minor = (
         [tick for tick in axes.get_xticks(minor=minor) if low <= tick <= high]
@@ -93,14 +95,14 @@ def _add_miss_column(axes: Axes, low: float, high: float, right: float) -> None:
     )
 
 
-_LOWER_PART = 0.22  # of the axis, for the stragglers
+_LOWER_PART = 0.22  # the share of the y axis that its compressed part takes
 
 
 def scale_scores(axes: Axes, scores: np.ndarray, spreads: np.ndarray) -> None:
     """Set the y axis. If stragglers would take most of it, their part is compressed and shaded."""
     bottom, top = _padded((scores - spreads).min(), (scores + spreads).max())
     ranked = np.sort(scores)
-    # The fewest stragglers, at most a third of all, without which the rest span a third as much.
+    # Find the fewest low scores, at most a third, without which the rest span a third as much.
     for count in range(1, len(scores) // 3 + 1):
         leading = scores >= ranked[count]
         knee, close_top = _padded((scores - spreads)[leading].min(), (scores + spreads).max())
@@ -125,6 +127,7 @@ def scale_curves(axes: Axes, drawn: np.ndarray, finals: Sequence[float]) -> None
 
 
 def _compress_below(axes: Axes, bottom: float, knee: float, top: float) -> None:
+    """Set a y axis that is linear on either side of `knee`, and compressed and shaded below."""
     slope = _LOWER_PART / (1 - _LOWER_PART) * (top - knee) / (knee - bottom)
 
     def bend(values: np.ndarray, factor: float) -> np.ndarray:

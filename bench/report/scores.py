@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bench.report.table import Cell, Table
 from bench.results import wording
-from bench.results.groups import Comparison, Series, in_order
+from bench.results.groups import Comparison, Series, display_order
 from bench.results.ranking import Ranking
 from bench.results.schema import PHASE_COLUMNS
 from bench.results.statistics import Interval, score_interval
@@ -24,7 +24,7 @@ def plain_score_cell(series: Series, mark: str = "") -> Cell:
 
 
 def score_cell(series: Series, ranking: Ranking, suffix: str = "") -> Cell:
-    cell = plain_score_cell(series, "†" * (series in ranking.by_score.close))
+    cell = plain_score_cell(series, "†" if series in ranking.by_score.close else "")
     return Cell(cell.text + suffix, cell.value, series is ranking.by_score.winner)
 
 
@@ -33,7 +33,7 @@ def time_cell(series: Series, ranking: Ranking, miss: str = "not reached") -> Ce
         return Cell(wording.NOT_MEASURED)
     if math.isinf(median := ranking.times[series].median):
         return Cell(miss)
-    text = wording.number(median) + "†" * (series in ranking.by_time.close)
+    text = wording.number(median) + ("†" if series in ranking.by_time.close else "")
     return Cell(text, median, series is ranking.by_time.winner)
 
 
@@ -49,32 +49,38 @@ def target_note(ranking: Ranking) -> str:
 
 
 def warning_notes(rankings: Sequence[Ranking]) -> list[str]:
-    """A sentence for each doubt, which names its comparison if there are several."""
+    """A sentence for each warning or caveat, which names its comparison if there are several."""
     prefixes = {r: f"{r.comparison.title}: " if len(rankings) > 1 else "" for r in rankings}
-    return [prefix + line for each, prefix in prefixes.items() for line in _doubts(each)]
+    return [prefix + line for each, prefix in prefixes.items() for line in _caveats(each)]
 
 
 def mark_notes(rankings: Sequence[Ranking]) -> list[str]:
-    """For a figure: the doubts of one comparison, or what the mark stands for in several."""
+    """The warnings for a figure's footnote. With several comparisons, only what `MARK` means."""
     if len(rankings) == 1:
         return [line for line in warning_notes(rankings) if not line.lower().startswith(IMPROVING)]
     pairs = ((each, series) for each in rankings for series in each.comparison.finished)
-    found = {w: 1 for each, s in pairs for m in ("time", "score") for w in each.doubts(s, m)}
-    return [f"{MARK} Left out of a ranking: {', or '.join(found)}."] if found else []
+    reasons = dict.fromkeys(
+        warning
+        for ranking, series in pairs
+        for measure in ("time", "score")
+        for warning in ranking.exclusions(series, measure)
+    )
+    return [f"{MARK} Left out of a ranking: {', or '.join(reasons)}."] if reasons else []
 
 
-def _doubts(ranking: Ranking) -> Iterator[str]:
+def _caveats(ranking: Ranking) -> Iterator[str]:
+    """A sentence for each warning, and for unequal tuning and incomplete curves."""
     finished = ranking.comparison.finished
 
     def names(members: list[Series]) -> str:
         rest = [series for series in finished if series not in members]
         if len(members) <= 1 + 2 * len(rest):
-            return some(members)
-        return f"all methods but {some(rest)}" if rest else "all methods"
+            return list_labels(members)
+        return f"all methods but {list_labels(rest)}" if rest else "all methods"
 
     groups: dict[tuple[str, str], list[Series]] = {}
     for series in finished:
-        barred = {measure: ranking.doubts(series, measure) for measure in ("time", "score")}
+        barred = {measure: ranking.exclusions(series, measure) for measure in ("time", "score")}
         for warning in ranking.warnings[series]:
             out_of = " or ".join(measure for measure in barred if warning in barred[measure])
             groups.setdefault((warning, out_of), []).append(series)
@@ -84,32 +90,33 @@ def _doubts(ranking: Ranking) -> Iterator[str]:
         yield f"{mark}{reason.capitalize()}: {names(members)}."
     rivals = [series for series in finished if series.role != "control"]
     if 0 < len(untuned := [series for series in rivals if not series.is_tuned]) < len(rivals):
-        yield f"Tuning is unequal, as these had none: {some(untuned)}."
+        yield f"Tuning is unequal, as these had none: {list_labels(untuned)}."
     short = [s for s in finished if len(ranking.results.histories(s.ok)) < len(s.ok)]
     if short and len(ranking.results.epochs):
         yield f"epochs.csv lacks some of the validations of {names(short)}."
 
 
-def some(members: Sequence[Series]) -> str:
-    """Their labels, as far as a sentence can hold them."""
+def list_labels(members: Sequence[Series]) -> str:
+    """The members' labels as a list in a sentence, cut short if there are many."""
     more = f" and {len(members) - _MOST_NAMED} more" if len(members) > _MOST_NAMED else ""
     return ", ".join(series.label for series in members[:_MOST_NAMED]) + more
 
 
 def table1(rankings: list[Ranking]) -> Table:
+    """Table 1: the test score of each method in each comparison."""
     by_label: dict[str, dict[Ranking, Series]] = {}
     pairs = [(series, ranking) for ranking in rankings for series in ranking.comparison.series]
-    for series, ranking in sorted(pairs, key=lambda pair: in_order(pair[0])):
+    for series, ranking in sorted(pairs, key=lambda pair: display_order(pair[0])):
         by_label.setdefault(series.label, {})[ranking] = series
     rows = []
-    for found in by_label.values():
-        sources = sorted({series.source for series in found.values()})
-        cells = {
-            each: score_cell(s, each, each.mark(s) + f" ({s.source})" * (len(sources) > 1))
-            for each, s in found.items()
-        }
+    for by_ranking in by_label.values():
+        sources = sorted({series.source for series in by_ranking.values()})
+        cells = {}
+        for ranking, series in by_ranking.items():
+            source = f" ({series.source})" if len(sources) > 1 else ""
+            cells[ranking] = score_cell(series, ranking, ranking.mark(series) + source)
         scores = [cells.get(ranking, Cell(wording.NOT_MEASURED)) for ranking in rankings]
-        name = wording.with_role(next(iter(found.values())))
+        name = wording.with_role(next(iter(by_ranking.values())))
         rows.append([Cell(name), Cell(", ".join(sources)), *scores])
     comparisons = [ranking.comparison for ranking in rankings]
     header = ["Method", "Settings", *(f"{each.title}, {each.metric}" for each in comparisons)]
@@ -120,7 +127,7 @@ def table1(rankings: list[Ranking]) -> Table:
 def _table(
     ranking: Ranking, title: str, columns: Mapping[str, Callable[[Series], Cell]], note: str
 ) -> Table:
-    """A row for each series: its name and the source of its settings, and then `columns`."""
+    """A table with a row for each series: its name, its settings' source, and then `columns`."""
     first = {"Method": lambda s: method_cell(s, ranking), "Settings": lambda s: Cell(s.source)}
     cells = {**first, **columns}
     rows = [[cell(series) for cell in cells.values()] for series in ranking.comparison.series]
@@ -128,7 +135,10 @@ def _table(
 
 
 def summary_table(ranking: Ranking) -> Table:
-    """Narrow enough for a terminal of 80 columns. Without a target it has the time to best."""
+    """The terminal's table of a comparison, narrow enough for 80 columns.
+
+    Without a target it shows the time to the best validation instead.
+    """
     comparison, memory = ranking.comparison, ranking.comparison.memory
     columns = {"To\nbest\n(s)": _mean("time_to_best_s")}
     if ranking.target:
@@ -167,8 +177,8 @@ def phase_table(ranking: Ranking) -> Table:
     return replace(table, warnings=())
 
 
-def timed(rankings: list[Ranking]) -> list[Ranking]:
-    """Those that have a target, and a finished series whose times to it are known."""
+def timed_rankings(rankings: list[Ranking]) -> list[Ranking]:
+    """The rankings that have a target, and a finished series whose times to it are known."""
     return [each for each in rankings if any(series.finished for series in each.times)]
 
 
@@ -214,6 +224,7 @@ def _cost_note(ranking: Ranking) -> str:
 
 
 def _mean(column: str, spell: Callable[[float], str] = wording.number) -> Callable[[Series], Cell]:
+    """A table's column of each series' mean of `column`."""
     return lambda series: _number_cell(series.mean(column), spell)
 
 

@@ -22,7 +22,7 @@ from bench.report.fonts import add_fallback_fonts, without_font_warnings
 from bench.report.looks import Look
 
 WIDTH = 7.2  # inches: the text block of a two-column page
-TALLEST = 1.5  # times its width, for any figure
+TALLEST = 1.5  # the most that a figure's height may be, over its width
 FONT_SIZE = 7
 GREY = "#555555"
 ALERT = "#A02020"
@@ -43,7 +43,7 @@ _RC: Any = {
     "lines.linewidth": 1.1,
     "pdf.fonttype": 42,  # publishers refuse Type 3
     "text.usetex": False,
-    "text.parse_math": True,  # which is what turns the escapes of `plain` back into dollars
+    "text.parse_math": True,  # needed to turn the escapes of `plain` back into dollar signs
     **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
     **{f"{axis}tick.major.size": 2.5 for axis in "xy"},
 }
@@ -59,13 +59,13 @@ class _Figure(Figure):
     titles = notes = True
 
     def draw(self, renderer: RendererBase) -> None:
-        """Ticks are chosen when drawn, and must be those that the layout made room for."""
+        """Draw in this style, so that the ticks are those that the layout made room for."""
         with matplotlib.rc_context(_RC), without_font_warnings():
             add_fallback_fonts(self.findobj(Text))
             super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
-        """Notebooks show it without pyplot, whose global state and backend we leave alone."""
+        """The image for notebooks, made without pyplot and its global state."""
         return as_png(self, dpi=130)
 
 
@@ -102,24 +102,25 @@ def new_panels(
 
 
 def add_heading(figure: FigureBase, text: str, width: int = 100, needed: bool = False) -> None:
-    """One that is `needed` to tell the rows of a figure apart stays when titles are left out."""
-    if needed or _whole(figure).titles:
+    """Add a heading if titles are on, or if it is `needed` to tell the panels apart."""
+    if needed or _root_figure(figure).titles:
         figure.suptitle(plain(text, width), x=0.008, ha="left", size=FONT_SIZE + 1, weight="bold")
 
 
 def set_title(axes: Axes, text: str) -> None:
-    """Without titles a panel keeps its first word, the letter that a caption refers to."""
-    axes.set_title(text if _whole(axes.figure).titles else text.split()[0])
+    """Set a panel's title, or with titles off only its letter, which a caption refers to."""
+    axes.set_title(text if _root_figure(axes.figure).titles else text.split()[0])
 
 
 def add_note(figure: Figure, text: str) -> None:
-    if _whole(figure).notes:
+    """Add the footnote if notes are on, and make the figure taller to hold it."""
+    if _root_figure(figure).notes:
         wrapped = plain(text, int(20.5 * figure.get_figwidth()))
         figure.supxlabel(wrapped, x=0.008, ha="left", size=FONT_SIZE - 1, color=GREY)
         figure.set_figheight(figure.get_figheight() + 0.1 * (wrapped.count("\n") + 2))
 
 
-def _whole(part: FigureBase) -> _Figure:
+def _root_figure(part: FigureBase) -> _Figure:
     figure: Any = part
     while not isinstance(figure, _Figure):
         figure = figure.figure
@@ -135,12 +136,15 @@ def add_legend(figure: FigureBase, entries: dict[str, Look], **placement: Any) -
 
 
 def legend_height(labels: Iterable[str]) -> float:
-    """In inches, for one column."""
+    """The height in inches of a legend with one column."""
     return sum(0.05 + 0.115 * len(plain(label, 28).splitlines()) for label in labels)
 
 
 def label_log_axis(axis: Axis) -> None:
-    """Plain numbers on a logarithmic axis, however few decades it spans. Set its limits first."""
+    """Label a logarithmic axis with plain numbers, however few decades it spans.
+
+    Set its limits first.
+    """
     low, high = axis.get_view_interval()
     steps = (1,) if high > 300 * low else (1, 3) if high > 40 * low else (1, 2, 5)
     axis.set_major_locator(LogLocator(subs=steps if high > 6 * low else (1, 1.5, 2, 3, 5, 7)))

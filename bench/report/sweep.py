@@ -90,8 +90,9 @@ def _draw_scores(axes: Axes, line: Line, highlight: str | None) -> None:
 
 
 def _draw_times(axes: Axes, line: Line, peers: list[Series], columns: int) -> None:
-    whole = bars.longest_whole(list(map(bars.whole_run, peers)), 20)
-    ends = bars.draw_stacks(axes, list(map(bars.whole_run, line.points)), whole, upright=True)
+    """Draw the bar of each point of the line, on a scale that suits all of `peers`."""
+    limit = bars.longest_unbroken(list(map(bars.whole_run, peers)), 20)
+    ends = bars.draw_stacks(axes, list(map(bars.whole_run, line.points)), limit, upright=True)
     room = 100 // columns // len(line.points)  # characters for each bar
     for place, (series, end) in enumerate(zip(line.points, ends, strict=True)):
         total = wording.number(series.mean(series.clock)) if series.finished else ""
@@ -108,7 +109,7 @@ def _draw_times(axes: Axes, line: Line, peers: list[Series], columns: int) -> No
             color=style.ALERT if series.failures else "black",
         )
     tilt: Any = {"rotation": 40, "ha": "right"} if max(map(len, line.values)) > room else {}
-    marks = (MARK * bool(all_warnings(series, line.comparison)) for series in line.points)
+    marks = (MARK if all_warnings(series, line.comparison) else "" for series in line.points)
     ticks = [style.plain(value + mark) for value, mark in zip(line.values, marks, strict=True)]
     axes.set_xticks(range(len(ends)), ticks, **tilt)
     axes.set(xlabel=style.plain(line.key), xlim=(-0.6, len(ends) - 0.4))

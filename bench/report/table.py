@@ -15,12 +15,12 @@ from rich.text import Text
 from bench.results.groups import one_line
 
 _NARROWEST = 12  # characters, for a heading in LaTeX
-_MOST_IN_ONE_COLUMN = 4
+_MOST_IN_ONE_COLUMN = 4  # a table's columns, in one column of a page
 
 
 @dataclass(frozen=True)
 class Cell:
-    """`value` is the number that the cell is sorted by, if it has one."""
+    """A cell's text, and the number that it is sorted by if it has one."""
 
     text: str
     value: float | None = None
@@ -54,7 +54,7 @@ class Table:
         return "\n\n".join(parts) + "\n"
 
     def latex(self, label: str) -> str:
-        """A float that needs the packages booktabs and graphicx, and shrinks to fit the line."""
+        """The table as a LaTeX float that shrinks to fit. It needs booktabs and graphicx."""
 
         def escaped(text: str, bold: bool = False) -> str:
             return rf"\textbf{{{escape(text)}}}" if bold else escape(text)
@@ -65,11 +65,11 @@ class Table:
             return r"\shortstack{" + r" \\ ".join(rf"\strut {escaped(x)}" for x in lines) + "}"
 
         # On a page of two columns, a wide table takes both.
-        kind = "table*" if len(self.header) > _MOST_IN_ONE_COLUMN else "table"
+        environment = "table*" if len(self.header) > _MOST_IN_ONE_COLUMN else "table"
         aligned = "".join("r" if self.is_numeric(i) else "l" for i in range(len(self.header)))
         lines = [
             r"% Needs \usepackage{booktabs,graphicx}",
-            rf"\begin{{{kind}}}",
+            rf"\begin{{{environment}}}",
             r"\centering",
             rf"\caption{{{escaped(self.title)}.}}",
             rf"\label{{{label}}}",
@@ -85,7 +85,7 @@ class Table:
         ]
         if notes := escaped(" ".join(self.footnotes)):
             lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}")
-        return "\n".join([*lines, rf"\end{{{kind}}}"]) + "\n"
+        return "\n".join([*lines, rf"\end{{{environment}}}"]) + "\n"
 
     def show(self) -> None:
         """Print it within the terminal's width. Rows of prose wrap, so lines set them apart."""
@@ -137,10 +137,14 @@ _ESCAPES = str.maketrans(
 
 
 def escape(text: str) -> str:
+    """The text as LaTeX that any engine compiles."""
     return _UNKNOWN.sub(_by_engine, one_line(text).translate(_ESCAPES))
 
 
-def _by_engine(found: re.Match[str]) -> str:
-    """XeLaTeX and LuaLaTeX get the characters. pdfLaTeX would stop, so it gets their numbers."""
-    numbers = "".join(f"(U+{ord(character):04X})" for character in found[0])
-    return rf"\ifdefined\Umathcode{{}}{found[0]}\else{{}}{numbers}\fi{{}}"
+def _by_engine(match: re.Match[str]) -> str:
+    """LaTeX that shows the characters under XeLaTeX and LuaLaTeX, and else their code points.
+
+    pdfLaTeX would stop at the characters themselves.
+    """
+    numbers = "".join(f"(U+{ord(character):04X})" for character in match[0])
+    return rf"\ifdefined\Umathcode{{}}{match[0]}\else{{}}{numbers}\fi{{}}"

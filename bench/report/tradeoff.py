@@ -60,7 +60,9 @@ def figure1(
     rankings = rank(loaded, target)
     if frontier:
         rankings = [Ranking(c, loaded, find_target(c, target)) for c in compare(loaded.runs)]
-    shown = {each: _best_settings(each) if frontier else bars.shown(each) for each in rankings}
+    shown = {
+        each: _best_settings(each) if frontier else bars.series_to_draw(each) for each in rankings
+    }
     heights = [max(2.3, bars.bars_height(members)) + 0.9 for members in shown.values()]
     with style.new_panels(heights, titles, notes) as (figure, rows):
         scatters = []
@@ -69,15 +71,15 @@ def figure1(
             left, right = row.subplots(1, 2, width_ratios=(3, 2))
             style.set_title(left, "(a) Score against time")
             style.set_title(right, "(b) Time by phase")
-            key = series_looks(members, highlight)
+            looks = series_looks(members, highlight)
             if not ranking.comparison.finished:
                 left.set(xticks=[], yticks=[])
                 left.text(0.5, 0.5, "No run ended well", ha="center", color=style.ALERT)
             elif frontier:
                 scatters.append((left, _draw_settings(left, ranking, highlight)))
             else:
-                scatters.append((left, _draw_methods(left, ranking, key)))
-            bars.draw_breakdown(right, ranking, key, markers=True)
+                scatters.append((left, _draw_methods(left, ranking, looks)))
+            bars.draw_breakdown(right, ranking, looks, markers=True)
         bars.add_phase_legend(figure, (each.comparison for each in rankings))
         style.add_note(figure, _note(shown, frontier))
         freeze(figure)
@@ -86,21 +88,25 @@ def figure1(
     return figure
 
 
-def _draw_methods(axes: Axes, ranking: Ranking, key: dict[Series, Look]) -> list[Point]:
+def _draw_methods(axes: Axes, ranking: Ranking, looks: dict[Series, Look]) -> list[Point]:
     _name_axes(axes, ranking, "Test")
     points = []
-    for series in (series for series in key if series.finished):
+    for series in (series for series in looks if series.finished):
         name = series.label + ranking.mark(series)
         if not ranking.why_not_timed and ranking.times[series].median < math.inf:
             reached, seeds = ranking.times[series].reached, len(series.runs)
-            name += f" ({reached} of {seeds})" * (reached < seeds)
-        point = _point(series, ranking, "test_score", key[series])
+            if reached < seeds:
+                name += f" ({reached} of {seeds})"
+        point = _point(series, ranking, "test_score", looks[series])
         points.append(replace(point, name=name, bold=series in ranking.front))
     return draw_points(axes, points)
 
 
 def _draw_settings(axes: Axes, ranking: Ranking, highlight: str | None) -> list[Point]:
-    """On validation scores, because a frontier chooses among settings."""
+    """Draw a point for each series, and each method's frontier over its settings.
+
+    The scores are validation scores, because a frontier chooses among settings.
+    """
     _name_axes(axes, ranking, "Validation")
     methods: dict[str, list[Point]] = {}
     for series in ranking.comparison.finished:
@@ -114,6 +120,7 @@ def _draw_settings(axes: Axes, ranking: Ranking, highlight: str | None) -> list[
 
 
 def _point(series: Series, ranking: Ranking, score: str, look: Look) -> Point:
+    """A series' point, at its median time to the target or else to its best validation."""
     bests = series.ok["time_to_best_s"].to_frame("total")
     times = TimesToTarget(bests) if ranking.why_not_timed else ranking.times[series]
     spread = float(np.nan_to_num(series.std(score)))
@@ -132,6 +139,8 @@ def _name_axes(axes: Axes, ranking: Ranking, part: str) -> None:
 
 
 def _best_settings(ranking: Ranking) -> list[Series]:
+    """Each method's best series on validation, preferring one that is ranked."""
+
     def merit(series: Series) -> tuple[bool, bool, float]:
         score = series.mean("valid_score") if series.finished else 0
         return series.finished, not ranking.mark(series), score
@@ -147,8 +156,8 @@ def _note(shown: dict[Ranking, list[Series]], frontier: bool) -> str:
     comparisons = [ranking.comparison for ranking in rankings]
     origins = dict.fromkeys(each.target.origin for each in rankings if each.target)
     parts = [wording.timing_note(comparisons), wording.seeds_note(comparisons)]
-    if len(rankings) == 1 and rankings[0].seconds:
-        parts.append(f"Scores are those{wording.within(rankings[0].seconds)} of training.")
+    if len(rankings) == 1 and rankings[0].time_budget:
+        parts.append(f"Scores are those{wording.within(rankings[0].time_budget)} of training.")
     if origins:
         parts.append(f"The target is {', or '.join(origins)}.")
     if frontier:
@@ -164,15 +173,19 @@ _TIMES = {"time_to_best_s": "Seconds to its best score", "seconds": "Seconds tha
 
 
 def draw_frontiers(axes: Axes, methods: Sequence[Sequence[Point]]) -> list[Point]:
-    """Points that are faint already stay off the frontier. Each method's best keeps its name."""
+    """Draw each method's points, and a line of steps through those on its Pareto front.
+
+    The other points are drawn faint, and one that is faint already stays off the front. Only a
+    method's best point keeps its name.
+    """
     points = []
-    for own in methods:
-        usable = [point for point in own if not point.faint]
+    for candidates in methods:
+        usable = [point for point in candidates if not point.faint]
         front = [usable[i] for i in point_front([(point.time, point.score) for point in usable])]
-        best = front[-1] if front else max(own, key=lambda point: point.score)
-        for point in own:
+        best = front[-1] if front else max(candidates, key=lambda point: point.score)
+        for point in candidates:
             if point in front or point is best:
-                points.append(replace(point, name=point.name * (point is best)))
+                points.append(replace(point, name=point.name if point is best else ""))
             else:
                 points.append(replace(point, name="", span=None, spread=0, faint=True))
         if len(steps := [(p.time, p.score) for p in front if p.time < math.inf]) > 1:
@@ -198,22 +211,21 @@ def trials_figure(
             axes, legend, methods = row.subplots(), {}, []
             is_timed = "time_to_best_s" in trials and trials["time_to_best_s"].notna().all()
             column = "time_to_best_s" if is_timed else "seconds"
-            for (method, label, role), own in trials.groupby(
-                ["method", "label", "role"], sort=False
-            ):
+            by_method = trials.groupby(["method", "label", "role"], sort=False)
+            for (method, label, role), group in by_method:
                 legend[label] = look = method_look(method, role, highlight)
-                pairs = zip(own[column], own["valid_score"], strict=True)
+                pairs = zip(group[column], group["valid_score"], strict=True)
                 methods.append([Point(time, score, look) for time, score in pairs])
             axes.set(xlabel=f"{_TIMES[column]} (log scale)", ylabel="Validation score")
             draw_frontiers(axes, methods)
             style.add_legend(row, legend, loc="outside right center")
         left_out = sum(map(len, tables.values())) - sum(map(len, finished.values()))
-        style.add_note(
-            figure,
+        note = (
             "A point is one trial, and a line joins those of a method that no other of its own "
             "beats in both. The best of many trials overstates its score."
-            + f" Trials that were pruned or failed are left out: {left_out}."
-            * (left_out > 0),
         )
+        if left_out:
+            note += f" Trials that were pruned or failed are left out: {left_out}."
+        style.add_note(figure, note)
         freeze(figure)
     return figure

@@ -30,7 +30,8 @@ SCORE_SLACK = 0.01
 # One step to a larger size may raise the error by this factor, as noise does.
 ERROR_SLACK = 1.1
 _ROUNDING = 1e-9
-_MOST_VARIANTS = 8  # of the paper's method, the best on validation, whose claims are checked
+# Claims are checked for at most this many variants of the paper's method, the best on validation.
+_MOST_VARIANTS = 8
 
 
 @cache
@@ -56,10 +57,10 @@ class Claim:
 
 @dataclass(frozen=True)
 class ClaimInputs:
-    """The paper's method, and those run with the same model, task and stopping rule."""
+    """One series of the paper's method, and its rivals with the same shared settings."""
 
     ranking: Ranking
-    own: Series
+    proposed: Series
     rivals: list[Series]
 
     @property
@@ -68,21 +69,24 @@ class ClaimInputs:
 
     @property
     def baselines(self) -> list[Series]:
-        """Those that are ranked by time. If none is, all give a figure, but no verdict."""
+        """The baselines that are ranked by time.
+
+        If none is, it is all of them: they give a measurement, but no verdict.
+        """
         everyone = self.all_baselines
-        return [each for each in everyone if not self.ranking.doubts(each, "time")] or everyone
+        return [s for s in everyone if not self.ranking.exclusions(s, "time")] or everyone
 
     @property
-    def lacking(self) -> str:
+    def why_not_compared(self) -> str:
         """Why the paper's method cannot be set against the baselines, if it cannot."""
-        if not self.own.finished:
-            return f"{self.own.label}: {self.own.failures}"
+        if not self.proposed.finished:
+            return f"{self.proposed.label}: {self.proposed.failures}"
         return "" if self.baselines else "no baseline ended well with the same settings"
 
 
 @dataclass(frozen=True)
-class Cut:
-    """The mean over the baselines of the share of their time to target that a series saves."""
+class TimeCut:
+    """The share of the baselines' time to target that a series saves, averaged over them."""
 
     text: str
     share: float | None = None  # minus infinity if the series misses the target
@@ -90,13 +94,17 @@ class Cut:
 
 
 def claim_inputs(ranking: Ranking) -> list[ClaimInputs]:
-    """One for each variant of the paper's method. Of a rival's variants, validation picks one."""
+    """The inputs for each variant of the paper's method in a comparison.
+
+    Each rival method counts once. Its variant is chosen by having run on the same harness, then by
+    being ranked, and then by its validation score.
+    """
 
     def rivals(like: Series) -> list[Series]:
         def rank(series: Series) -> tuple[bool, bool, float]:
             usable = series.finished and not ranking.mark(series)
             score = series.mean("valid_score") if series.finished else -1
-            return _harness(series) == _harness(like), usable, score
+            return _harness_version(series) == _harness_version(like), usable, score
 
         chosen: dict[str, Series] = {}
         for series in ranking.comparison.series:
@@ -104,19 +112,19 @@ def claim_inputs(ranking: Ranking) -> list[ClaimInputs]:
                 chosen[series.method] = max(chosen.get(series.method, series), series, key=rank)
         return list(chosen.values())
 
-    own = [series for series in ranking.comparison.series if series.method == paper()["method"]]
-    if len(own) > _MOST_VARIANTS:
-        own = [series for series in ranking.by_score.measured if series in own][:_MOST_VARIANTS]
-    return [ClaimInputs(ranking, series, rivals(series)) for series in own]
+    variants = [s for s in ranking.comparison.series if s.method == paper()["method"]]
+    if len(variants) > _MOST_VARIANTS:
+        variants = [s for s in ranking.by_score.measured if s in variants][:_MOST_VARIANTS]
+    return [ClaimInputs(ranking, series, rivals(series)) for series in variants]
 
 
 def check_against_baselines(inputs: ClaimInputs) -> list[Claim]:
-    cuts = [_time_cut(inputs, kind) for kind in ("training", "sampling")]
-    return [*cuts, _sampling_share(inputs), on_a_par(inputs)]
+    cuts = [_check_time_cut(inputs, kind) for kind in ("training", "sampling")]
+    return [*cuts, _check_sampling_share(inputs), check_accuracy(inputs)]
 
 
 def check_sizes(line: Line | None, results: Results) -> list[Claim]:
-    """The two claims about M, from a sweep of it."""
+    """Check the two claims about the number of measurements M, from a sweep of it."""
     texts = "Accuracy rises with M", "Reconstruction error falls with M"
     if line is None:
         return [
@@ -140,16 +148,16 @@ def check_sizes(line: Line | None, results: Results) -> list[Claim]:
             first, *_, last = values.values()
             holds = steady and sign * (last - first) > _ROUNDING
             ranking = Ranking(line.comparison, results, None)
-            verdict = _on_accuracy(ranking, [points[m] for m in values], holds)
-        claims.append(Claim(text + f" ({line.fixed})" * bool(line.fixed), measured, verdict))
+            verdict = _accuracy_verdict(ranking, [points[m] for m in values], holds)
+        claims.append(Claim(f"{text} ({line.fixed})" if line.fixed else text, measured, verdict))
     return claims
 
 
-def time_cut(series: Series, inputs: ClaimInputs, kind: str) -> Cut:
-    """Of the median `training` or `sampling` time until the target is reached."""
+def time_cut(series: Series, inputs: ClaimInputs, kind: str) -> TimeCut:
+    """What `series` saves of the baselines' median `training` or `sampling` time to the target."""
     times = inputs.ranking.times
     if inputs.ranking.target is None:
-        return Cut("no target")
+        return TimeCut("no target")
     columns = ["total"] if kind == "training" else ["prepare_s", "sampling_s"]
     medians = {
         each: times[each].seeds[columns].sum(axis=1, skipna=False).median(skipna=False)
@@ -157,37 +165,44 @@ def time_cut(series: Series, inputs: ClaimInputs, kind: str) -> Cut:
         if each in times
     }
     if len(medians) <= len(inputs.baselines) or any(map(math.isnan, medians.values())):
-        return Cut("no validation curves")
-    # One that never gets there would count as a cut of 100%, however slow `series` is.
+        return TimeCut("no validation curves")
+    # A baseline that misses the target would count as a cut of 100%, however slow `series` is.
     reaching = [each for each in inputs.baselines if 0 < medians[each] < math.inf]
     if not reaching:
-        return Cut("no baseline reached the target")
+        return TimeCut("no baseline reached the target")
     if math.isinf(medians[series]):
-        return Cut("did not reach the target", -math.inf, reaching)
+        return TimeCut("did not reach the target", -math.inf, reaching)
     share = fmean(1 - medians[series] / medians[each] for each in reaching)
-    return Cut(f"{wording.percent(abs(share))} {'more' if share < 0 else 'less'}", share, reaching)
+    return TimeCut(
+        f"{wording.percent(abs(share))} {'more' if share < 0 else 'less'}", share, reaching
+    )
 
 
-def _harness(series: Series) -> str:
-    """`code` without its last part, which is the method's own."""
+def _harness_version(series: Series) -> str:
+    """The harness's version and hash: `code` without its last part, which is the method's."""
     return series.first["code"].rpartition("-")[0]
 
 
-def _time_cut(inputs: ClaimInputs, kind: str) -> Claim:
-    published = paper()[f"{kind}_time_cut"][inputs.own.first["task"]]
+def _check_time_cut(inputs: ClaimInputs, kind: str) -> Claim:
+    published = paper()[f"{kind}_time_cut"][inputs.proposed.first["task"]]
     text = f"About {published:.0%} less {kind} time than the baselines on average"
-    cut = Cut(inputs.lacking) if inputs.lacking else time_cut(inputs.own, inputs, kind)
+    cut = (
+        TimeCut(inputs.why_not_compared)
+        if inputs.why_not_compared
+        else time_cut(inputs.proposed, inputs, kind)
+    )
     if cut.share is None:
         return Claim(text, cut.text, NOT_MEASURED)
     count, missed = len(cut.baselines), len(inputs.baselines) - len(cut.baselines)
     link = ", unlike" if math.isinf(cut.share) else " than"
-    measured = f"{cut.text}{link} {count} baseline{'s' * (count > 1)}"
-    measured += f"; {missed} more missed the target" * (missed > 0)
+    measured = f"{cut.text}{link} {wording.counted(count, 'baseline')}"
+    if missed:
+        measured += f"; {missed} more missed the target"
     holds = cut.share >= published - SHARE_SLACK - _ROUNDING
-    return Claim(text, measured, _on_time(inputs, [inputs.own, *cut.baselines], holds))
+    return Claim(text, measured, _time_verdict(inputs, [inputs.proposed, *cut.baselines], holds))
 
 
-def _sampling_share(inputs: ClaimInputs) -> Claim:
+def _check_sampling_share(inputs: ClaimInputs) -> Claim:
     low, high = paper()["sampling_share"]
     text = f"Sampling takes {low:.0%} to {high:.0%} of a baseline's time"
     baselines = sorted(inputs.baselines, key=lambda series: series.sampling_share)
@@ -197,37 +212,38 @@ def _sampling_share(inputs: ClaimInputs) -> Claim:
     ends = dict.fromkeys((baselines[0], baselines[-1]))
     span = " to ".join(f"{wording.percent(s.sampling_share)} ({s.label})" for s in ends)
     measured = f"{span}; {inside} of {len(baselines)} about in that range"
-    return Claim(text, measured, _on_time(inputs, baselines, inside == len(baselines)))
+    return Claim(text, measured, _time_verdict(inputs, baselines, inside == len(baselines)))
 
 
-def on_a_par(inputs: ClaimInputs) -> Claim:
+def check_accuracy(inputs: ClaimInputs) -> Claim:
+    """Check the claim that the paper's method is about as accurate as the best baseline."""
     text = "Accuracy on a par with the best baseline"
-    if inputs.lacking:
-        return Claim(text, inputs.lacking, NOT_MEASURED)
+    if inputs.why_not_compared:
+        return Claim(text, inputs.why_not_compared, NOT_MEASURED)
     # Passing over a best one that is not ranked would lower the bar.
     best = max(inputs.all_baselines, key=lambda series: series.mean("valid_score"))
-    gap = inputs.own.mean("test_score") - best.mean("test_score")
-    own, rival = (wording.with_failures(wording.score(s), s) for s in (inputs.own, best))
-    measured = f"{own} against {rival} ({best.label}): {100 * gap:+.1f} points"
-    measured += wording.within(inputs.ranking.seconds)
+    gap = inputs.proposed.mean("test_score") - best.mean("test_score")
+    proposed, rival = (wording.with_failures(wording.score(s), s) for s in (inputs.proposed, best))
+    measured = f"{proposed} against {rival} ({best.label}): {100 * gap:+.1f} points"
+    measured += wording.within(inputs.ranking.time_budget)
     holds = gap >= -SCORE_SLACK - _ROUNDING
-    return Claim(text, measured, _on_accuracy(inputs.ranking, [inputs.own, best], holds))
+    return Claim(text, measured, _accuracy_verdict(inputs.ranking, [inputs.proposed, best], holds))
 
 
-def _on_time(inputs: ClaimInputs, used: Sequence[Series], holds: bool) -> str:
+def _time_verdict(inputs: ClaimInputs, used: Sequence[Series], holds: bool) -> str:
     ranking = inputs.ranking
     return NEEDS_GPU if ranking.comparison.on_cpu else _verdict(ranking, "time", used, holds)
 
 
-def _on_accuracy(ranking: Ranking, used: Sequence[Series], holds: bool) -> str:
+def _accuracy_verdict(ranking: Ranking, used: Sequence[Series], holds: bool) -> str:
     verdict = _verdict(ranking, "score", used, holds)
     is_synthetic = ranking.comparison.first["synthetic"]
     return f"{verdict} {ON_SYNTHETIC}" if is_synthetic and verdict in (HOLDS, FAILS) else verdict
 
 
 def _verdict(ranking: Ranking, measure: str, used: Sequence[Series], holds: bool) -> str:
-    doubts = [doubt for series in used for doubt in ranking.doubts(series, measure)]
-    doubts += [FEW_SEEDS for series in used if FEW_SEEDS in ranking.warnings[series]]
-    if doubts:
-        return f"{NO_VERDICT}: {SEPARATOR.join(dict.fromkeys(doubts))}"
+    exclusions = [warning for series in used for warning in ranking.exclusions(series, measure)]
+    exclusions += [FEW_SEEDS for series in used if FEW_SEEDS in ranking.warnings[series]]
+    if exclusions:
+        return f"{NO_VERDICT}: {SEPARATOR.join(dict.fromkeys(exclusions))}"
     return HOLDS if holds else FAILS

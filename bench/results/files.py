@@ -1,4 +1,8 @@
-"""A result CSV: users' text stays text in its cells, and a spreadsheet may have saved it again."""
+"""Reading and writing the cells of result CSVs.
+
+Users' text must never act as a formula, and a file that a spreadsheet saved again must still be
+read.
+"""
 
 import csv
 import io
@@ -34,22 +38,29 @@ def encodable(text: str) -> str:
     r"""Spell out what UTF-8 cannot hold, so that a Latin-1 file name becomes `caf\xe9`."""
     if text.isascii():
         return text
-    text = _UNDECODED_BYTE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:x}", text)
+    text = _UNDECODED_BYTE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:x}", text)
     return text.encode(errors="backslashreplace").decode()
 
 
 def with_unix_rows(text: str) -> str:
-    """A CSV whose rows end in LF. It is written with CRLF, or a cell with a CR gets no quotes."""
-    return _QUOTED_OR_ROW_END.sub(lambda found: found[1] or "\n", text)
+    """The CSV text with its rows ending in LF instead of CRLF.
+
+    CSVs are first written with CRLF, because only then is a cell that holds a CR quoted.
+    """
+    return _QUOTED_OR_ROW_END.sub(lambda match: match[1] or "\n", text)
 
 
 _FLAGS = {"true": True, "false": False, "1": True, "0": False}
-# The header as far as this name, so that a comma in a column added after it misleads nobody.
+# The header up to `valid_score`. The delimiter is guessed from this part alone, as a column that
+# the user added after it may have a comma in its name.
 _HEADER = re.compile(r'[\s,;]*+(.*valid_score[ "]*.?)', re.IGNORECASE)
 
 
 def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
-    """The text of a file, or of that `content`. The index is the row's number."""
+    """The cells of a CSV as text, indexed by their row's number in the file.
+
+    `content`, if given, is read in place of the file.
+    """
     csv.field_size_limit(2**31 - 1)  # a method's `details` may be of any length
     try:
         text = (path.read_bytes() if content is None else content).decode("utf-8-sig").lstrip()
@@ -83,6 +94,7 @@ def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
 
 
 def parse_runs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells of runs.csv as typed columns. A run that ended well needs its measurements."""
     runs = _parse(path, cells, schema.RUN_COLUMNS, schema.NEEDED_IN_RUNS)
     for column in schema.MEASURED_COLUMNS:
         empty = (runs["status"] == "ok") & runs[column].isna()
@@ -105,7 +117,7 @@ def _require_wall(path: Path, rows: pd.DataFrame) -> None:
 def _parse(
     path: Path, table: pd.DataFrame, columns: Sequence[str], needed: Sequence[str]
 ) -> pd.DataFrame:
-    """Those of `columns` that are not `needed` may be absent."""
+    """Convert `columns` from text to their types. One that is not `needed` may be absent."""
     if "format_version" in table:
         version = pd.to_numeric(table["format_version"], errors="coerce")
         fault = "is from a newer yoso-bench; upgrade to read it"
@@ -138,18 +150,20 @@ def _parse(
 
 
 def refuse(path: Path, cells: pd.Series, wrong: pd.Series, fault: str) -> None:
+    """Raise `BadInput` for the first of `cells` that is `wrong`, naming its row and column."""
     if wrong.any():
         row = wrong.idxmax()
         raise BadInput(f"{path}, row {row}: {cells.name} {str(cells[row])[:40]!r} {fault}")
 
 
 def _column_name(name: str) -> str:
-    """Ours are found in any case, and a user's own stay as they were typed."""
+    """A known column's name in lower case, or a user's column as it was typed."""
     plain = name.strip().lower()
     return plain if plain in (*schema.RUN_COLUMNS, *schema.EPOCH_COLUMNS) else name
 
 
 def parse_numbers(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Series:
+    """A column of text as floats, with NaN for an empty cell."""
     text = cells.str.strip()
     if decimal_comma:
         refuse(path, cells, text.str.contains(".", regex=False), "has a point among decimal commas")

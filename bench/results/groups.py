@@ -1,4 +1,4 @@
-"""Which rows belong together: seeds make a series, and series on one problem a comparison."""
+"""Grouping runs: the seeds of a method make a series, and series on one problem a comparison."""
 
 import json
 import re
@@ -31,11 +31,12 @@ _METRIC_NAMES = {
     "average-precision": "average precision",
 }
 _LONGEST_NAME = 100
-# What `identity` makes of `versions`: the first sets comparisons apart, the second series.
+# The columns that `identity` makes of `versions`. Core libraries divide comparisons, and the other
+# libraries divide a method's series.
 _CORE, _OTHERS = "core_libraries", "other_libraries"
-# What a swept setting counts as, so that the points of its sweep stay together.
+# Stands for the value of a swept setting, so that the points of a sweep stay in one comparison.
 SWEPT = "swept"
-_MODEL = ("model", "depth", "hidden", "norm", "residual", "heads", "dropout")
+_MODEL_KEYS = ("model", "depth", "hidden", "norm", "residual", "heads", "dropout")
 
 
 @dataclass(eq=False)
@@ -43,13 +44,14 @@ class Series:
     """The seeds of one method with one set of settings. Statistics cover those that ended well."""
 
     runs: pd.DataFrame
-    rows: list[dict[str, Any]]  # the same, for reading one by one
-    libraries: dict[str, str] = field(default_factory=dict)  # where the method's runs differ
-    variant: str = ""  # what tells it from the others of its comparison
+    rows: list[dict[str, Any]]  # `runs` as dicts, which are quicker to read one by one
+    libraries: dict[str, str] = field(default_factory=dict)  # versions that vary in the method
+    variant: str = ""  # the settings that tell it from the other series of its comparison
     _means: dict[str, float] = field(default_factory=dict, init=False)
 
     @property
     def first(self) -> dict[str, Any]:
+        """The first seed's row, for the columns in which all seeds agree."""
         return self.rows[0]
 
     @property
@@ -78,7 +80,7 @@ class Series:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        """Every setting as it would be typed, and the versions of the code and `libraries`."""
+        """Every setting as `--set` takes it, with the versions of the code and `libraries`."""
         problem = {key: self.first[key] for key in ("protocol", "metric")}
         params = ADDED_SETTINGS | problem | json.loads(self.first["params"] or "{}")
         if (
@@ -86,14 +88,14 @@ class Series:
             and params.get("epochs", inf) <= params.get("patience", 0) + 1
         ):
             params["stopping"] = "epochs"  # the limit comes before any patience runs out
-        typed = {key: _typed_as(value) for key, value in (params | self.libraries).items()}
+        typed = {key: _as_typed(value) for key, value in (params | self.libraries).items()}
         return typed | {"code": self.first["code"]}
 
     @cached_property
     def shared_settings(self) -> dict[str, str]:
         """The model, the task and the stopping rule, which a fair comparison holds equal."""
-        own = (*PER_METHOD, "code", *self.libraries)
-        return {k: v for k, v in self.settings.items() if "." not in k and k not in own}
+        per_method = (*PER_METHOD, "code", *self.libraries)
+        return {k: v for k, v in self.settings.items() if "." not in k and k not in per_method}
 
     @property
     def swept(self) -> list[str]:
@@ -103,7 +105,10 @@ class Series:
 
     @property
     def source(self) -> str:
-        """Where its settings came from. `tuned+user` are tuned ones that the user added to."""
+        """Where its settings came from, such as `default` or `tuned`.
+
+        `tuned+user` means tuned settings that the user added to.
+        """
         sources = self.runs["settings_source"].unique()
         is_mixed = self.is_tuned and "tuned" not in sources
         return ", ".join(f"tuned+{source}" if is_mixed else source for source in sources)
@@ -114,16 +119,18 @@ class Series:
 
     @cached_property
     def ok(self) -> pd.DataFrame:
+        """The runs that ended well."""
         is_ok = self.runs["status"].to_numpy() == "ok"
         return self.runs if is_ok.all() else self.runs[is_ok]
 
     @property
     def finished(self) -> bool:
+        """Whether any seed ended well."""
         return len(self.ok) > 0
 
     @cached_property
     def failures(self) -> str:
-        """Such as "diverged" if every seed did, or "1 of 3 oom"; empty if all ended well."""
+        """How its seeds failed, such as "1 of 3 oom", or "diverged" if all did; else empty."""
         counts, total = Counter(s for s in self.runs["status"] if s != "ok"), len(self.runs)
         return ", ".join(s if n == total else f"{n} of {total} {s}" for s, n in counts.items())
 
@@ -138,13 +145,16 @@ class Series:
 
     @property
     def sampling_share(self) -> float:
+        """The share of its total time that preparation and sampling took."""
         return (self.mean("prepare_s") + self.mean("sampling_s")) / (self.mean("total_s") or nan)
 
 
 class Memory(NamedTuple):
+    """The columns that hold a comparison's peak memory."""
+
     name: str
-    column: str  # the one that is ranked
-    evaluation: str | None  # its column, if it was measured apart from training
+    column: str  # the peak that is ranked
+    evaluation: str | None  # evaluation's peak, if it was measured apart from training's
 
 
 @dataclass(eq=False)
@@ -155,7 +165,7 @@ class Comparison:
     show_fingerprint: bool
     show_machine: bool
     shown_libraries: Sequence[str] = ()
-    apart: Sequence[str] = ()  # the `key=value` that tell it from others on its problem
+    dividing_settings: Sequence[str] = ()  # `key=value`, which tell one problem's comparisons apart
 
     @property
     def has_ranks(self) -> bool:
@@ -180,12 +190,17 @@ class Comparison:
 
     @property
     def key(self) -> tuple[str, ...]:
+        """What identifies this comparison across separate calls of `compare`."""
         shared = identity(self.series[0].runs).iloc[0].drop([*VARIANT_COLUMNS, _OTHERS])
-        return (*map(str, shared), *self.apart)
+        return (*map(str, shared), *self.dividing_settings)
 
     @cached_property
     def memory(self) -> Memory:
-        """The memory that limits a run here. Older rows have only the whole process's peak."""
+        """The memory that limits a run here: RSS on a CPU, and GPU memory otherwise.
+
+        It is training's peak if every series has that, and else the whole process's, which is all
+        that older rows have.
+        """
         name = "RSS" if self.on_cpu else "GPU"
         training, evaluation, peak = (f"{p}_{name.lower()}_mb" for p in ("train", "eval", "peak"))
         trained = [series for series in self.finished if series.mean("steps") != 0]
@@ -201,12 +216,13 @@ class Comparison:
 
     @property
     def machine(self) -> str:
+        """The hardware and how it was used, as a phrase for titles and notes."""
         row = self.first
         parts = [one_line(row["hardware"]), "CPU only" if self.on_cpu else "GPU"]
-        parts.append(f"{row['threads']:g} thread{'s' * (row['threads'] != 1)}")
+        parts.append("1 thread" if row["threads"] == 1 else f"{row['threads']:g} threads")
         sizes = {series.settings["world_size"] for series in self.series}
         if self.has_ranks:
-            parts[-1] += f" in each of {' or '.join(sorted(sizes, key=natural))} processes"
+            parts[-1] += f" in each of {' or '.join(sorted(sizes, key=natural_key))} processes"
         if all(series.settings.get("features") == "disk" for series in self.series):
             parts.append("features on disk")
         if pd.isna(row["concurrent_runs"]):
@@ -225,13 +241,13 @@ class Comparison:
             "inductive": all(series.first["protocol"] == "inductive" for series in self.series),
             "overlapped": all(series.is_overlapped for series in self.series),
             _name_split(row["split"]): len({series.first["split"] for series in self.series}) == 1,
-            **dict.fromkeys(self.apart, True),
+            **dict.fromkeys(self.dividing_settings, True),
             f"graph {row['fingerprint']}": self.show_fingerprint,
             **{f"{name} {versions.get(name, 'unknown')}": True for name in self.shown_libraries},
         }
         remarks = ", ".join(short_line(note) for note, holds in notes.items() if holds)
-        title = f"{short_line(row['dataset'])} ({remarks})"
-        return one_line(title.removesuffix(" ()") + f" on {self.machine}" * self.show_machine)
+        title = f"{short_line(row['dataset'])} ({remarks})".removesuffix(" ()")
+        return one_line(f"{title} on {self.machine}" if self.show_machine else title)
 
 
 def identity(runs: pd.DataFrame) -> pd.DataFrame:
@@ -247,17 +263,20 @@ def identity(runs: pd.DataFrame) -> pd.DataFrame:
 def compare(
     runs: pd.DataFrame, among: pd.DataFrame | None = None, across: Sequence[str] = ()
 ) -> list[Comparison]:
-    """Group runs, with titles that tell them from all those `among` which they stand.
+    """Group runs into series, and the series into comparisons.
 
-    Series that differ only in the columns `across` share a comparison.
+    Series that differ only in the columns `across` share a comparison. If `runs` is a part of
+    `among`, comparisons are divided and titled so that they are distinct within all of `among`.
     """
     problems = _by_problem(runs, across)
     others = problems if among is None or len(among) == len(runs) else _by_problem(among, across)
     groups: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Series]] = {}
     for problem, members in problems.items():
-        keys = dividing_keys([(s.method, _held(s, across)) for s in others.get(problem, members)])
+        keys = dividing_keys(
+            [(s.method, _held_settings(s, across)) for s in others.get(problem, members)]
+        )
         for series in members:
-            held = _held(series, across)
+            held = _held_settings(series, across)
             apart = tuple(f"{key}={held.get(key, 'none')}" for key in keys)
             groups.setdefault((problem, apart), []).append(series)
     everything = identity(runs if among is None else among)
@@ -265,45 +284,51 @@ def compare(
     several_machines = len(everything[list(MACHINE_COLUMNS)].drop_duplicates()) > 1
     comparisons = []
     for (_, apart), members in sorted(groups.items()):
-        members.sort(key=in_order)
+        members.sort(key=display_order)
         _name_variants(members)
         dataset = members[0].first["dataset"]
         cores = everything.loc[everything["dataset"] == dataset, _CORE].unique()
-        libraries = sorted(differing([json.loads(core) for core in cores]))
+        libraries = sorted(differing_keys([json.loads(core) for core in cores]))
         several_graphs = bool(graphs[dataset] > 1)
         comparisons.append(Comparison(members, several_graphs, several_machines, libraries, apart))
     return sorted(comparisons, key=lambda comparison: comparison.first["task"] == "link")
 
 
 def _by_problem(runs: pd.DataFrame, across: Sequence[str]) -> dict[tuple[str, ...], list[Series]]:
+    """The runs as series, grouped by problem, machine and core libraries."""
     keys = identity(runs)
-    setting = [c for c in (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, _CORE) if c not in across]
+    columns = [c for c in (*PROBLEM_COLUMNS, *MACHINE_COLUMNS, _CORE) if c not in across]
     problems: dict[tuple[str, ...], list[Series]] = {}
-    # Text as objects, in one block, or every slice would take each column on its own.
+    # With all text in one block of objects, `take` need not slice each column on its own.
     plain = runs.astype({name: object for name in runs if name not in NUMBER_COLUMNS}).copy()
     rows, seeds, identities = plain.to_dict("records"), runs["seed"].to_numpy(), keys.to_numpy(str)
     groups: dict[tuple[str, ...], list[int]] = {}
     for place in np.argsort(seeds, kind="stable"):
         groups.setdefault(tuple(identities[place].tolist()), []).append(place)
     for values, places in groups.items():
-        own = dict(zip(keys, values, strict=True))
-        series = Series(plain.take(places), [rows[at] for at in places], json.loads(own[_OTHERS]))
-        problems.setdefault(tuple(map(own.__getitem__, setting)), []).append(series)
+        cells = dict(zip(keys, values, strict=True))
+        series = Series(plain.take(places), [rows[at] for at in places], json.loads(cells[_OTHERS]))
+        problems.setdefault(tuple(cells[column] for column in columns), []).append(series)
     return problems
 
 
-def _held(series: Series, across: Sequence[str]) -> dict[str, str]:
+def _held_settings(series: Series, across: Sequence[str]) -> dict[str, str]:
+    """The shared settings that a series holds fixed, without those `across`.
+
+    A swept setting has the value `SWEPT`.
+    """
     settings = series.shared_settings.items()
     return {k: SWEPT if k in series.swept else v for k, v in settings if k not in across}
 
 
-def in_order(series: Series) -> tuple[Any, ...]:
+def display_order(series: Series) -> tuple[Any, ...]:
+    """The key that sorts series for display: by the method's `order`, its name and settings."""
     order = series.first["order"]
-    settings = [natural(value) for _, value in sorted(series.settings.items())]
+    settings = [natural_key(value) for _, value in sorted(series.settings.items())]
     return (0 if pd.isna(order) else order), series.method, settings
 
 
-def natural(text: str) -> tuple[float, str]:
+def natural_key(text: str) -> tuple[float, str]:
     """A sort key that puts 64 before 128, and numbers before words."""
     try:
         return float(text.partition(",")[0]), text
@@ -311,7 +336,7 @@ def natural(text: str) -> tuple[float, str]:
         return float("inf"), text
 
 
-def differing(settings: Sequence[Mapping[str, str]]) -> list[str]:
+def differing_keys(settings: Sequence[Mapping[str, str]]) -> list[str]:
     keys = dict.fromkeys(key for values in settings for key in values)
     return [key for key in keys if len({values.get(key) for values in settings}) > 1]
 
@@ -346,14 +371,21 @@ def _name_split(split: str) -> str:
 
 
 def _name_variants(members: list[Series]) -> None:
+    """Set each series' `variant`, so that its label is unique in the comparison.
+
+    It names the settings that differ between series of one name, and the shared settings in which a
+    series departs from most.
+    """
     shared = [series.shared_settings for series in members]
-    usual = {k: Counter(s.get(k) for s in shared).most_common(1)[0][0] for k in differing(shared)}
+    usual = {
+        k: Counter(s.get(k) for s in shared).most_common(1)[0][0] for k in differing_keys(shared)
+    }
     for name in {series.name for series in members}:
         siblings = [series for series in members if series.name == name]
-        telling = _telling_keys(siblings)
+        distinguishing = _distinguishing_keys(siblings)
         for series in siblings:
             unusual = [key for key, value in usual.items() if series.settings.get(key) != value]
-            series.variant = format_settings(series, dict.fromkeys([*telling, *unusual]))
+            series.variant = format_settings(series, dict.fromkeys([*distinguishing, *unusual]))
         counts = Counter(series.variant for series in siblings)
         for series in siblings:
             if counts[series.variant] > 1:
@@ -361,10 +393,13 @@ def _name_variants(members: list[Series]) -> None:
                 series.variant = ", ".join(filter(None, [series.variant, origin or series.method]))
 
 
-def _telling_keys(siblings: list[Series]) -> list[str]:
-    """As few settings as tell the siblings apart, so one that follows another is not named."""
+def _distinguishing_keys(siblings: list[Series]) -> list[str]:
+    """The few settings that tell series of one name apart, swept ones first.
+
+    A setting that only follows another is left out.
+    """
     swept = {key for series in siblings for key in series.swept}
-    candidates = differing([series.settings for series in siblings])
+    candidates = differing_keys([series.settings for series in siblings])
     keys: list[str] = []
 
     def distinct(keys: list[str]) -> int:
@@ -376,22 +411,26 @@ def _telling_keys(siblings: list[Series]) -> list[str]:
     return keys
 
 
-def _typed_as(value: Any) -> str:
+def _as_typed(value: Any) -> str:
+    """A setting's value as it would be typed after `--set`."""
     if isinstance(value, list):
-        return short_line(",".join(map(_typed_as, value)))
+        return short_line(",".join(map(_as_typed, value)))
     is_word = value is None or isinstance(value, bool)
     return str(value).lower() if is_word else short_line(str(value))
 
 
 def dividing_keys(series: Sequence[tuple[str, Mapping[str, str]]]) -> list[str]:
-    """From each series' method and shared settings: as few keys as tell the comparisons apart.
+    """The few shared settings whose values divide one problem's series into comparisons.
 
-    Two models are two comparisons. So are two values of another setting if one method has both;
-    a method that only departs from the others stays with them, and its label says how.
+    `series` holds each one's method and shared settings. A setting of the model divides them if it
+    has two values, and any other only if one method ran with both. So a method that merely departs
+    from the others stays with them, and its label says how.
     """
 
     def divides(key: str) -> bool:
-        pairs = {("" if key in _MODEL else method, values.get(key)) for method, values in series}
+        pairs = {
+            ("" if key in _MODEL_KEYS else method, values.get(key)) for method, values in series
+        }
         owners = [owner for owner, value in pairs if value != SWEPT]
         return len(set(owners)) < len(owners)
 
@@ -399,7 +438,9 @@ def dividing_keys(series: Sequence[tuple[str, Mapping[str, str]]]) -> list[str]:
         return len({tuple(map(values.get, keys)) for _, values in series})
 
     keys: list[str] = []
-    for key in dict.fromkeys([*_MODEL, *sorted(key for _, values in series for key in values)]):
+    for key in dict.fromkeys(
+        [*_MODEL_KEYS, *sorted(key for _, values in series for key in values)]
+    ):
         if divides(key) and distinct([*keys, key]) > distinct(keys):
             keys.append(key)
     return keys
@@ -410,37 +451,42 @@ CORE_LIBRARIES = ("python", "torch", "numba", "numpy", "scipy")
 
 
 def libraries_of(versions: str | None) -> dict[str, str]:
-    """From a cell of `versions`. The harness is in `code`, and Python's patches do not count."""
-    found = {name: str(version) for name, version in json.loads(versions or "{}").items()}
-    found.pop("yoso-bench", None)
-    if "python" in found:
-        found["python"] = ".".join(found["python"].split(".")[:2])
-    return found
+    """Each library's version, from a cell of the column `versions`.
+
+    The harness is left out, as `code` covers it, and so is Python's patch level.
+    """
+    libraries = {name: str(version) for name, version in json.loads(versions or "{}").items()}
+    libraries.pop("yoso-bench", None)
+    if "python" in libraries:
+        libraries["python"] = ".".join(libraries["python"].split(".")[:2])
+    return libraries
 
 
 def version_table(runs: pd.DataFrame) -> pd.DataFrame:
-    """A column for each library, which is missing where a run does not name it."""
+    """The runs' library versions, with a column for each library and NaN where none is named."""
     parsed = {text: libraries_of(text) for text in runs["versions"].unique()}
     return pd.DataFrame([parsed[text] for text in runs["versions"]], runs.index, dtype=object)
 
 
 def core_versions(table: pd.DataFrame) -> pd.Series:
-    return _joined(table.reindex(columns=list(CORE_LIBRARIES)))
+    """For each run, the versions of `CORE_LIBRARIES` as JSON."""
+    return _as_json(table.reindex(columns=list(CORE_LIBRARIES)))
 
 
 def other_versions(table: pd.DataFrame, methods: pd.Series) -> pd.Series:
-    """The libraries whose version differs between the runs of one method.
+    """For each run, the other libraries whose version differs between its method's runs, as JSON.
 
-    The first release named all that was installed, so naming one more is no difference.
+    A library that only some runs name is no difference, as the first release named all that was
+    installed.
     """
     others = table.drop(columns=list(CORE_LIBRARIES), errors="ignore")
     for name in others:
         several = others[name].groupby(methods).transform("nunique") > 1
         others[name] = others[name].where(several)
-    return _joined(others)
+    return _as_json(others)
 
 
-def _joined(table: pd.DataFrame) -> pd.Series:
+def _as_json(table: pd.DataFrame) -> pd.Series:
     rows = (zip(table.columns, row, strict=True) for row in table.to_numpy())
     texts = [json.dumps({k: v for k, v in row if pd.notna(v)}, sort_keys=True) for row in rows]
     return pd.Series(texts, table.index, dtype=str)

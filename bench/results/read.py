@@ -34,7 +34,10 @@ class Results:
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        """The runs of a sweep are left out wherever their dataset has ordinary ones."""
+        """The runs, grouped into comparisons.
+
+        A sweep's runs are left out if their dataset also has ordinary runs.
+        """
         ordinary = self.runs["sweep"] == ""
         has_ordinary = ordinary.groupby(self.runs["dataset"]).transform("any")
         return compare(self.runs[ordinary | ~has_ordinary], among=self.runs)
@@ -44,15 +47,18 @@ class Results:
         return Results(runs, self.epochs[self.epochs.index.isin(runs.index)])
 
     def histories(self, runs: pd.DataFrame) -> list[pd.DataFrame]:
-        """The validations of each of `runs` that has all of them, in order.
+        """A frame of validations, in order, for each of `runs` whose curve is complete.
 
-        `clock_s` is added: `total_s`, or for an overlapped run `wall_s`.
+        Each gains the column `clock_s`, which is `total_s`, or `wall_s` for an overlapped run.
         """
         return [self._curves[index] for index in runs.index if index in self._curves]
 
     @cached_property
     def _curves(self) -> dict[int, pd.DataFrame]:
-        """A curve that a cut file left short is dropped, as it could turn a hit into a miss."""
+        """Each run's validations, by the run's index.
+
+        A curve that a truncated file left short is dropped, as it could turn a hit into a miss.
+        """
         epochs = self.epochs.sort_values(["epoch", "total_s"], kind="stable")
         clock = np.where(epochs["pipeline"] == "overlap", epochs["wall_s"], epochs["total_s"])
         numbers = epochs[[column for column in epochs if column in NUMBER_COLUMNS]].astype(float)
@@ -92,17 +98,19 @@ def read_results(*folders: Folder) -> Results:
 
 
 def as_results(source: Source) -> Results:
+    """`Results` from folders or from a frame of runs. `Results` pass through unchanged."""
     if isinstance(source, Results):
         return source
     if isinstance(source, pd.DataFrame):
         if missing := [column for column in schema.NEEDED_IN_RUNS if column not in source]:
             raise BadInput(f"the frame lacks the columns {', '.join(missing)}")
-        runs, folder = _typed(source), source.attrs.get("folder")  # which `bench.run` notes
+        runs, folder = _typed(source), source.attrs.get("folder")  # set by `bench.run`
         return Results(runs, _epochs_of(runs, Path(folder)) if folder else _no_epochs())
     return read_results(source) if isinstance(source, str | os.PathLike) else read_results(*source)
 
 
 def _epochs_of(runs: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    """The rows of the folder's epochs.csv that belong to `runs`, each with its run's index."""
     if not (path := folder / "epochs.csv").exists():
         return _no_epochs()
     owners = runs["run_id"].rename_axis("run").reset_index()
@@ -110,12 +118,13 @@ def _epochs_of(runs: pd.DataFrame, folder: Path) -> pd.DataFrame:
 
 
 def _find(path: Path) -> list[Path]:
+    """The runs.csv files that a path stands for: itself, the folder's, or all those below it."""
     if path.is_file():
         return [path]
     if not path.is_dir():
         raise BadInput(f"there is no folder {path}")
-    if (own := path / "runs.csv").exists():
-        return [own]
+    if (runs := path / "runs.csv").exists():
+        return [runs]
     if found := sorted(file for file in path.rglob("runs.csv") if not _is_superseded(file.parent)):
         return found
     command = shlex.join(["yoso-bench", "run", "--out", str(path)])
@@ -123,7 +132,10 @@ def _find(path: Path) -> list[Path]:
 
 
 def _is_superseded(folder: Path) -> bool:
-    """Whether it holds what left a result folder, and is not a dataset's of that name."""
+    """Whether this is the `superseded` or `target` folder inside a result folder.
+
+    The name alone does not tell, as a dataset may have it too.
+    """
     owner = folder.parent
     return folder.name in (schema.SUPERSEDED, schema.TARGET_FOLDER) and any(
         (owner / n).exists() for n in ("runs.csv", "runs")
@@ -131,7 +143,10 @@ def _is_superseded(folder: Path) -> bool:
 
 
 def _typed(frame: pd.DataFrame) -> pd.DataFrame:
-    """A frame made in memory has None where a file has an empty cell."""
+    """A frame of runs with the columns and types that reading runs.csv would give.
+
+    A frame made in memory has None where a file has an empty cell.
+    """
     frame = frame.reindex(columns=list(RUN_COLUMNS)).reset_index(drop=True)
     for column in frame:
         if column in NUMBER_COLUMNS:
@@ -150,11 +165,11 @@ def _no_epochs() -> pd.DataFrame:
     return pd.DataFrame(columns=list(EPOCH_COLUMNS))
 
 
-_NEEDED = ("method", "status", "valid_score", "seconds")
+_NEEDED_IN_TRIALS = ("method", "status", "valid_score", "seconds")
 
 
 def tuning_folders(source: Source) -> tuple[list[Path], list[Path]]:
-    """The named folders that hold trials and no runs, and the others."""
+    """Split the given folders into tuning folders (trials.csv but no runs.csv) and the rest."""
     if isinstance(source, Results | pd.DataFrame):
         return [], []
     paths = [Path(source)] if isinstance(source, str | os.PathLike) else list(map(Path, source))
@@ -163,15 +178,16 @@ def tuning_folders(source: Source) -> tuple[list[Path], list[Path]]:
 
 
 def read_trials(folder: Path) -> pd.DataFrame:
-    """With each method's `label` and `role`. A trials.csv alone has only its name.
+    """A tuning folder's trials, each with its method's `label` and `role`.
 
-    Format version 1 has no `time_to_best_s`.
+    These come from the stored runs; without them the label is the method's name. Format version 1
+    has no `time_to_best_s`.
     """
     path = folder / "trials.csv"
     cells = read_cells(path)
-    if missing := [column for column in _NEEDED if column not in cells]:
+    if missing := [column for column in _NEEDED_IN_TRIALS if column not in cells]:
         raise BadInput(f"{path} lacks the columns {', '.join(missing)}")
-    trials = cells[list(_NEEDED)].assign(method=cells["method"].map(restore))
+    trials = cells[list(_NEEDED_IN_TRIALS)].assign(method=cells["method"].map(restore))
     decimal_comma = cells["valid_score"].str.contains(",").any()
     for column in ("valid_score", "seconds", *cells.columns.intersection(["time_to_best_s"])):
         trials[column] = parse_numbers(path, cells[column], decimal_comma)
@@ -188,7 +204,7 @@ def read_trials(folder: Path) -> pd.DataFrame:
 def _labels_and_roles(stored_runs: Path) -> dict[str, tuple[str, str]]:
     known = {}
     for path in stored_runs.glob("*.json"):
-        with suppress(OSError, ValueError, KeyError, TypeError):  # the name will do
+        with suppress(OSError, ValueError, KeyError, TypeError):  # the label is then the name
             run = json.loads(path.read_bytes())["run"]
             known[run["method"]] = str(run["label"]), str(run["role"])
     return known

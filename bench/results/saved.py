@@ -15,7 +15,10 @@ MODEL = "model.py"  # a plug-in's file
 
 
 def write_facts(folder: Path, facts: dict[str, Any]) -> None:
-    """Last, with a checksum of each file and of the facts themselves."""
+    """Write run.json, with a checksum of each file in `folder` and of the facts themselves.
+
+    Call it after every other file is written.
+    """
     facts = json.loads(json.dumps(facts))
     checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
     checksums[FACTS] = _checksum_of(facts)
@@ -23,6 +26,7 @@ def write_facts(folder: Path, facts: dict[str, Any]) -> None:
 
 
 def read_facts(folder: Path) -> dict[str, Any]:
+    """The contents of a saved run's run.json. Raises `BadInput` if it is missing or damaged."""
     try:
         facts = json.loads((folder / FACTS).read_bytes())
     except OSError as error:
@@ -39,7 +43,10 @@ def read_facts(folder: Path) -> dict[str, Any]:
 
 
 def intact(path: Path, facts: dict[str, Any]) -> Path:
-    """The path, if its file is as it was saved. The first releases kept no checksums."""
+    """Return `path` if the file matches its checksum, and raise `BadInput` if not.
+
+    The first releases kept no checksums, so their files only have to exist.
+    """
     kept = facts.get("checksums", {}).get(path.name)
     if not path.is_file() or (kept is not None and kept != _checksum(path)):
         raise damaged(path)
@@ -51,7 +58,10 @@ def damaged(path: Path) -> BadInput:
 
 
 def is_saved(folder: Path, dataset_folder: Path) -> bool:
-    """Whether all are intact, and from these very files: a run's id does not cover node ids."""
+    """Whether `folder` holds an undamaged saved run that was trained on `dataset_folder`.
+
+    The dataset is checked because a run's id does not cover the ids of the nodes.
+    """
     try:
         facts = read_facts(folder)
         if facts.get("source") != dataset_folder.name:

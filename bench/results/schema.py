@@ -5,11 +5,13 @@ from typing import Any
 FORMAT_VERSION = 1
 # The folder, inside a result folder, for the rows of an earlier graph, code or library.
 SUPERSEDED = "superseded"
-# The one for the runs that only set the bar: the exact model's, and a control that nobody named.
+# The folder for runs that only set the target: the exact model, and a control nobody asked for.
 TARGET_FOLDER = "target"
+# The folder for what `--save` writes.
+SAVED = "saved"
 
 PHASE_COLUMNS = ("prepare_s", "sampling_s", "mem2gpu_s", "compute_s")
-# With the exchange between ranks, which is empty for a run of one process.
+# `comm_s` is the exchange between ranks, and is empty for a run of one process.
 ALL_PHASE_COLUMNS = (*PHASE_COLUMNS, "comm_s")
 MEMORY_COLUMNS = ("train_rss_mb", "eval_rss_mb", "train_gpu_mb", "eval_gpu_mb")
 STATUSES = ("ok", "diverged", "oom", "timeout", "failed")
@@ -30,7 +32,7 @@ RUN_COLUMNS = (
     *("code", "versions", "command", "finished_at", "run_id"),
 )
 
-# What every run had before these columns and settings existed, which files may therefore lack.
+# Columns and settings that older files lack, with the value that their runs had.
 ADDED_COLUMNS = {"protocol": "transductive", "pipeline": "serial"}
 ADDED_SETTINGS = {
     **{"norm": "none", "residual": False, "heads": 4, "embeddings": False},
@@ -62,7 +64,7 @@ _TEXT_COLUMNS = (
 NUMBER_COLUMNS = {*RUN_COLUMNS, *EPOCH_COLUMNS} - {*_TEXT_COLUMNS, *FLAG_COLUMNS, *JSON_COLUMNS}
 
 # Rows are averaged together only if they agree in all of these, and in their libraries.
-# Of a device, only its kind counts.
+# A device's index does not count, so cuda:0 and cuda:1 agree.
 PROBLEM_COLUMNS = (
     *("dataset", "fingerprint", "task", "split", "protocol", "metric", "pipeline"),
     *FLAG_COLUMNS,
@@ -70,7 +72,7 @@ PROBLEM_COLUMNS = (
 MACHINE_COLUMNS = ("hardware", "device", "threads", "concurrent_runs")
 VARIANT_COLUMNS = ("method", "params", "code", "sweep")
 
-# A file may lack any other column.
+# The columns that a file must have.
 NEEDED_IN_RUNS = (
     *(column for column in PROBLEM_COLUMNS if column not in ADDED_COLUMNS),
     *MACHINE_COLUMNS,
@@ -82,8 +84,8 @@ NEEDED_IN_EPOCHS = ("run_id", "epoch", "loss", "valid_score", "total_s")
 
 
 def clock_of(row: Any) -> str:
-    """The column that a row of either file is compared by. Overlapped phases do not add up."""
+    """The name of the time column that a run or a validation is compared by.
+
+    An overlapped run is compared by its wall time, as its phases do not add up to that.
+    """
     return "wall_s" if row.get("pipeline") == "overlap" else "total_s"
-
-
-SAVED = "saved"

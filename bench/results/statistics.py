@@ -21,13 +21,13 @@ class PairedTest(NamedTuple):
 
 
 def standard_error(score: float, size: int) -> float:
-    """That of an accuracy on so many examples, which is a rough guide for the other metrics."""
+    """The standard error of an accuracy on `size` examples: a rough guide for other metrics."""
     score = min(max(score, 1 / (size + 1)), size / (size + 1))
     return math.sqrt(score * (1 - score) / size)
 
 
 def mean_interval(values: ArrayLike) -> Interval | None:
-    """Student's interval; None for one value."""
+    """Student's interval for the mean, or None for fewer than two values."""
     sample = np.asarray(values, dtype=float)
     if len(sample) < 2:
         return None
@@ -36,7 +36,7 @@ def mean_interval(values: ArrayLike) -> Interval | None:
 
 
 def score_interval(scores: ArrayLike) -> Interval | None:
-    """The same, within the range that every metric has."""
+    """Student's interval for the mean score, clipped to the range 0 to 1 of every metric."""
     interval = mean_interval(scores)
     return interval and (max(interval[0], 0.0), min(interval[1], 1.0))
 
@@ -74,10 +74,10 @@ def paired_tests(samples: Sequence[np.ndarray]) -> list[PairedTest]:
         from scipy.stats import ttest_1samp  # slow to import, and one seed needs no test
 
         result = ttest_1samp([samples[index] for index in indices], 0, axis=1)
-        for index, *found in zip(
+        for index, *outcome in zip(
             indices, *result.confidence_interval(), result.pvalue, strict=True
         ):
-            tests[index] = PairedTest(tests[index].mean, *map(float, found))
+            tests[index] = PairedTest(tests[index].mean, *map(float, outcome))
     return tests
 
 

@@ -25,7 +25,7 @@ _SOURCES = {
     "card": "from the dataset's card",
     "full-graph": "just under the exact model's",
 }
-ROUNDING = 1e-9  # a score that equals the target on paper reaches it
+ROUNDING = 1e-9  # so that float error cannot turn a score equal to the target into a miss
 _COLUMNS = ("total", "low", *ALL_PHASE_COLUMNS)
 _CURVE = ("valid_score", "clock_s", *ALL_PHASE_COLUMNS)
 
@@ -37,15 +37,16 @@ class Target:
 
     @property
     def origin(self) -> str:
+        """Where the target came from, as a phrase."""
         return _SOURCES.get(self.source, short_line(self.source) or "from the rows")
 
 
 @dataclass(frozen=True, eq=False)
 class TimesToTarget:
-    """Seconds, in a row for each seed. One that missed the target, or failed, took infinitely long.
+    """A series' seconds to the target, in a row for each seed. A miss or a failure is infinite.
 
-    A run got there after `low` and by `total`. The other columns are the phases until then, which
-    are NaN without the curves.
+    A run reached the target between the times `low` and `total`. The other columns are the phases
+    until then, which are NaN without the curves.
     """
 
     seeds: pd.DataFrame
@@ -70,24 +71,28 @@ class TimesToTarget:
 
     @property
     def span(self) -> Interval | None:
-        """The range of the seeds that got there."""
+        """The shortest and longest time of the seeds that reached the target, if two did."""
         finite = self.total[self.total < math.inf]
         return (finite.min(), finite.max()) if len(finite) > 1 else None
 
     @property
     def interval(self) -> Interval | None:
-        """For the median, wherever between two validations each run got there."""
+        """An interval for the median that holds wherever between `low` and `total` a run hit."""
         low, high = (median_interval(self.seeds[column].tolist()) for column in ("low", "total"))
         return low and high and (low[0], high[1])
 
 
 def target_under(score: float, valid_size: int) -> float:
-    """The target that the exact model's score sets. Its luck on a small set must not count."""
+    """The target that follows from the exact model's validation score.
+
+    It lies a standard error under that score, and at least `MARGIN`, so that luck on a small
+    validation set does not count.
+    """
     return round(max(0.0, score - max(MARGIN, standard_error(score, valid_size))), 4)
 
 
 def find_target(comparison: Comparison, given: float | None = None) -> Target | None:
-    """The given one, or else that of the latest row with one."""
+    """The `given` target, or else that of the latest run that has one, or else None."""
     if given is not None:
         if not 0 <= given <= 1:
             raise BadInput(
@@ -102,14 +107,18 @@ def find_target(comparison: Comparison, given: float | None = None) -> Target | 
 
 
 def times_to_target(series: Series, results: Results, target: float) -> TimesToTarget | None:
-    """From the curves, or else from rows that were timed to this target. None if neither tells."""
+    """Each seed's time to `target`, or None if that of any seed is unknown.
+
+    It is read from the seed's curve, or else from its row if that was timed to the same target.
+    """
     histories = {history.index[0]: history for history in results.histories(series.ok)}
     times = []
     for index, run in zip(series.runs.index, series.rows, strict=True):
         seconds = dict.fromkeys(_COLUMNS, math.inf)
         if index in histories:
             curve = {name: histories[index][name].to_numpy() for name in _CURVE}
-            for at in np.flatnonzero(curve["valid_score"] >= target - ROUNDING)[:1]:
+            if len(hits := np.flatnonzero(curve["valid_score"] >= target - ROUNDING)):
+                at = hits[0]
                 low = curve["clock_s"][at - 1] if at else np.nan_to_num(curve["prepare_s"][0])
                 seconds = {"total": curve["clock_s"][at], "low": low}
                 seconds |= {phase: curve[phase][at] for phase in ALL_PHASE_COLUMNS}
@@ -125,9 +134,9 @@ def times_to_target(series: Series, results: Results, target: float) -> TimesToT
 def target_cells(
     run: Mapping[str, Any], validations: Sequence[Mapping[str, Any]]
 ) -> dict[str, Any]:
-    """A row's target and its times to it.
+    """The cells of runs.csv that hold a run's target and its time to reach it.
 
-    It got there after the validation before, or if there was none, after its preparation.
+    The lower time is that of the validation before, or of the preparation if there was none.
     """
     cells = {key: run[key] for key in ("target", "target_source")}
     cells |= {"time_to_target_s": None, "time_to_target_low_s": None}

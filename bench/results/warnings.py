@@ -1,4 +1,4 @@
-"""What is doubtful about a row. A run knows some of the warnings, and its comparison the rest."""
+"""The warnings about a run. Some follow from the run alone, and the rest from its comparison."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from bench.results.groups import Comparison, Series
 from bench.results.schema import clock_of
 
 MAJORITY = "no better than the majority class"
-CHANCE = "no better than chance"  # the same for links
+CHANCE = "no better than chance"  # MAJORITY's counterpart for links
 IMPROVING = "still improving when stopped"
 BUSY = "timed on a busy machine"
 MLP = "no better than the mlp control"
@@ -24,6 +24,7 @@ BUSY_SHARE, _BUSY_S = 0.15, 0.03
 
 
 def is_busy(run: Mapping[str, Any]) -> bool:
+    """Whether other processes kept the run waiting for long enough to spoil its times."""
     share = run.get("cpu_wait_share") or 0
     return share >= BUSY_SHARE and share * run[clock_of(run)] >= _BUSY_S
 
@@ -33,13 +34,13 @@ def is_at_chance(cell: object) -> bool:
 
 
 def own_warnings(cell: object) -> list[str]:
-    """Those in a row's `warnings` that hold whatever it is compared with."""
+    """The warnings in a cell of `warnings` that do not depend on the run's comparison."""
     listed = cell.split(SEPARATOR) if isinstance(cell, str) else []
     return [warning for warning in _ALL if warning in listed and warning not in (MLP, FEW_SEEDS)]
 
 
 def shared_warnings(series: Series, comparison: Comparison, control: float | None) -> list[str]:
-    """Those that all seeds of a finished series have.
+    """The warnings that a finished series gets from its comparison, for all its seeds alike.
 
     `control` is the validation score of an `mlp` that ran outside the comparison.
     """
@@ -54,18 +55,19 @@ def shared_warnings(series: Series, comparison: Comparison, control: float | Non
 
 
 def all_warnings(series: Series, comparison: Comparison) -> list[str]:
-    """A series' warnings. One seed with a warning is enough, as it is in the mean."""
+    """Every warning of a series. One seed's warning counts, as that seed is in the mean."""
     if not series.finished:
         return []
     cells = series.ok["warnings"]
     found = {warning for cell in cells for warning in own_warnings(cell)}
     found.update(shared_warnings(series, comparison, None))
-    # The control may have run beside it, and be missing from these rows.
+    # A stored warning stands if the control that caused it is missing from these rows.
     if not _controls(series, comparison) and any(MLP in cell for cell in cells):
         found.add(MLP)
     return [warning for warning in _ALL if warning in found]
 
 
 def _controls(series: Series, comparison: Comparison) -> list[Series]:
+    """The comparison's `mlp` controls that ran with the same shared settings as `series`."""
     mlps = [other for other in comparison.controls if other.method == GRAPH_FREE != series.method]
     return [other for other in mlps if other.shared_settings == series.shared_settings]

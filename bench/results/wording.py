@@ -21,32 +21,36 @@ def percent(share: float) -> str:
     return NOT_MEASURED if math.isnan(share) else f"{share:.0%}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def score(series: Series, column: str = "test_score") -> str:
     """Mean ± standard deviation, or the status if no seed ended well."""
     if not series.finished:
-        return with_best(series)
+        return failures_with_score(series)
     spread = f" ± {series.std(column):.3f}" if len(series.ok) > 1 else ""
     return f"{series.mean(column):.3f}{spread}"
 
 
-def with_best(series: Series) -> str:
-    """How its seeds failed, and the best validation score of those that were cut off."""
+def failures_with_score(series: Series) -> str:
+    """How a series' seeds failed, with the best validation score that a failed one had."""
     best = series.runs.loc[series.runs["status"] != "ok", "valid_score"].max()
     return series.failures + ("" if math.isnan(best) else f" (valid {best:.3f})")
 
 
 def within(seconds: tuple[float, float] | None) -> str:
-    """What qualifies a score, if a clock ended the runs."""
+    """Such as " within 20 s", to follow a score if a time budget ended the runs; else empty."""
     return f" within {' to '.join(dict.fromkeys(f'{s:g}' for s in seconds))} s" if seconds else ""
 
 
 def with_failures(text: str, series: Series) -> str:
-    """Add the seeds that failed to what is said of those that did not."""
+    """`text`, followed by how seeds failed if only some of them did."""
     return f"{text} ({series.failures})" if series.finished and series.failures else text
 
 
 def with_role(series: Series) -> str:
-    return series.label + " (control)" * (series.role == "control")
+    return f"{series.label} (control)" if series.role == "control" else series.label
 
 
 def seeds_note(comparisons: Sequence[Comparison], spread: str = "± standard deviation") -> str:
@@ -59,13 +63,16 @@ def seeds_note(comparisons: Sequence[Comparison], spread: str = "± standard dev
 
 def machine_note(comparisons: Sequence[Comparison]) -> str:
     machines = "; ".join(dict.fromkeys(comparison.machine for comparison in comparisons))
-    kinds = {series.is_overlapped for each in comparisons for series in each.series}
+    overlaps = {series.is_overlapped for each in comparisons for series in each.series}
     overlapped = "overlapped: times are wall times, and phases are busy times"
-    if kinds == {True, False}:
+    if overlaps == {True, False}:
         return f"{machines}; serial, or where marked {overlapped}."
-    return f"{machines}; {overlapped if True in kinds else 'serial, no prefetch'}."
+    return f"{machines}; {overlapped if True in overlaps else 'serial, no prefetch'}."
 
 
 def timing_note(comparisons: Sequence[Comparison]) -> str:
-    on_cpu = any(comparison.on_cpu for comparison in comparisons)
-    return machine_note(comparisons) + " On a CPU, Mem2GPU is reading the features." * on_cpu
+    """The machine note, and what Mem2GPU means if any comparison ran on a CPU."""
+    note = machine_note(comparisons)
+    if any(comparison.on_cpu for comparison in comparisons):
+        note += " On a CPU, Mem2GPU is reading the features."
+    return note

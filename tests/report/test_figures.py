@@ -12,6 +12,7 @@ from bench.report.curves import figure3, loss_curve, score_curve
 from bench.report.reconstruction import figure5
 from bench.report.sweep import figure4
 from bench.report.tradeoff import figure1
+from bench.results.warnings import FEW_SEEDS
 from support.figures import drawn_texts, names, words
 from support.results import GPU, METHODS, as_read, crowded_field, made_up_run, size_sweep
 
@@ -95,7 +96,7 @@ def test_bars_are_the_mean_phases_and_a_far_longer_one_keeps_its_proportions():
     assert bars[0].get_facecolor() == bars[1].get_facecolor()
     text = words(figure)
     assert all(phrase in text for phrase in ("10.0 30%", "1,000 50%", "A broken bar"))
-    assert "gather alone" not in text
+    assert "On a CPU" not in text
 
 
 def test_a_bar_is_the_median_seeds_time_to_the_target_and_a_miss_is_marked():
@@ -157,7 +158,7 @@ def test_figure4_draws_a_sweep_of_any_setting():
     above, below = figure.axes
     assert list(above.lines[0].get_ydata()) == [0.6, 0.8]
     assert [label.get_text() for label in below.get_xticklabels()] == ["5,5‡", "25,10‡"]
-    assert "‡ Has a warning: too few seeds to rank." in words(figure)
+    assert FEW_SEEDS in " ".join(figure.get_supxlabel().split()).partition("‡")[2]
 
 
 def test_figure5_has_one_colour_scale(hard_case):

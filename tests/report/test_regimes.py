@@ -4,7 +4,8 @@ import bench
 from bench.report.regimes import describe, find_grids, regimes
 from bench.report.style import NothingToDraw
 from bench.results.ranking import rank
-from support.results import seeds, write_folder
+from bench.results.warnings import BUSY
+from support.results import as_ranked, seeds, write_folder
 
 CELLS = [(5, 32), (5, 512), (100, 32), (100, 512)]
 
@@ -33,6 +34,14 @@ def test_each_cell_names_its_first_method_and_what_yoso_did(tmp_path):
     figure = regimes(results)
     assert [len(axes.patches) for axes in figure.axes] == [4, 4]
     assert all("synthetic" in panel.get_suptitle() for panel in figure.subfigs)
+
+
+@pytest.mark.parametrize("yoso_warnings", ["", BUSY])
+def test_a_method_that_got_there_with_a_warning_is_not_said_to_have_missed(yoso_warnings):
+    records = seeds("graphsage", times=[4] * 3, warnings=BUSY)
+    records += seeds("yoso", times=[9] * 3, warnings=yoso_warnings)
+    text = " ".join(describe(as_ranked(records, 0.7)))
+    assert "ranked" in text and "got there" not in text
 
 
 @pytest.mark.parametrize(("cells", "synthetic"), [(CELLS[:2], True), (CELLS, False)])

@@ -103,7 +103,8 @@ def test_the_summary_leads_with_the_time_to_target_and_gives_the_warnings(capsys
         "GraphSAGE default 4.50 0.800",
         "LADIES‡ default 2.50 0.800",
         "0.700 (from the dataset's card)",
-        "‡ Not ranked by time. Timed on a busy machine: LADIES.",
+        "‡ Not ranked by time.",
+        f"{BUSY.capitalize()}: LADIES",
         "Fastest to target: GraphSAGE, 4.50 s",
     ):
         assert phrase in text

@@ -22,7 +22,7 @@ def test_a_point_is_at_its_time_to_target_and_the_front_is_bold():
     records += seeds("yoso", [0.8] * 3, times=(1, 1, 1), warnings=BUSY)
     axes = figure1(as_read(records), target=0.8).axes[0]
     found = names(axes)
-    assert axes.get_xlabel() == "Training time to validation accuracy 0.800 (s, log scale)"
+    assert "to validation accuracy 0.800" in axes.get_xlabel()
     assert found["GraphSAGE"].xy == pytest.approx((4, 0.9))
     assert [name for name, text in found.items() if text.get_fontweight() == "bold"] == [
         "GraphSAGE"

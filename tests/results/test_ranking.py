@@ -96,7 +96,7 @@ def test_the_most_accurate_is_chosen_on_validation_and_a_control_is_named_as_one
     assert accurate.winner == "SGC (control)"
     assert accurate.figure == "test accuracy 0.700 ± 0.000, validation 0.900"
     assert "YOSO, test accuracy 0.950" in accurate.remarks[1]
-    assert accurate.own_settings == {"SGC": ["lr=0.01"], "YOSO": ["lr=0.01"]}
+    assert accurate.method_settings == {"SGC": ["lr=0.01"], "YOSO": ["lr=0.01"]}
 
 
 @pytest.mark.parametrize(("kind", "machine"), [("rss", {}), ("gpu", GPU)])

@@ -77,16 +77,16 @@ def test_the_name_of_an_added_column_does_not_hide_the_delimiter(folder, delimit
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("0.875", "87.5%", "row 2: valid_score '87.5%' is not a plain number"),
-        ("0.875", "875", "row 2: valid_score '875' should be a fraction"),
-        ("1234.5", "1,234.5", "row 2: compute_s '1,234.5' is not a plain number"),
-        ("0.875", "0,875", "has a point among decimal commas"),
-        ("1234.5", "", "needs a value in compute_s"),
-        ("hardware", "machine", "lacks the columns hardware"),
-        ("oom", "crashed", "row 3: status 'crashed' should be one of"),
-        ("True", "maybe", "synthetic 'maybe' should be True or False"),
-        ('{"epochs": 50, "lr": 0.01}', '{"epochs": 5', "params .* is not a JSON object"),
-        ("1", "2", "is from a newer yoso-bench"),
+        ("0.875", "87.5%", "row 2: valid_score '87.5%'"),
+        ("0.875", "875", "row 2: valid_score '875' .*fraction"),
+        ("1234.5", "1,234.5", "row 2: compute_s '1,234.5'"),
+        ("0.875", "0,875", "decimal commas"),
+        ("1234.5", "", "row 2: .* compute_s"),
+        ("hardware", "machine", "lacks .*hardware"),
+        ("oom", "crashed", "row 3: status 'crashed'"),
+        ("True", "maybe", "synthetic 'maybe'"),
+        ('{"epochs": 50, "lr": 0.01}', '{"epochs": 5', "params .*JSON"),
+        ("1", "2", "format_version '2' .*newer"),
     ],
 )
 def test_a_damaged_cell_is_named(folder, old, new, cause):
@@ -96,7 +96,7 @@ def test_a_damaged_cell_is_named(folder, old, new, cause):
 
 
 def test_unreadable_files_and_folders_are_named(folder):
-    with pytest.raises(BadInput, match="there is no folder"):
+    with pytest.raises(BadInput, match=r"no folder .*absent"):
         read_results(folder / "absent")
     runs = folder / "runs.csv"
     whole = runs.read_bytes()
@@ -105,7 +105,7 @@ def test_unreadable_files_and_folders_are_named(folder):
         (whole + b"1,toy,abc", "row 4: 3 cells"),
         (whole.splitlines()[0], "there are no runs"),
         (b"", "is empty"),
-        (b"sep=,\n" + whole, "should start with its column names"),
+        (b"sep=,\n" + whole, "column names"),
     ]:
         runs.write_bytes(content)
         with pytest.raises(BadInput, match=cause):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from bench.errors import BadInput
-from bench.report.scores import target_table, timed, warning_notes
+from bench.report.scores import target_table, timed_rankings, warning_notes
 from bench.results.ranking import rank, time_differences
 from bench.results.read import as_results, read_results
 from bench.results.target import Target
@@ -76,7 +76,7 @@ def test_a_curve_that_was_cut_at_the_end_of_a_line_is_noticed(tmp_path):
 
 def test_without_epochs_nothing_is_called_a_miss(tmp_path):
     (write_folder(tmp_path, [made_up_run()]) / "epochs.csv").unlink()
-    assert timed(rank(read_results(tmp_path), 0.5)) == []
+    assert timed_rankings(rank(read_results(tmp_path), 0.5)) == []
 
 
 def test_rows_alone_tell_the_time_only_to_their_own_target():
