@@ -1,4 +1,7 @@
-"""Refusals that a `read` key could settle. A line is suggested only once it has worked."""
+"""Files that can be read in several ways: choosing a reading, or suggesting `read` keys.
+
+A suggestion is printed only after the files have been read with it.
+"""
 
 import re
 import shlex
@@ -15,13 +18,14 @@ from bench.errors import BadInput, shorten
 Read = Callable[[ReadKeys], Dataset]
 Values = dict[str, Sequence[str]]
 
-_TRIALS, _LINES = 12, 4  # each trial reads the files again
-# A line replaces a key, so it repeats what these hold already.
+_MAX_TRIALS = 12  # each trial reads the files again
+_MAX_SUGGESTIONS = 4
+# Suggestions add to these keys. `--set` replaces a value, so they must repeat the present one.
 _ADDED_TO = ("ignore", "feature_numbers", "header", "no_header")
 
 
 class Option(NamedTuple):
-    """Keys that would be right `when` something holds, as in "line 1 is a header"."""
+    """A way to read the files: `read` keys, and `when` they are right ("line 1 is a header")."""
 
     when: str
     values: Values
@@ -32,9 +36,10 @@ def option(when: str, **values: str | Sequence[str]) -> Option:
 
 
 class Doubt(BadInput):
-    """With `settles`, the options are all the readings that there are, and lose nothing.
+    """A refusal that `read` keys could resolve, with the `options` to try.
 
-    Those of `otherwise` are tried only if no option works.
+    `settles` says that the options are all the possible readings and drop no data, so if only one
+    fits, it is taken without asking. The options in `otherwise` are tried only if no other works.
     """
 
     def __init__(
@@ -49,39 +54,41 @@ class Doubt(BadInput):
 
 
 def flag(key: str, *values: str) -> str:
-    """The line that sets a key."""
-    return f"--set {shlex.quote(f'{PREFIX}{key}={_spelt(values)}')}"
+    """The command-line argument that sets a `read` key to these values."""
+    return f"--set {shlex.quote(f'{PREFIX}{key}={_for_command_line(values)}')}"
 
 
-def _spelt(values: Sequence[str]) -> str:
-    """What a command line cannot hold becomes a pattern."""
+def _for_command_line(values: Sequence[str]) -> str:
+    """The values joined by commas, with wildcards for what is too long or cannot be typed."""
     patterns = (re.sub(r"(?<=.),|,(?=.)|[\[\]\x00-\x1f]", "?", value) for value in values)
     return ",".join(p if shorten(p) == p else f"{p[:36]}*" for p in patterns) or "[]"
 
 
-def _whole(keys: ReadKeys, values: Values) -> Values:
+def _with_existing(keys: ReadKeys, values: Values) -> Values:
+    """`values`, with the present value put first for each key that suggestions add to."""
     return {
         key: [*dict.fromkeys([*(getattr(keys, key) or ()), *new])] if key in _ADDED_TO else new
         for key, new in values.items()
     }
 
 
-def _applied(keys: ReadKeys, values: Values, spell: Callable[[Sequence[str]], str]) -> ReadKeys:
+def _with_values(keys: ReadKeys, values: Values, spell: Callable[[Sequence[str]], str]) -> ReadKeys:
     return ReadKeys.model_validate(keys.given | {key: spell(new) for key, new in values.items()})
 
 
-def read_the_only_way(read: Read, keys: ReadKeys) -> Dataset:
-    """Where a doubt has just one reading that fits the files, take it and say so."""
+def read_settling_doubts(read: Read, keys: ReadKeys) -> Dataset:
+    """Read the files. If a doubt has just one reading that fits, take it and add a note."""
     try:
         return read(keys)
     except Doubt as doubt:
         fitting: list[tuple[str, Dataset | Doubt]] = []
         for when, values in doubt.options if doubt.settles else ():
             try:
-                if (changed := _applied(keys, _whole(keys, values), ",".join)) != keys:
-                    fitting.append((when, read_the_only_way(read, changed)))
-            except Doubt as further:  # which may be about something else
-                fitting += [(when, further)] * bool(further.options)
+                if (changed := _with_values(keys, _with_existing(keys, values), ",".join)) != keys:
+                    fitting.append((when, read_settling_doubts(read, changed)))
+            except Doubt as further:  # this reading may fit, and leave another question open
+                if further.options:
+                    fitting.append((when, further))
             except BadInput:
                 continue
         if len(fitting) != 1 or isinstance(dataset := fitting[0][1], Doubt):
@@ -90,14 +97,18 @@ def read_the_only_way(read: Read, keys: ReadKeys) -> Dataset:
 
 
 def with_advice(doubt: Doubt, read: Read, keys: ReadKeys) -> BadInput:
-    """The refusal, followed by lines that each give a graph, and each another one."""
+    """The doubt as a refusal that suggests `--set` arguments.
+
+    Each suggestion has been tried, and gives a different graph. If none works, the refusal names
+    the first further fault that a trial met.
+    """
     tried, graphs, faults = {keys}, set(), []
 
-    def lines(options: Sequence[Option], keys: ReadKeys, before: Option) -> Iterator[str]:
+    def suggestions(options: Sequence[Option], keys: ReadKeys, before: Option) -> Iterator[str]:
         for when, values in options:
-            values = _whole(keys, values)
-            changed = _applied(keys, values, _spelt)
-            if changed in tried or len(tried) > _TRIALS:
+            values = _with_existing(keys, values)
+            changed = _with_values(keys, values, _for_command_line)
+            if changed in tried or len(tried) > _MAX_TRIALS:
                 continue
             tried.add(changed)
             both = Option(" and ".join(filter(None, [before.when, when])), before.values | values)
@@ -106,7 +117,7 @@ def with_advice(doubt: Doubt, read: Read, keys: ReadKeys) -> BadInput:
                 for split in list(dataset.node_splits)[:1]:
                     dataset.check_labels(split)
             except BadInput as fault:
-                yield from lines(getattr(fault, "options", ()), changed, both)
+                yield from suggestions(getattr(fault, "options", ()), changed, both)
                 faults.append(f"if {both.when}, there is another fault: {fault}")
                 continue
             if (graph := fingerprint_of(dataset)) not in graphs:
@@ -114,6 +125,8 @@ def with_advice(doubt: Doubt, read: Read, keys: ReadKeys) -> BadInput:
                 flags = " ".join(flag(key, *new) for key, new in both.values.items())
                 yield f"if {both.when}, add {flags}"
 
-    rounds = (lines(options, keys, Option("", {})) for options in (doubt.options, doubt.otherwise))
-    working = next(filter(None, (list(islice(found, _LINES)) for found in rounds)), [])
+    rounds = (
+        suggestions(group, keys, Option("", {})) for group in (doubt.options, doubt.otherwise)
+    )
+    working = next(filter(None, (list(islice(found, _MAX_SUGGESTIONS)) for found in rounds)), [])
     return BadInput("; ".join(filter(None, [str(doubt), " or, ".join(working or faults[:1])])))

@@ -11,12 +11,12 @@ import numpy as np
 import scipy.sparse
 
 from bench.data.dataset import UNLABELLED, Dataset, NodeSplit, Role
-from bench.data.memory import require_memory, require_table, room_for
+from bench.data.memory import allocate, require_memory, require_table
 from bench.errors import BadInput
 from bench.graph.features import Matrix, compact, is_quicker_sparse, row_chunks
 
 _RANDOM_SHARE = 0.2  # each for validation and test
-_LOPSIDED = 0.9  # the share of the training nodes in one class
+_IMBALANCED_SHARE = 0.9  # of the training nodes, in one class
 
 
 def counted(count: int, noun: str) -> str:
@@ -42,6 +42,7 @@ def check_node_ids(origin: object, ids: np.ndarray, num_nodes: int) -> None:
 
 
 def without_edges(origin: object, num_nodes: int) -> Dataset:
+    """A dataset of isolated nodes, to which a reader adds the rest."""
     if num_nodes < 1:
         raise BadInput(f"{origin} has no nodes")
     require_memory(origin, num_nodes)
@@ -53,7 +54,10 @@ def with_features(dataset: Dataset, origin: object, features: Any) -> Dataset:
 
 
 def as_features(origin: object, features: Any, num_nodes: int) -> Matrix:
-    """From a dense or sparse matrix with a row per node."""
+    """Check a dense or sparse matrix with a row per node, and convert it to float32.
+
+    The result is sparse or dense, whichever is quicker.
+    """
     if features.ndim == 1:
         features = features.reshape(-1, 1)
     if features.ndim != 2 or features.dtype.kind not in "biuf" or features.shape[1] == 0:
@@ -73,7 +77,7 @@ def as_features(origin: object, features: Any, num_nodes: int) -> Matrix:
     else:
         require_table(origin, num_nodes, features.shape[1], copies=1)
     with np.errstate(over="ignore"):
-        features = compact(features, room_for)
+        features = compact(features, allocate)
     # A sparse table is checked whole, and a dense one a chunk at a time.
     width = 1 if scipy.sparse.issparse(features) else features.shape[1]
     for part in row_chunks(num_nodes, width, features):
@@ -90,7 +94,7 @@ def as_features(origin: object, features: Any, num_nodes: int) -> Matrix:
 
 
 def with_labels(dataset: Dataset, origin: object, labels: Any) -> Dataset:
-    """A class per node, negative or NaN for none; or a row of 0s and 1s per node."""
+    """Add labels: a class per node (negative or NaN for none), or a row of 0s and 1s per node."""
     if labels.ndim not in (1, 2) or labels.shape[0] != dataset.num_nodes:
         raise BadInput(
             f"{origin} has labels of shape {labels.shape}, "
@@ -100,7 +104,7 @@ def with_labels(dataset: Dataset, origin: object, labels: Any) -> Dataset:
         require_memory(origin, dataset.num_nodes, features=labels.shape[-1])
         labels = labels.toarray()
     if labels.ndim == 2 and labels.shape[1] > 1:
-        return _with_flags(dataset, origin, labels)
+        return _with_multi_hot(dataset, origin, labels)
 
     labels = labels.ravel()
     numeric = labels.dtype.kind in "biuf"
@@ -126,8 +130,8 @@ def with_labels(dataset: Dataset, origin: object, labels: Any) -> Dataset:
     return replace(dataset, labels=numbered)
 
 
-def _with_flags(dataset: Dataset, origin: object, flags: np.ndarray) -> Dataset:
-    """A column for each class. They are several labels only if some node has several."""
+def _with_multi_hot(dataset: Dataset, origin: object, flags: np.ndarray) -> Dataset:
+    """Add labels that have a column per class. They stay so only if some node has several."""
     if not np.isin(flags, (0, 1)).all():
         raise BadInput(f"{origin} has several labels a node, so each should be 0 or 1")
     counts = np.count_nonzero(flags, axis=1)
@@ -142,13 +146,16 @@ def _with_flags(dataset: Dataset, origin: object, flags: np.ndarray) -> Dataset:
     return with_notes(replace(dataset, labels=labels), note)
 
 
-def with_telling_metric(dataset: Dataset) -> Dataset:
-    """Where nearly all nodes are of one class, accuracy cannot tell any two models apart."""
+def with_metric_for_imbalance(dataset: Dataset) -> Dataset:
+    """Replace accuracy by another metric if nearly all training nodes are of one class.
+
+    Accuracy could not tell any two models apart there.
+    """
     if dataset.metric != "accuracy" or dataset.labels is None or not dataset.node_splits:
         return dataset
     parts = [dataset.labels[nodes] for split in dataset.node_splits.values() for nodes in split]
     counts = np.bincount(parts[0])
-    if not _LOPSIDED <= (share := counts.max() / counts.sum()) < 1:
+    if not _IMBALANCED_SHARE <= (share := counts.max() / counts.sum()) < 1:
         return dataset
     # Average precision takes class 1 for the positives.
     is_rare_one = dataset.num_classes == 2 and counts.argmax() == 0
@@ -158,6 +165,7 @@ def with_telling_metric(dataset: Dataset) -> Dataset:
 
 
 def labelled(dataset: Dataset) -> np.ndarray:
+    """A mask of the nodes that have a label."""
     assert dataset.labels is not None
     if dataset.labels.ndim == 2:
         return np.ones(dataset.num_nodes, bool)
@@ -171,7 +179,10 @@ def with_split(
     parts: Sequence[np.ndarray],
     known: np.ndarray | None = None,
 ) -> Dataset:
-    """`parts` are the ids of the training, validation and test nodes, of which `known` are kept."""
+    """Add a split from `parts`, the ids of its training, validation and test nodes.
+
+    Nodes outside the mask `known` are left out. By default, those are the unlabelled ones.
+    """
     known = labelled(dataset) if known is None else known
     taken = np.zeros(dataset.num_nodes, bool)
     split = []
@@ -191,7 +202,7 @@ def with_split(
 
 
 def with_split_masks(dataset: Dataset, origin: object, masks: Sequence[np.ndarray]) -> Dataset:
-    """The splits 0, 1, ... from a training, a validation and a test mask with a row for each."""
+    """Add the splits 0, 1, ... from training, validation and test masks with a row per split."""
     shape = (len(masks[0]), dataset.num_nodes)
     for part, mask in zip(NodeSplit._fields, masks, strict=True):
         if mask.shape != shape or len(mask) == 0 or not np.isin(mask, (0, 1)).all():
@@ -209,6 +220,10 @@ def with_split_masks(dataset: Dataset, origin: object, masks: Sequence[np.ndarra
 def with_random_split(
     dataset: Dataset, origin: object, known: np.ndarray | None = None, train_first: bool = False
 ) -> Dataset:
+    """Add a seeded 60/20/20 split of the nodes in the mask `known`, by default the labelled ones.
+
+    `train_first` takes the training nodes from the start of the shuffled order, not its end.
+    """
     known = labelled(dataset) if known is None else known
     nodes = np.random.default_rng(0).permutation(np.flatnonzero(known))
     held = max(1, round(_RANDOM_SHARE * len(nodes)))

@@ -26,9 +26,9 @@ from bench.data.dataset import (
 from bench.graph.features import Matrix, dense, row_chunks
 
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
-# Up to so many cells a sparse table is hashed with its zeros, as stored fingerprints were.
+# A sparse table of up to this many cells is hashed as if dense, to match stored fingerprints.
 _HASHED_AS_DENSE = 1 << 29
-_FACTS = ("metric", "listed_edges", "split_by_date", "one_way", "symmetric", "direction")
+_PLAIN_FIELDS = ("metric", "listed_edges", "split_by_date", "one_way", "symmetric", "direction")
 
 
 def cache_root() -> Path:
@@ -69,7 +69,7 @@ def _sparse_arrays(features: Matrix) -> dict[str, np.ndarray]:
 
 
 def _named_arrays(dataset: Dataset) -> dict[str, np.ndarray]:
-    """All but the features."""
+    """The graph, labels and splits as arrays, by the names of their files."""
     arrays = {"indptr": dataset.indptr, "indices": dataset.indices}
     if dataset.labels is not None:
         arrays["labels"] = dataset.labels
@@ -91,12 +91,12 @@ def fingerprint_of(dataset: Dataset) -> str:
     if edges and (edges.weights is not None or edges.types is not None):
         arrays["listed"] = _hash_of_rows(*edges[:4])
     if dataset.node_types:
-        arrays["types"] = np.array([kind[1:] for kind in dataset.node_types])
+        arrays["types"] = np.array([(t.size, t.width) for t in dataset.node_types])
     if features is not None and issparse(features) and math.prod(features.shape) > _HASHED_AS_DENSE:
         arrays |= _sparse_arrays(features)
     elif features is not None:
         arrays["features"] = features
-    digest = hashlib.sha256(b"by date" * dataset.split_by_date)
+    digest = hashlib.sha256(b"by date" if dataset.split_by_date else b"")
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
         for part in row_chunks(array.shape[0], math.prod(array.shape[1:]), array):
@@ -111,7 +111,7 @@ def details_of(dataset: Dataset) -> str:
 
 
 def _hash_of_rows(*tables: Any) -> np.ndarray:
-    """Of tables side by side, whatever the order of their rows."""
+    """A hash of tables laid side by side, which does not depend on the order of the rows."""
     total, odd, half = np.zeros(1, np.uint64), np.uint64(0xD6E8FEB86659FD93), np.uint64(32)
     for part in row_chunks(len(tables[0]), 4):
         bits = np.zeros(len(tables[0][part]), np.uint64)
@@ -125,12 +125,14 @@ def _hash_of_rows(*tables: Any) -> np.ndarray:
 
 
 def save_fields(folder: Path, prefix: str, named: Any) -> None:
+    """Save each array of a named tuple as `PREFIX-FIELD.npy`. None saves nothing."""
     for name, array in named._asdict().items() if named else ():
         if isinstance(array, np.ndarray):
             np.save(folder / f"{prefix}-{name}.npy", np.ascontiguousarray(array))
 
 
 def map_fields(folder: Path, prefix: str) -> dict[str, Any]:
+    """Memory-map the arrays that `save_fields` wrote, by field."""
     return {
         path.stem.removeprefix(f"{prefix}-"): map_array(path)
         for path in folder.glob(f"{prefix}-*.npy")
@@ -154,7 +156,7 @@ def write_dataset(dataset: Dataset, folder: Path) -> None:
         "splits": list(dataset.node_splits),
         **{
             key: getattr(dataset, key)
-            for key in (*_FACTS, "notes", "roles", "relations", "node_types")
+            for key in (*_PLAIN_FIELDS, "notes", "roles", "relations", "node_types")
         },
     }
     (folder / "dataset.json").write_text(json.dumps(facts))
@@ -162,7 +164,10 @@ def write_dataset(dataset: Dataset, folder: Path) -> None:
 
 
 def read_names(folder: Path) -> Names:
-    """`open_dataset` leaves them out, as there may be millions, and training needs none."""
+    """The user's names for the nodes, classes and features.
+
+    `open_dataset` leaves them out, as there may be millions, and training needs none.
+    """
     return Names(**json.loads((folder / "names.json").read_text()))
 
 
@@ -191,11 +196,11 @@ def open_dataset(folder: Path) -> Dataset:
         edge_split=EdgeSplit(*(arrays[f"edges-{part}"] for part in EdgeSplit._fields))
         if has_edge_split
         else None,
-        **{key: facts[key] for key in _FACTS},
+        **{key: facts[key] for key in _PLAIN_FIELDS},
         notes=tuple(facts["notes"]),
         roles=tuple(Role(*role) for role in facts["roles"]),
         relations=tuple(facts["relations"]),
-        node_types=tuple(NodeType(*kind) for kind in facts["node_types"]),
+        node_types=tuple(NodeType(*fields) for fields in facts["node_types"]),
         edges=EdgeList(**listed) if listed else None,
         listed=Listed(**rows) if rows else None,
         pairs=Pairs(**pairs) if pairs else None,

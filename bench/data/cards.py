@@ -51,7 +51,7 @@ class Recipe(_Section):
 
     source: Literal["tuned", "published", "default"] = "default"
     settings: dict[str, Any] = {}
-    splits: dict[str, "Recipe"] = {}  # what takes its place on these splits
+    splits: dict[str, "Recipe"] = {}  # by split: a recipe to use instead of this one
 
 
 class Counts(_Section):
@@ -74,8 +74,8 @@ class Counts(_Section):
 class Download(_Section):
     """One file to fetch. A `.zip` is unpacked.
 
-    A file that differs from `sha256` is refused. `reported_sha256` is others' word and not the
-    publisher's, so a difference only warns.
+    A file that differs from `sha256` is refused. `reported_sha256` comes from third parties and not
+    from the publisher, so a difference from it only warns.
     """
 
     url: str = Field(pattern=r"^https?://\S+$")
@@ -119,13 +119,13 @@ class Generator(_Section):
 class Card(_Section):
     name: PlainName
     description: str
-    # With several, the fingerprint is that of the first. With none, the files tell.
+    # With several formats, `fingerprint` is that of the first. With none, the format is detected.
     format: Format | tuple[Format, ...] = ()
     folder: str | None = None
     read: ReadKeys = ReadKeys()
     metric: str | None = Field(default=None, pattern=METRIC_PATTERN)
     direction: Direction | None = None  # for files that do not say
-    target: float | None = Field(default=None, ge=0, le=1)  # for its own task, split and model
+    target: float | None = Field(default=None, ge=0, le=1)  # on its default task, split and model
     synthetic: bool = False
     generator: Generator | None = None
     downloads: tuple[Download, ...] = ()
@@ -155,7 +155,7 @@ def all_cards() -> Mapping[str, Card]:
 
 
 def read_card(path: Traversable) -> Card:
-    """A user's own card."""
+    """Read a user's card, which may borrow a built-in card's recipes."""
     return _with_recipes(_parse_card(path), all_cards())
 
 
@@ -169,6 +169,7 @@ def _parse_card(path: Traversable) -> Card:
 
 
 def _with_recipes(card: Card, others: Mapping[str, Card]) -> Card:
+    """The card with the recipes of its `recipes_of`, for the tasks that it has none for."""
     if card.recipes_of is None:
         return card
     if card.recipes_of not in others:

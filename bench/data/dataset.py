@@ -21,7 +21,7 @@ class Adjacency(NamedTuple):
 
 
 class EdgeList(NamedTuple):
-    """The edges as they were listed, without self loops. `types` are places in `relations`."""
+    """The edges as they were listed, without self loops. `types` index the `relations`."""
 
     sources: np.ndarray  # int32
     targets: np.ndarray
@@ -36,7 +36,7 @@ class EdgeList(NamedTuple):
 
 
 class Listed(NamedTuple):
-    """Every row of a user's edges, with self loops. A row that is not `is_edge` is labelled so."""
+    """Every row of a user's edges, with self loops. `is_edge` is False for a labelled non-edge."""
 
     sources: np.ndarray
     targets: np.ndarray
@@ -47,7 +47,7 @@ class Listed(NamedTuple):
 
 
 class Messages(NamedTuple):
-    """A row for each node, of the nodes that it hears from under some `direction`."""
+    """CSR rows of the nodes that send messages to each node, under one `direction`."""
 
     indptr: np.ndarray
     indices: np.ndarray
@@ -56,7 +56,7 @@ class Messages(NamedTuple):
 
 
 class NodeType(NamedTuple):
-    """Its `size` ids follow those of the type before, and so do its `width` columns of features."""
+    """A type of `size` nodes and `width` features. Both are numbered on from the previous type."""
 
     name: str
     size: int
@@ -64,7 +64,7 @@ class NodeType(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """A user's held-out edges and labelled non-edges, with 0, 1 or 2 for each one's part."""
+    """A user's held-out edges and labelled non-edges. `parts`: 0 train, 1 valid and 2 test."""
 
     ends: np.ndarray  # int64 (n, 2)
     parts: np.ndarray
@@ -72,7 +72,7 @@ class Pairs(NamedTuple):
 
 
 class Names(NamedTuple):
-    """What the user calls each node, class, feature and attribute. None: its number.
+    """The user's names for the nodes, classes, features and attributes. None means numbers.
 
     `keys` are the `read` keys by which the files were read.
     """
@@ -117,10 +117,10 @@ class EdgeSplit(NamedTuple):
 class Dataset:
     """A graph's pairs as sorted, undirected CSR rows without self loops, and what it carries.
 
-    `edges` are there if they say more than the pairs: a direction, weights, types or attributes.
-    `one_way` counts the pairs that are listed in one direction alone, `symmetric` says that turning
-    the edges round changes nothing, and `direction` is how the source means them, if it says.
-    `listed` is for a loader, whose batches hold the user's rows.
+    `edges` is kept only if it adds to the pairs: a direction, weights, types or attributes.
+    `one_way` counts the pairs that are listed in one direction alone, and `symmetric` says that
+    reversing all edges changes nothing. `direction` is the one that the source states, if any.
+    `listed` keeps the user's rows for a loader, whose batches hold them.
 
     `labels` is int64 of shape (N,) with UNLABELLED for none, or uint8 (N, classes) if a node may
     have several. The first of `node_splits` is the default, and `metric` is the default score.
@@ -128,9 +128,12 @@ class Dataset:
     `listed_edges` how many entries it met, repeats and self loops included.
 
     `train_edges` is a publisher's graph of the training nodes, numbered from 0, where that is not
-    the subgraph they induce. `training` is that graph with its features, in an inductive problem,
-    or the edges that carry messages while a link task's targets are hidden. A problem also has its
-    `messages`, and for links the `groups` of nodes that can take each other's place in an edge.
+    the subgraph they induce.
+
+    `open_problem` fills in the rest. `training` is the graph to train on, where that is not the
+    whole: the training nodes' graph with its features under protocol=inductive, or the edges that
+    carry messages while a link task's targets are hidden. `messages` are the rows to aggregate
+    over. For links, `groups` says which nodes can take each other's place in an edge.
     """
 
     indptr: np.ndarray  # int64
@@ -146,7 +149,7 @@ class Dataset:
     train_edges: Adjacency | None = None
     training: "Dataset | None" = None
     roles: tuple[Role, ...] = ()
-    # The edges are dated, so one that joins a held-out pair is its past and no leak.
+    # The split is by date, so a training edge between a held-out pair is earlier, and no leak.
     split_by_date: bool = False
     edges: EdgeList | None = None
     listed: Listed | None = None
@@ -163,19 +166,22 @@ class Dataset:
     def graph_like(
         self, indptr: np.ndarray, indices: np.ndarray, edges: EdgeList | None
     ) -> "Dataset":
-        """A part of the graph, which is of the same kind and carries nothing else."""
-        kind = {
+        """A dataset of these edges alone, with this one's direction, relations and node types."""
+        shared = {
             key: getattr(self, key) for key in ("symmetric", "direction", "relations", "node_types")
         }
-        return Dataset(indptr, indices, edges=edges, **kind)
+        return Dataset(indptr, indices, edges=edges, **shared)
 
     def direction_for(self, asked: str | None) -> str:
-        """A symmetric graph has one form."""
+        """The direction to use: the one asked for, else the source's, else undirected.
+
+        A symmetric graph is always undirected.
+        """
         return "undirected" if self.symmetric else asked or self.direction or "undirected"
 
     @property
     def numbered_splits(self) -> list[str]:
-        """The splits 0, 1, ...: draws of one kind, over which scores may be averaged."""
+        """The splits named 0, 1, ..., which are drawn alike, so their scores may be averaged."""
         return [name for name in self.node_splits if name.isdigit()]
 
     @property
@@ -184,7 +190,7 @@ class Dataset:
 
     @property
     def num_edges(self) -> int:
-        """Pairs; twice as many are stored."""
+        """The number of undirected pairs. Each is stored twice."""
         return len(self.indices) // 2
 
     @property
@@ -194,7 +200,7 @@ class Dataset:
         return self.labels.shape[1] if self.labels.ndim == 2 else int(self.labels.max()) + 1
 
     def check_labels(self, split: str) -> None:
-        """Raise BadInput if they make no task on this split."""
+        """Refuse labels that cannot be classified: one class in training, or nearly all unique."""
         assert self.labels is not None
         train, fault = self.labels[self.node_splits[split].train], None
         if (train == train[0]).all():
@@ -212,7 +218,7 @@ class Dataset:
 
 
 def is_suitable(metric: str, dataset: Dataset) -> bool:
-    """Whether its labels, or its held-out edges and their negatives, can give that score."""
+    """Whether the dataset's labels, or its held-out edges and negatives, can give the metric."""
     if metric == dataset.metric:
         return True
     if dataset.metric.startswith("hits@"):

@@ -26,6 +26,7 @@ def hash_text(*parts: object) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """The hash of a file's content, which for a large file is remembered in the cache."""
     status = path.stat()
     # On Windows st_ctime is the time of creation.
     if status.st_size < REMEMBER_FROM_BYTES or os.name == "nt":
@@ -45,12 +46,13 @@ def file_digest(path: Path) -> str:
 
 
 def _stamp(path: Path) -> str:
+    """A key that changes whenever the file is written or replaced."""
     s = path.stat()
     return hash_text(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
 
 
 def hash_content(path: Path) -> str:
-    """A hash of the pieces' hashes, so that all cores can read and hash at once."""
+    """Hash a file in pieces, and then their hashes, so that several cores can share the work."""
 
     def hash_piece(start: int) -> bytes:
         with path.open("rb") as stream:

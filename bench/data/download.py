@@ -1,5 +1,6 @@
-"""Fetching one file over HTTP, going on from whatever an earlier attempt left."""
+"""Fetching one file over HTTP, with retries and resuming. A web page in its place is refused."""
 
+import html
 import re
 import shutil
 import sys
@@ -16,7 +17,6 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, Trans
 from urllib3 import Retry
 from urllib3.exceptions import HTTPError, MaxRetryError, ProtocolError
 
-from bench.data.web_pages import explain, is_page, may_be_page
 from bench.errors import BadInput, describe, shorten
 
 
@@ -30,7 +30,7 @@ class _Retry(Retry):
 
 _RETRY = _Retry(
     total=5,
-    connect=3,  # a machine without a network should hear so soon
+    connect=3,  # fail soon on a machine without a network
     backoff_factor=1,
     status_forcelist={408, 429, *range(500, 600)},
     raise_on_status=False,
@@ -41,14 +41,26 @@ _CHUNK_BYTES = 1 << 20
 _PAGE_BYTES = 1 << 16
 _OVERLAP_BYTES = 1 << 10
 
+_BLANK = b"\xef\xbb\xbf \t\r\n"  # with a byte-order mark
+_HTML_TAG = re.compile(
+    rb"<(!doctype\s+html|html|head|body|title|meta|script|h1)[\s>]", re.IGNORECASE
+)
+_PAGE_CAUSES = {
+    "quota exceeded|too many users have": (
+        "the file's download quota is used up, which on Google Drive can last 24 hours"
+    ),
+    "virus scan warning": "Google Drive wants a confirmation, as the file is too large to scan",
+    r"<title>[^<]*(sign.?in|log.?in)|type=.?password": "the host or a proxy wants you to sign in",
+}
+
 
 class _Stamp(BaseModel):
-    """Which file the bytes on disk are from."""
+    """The address, version and size of the remote file that the bytes on disk came from."""
 
     url: str
     version: str | None
     size: int | None
-    encoded: bool  # compressed on its way, so the server's offsets are not ours
+    encoded: bool  # compressed in transit, so the server's offsets do not match those on disk
 
     @classmethod
     def of(cls, url: str, response: requests.Response) -> "_Stamp":
@@ -67,14 +79,14 @@ class _Stamp(BaseModel):
 
 
 class Transfer:
-    """The bytes gather in `PATH.part`, which becomes `path` when it is whole."""
+    """The download of one file. It is written to `PATH.part`, and renamed once complete."""
 
     def __init__(self, url: str, path: Path) -> None:
         self.url, self.path = url, path
         self._part = path.with_name(f"{path.name}.part")
         self._stamp_file = path.with_name(f".{path.name}.json")
 
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         return self.path.is_file() and self._stamp() is not None
 
     def set_aside(self) -> Path:
@@ -84,15 +96,15 @@ class Transfer:
     def is_outdated(self) -> bool:
         """Whether the server now has another file than the one that it sent."""
         with suppress(OSError, HTTPError), _session() as session, self._get(session) as response:
-            if response.ok and not is_page(_first_bytes(response)):
+            if response.ok and not _is_page(_read_start(response)):
                 stamp = self._stamp()
                 return not (stamp and stamp.agrees(_Stamp.of(self.url, response)))
         return False
 
     def fetch(self) -> None:
-        if self.path.exists():  # from another address
+        if self.path.exists():  # it was fetched from another address
             self.set_aside()
-        held = self._held()
+        held = self._resumable_bytes()
         start = f", going on after {held:,} bytes" if held else ""
         print(f"downloading {self.url}{start}", file=sys.stderr)
         try:
@@ -106,27 +118,27 @@ class Transfer:
         self._part.replace(self.path)
 
     def _fetch_with_retries(self, session: requests.Session, show: "_Show") -> None:
-        """The session retries a request by itself, but not a body that breaks off."""
-        retry, most = _RETRY, self._held()
+        """Retry when a body breaks off. The session itself only retries failed requests."""
+        retry, most = _RETRY, self._resumable_bytes()
         while True:
             try:
                 return self._attempt(session, show)
             except HTTPError as error:
-                if self._held() > most:  # only failures without progress add up
-                    retry, most = _RETRY, self._held()
+                if self._resumable_bytes() > most:  # only failures without progress add up
+                    retry, most = _RETRY, self._resumable_bytes()
                 retry = retry.increment("GET", self.url, error=error)
                 retry.sleep()
 
     def _attempt(self, session: requests.Session, show: "_Show") -> None:
-        stamp, held = self._stamp(), self._held()
+        stamp, held = self._stamp(), self._resumable_bytes()
         if not (stamp and held and (held == stamp.size or self._resume(session, stamp, show))):
             with self._get(session) as response:
                 self._begin(response, show)
 
     def _resume(self, session: requests.Session, stamp: _Stamp, show: "_Show") -> bool:
-        """False if what is held turns out to be of no use."""
-        held = self._held()
-        # Where the server names no version, bytes that are sent twice show a change.
+        """Fetch the rest of a partial file. Returns False if the download must start again."""
+        held = self._resumable_bytes()
+        # Without a version from the server, fetch some bytes again to see if the file has changed.
         start = held if stamp.version else held - min(held // 2, _OVERLAP_BYTES)
         headers = {"Range": f"bytes={start}-"}
         if stamp.version:
@@ -149,15 +161,15 @@ class Transfer:
         return True
 
     def _begin(self, response: requests.Response, show: "_Show") -> None:
-        """What is held is overwritten only once the answer is known to be the file."""
-        start = _first_bytes(response)
+        """Write a response from its start. An error or a web page leaves the partial file as is."""
+        start = _read_start(response)
         if not response.ok:
             status = f"HTTP {response.status_code} {shorten(response.reason)}"
-            raise self._failure(f"{status}: {explain(start)}" if is_page(start) else status)
-        if is_page(start):
-            raise self._failure(f"a web page came in its place: {explain(start)}")
+            raise self._failure(f"{status}: {_explain_page(start)}" if _is_page(start) else status)
+        if _is_page(start):
+            raise self._failure(f"a web page came in its place: {_explain_page(start)}")
         stamp = _Stamp.of(self.url, response)
-        self._stamp_file.unlink(missing_ok=True)  # a kill must not leave it beside other bytes
+        self._stamp_file.unlink(missing_ok=True)  # or a kill could pair it with the new bytes
         self._part.write_bytes(start)
         self._stamp_file.write_text(stamp.model_dump_json(), "utf-8")
         self._append(response, stamp.size, show)
@@ -184,8 +196,8 @@ class Transfer:
             return stamp if stamp.url == self.url else None
         return None
 
-    def _held(self) -> int:
-        """The bytes that a further request can go on from."""
+    def _resumable_bytes(self) -> int:
+        """The size of the partial file, or 0 if no request can resume from it."""
         stamp = self._stamp()
         usable = stamp and not stamp.encoded and self._part.is_file()
         return self._part.stat().st_size if usable else 0
@@ -203,18 +215,38 @@ def _session() -> requests.Session:
 
 
 def _pieces(response: requests.Response) -> Iterator[bytes]:
-    """As they arrive: `iter_content` would drop an unfinished chunk when the connection breaks."""
+    """Yield the body as it arrives. `iter_content` would lose a partial chunk if it breaks off."""
     return iter(lambda: response.raw.read1(_CHUNK_BYTES, decode_content=True), b"")
 
 
-def _first_bytes(response: requests.Response) -> bytes:
-    """Enough to tell a web page from a file."""
+def _read_start(response: requests.Response) -> bytes:
+    """Read enough of the body to tell a web page from a file."""
     start = b""
     for piece in _pieces(response):
         start += piece
-        if len(start) > _PAGE_BYTES or not may_be_page(start):
+        if len(start) > _PAGE_BYTES or not _may_be_page(start):
             break
     return start
+
+
+def _may_be_page(start: bytes) -> bool:
+    return start.lstrip(_BLANK)[:1] in (b"", b"<")
+
+
+def _is_page(start: bytes) -> bool:
+    """Whether the bytes begin an HTML page. Servers call data files text/html too."""
+    return _may_be_page(start) and _HTML_TAG.search(start) is not None
+
+
+def _explain_page(page: bytes) -> str:
+    """The likely reason why this page came instead of the file."""
+    text = page.decode(errors="replace")
+    for pattern, cause in _PAGE_CAUSES.items():
+        if re.search(pattern, text, re.IGNORECASE):
+            return cause
+    if title := re.search(r"<title>([^<]+)", text, re.IGNORECASE):
+        return f"its title is '{shorten(' '.join(html.unescape(title[1]).split()), 60)}'"
+    return "a proxy may be in the way, or the address is that of a page about the file"
 
 
 _Show = Callable[[int, int | None], None]
@@ -222,7 +254,7 @@ _Show = Callable[[int, int | None], None]
 
 @contextmanager
 def _progress_bar(name: str) -> Iterator[_Show]:
-    """A log gets a line for each tenth of a large file instead."""
+    """Yield a function that shows progress: a bar, or in a log a line per tenth of a large file."""
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     columns = TextColumn("{task.description}"), BarColumn(), DownloadColumn(), TransferSpeedColumn()
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)

@@ -22,7 +22,7 @@ WEIGHT_RULE = "a weight should be a finite number, and not negative"
 
 
 class EdgeColumns(NamedTuple):
-    """What is known of each listed edge beside its ends. `types` are places in its relations.
+    """What is known of each listed edge beside its ends. `types` index the relations.
 
     A row that is not `is_edge` is a labelled non-edge. `parts` are 0, 1 or 2 for training,
     validation and test.
@@ -46,7 +46,7 @@ def from_edges(origin: object, sources: np.ndarray, targets: np.ndarray, num_nod
 def from_undirected_edges(
     origin: object, sources: np.ndarray, targets: np.ndarray, num_nodes: int
 ) -> Dataset:
-    """For a format whose edges have no direction, whichever way they are listed."""
+    """A dataset for a format whose edges have no direction, whichever way they are listed."""
     return _with_pairs(without_edges(origin, num_nodes), origin, sources, targets)
 
 
@@ -58,7 +58,10 @@ def with_edges(
     columns: EdgeColumns = EdgeColumns(),  # noqa: B008
     relations: Sequence[str] = (),
 ) -> Dataset:
-    """With notes on what was dropped. The list itself is kept if it says more than the pairs do."""
+    """Add the edges to a dataset, with notes on what was dropped or merged.
+
+    The list is kept as `edges` only if it has a direction, weights, types or attributes.
+    """
     _check_ends(origin, sources, targets, dataset.num_nodes)
     listed, is_edge = len(sources), np.ones(len(sources), bool)
     if columns.is_edge is not None and not columns.is_edge.all():
@@ -76,7 +79,7 @@ def with_edges(
 
     types = columns.types if len(relations) > 1 else None
     edges = EdgeList(sources, targets, weights, types, columns.attributes)
-    dataset = replace(dataset, listed=Listed(*_narrowed(edges), columns.is_edge))
+    dataset = replace(dataset, listed=Listed(*_as_32_bit(edges), columns.is_edge))
     edges = edges.where(is_edge)
     dataset = _with_pairs(dataset, origin, edges.sources, edges.targets)
     edges = edges.where(edges.sources != edges.targets)
@@ -85,7 +88,9 @@ def with_edges(
     one_way = _count_one_way(dataset, edges)
     if (repeats := len(edges.sources) - len(dataset.indices) + one_way) and types is None:
         note = f"merged {counted(repeats, 'repeated edge')}"
-        dataset = with_notes(dataset, note + ", adding the weights" * (edges.weights is not None))
+        if edges.weights is not None:
+            note += ", adding the weights"
+        dataset = with_notes(dataset, note)
     is_symmetric = one_way == 0 and _is_symmetric(edges, dataset.num_nodes)
     dataset = replace(
         dataset,
@@ -96,14 +101,14 @@ def with_edges(
     )
     if is_symmetric and all(part is None for part in edges[2:]):
         return dataset
-    return replace(dataset, edges=_narrowed(edges))
+    return replace(dataset, edges=_as_32_bit(edges))
 
 
-def _narrowed(edges: EdgeList) -> EdgeList:
-    kinds = np.int32, np.int32, np.float32, np.int32, np.float32
+def _as_32_bit(edges: EdgeList) -> EdgeList:
+    dtypes = np.int32, np.int32, np.float32, np.int32, np.float32
     parts = (
-        None if part is None else np.asarray(part, kind)
-        for part, kind in zip(edges, kinds, strict=True)
+        None if part is None else np.asarray(part, dtype)
+        for part, dtype in zip(edges, dtypes, strict=True)
     )
     return EdgeList(*parts)  # type: ignore[arg-type]
 
@@ -118,6 +123,7 @@ def _check_ends(origin: object, sources: np.ndarray, targets: np.ndarray, num_no
 def _with_pairs(
     dataset: Dataset, origin: object, sources: np.ndarray, targets: np.ndarray
 ) -> Dataset:
+    """Set the dataset's undirected CSR rows from these edges, without self loops."""
     _check_ends(origin, sources, targets, dataset.num_nodes)
     if len(sources) == 0:
         sources = targets = np.empty(0, np.int32)
@@ -148,7 +154,7 @@ def _given_pairs(
 
 
 def _count_one_way(dataset: Dataset, edges: EdgeList) -> int:
-    """The pairs that are listed in one direction alone."""
+    """Count the pairs that are listed in one direction alone."""
     if len(edges.sources) == dataset.num_edges:
         return dataset.num_edges
     is_listed = np.zeros(len(dataset.indices), bool)
@@ -159,7 +165,7 @@ def _count_one_way(dataset: Dataset, edges: EdgeList) -> int:
 
 
 def _is_symmetric(edges: EdgeList, num_nodes: int) -> bool:
-    """Whether weights and types are the same both ways, by what they do to random vectors."""
+    """Whether weights and types are the same both ways. It tests x'Ay = y'Ax for random x and y."""
     if edges.weights is None and edges.types is None:
         return True
     rng = np.random.default_rng(0)
@@ -178,7 +184,7 @@ def _is_symmetric(edges: EdgeList, num_nodes: int) -> bool:
 def edges_of_matrix(
     origin: object, matrix: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The rows, the columns and the values of the entries that are not zero; None for all ones."""
+    """The rows, columns and values of the nonzero entries. The values are None if all are 1."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise BadInput(f"{origin} should be a square matrix, not of shape {matrix.shape}")
     require_memory(origin, matrix.shape[0], matrix.size if scipy.sparse.issparse(matrix) else 0)
@@ -194,7 +200,7 @@ def with_adjacency(dataset: Dataset, origin: object, matrix: Any) -> Dataset:
 
 
 def describe_direction(dataset: Dataset, direction: str) -> str:
-    """How the edges are taken, and how many have a reverse."""
+    """A line that says which way messages go, and how many edges have a reverse."""
     arcs = len(dataset.indices) - dataset.one_way
     reversed_ = f"{arcs - dataset.one_way:,} of {counted(arcs, 'edge')} have a reverse"
     if dataset.symmetric:

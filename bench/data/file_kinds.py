@@ -15,7 +15,7 @@ from bench.errors import BadInput, reading
 
 MAX_COLUMNS = 100_000
 BLOCK_BYTES = 1 << 24
-# What a table needs on its way in, for each byte, line and cell.
+# The bytes of memory that parsing a table takes, for each of its bytes, lines and cells.
 BYTE_COST, LINE_COST, CELL_COST = 4, 48, 16
 
 GRAPH_FILES = GRAPHML, GEXF, GML, PAJEK = "GraphML", "GEXF", "GML", "Pajek"
@@ -25,7 +25,7 @@ MATRIX_MARKET, TORCH, DGL = (
     "a file of DGL's graphs",
 )
 _COMMENTS = rb"(\s*[#%].*\n)*\s*"
-_STARTS = {
+_SIGNATURES = {
     GRAPHML: rb"(?s)\s*(?=<).*<graphml\b",
     GEXF: rb"(?s)\s*(?=<).*<gexf\b",
     GML: _COMMENTS + rb"((Creator|Version)\s.*\n\s*)*graph\s*\[",
@@ -70,12 +70,12 @@ def open_bytes(path: Path) -> Any:
 
 
 def kind_of(path: Path) -> str | None:
-    """None for a table, an array, or anything else that we have no name for."""
+    """What a file is, by its ending or first bytes. None for a table, an array or the unknown."""
     if path.suffix.lower() in (".npy", ".npz", ".parquet", *_ENDINGS):
         return _ENDINGS.get(path.suffix.lower())
     with reading(path), open_bytes(path) as stream:
         start = stream.read(4096).removeprefix(b"\xef\xbb\xbf")
-    return next((kind for kind, pattern in _STARTS.items() if re.match(pattern, start)), None)
+    return next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, start)), None)
 
 
 def not_a_table(path: Path, kind: str) -> BadInput:
@@ -85,7 +85,7 @@ def not_a_table(path: Path, kind: str) -> BadInput:
 
 
 def members(path: Path) -> set[str]:
-    """The arrays of an `.npz` file, or none if it is not an intact one."""
+    """The names of the arrays in an `.npz` file. Empty if it is not an intact one."""
     try:
         with ZipFile(path) as archive:
             return {name.removesuffix(".npy") for name in archive.namelist()}
@@ -94,7 +94,7 @@ def members(path: Path) -> set[str]:
 
 
 def first_lines(path: Path, count: int) -> list[str]:
-    """Those that are not blank. They are for a look ahead, so nothing in them is refused."""
+    """The first `count` lines that are not blank. This is a preview, so bad UTF-8 is replaced."""
     with TextIOWrapper(open_bytes(path), "utf-8-sig", "replace") as stream:
         lines = iter(lambda: stream.readline(BLOCK_BYTES), "")
         return list(islice(filter(str.strip, islice(lines, 1000)), count))
@@ -109,7 +109,10 @@ def check_width(path: Path, columns: int) -> None:
 
 
 def require_room(path: Path) -> None:
-    """Count what the text holds without keeping it, as a small file may unpack to any size."""
+    """Refuse a text file that would not fit in memory once parsed.
+
+    It counts while it streams, as a small compressed file may unpack to any size.
+    """
     needed = 0
     with open_bytes(path) as stream:
         while block := stream.read(BLOCK_BYTES):
@@ -123,7 +126,7 @@ def require_room(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """With a line feed at the end of every line."""
+    """A UTF-8 file's text, unpacked if it is gzipped, with a line feed ending every line."""
     require_room(path)
     try:
         with TextIOWrapper(open_bytes(path), "utf-8-sig") as stream:

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from bench.config.yaml_text import read_yaml
-from bench.data.advice import Doubt, option, read_the_only_way
+from bench.data.advice import Doubt, option, read_settling_doubts
 from bench.data.dataset import Dataset
 from bench.data.file_kinds import DGL, TORCH, kind_of, members, not_a_table
 from bench.data.read_keys import ReadKeys
@@ -40,14 +40,14 @@ class Files:
             reader = import_module(f"bench.data.readers.{self.format.replace('-', '_')}")
             return reader.read(self.paths)
         reader = import_module(f"bench.data.tables.{_TABLE_READERS[self.format]}")
-        dataset = read_the_only_way(partial(reader.read, self.paths), self.keys)
+        dataset = read_settling_doubts(partial(reader.read, self.paths), self.keys)
         return replace(dataset, names=dataset.names._replace(keys=self.keys.given))
 
     def name(self, path: Path) -> str:
         return (path.relative_to(self.folder) if self.folder in path.parents else path).as_posix()
 
     def unread(self, place: Path) -> list[str]:
-        """What else lies in `place`. A folder that is not read at all may stand for its files."""
+        """The paths in `place` that are not read. A large or nested folder is listed by name."""
         used = set(self.paths.values())
         entered = {parent for path in used for parent in path.parents}
 
@@ -57,7 +57,7 @@ class Files:
                 if path in entered or _is_small_folder(path):
                     yield from walk(path)
                 else:
-                    yield name + "/" * path.is_dir()
+                    yield f"{name}/" if path.is_dir() else name
 
         return list(walk(place))
 
@@ -67,7 +67,7 @@ def _is_small_folder(path: Path) -> bool:
     return 0 < len(inside) <= _LISTED_IN_FOLDER and not any(item.is_dir() for item in inside)
 
 
-# The files of each role, as patterns of which one may match, and the roles that are optional.
+# A format's files: the patterns for each role, of which one file may match, and the optional roles.
 Layout = tuple[dict[str, tuple[str, ...]], set[str]]
 
 
@@ -107,7 +107,10 @@ def _ogb(folder: Path) -> Layout:
 
 
 def _ogb_binary(folder: Path) -> Layout:
-    """Its split is laid out as that of OGB's tables, which must not make it look half there."""
+    """The layout of OGB's NumPy archives.
+
+    The split's files are those of `_ogb` too, so they count only once an archive is there.
+    """
     roles: dict[str, tuple[str, ...]] = {n: (f"raw/{n}.npz",) for n in ("data", "node-label")}
     if not any(_matches(folder, name) for (name,) in roles.values()):
         return roles, set()
@@ -115,7 +118,7 @@ def _ogb_binary(folder: Path) -> Layout:
 
 
 def _ogb_typed(folder: Path) -> Layout:
-    """A role is a file's job, and then the type or the relation that it is for."""
+    """The layout of OGB's typed sets. A role is a file's job and then its type or relation."""
     roles: dict[str, tuple[str, ...]] = {
         name: (f"raw/{name}.csv.gz",) for name in ("num-node-dict", "triplet-type-list")
     }
@@ -133,7 +136,7 @@ def _ogb_typed(folder: Path) -> Layout:
 
 
 def npz_format(path: Path) -> str | None:
-    """A whole graph in one file may have any name, so it is known by the arrays that it holds."""
+    """The format of a whole graph in one `.npz`, if any, by its arrays. It may have any name."""
     arrays = members(path)
     if {"adj_indptr", "adj_matrix.indptr"} & arrays:
         return "packed-npz"
@@ -149,23 +152,25 @@ def _one_npz(format: str) -> Callable[[Path], Layout]:
 
 
 def _graphbolt(folder: Path) -> Layout:
-    def named(item: object) -> Iterator[str]:
+    """The layout of GraphBolt's datasets: metadata.yaml and every file that it names."""
+
+    def paths_in(item: object) -> Iterator[str]:
         if isinstance(item, dict) and isinstance(item.get("path"), str):
             yield item["path"]
         for inner in (
             item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
         ):
-            yield from named(inner)
+            yield from paths_in(inner)
 
     path = folder / "metadata.yaml"
     if not (path.is_file() and re.search(rb"(?m)^graph(_topology)?:", path.read_bytes())):
         return {"metadata": ("GraphBolt's metadata.yaml",)}, set()
-    names = (path.name, *named(read_yaml(path)))
+    names = (path.name, *paths_in(read_yaml(path)))
     return {name.removesuffix(".yaml"): (escape(name),) for name in names}, set()
 
 
 def _saved_graphs(folder: Path) -> Layout:
-    """PyG's datasets keep their transforms beside their graph."""
+    """The layout of a graph that PyG or DGL saved. PyG's `pre_*` files hold its transforms."""
     paths = (p for ending in ("pt", "pth", "bin", "dgl") for p in _matches(folder, f"*.{ending}"))
     found = [
         p
@@ -189,8 +194,9 @@ _LAYOUTS: dict[str, Callable[[Path], Layout]] = {
     "heterophilous": _one_npz("heterophilous"),
     "packed-npz": _one_npz("packed-npz"),
 }
-# Each round is searched only if those before it have no whole dataset: a publisher's one file often
-# lies beside the tables that were made from it. At first, edges must be in a file called just that.
+# The formats in order of preference. A round is searched only if those before it have no complete
+# dataset, as a publisher's single file often lies beside the tables that were made from it.
+# "edges" is "tables" whose file of edges has no prefix to its name.
 _ROUNDS = (
     ("graphbolt",),
     ("ogb", "ogb-binary", "ogb-typed", "dgl-reddit", "graphsaint", "planetoid", "edges"),
@@ -208,7 +214,10 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
 
 
 def _tables_in(folder: Path, keys: ReadKeys, any_prefix: bool) -> Files:
-    """A table of all nodes says that they share one set of ids, whatever the edges' header is."""
+    """A folder's tables, as one type of node or as several.
+
+    A table of all nodes shows that they share one set of ids, whatever the edges' header says.
+    """
     files = Files("tables", folder, *table_files(folder, keys, any_prefix))
     edges = files.paths.get("edges")
     if "meta" in files.paths or (edges is None and (keys.edges or not any_prefix)):
@@ -245,6 +254,7 @@ def _files_in(folder: Path, format: str, with_features: bool, keys: ReadKeys) ->
 
 
 def _levels(folder: Path) -> Iterator[list[Path]]:
+    """Yield `folder`, then its subfolders, then theirs, leaving out the hidden ones."""
     level = [folder]
     for _ in range(_SEARCH_DEPTH + 1):
         yield level
@@ -258,7 +268,7 @@ def find_files(
     with_features: bool = False,
     keys: ReadKeys = ReadKeys(),  # noqa: B008
 ) -> Files | None:
-    """The one dataset in `folder` or just below it; failing that, the most nearly whole one."""
+    """The one dataset in `folder` or just below it; failing that, the most nearly complete one."""
     partly = []
     if keys.given:
         if formats and "tables" not in formats:
@@ -274,7 +284,7 @@ def find_files(
         if whole:
             return whole[0]
         partly += [files for files in found if files.paths]
-        if names == ("graphbolt",) and partly:  # or its edges.csv would be read alone
+        if names == ("graphbolt",) and partly:  # or its edges.csv would be read as a table
             return partly[0]
     return max(partly, key=lambda files: len(files.paths), default=None)
 
@@ -298,7 +308,10 @@ def recognise(path: Path, keys: ReadKeys) -> Files:
 
 
 def _with_unnamed_edges(folder: Path, keys: ReadKeys) -> Files:
-    """No file is named as edges are. One table may be all that could hold them."""
+    """Find the edges in a folder where no file's name says that it holds them.
+
+    If only one table could, that is taken. Otherwise a Doubt offers the largest tables.
+    """
     tables, nodes = unnamed_tables(folder)
     if len(tables) == 1:
         named = {"edges": tables[0], "nodes": tuple(nodes) if keys.nodes is None else keys.nodes}
@@ -314,19 +327,20 @@ def _with_unnamed_edges(folder: Path, keys: ReadKeys) -> Files:
         for name in tables[:4]
     )
     alone = (option(f"{name} alone is the graph", edges=name, nodes=nodes) for name in tables[:4])
-    cause = f"{folder} holds no dataset{' as tables' * bool(keys.given)}"
-    cause += ": it needs edges.csv or a publisher's files"
+    what = "dataset as tables" if keys.given else "dataset"
+    cause = f"{folder} holds no {what}: it needs edges.csv or a publisher's files"
     raise Doubt(cause, *options, otherwise=tuple(alone))
 
 
 def _of_one_file(path: Path, keys: ReadKeys) -> Files:
+    """The dataset that a file holds or belongs to. Failing that, it is read as a list of edges."""
     kind = kind_of(path)
     if format := "saved-graphs" if kind in (TORCH, DGL) else npz_format(path):
         if keys.given:
             raise BadInput(f"the `read` keys name tables, and {path} is in the {format} format")
         return Files(format, path.parent, {"graph": path}, [])
     for format in ("tables",) if keys.given else (*_ROUNDS[0], *_ROUNDS[1], "tables"):
-        with suppress(BadInput):  # what the other files leave in doubt does not concern this one
+        with suppress(BadInput):  # a doubt about the other files does not concern this one
             files = _files_in(path.parent, format, False, keys)
             if path in files.paths.values() and (
                 format not in ("edges", "tables") or not files.missing

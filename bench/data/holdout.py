@@ -15,12 +15,12 @@ _HITS = (100, 50, 20, 10, 5, 1)
 _VALID_SHARE, _TEST_SHARE = 0.05, 0.10
 _MIN_NEGATIVES = 500  # five for each of the K in Hits@100
 _SPLIT_SEED = 0  # not the run's seed: every run is scored on the same edges
-_ENOUGH_CYCLES = 16  # a graph with fewer may have two sides by chance, as every tree has
+_ENOUGH_CYCLES = 16  # a graph with fewer may be bipartite by chance, as every tree is
 _ATTEMPTS = 200
 
 
 class Groups:
-    """Draws, for each of some nodes, another that could take its place at the end of an edge."""
+    """Nodes by group, for drawing negatives that have the same kinds of end as a true edge."""
 
     def __init__(self, groups: np.ndarray) -> None:
         self._groups, self._members = groups, np.argsort(groups, kind="stable")
@@ -28,18 +28,19 @@ class Groups:
         self._starts = np.cumsum(self._sizes) - self._sizes
 
     def stand_ins(self, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each of `nodes`, a uniformly drawn node of its group."""
         groups = self._groups[nodes]
         return self._members[self._starts[groups] + rng.integers(self._sizes[groups])]
 
 
 def node_groups(dataset: Dataset) -> np.ndarray | None:
-    """Each node's type, or else the type that its edges imply. None if all nodes are alike.
+    """Each node's type, or else the group that its edges imply. None if all nodes are alike.
 
-    Nodes that are at the same end of some relation are of one group, and so are the nodes on one
-    side of a graph that has two.
+    Nodes at the same end of some relation form one group, and so do those on one side of a
+    bipartite graph.
     """
     if types := dataset.node_types:
-        return np.repeat(np.arange(len(types)), [kind.size for kind in types])
+        return np.repeat(np.arange(len(types)), [node_type.size for node_type in types])
     count, edges, is_linked = dataset.num_nodes, dataset.edges, np.diff(dataset.indptr) > 0
     if edges is not None and len(edges.sources):
         places = 2 * max(1, len(dataset.relations))
@@ -65,7 +66,7 @@ def link_split_name(dataset: Dataset) -> str:
 
 
 def link_metric(dataset: Dataset) -> str:
-    """The dataset's own, or else Hits@100; with a smaller K if few non-edges are given."""
+    """The metric of the official split, or else Hits@100, with a smaller K for few negatives."""
     if dataset.edge_split:
         return dataset.metric
     negatives = _given_negatives(dataset, np.random.default_rng(_SPLIT_SEED))[1:]
@@ -89,14 +90,14 @@ def hold_out_edges(dataset: Dataset) -> Dataset:
 
 
 def given_held_out(dataset: Dataset) -> np.ndarray:
-    """The pairs that the dataset itself keeps from training."""
+    """The validation and test pairs that the dataset's files hold out of training."""
     if (split := dataset.edge_split) and not dataset.split_by_date:
         return np.concatenate([split.valid, split.test])
     return np.concatenate(_parts_of(dataset.pairs, is_edge=True)[1:])
 
 
 def hide_targets(dataset: Dataset, share: float) -> Dataset:
-    """The edges that carry messages in training, when that share of them are the targets."""
+    """The graph that carries messages in training, once `share` of its edges are made targets."""
     edges = edge_list(dataset.indptr, dataset.indices)
     count = max(1, round(share * len(edges)))
     return without_pairs(
@@ -105,7 +106,7 @@ def hide_targets(dataset: Dataset, share: float) -> Dataset:
 
 
 def without_pairs(dataset: Dataset, pairs: np.ndarray) -> Dataset:
-    """The graph alone, less every edge between those pairs."""
+    """The graph without any edge between these pairs, and without its features and labels."""
     both = np.concatenate([pairs, pairs[:, ::-1]]).astype(np.int64)
     positions = find_edges(dataset.indptr, dataset.indices, both[:, 0], both[:, 1])
     positions = np.unique(positions[positions >= 0])
@@ -117,7 +118,7 @@ def without_pairs(dataset: Dataset, pairs: np.ndarray) -> Dataset:
 
 
 def _distinct(pairs: np.ndarray, *without: np.ndarray) -> np.ndarray:
-    """Each pair once, with the smaller end first, unless it is among the others."""
+    """The distinct pairs, each with its smaller end first, less those in `without`."""
 
     def keys_of(ends: np.ndarray) -> np.ndarray:
         return ends.min(axis=1).astype(np.int64) << 32 | ends.max(axis=1)
@@ -127,7 +128,10 @@ def _distinct(pairs: np.ndarray, *without: np.ndarray) -> np.ndarray:
 
 
 def _parts_of(pairs: Pairs | None, is_edge: bool) -> list[np.ndarray]:
-    """The given edges or non-edges of each part. A pair in several belongs to the latest."""
+    """The given edges or non-edges for training, validation and test.
+
+    A pair that is listed in several parts belongs to the last of them.
+    """
     parts: list[np.ndarray] = []
     for part in (2, 1, 0):
         ends = (
@@ -140,7 +144,10 @@ def _parts_of(pairs: Pairs | None, is_edge: bool) -> list[np.ndarray]:
 
 
 def _given_negatives(dataset: Dataset, rng: np.random.Generator) -> list[np.ndarray]:
-    """For training, validation and test. A part that has none is given some of training's."""
+    """The user's non-edges for training, validation and test.
+
+    If validation or test has none, it takes some of training's.
+    """
     parts = _parts_of(dataset.pairs, is_edge=False)
     if dataset.pairs is None:
         return parts
@@ -157,10 +164,10 @@ def _given_negatives(dataset: Dataset, rng: np.random.Generator) -> list[np.ndar
 def _split(
     dataset: Dataset, given: list[np.ndarray], groups: np.ndarray | None, rng: np.random.Generator
 ) -> EdgeSplit:
-    """What the user has not given of the held-out edges and their negatives is drawn."""
+    """The held-out edges and their negatives: the user's where given, and else drawn at random."""
     held = _parts_of(dataset.pairs, is_edge=True)[1:]
     counts = [
-        round(share * dataset.num_edges) * (len(part) == 0)
+        0 if len(part) else round(share * dataset.num_edges)
         for share, part in zip((_VALID_SHARE, _TEST_SHARE), held, strict=True)
     ]
     edges = edge_list(dataset.indptr, dataset.indices)
@@ -172,8 +179,8 @@ def _split(
     if not all(map(len, held)):
         raise BadInput(f"task=link needs more than 10 edges; the graph has {dataset.num_edges}")
     counts = [
-        max(len(part), _MIN_NEGATIVES) * (len(own) == 0)
-        for part, own in zip(held, given, strict=True)
+        0 if len(negatives) else max(len(part), _MIN_NEGATIVES)
+        for part, negatives in zip(held, given, strict=True)
     ]
     drawn = _non_edges(dataset, sum(counts), np.concatenate(held), groups, rng)
     return EdgeSplit(
@@ -188,12 +195,12 @@ def _non_edges(
     groups: np.ndarray | None,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Distinct pairs that are no edge of the whole graph, and could be one of the edges `like`."""
-    n, keys, draws = (
-        dataset.num_nodes,
-        np.empty(0, np.int64),
-        None if groups is None else Groups(groups),
-    )
+    """Draw `count` distinct pairs that are no edge of the whole graph.
+
+    With `groups`, each pair's ends are of the same groups as those of an edge in `like`.
+    """
+    n, keys = dataset.num_nodes, np.empty(0, np.int64)
+    draws = None if groups is None else Groups(groups)
     for _ in range(_ATTEMPTS):
         if len(keys) >= count:
             return np.stack(np.divmod(rng.permutation(keys)[:count], n), axis=1)

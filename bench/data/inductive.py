@@ -11,8 +11,8 @@ from bench.graph.graph import edge_list
 from bench.kernels.edges import find_edges, undirected_csr
 
 
-def _among(indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray) -> Adjacency:
-    """The edges between `nodes`, in which `nodes[i]` is node i."""
+def _induced(indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray) -> Adjacency:
+    """The subgraph that `nodes` induce, in which `nodes[i]` is node i."""
     count = len(indptr) - 1
     matrix = csr_array((np.ones(len(indices), bool), indices, indptr), (count, count))
     inner = matrix[nodes][:, nodes].sorted_indices()
@@ -20,9 +20,9 @@ def _among(indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray) -> Adjace
 
 
 def training_part(dataset: Dataset, split: str) -> Dataset:
-    """Its node i is the split's training node i."""
+    """The training nodes' graph with their features. Its node i is the i-th training node."""
     nodes = dataset.node_splits[split].train
-    edges = dataset.train_edges or _among(dataset.indptr, dataset.indices, nodes)
+    edges = dataset.train_edges or _induced(dataset.indptr, dataset.indices, nodes)
     if (listed := dataset.edges) is not None:
         places = np.full(dataset.num_nodes, -1, np.int32)
         places[nodes] = np.arange(len(nodes))
@@ -34,7 +34,7 @@ def training_part(dataset: Dataset, split: str) -> Dataset:
 
 def training_pairs(dataset: Dataset, nodes: np.ndarray) -> Dataset:
     """The same edges as `training_part`, between nodes that keep their ids."""
-    inner = dataset.train_edges or _among(dataset.indptr, dataset.indices, nodes)
+    inner = dataset.train_edges or _induced(dataset.indptr, dataset.indices, nodes)
     indptr, indices = undirected_csr(*nodes[edge_list(*inner)].T.copy(), dataset.num_nodes)  # type: ignore[call-arg]
     if (edges := dataset.edges) is not None:
         edges = edges.where(find_edges(indptr, indices, edges.targets, edges.sources) >= 0)
@@ -47,13 +47,13 @@ def with_train_edges(dataset: Dataset, origin: str, given: Dataset) -> Dataset:
     It is kept only if it is not the subgraph that the training nodes induce.
     """
     (split,) = dataset.node_splits.values()
-    edges = _among(given.indptr, given.indices, split.train)
+    edges = _induced(given.indptr, given.indices, split.train)
     if leaked := given.num_edges - len(edges.indices) // 2:
         note = (
             f"left out {counted(leaked, 'edge')} of {origin} with an end that is no training node"
         )
         dataset = with_notes(dataset, note)
-    if all(map(np.array_equal, edges, _among(dataset.indptr, dataset.indices, split.train))):
+    if all(map(np.array_equal, edges, _induced(dataset.indptr, dataset.indices, split.train))):
         return dataset
     note = f"{origin} is not the training nodes' subgraph; protocol=inductive trains on it"
     return with_notes(replace(dataset, train_edges=edges), note)

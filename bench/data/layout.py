@@ -35,7 +35,10 @@ def places_by_cluster(dataset: Dataset) -> np.ndarray:
 def open_on_disk(
     folder: Path, dataset: Dataset, chunks: Callable[[], Iterator[np.ndarray]], cache_share: float
 ) -> DiskFeatures:
-    """`folder` lies in the dataset's, and is filled from `chunks` unless that has been done."""
+    """Open the features in `folder` for direct reads, writing them from `chunks` the first time.
+
+    `folder` lies inside the dataset's own, beside the order of rows that all such tables share.
+    """
     if sys.platform != "linux":
         raise BadInput("features=disk needs Linux, whose direct reads pass by the page cache")
 

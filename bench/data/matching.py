@@ -12,37 +12,40 @@ from bench.graph.features import Matrix
 
 
 def places_among(ids: Sequence[object], others: Sequence[object]) -> np.ndarray:
-    """Each id's place among the others, or -1. The number 7 is the id `7`."""
+    """The index of each id in `others`, or -1. Ids are compared as text, so 7 matches "7"."""
     return pd.Index(others).astype(str).get_indexer(pd.Index(ids).astype(str))
 
 
 def in_trained_order(features: Matrix, names: list[str], trained: list[str]) -> Matrix:
-    """The columns called `trained`. Those without a name, and namesakes, keep their order."""
+    """Select and reorder the feature columns, called `names`, to match the names in `trained`.
+
+    Columns that share a name, or have none, keep their order.
+    """
     if names == trained:
         return features
-    if (count := names.count("")) != (due := trained.count("")):
+    if (count := names.count("")) != (expected := trained.count("")):
         raise BadInput(
-            f"the graph has {count:,} features without a name, and the model was trained on {due:,}"
+            f"the graph has {count:,} features without a name, "
+            f"and the model was trained on {expected:,}"
         )
-    places = {key: place for place, key in enumerate(_numbered(names))}
+    places = {key: place for place, key in enumerate(_with_occurrence(names))}
     # A column of words may lack some word here, and its feature is then 0.
-    of_words = {name.partition("=")[0] for name in names if "=" in name}
-    for name, number in _numbered(trained):
-        if (name, number) not in places and not (
-            "=" in name and name.partition("=")[0] in of_words
-        ):
+    word_columns = {name.partition("=")[0] for name in names if "=" in name}
+    for name, number in _with_occurrence(trained):
+        is_word = "=" in name and name.partition("=")[0] in word_columns
+        if (name, number) not in places and not is_word:
             raise BadInput(
                 f"the graph lacks the feature {quote(name)}, which the model was trained on"
             )
-    order = [places.get(key, len(names)) for key in _numbered(trained)]
+    order = [places.get(key, len(names)) for key in _with_occurrence(trained)]
     if issparse(features):
-        return hstack([features, csr_array((features.shape[0], 1), dtype=np.float32)], "csr")[
-            :, order
-        ]
+        zeros = csr_array((features.shape[0], 1), dtype=np.float32)
+        return hstack([features, zeros], "csr")[:, order]
     return np.pad(features, [(0, 0), (0, 1)])[:, order]
 
 
-def _numbered(names: list[str]) -> list[tuple[str, int]]:
+def _with_occurrence(names: list[str]) -> list[tuple[str, int]]:
+    """Pair each name with the number of times that it has appeared before."""
     seen, numbered = Counter[str](), []
     for name in names:
         numbered.append((name, seen[name]))

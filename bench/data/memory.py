@@ -1,4 +1,4 @@
-"""Room for a graph in memory and on disk, and refusing one without before time is spent on it."""
+"""Checking that a graph fits in memory and on disk, before any time is spent on it."""
 
 import math
 import shutil
@@ -19,7 +19,7 @@ MAX_FEATURES = 2_000_000
 _BYTES_PER_EDGE = 24  # its two ends as read, its sort key, and both directions in the CSR
 _BYTES_PER_FEATURE = 8  # float32, as read and scaled
 _BYTES_PER_NODE = 48  # offsets, counts, a label and a place in the split
-_CACHE_OF_LIMIT = 0.2  # a run's memory also holds the graph, a batch and evaluation's chunks
+_CACHE_SHARE_OF_LIMIT = 0.2  # a run also holds the graph, a batch and evaluation's chunks
 
 
 class TooLarge(BadInput):
@@ -32,7 +32,7 @@ def machine_bytes() -> int:
 
 
 def _address_space_left() -> float:
-    """What `ulimit -v` leaves of this process's."""
+    """The bytes of address space that `ulimit -v` still allows this process."""
     if sys.platform != "linux":
         return float("inf")
     process = psutil.Process()
@@ -53,7 +53,11 @@ def require_memory(
     extra: int = 0,
     at_least: bool = False,
 ) -> None:
-    """`features` is the width of a node's dense row, and `extra` any other bytes."""
+    """Refuse a graph that needs more memory to convert than there is, or that is past a limit.
+
+    `features` is the width of a node's dense row, and `extra` any other bytes. `at_least` words the
+    estimate as a lower bound.
+    """
     if features > MAX_FEATURES:
         raise BadInput(f"{what} has {features:,} features, and the limit is {MAX_FEATURES:,}")
     needed = conversion_bytes(nodes, edges, features) + extra
@@ -68,10 +72,13 @@ def require_memory(
 
 
 def require_table(what: object, nodes: int, width: int, copies: int = 2) -> None:
-    """For dense features that are converted in chunks. A large table needs the disk alone."""
+    """Refuse dense features that do not fit.
+
+    A large table is converted in chunks, so it needs disk for its `copies` and no memory.
+    """
     size = 4 * int(nodes) * int(width)
     is_large = size >= tables.LARGE_TABLE
-    require_memory(what, nodes * (not is_large), features=width)
+    require_memory(what, 0 if is_large else nodes, features=width)
     if is_large:
         require_disk(what, copies * size)
 
@@ -85,8 +92,8 @@ def require_disk(what: object, size: int) -> None:
         )
 
 
-def room_for(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """As `np.empty`, but a large array lies in a file of the cache that has no name."""
+def allocate(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Like `np.empty`, but a large array is mapped from an unnamed file in the cache."""
     if (size := math.prod(shape) * np.dtype(dtype).itemsize) < tables.LARGE_TABLE:
         return np.empty(shape, dtype)
     require_disk("a table", size)
@@ -95,8 +102,11 @@ def room_for(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def place_for(table: Any, limit: float) -> dict[str, Any]:
-    """features=disk and a cache that fits, if `limit` cannot hold the table and one made of it."""
+    """The settings that put the features on disk, if `limit` bytes cannot hold them twice.
+
+    Twice, as a run may derive a second table. Empty if they fit, are sparse, or this is not Linux.
+    """
     if not isinstance(table, np.ndarray) or 2 * table.nbytes <= limit or sys.platform != "linux":
         return {}
-    share = float(f"{_CACHE_OF_LIMIT * limit / table.nbytes:.1g}")
+    share = float(f"{_CACHE_SHARE_OF_LIMIT * limit / table.nbytes:.1g}")
     return {"features": "disk", "cache_share": min(share, Settings().cache_share)}

@@ -14,7 +14,7 @@ from bench.models.spec import ModelSpec
 
 
 def graph_of(dataset: Dataset, settings: Settings, model: ModelSpec) -> Graph:
-    """For a dataset whose features are ready. A model that reads no types is given none."""
+    """The `Graph` of a dataset whose features are ready, with types if the model needs them."""
     direction = dataset.direction_for(settings.direction)
     indptr, indices, weights, table = dataset.messages or messages_of(dataset, direction)
     types = _node_types(dataset, settings)
@@ -33,20 +33,20 @@ def graph_of(dataset: Dataset, settings: Settings, model: ModelSpec) -> Graph:
 def _node_types(dataset: Dataset, settings: Settings) -> NodeTypes | None:
     if not dataset.node_types:
         return None
-    starts = tuple(np.cumsum([0, *(kind.size for kind in dataset.node_types)]).tolist())
-    featureless = tuple(t for t, kind in enumerate(dataset.node_types) if not kind.width)
+    starts = tuple(np.cumsum([0, *(t.size for t in dataset.node_types)]).tolist())
+    featureless = tuple(index for index, t in enumerate(dataset.node_types) if not t.width)
     # Under embeddings=true every node has a column of its own instead.
     return NodeTypes(starts, () if settings.embeddings else featureless, settings.random_features)
 
 
 def relation_names(dataset: Dataset, direction: str | None) -> list[str]:
-    """In the order of their numbers."""
+    """The relations' names, in the order of their numbers. Under `both`, the reverses follow."""
     names = list(dataset.relations or ["edge"])
     return names + [f"reverse of {name}" for name in names if direction == "both"]
 
 
 def _is_plain(dataset: Dataset, direction: str) -> bool:
-    """Whether its undirected pairs are all that there is to know."""
+    """Whether the dataset's undirected CSR rows can serve as its messages unchanged."""
     edges = dataset.edges
     return edges is None or (direction == "undirected" and all(part is None for part in edges[2:]))
 
@@ -68,9 +68,10 @@ def cached_messages(dataset: Dataset, direction: str, home: Path) -> Messages:
 
 
 def messages_of(dataset: Dataset, direction: str) -> Messages:
-    """Repeats of an edge are one, with the sum of their weights if they have any.
+    """Build the rows that messages travel on, under `direction`.
 
-    Under `undirected`, an edge that is listed both ways is one too, with the greater weight.
+    Repeats of an edge are merged, and their weights added. Under `undirected`, an edge that is
+    listed both ways is merged too, and keeps the greater weight.
     """
     edges, count = dataset.edges, dataset.num_nodes
     if edges is None or _is_plain(dataset, direction):
@@ -83,24 +84,18 @@ def messages_of(dataset: Dataset, direction: str) -> Messages:
     runs = np.cumsum(is_new) - 1
     weights = np.ones(len(keys), np.float32) if edges.weights is None else edges.weights[rows]
     if direction == "undirected":
-        along, against = (
-            np.bincount(runs, weights * ~is_reverse),
-            np.bincount(runs, weights * is_reverse),
-        )
+        along = np.bincount(runs, weights * ~is_reverse)
+        against = np.bincount(runs, weights * is_reverse)
         kept = is_reverse == (along == 0 if edges.weights is None else against > along)[runs]
         keys, types, rows, runs, weights = (
             part[kept] for part in (keys, types, rows, runs, weights)
         )
     if edges.weights is None:
         weights = weights / np.bincount(runs)[runs]
-    if edges.attributes is None:  # or each repeat keeps its own
+    if edges.attributes is None:  # with attributes, repeats stay apart
         firsts = np.flatnonzero(np.diff(runs, prepend=-1))
-        keys, types, rows, weights = (
-            keys[firsts],
-            types[firsts],
-            rows[:0],
-            np.bincount(runs, weights),
-        )
+        keys, types, rows = keys[firsts], types[firsts], rows[:0]
+        weights = np.bincount(runs, weights)
 
     firsts = np.flatnonzero(np.diff(keys, prepend=-1))
     indptr = np.searchsorted(keys[firsts], np.arange(count + 1) * count)
@@ -120,12 +115,17 @@ def messages_of(dataset: Dataset, direction: str) -> Messages:
 def _sorted_arcs(
     edges: EdgeList, count: int, direction: str, relations: int
 ) -> tuple[np.ndarray, ...]:
-    """For each message: `target * count + source`, its relation, its row, and if it runs back."""
+    """All messages, sorted by target, source and relation.
+
+    Four arrays give each one's key (`target * count + source`), its relation, its row in `edges`,
+    and whether it runs against that edge.
+    """
     listed = len(edges.sources)
     keys = edges.targets.astype(np.int64) * count + edges.sources
     types = np.zeros(listed, np.int32) if edges.types is None else edges.types
     if direction != "directed":
         keys = np.concatenate([keys, edges.sources.astype(np.int64) * count + edges.targets])
-        types = np.concatenate([types, types + np.int32(relations // 2 * (direction == "both"))])
+        reverse_types = types + np.int32(relations // 2) if direction == "both" else types
+        types = np.concatenate([types, reverse_types])
     order = np.lexsort((types, keys))
     return keys[order], types[order], order % max(listed, 1), order >= listed

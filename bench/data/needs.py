@@ -11,7 +11,7 @@ _BATCH_ROWS = 300_000  # of fan-outs 25 and 10 from 1,024 nodes
 
 
 class Needs(NamedTuple):
-    """Bytes. A run is a sampler's that makes no table of its own, such as PX."""
+    """Estimates in bytes. Those of a run assume a sampler that derives no table, such as PX."""
 
     to_convert: float
     features: float
@@ -20,25 +20,26 @@ class Needs(NamedTuple):
     cache: float
 
     def describe(self, cache_share: float) -> list[str]:
-        run, rest = self.run_without_features, self.downloads
+        run, download = self.run_without_features, ""
+        if self.downloads:
+            download = f", and up to {_gb(self.downloads)} to download and unpack"
         from_disk = run + cache_share * self.features
         return [
             f"memory: about {_gb(self.to_convert)} to convert; {_gb(run + self.features)} for a "
             f"run, or {_gb(from_disk)} with features=disk cache_share={cache_share:g}",
-            f"disk: about {_gb(self.cache)} in the cache"
-            + f", and up to {_gb(rest)} to download and unpack" * bool(rest)
-            + f"; from disk, smoothing takes {_gb(2 * self.features)} more while it runs",
+            f"disk: about {_gb(self.cache)} in the cache{download}; "
+            f"from disk, smoothing takes {_gb(2 * self.features)} more while it runs",
         ]
 
 
 def needs_of(counts: Counts, is_downloaded: bool = False, entries: int | None = None) -> Needs:
-    """`entries` counts the values of features that are kept sparse."""
+    """Estimate the needs. `entries` is the number of stored values, if the features are sparse."""
     nodes = counts.nodes or 1
     width = (counts.features or 0) if entries is None else 2 * entries / nodes
     listed = counts.listed_edges or counts.edges or 0
     rows, features = 8 * (counts.edges or listed), 4 * nodes * width
     run = _PROCESS_BYTES + rows + _NODE_BYTES * nodes + 4 * width * min(nodes, _BATCH_ROWS)
-    files = 2 * (16 * listed + features) * is_downloaded  # the archive, and what it holds
+    files = 2 * (16 * listed + features) if is_downloaded else 0  # the archive, and its content
     cache = rows + 8 * listed + 20 * nodes + 2 * features  # as they were read, and scaled
     return Needs(_PROCESS_BYTES + conversion_bytes(nodes, listed), features, run, files, cache)
 

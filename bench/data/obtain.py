@@ -33,6 +33,7 @@ def download_root(data_root: Path | None) -> Path:
 
 
 def home_of(name: str, data_root: Path | None) -> Path:
+    """The folder under the data root that holds a dataset's files."""
     return download_root(data_root) / name.replace("-", "_")
 
 
@@ -44,27 +45,30 @@ def obtain(
     must_fit: bool,
     source: str,
 ) -> Files:
-    """New files reach their folder only once `verify` has read them. None is ever replaced.
+    """Return a card's files from `home`, downloading them first if they are not there.
 
-    With `must_fit`, a graph that this machine cannot hold is refused before it is downloaded.
-    `source` is the card as the user named it.
+    New files reach their folder only once `verify` has read them, and none is ever replaced. With
+    `must_fit`, a graph that this machine cannot hold is refused before it is downloaded. `source`
+    is the card as the user named it.
     """
-    spare = cache_root() / "downloads" / home.name  # for a data root that is read-only
-    if files := _whole(card, home) or _whole(card, spare):
+    fallback = cache_root() / "downloads" / home.name  # for a data root that is read-only
+    if files := _find_complete(card, home) or _find_complete(card, fallback):
         return files
     if not card.downloads:
-        raise BadInput(f"{_lack(card, home)}, and its card has no address; put the files in {home}")
+        raise BadInput(
+            f"{_describe_missing(card, home)}, and its card has no address; put the files in {home}"
+        )
     from bench.data.staging import Staging  # late, as requests takes a while to import
 
-    target = home if _can_write(home.parent) and _can_write(home) else spare
+    target = home if _can_write(home.parent) and _can_write(home) else fallback
     staging = Staging(card, home, target)
     absent = staging.absent()
     if offline and absent:
-        root = ["--data-root", str(home.parent)] * (not card.folder)
+        root = [] if card.folder else ["--data-root", str(home.parent)]
         command = shlex.join(["yoso-bench", "fetch", source, *root])
         refusal = NotFetched(
-            f"{_lack(card, home)}, and --offline forbids a download; run `{command}` where there "
-            f"is a network, or {_by_hand(card, home, absent)}"
+            f"{_describe_missing(card, home)}, and --offline forbids a download; "
+            f"run `{command}` where there is a network, or {_manual_steps(card, home, absent)}"
         )
         refusal.command = command
         raise refusal
@@ -80,7 +84,7 @@ def obtain(
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(f".{target.name}.lock")):
         try:
-            if not _whole(card, target):  # another job may have fetched it meanwhile
+            if not _find_complete(card, target):  # another job may have fetched it meanwhile
                 _install(card, staging, target, offline, verify)
         except TooLarge:
             raise
@@ -89,30 +93,30 @@ def obtain(
             raise BadInput(f"{card.name}: {error}; {advice}") from None
         finally:
             staging.clear_unpacked()
-            if _whole(card, target) or not staging.holds_files():
+            if _find_complete(card, target) or not staging.holds_files():
                 staging.remove()
-    if files := _whole(card, target):
+    if files := _find_complete(card, target):
         return files
-    raise BadInput(f"{_lack(card, target)}; move that folder away, and try again")
+    raise BadInput(f"{_describe_missing(card, target)}; move that folder away, and try again")
 
 
 def _find(card: Card, folder: Path) -> Files | None:
     return find_files(folder, card.formats, bool(card.counts.features), card.read)
 
 
-def _whole(card: Card, folder: Path) -> Files | None:
+def _find_complete(card: Card, folder: Path) -> Files | None:
     files = _find(card, folder)
     return files if files and not files.missing else None
 
 
-def _lack(card: Card, folder: Path) -> str:
+def _describe_missing(card: Card, folder: Path) -> str:
     files = _find(card, folder)
     if files is None:
         return f"{card.name} is not in {folder}"
     return f"{card.name} in {files.folder} lacks {', '.join(files.missing)}"
 
 
-def _by_hand(card: Card, home: Path, absent: list[Download]) -> str:
+def _manual_steps(card: Card, home: Path, absent: list[Download]) -> str:
     steps = [
         source.url if source.url.endswith(f"/{source.file}") else f"{source.url} as {source.file}"
         for source in absent or card.downloads
@@ -128,6 +132,7 @@ def _can_write(folder: Path) -> bool:
 def _install(
     card: Card, staging: "Staging", target: Path, offline: bool, verify: Callable[[Files], object]
 ) -> None:
+    """Fetch, verify and move in the files. If they fail, fetch the suspect ones again."""
     staging.gather()
     files = _find(card, staging.unpacked)
     try:
@@ -153,16 +158,17 @@ def _install(
 
 
 def _advice(card: Card, home: Path, staging: "Staging", error: BadInput) -> str:
+    """What the user can do after a failed download."""
     kept = f"what was fetched is kept in {staging.folder}; " if staging.holds_files() else ""
     if not isinstance(error, _Unusable):
         again = "run the command again to go on from there" if kept else "try again"
-        return f"{kept}{again}, or {_by_hand(card, home, staging.absent())}"
+        return f"{kept}{again}, or {_manual_steps(card, home, staging.absent())}"
     again = "delete that folder to fetch it all anew, or " if kept else ""
-    return f"{kept}correct the card if it is at fault, or {again}{_by_hand(card, home, [])}"
+    return f"{kept}correct the card if it is at fault, or {again}{_manual_steps(card, home, [])}"
 
 
 def _move_in(source: Path, target: Path) -> None:
-    """One rename where possible, so that no other job sees half a dataset."""
+    """Move the files to `target` by one rename, so that no other job sees half a dataset."""
     if not target.exists():
         source.rename(target)
     elif not (target / "unpacked").exists():

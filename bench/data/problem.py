@@ -34,7 +34,7 @@ from bench.errors import BadInput, unknown
 from bench.graph.features import Matrix, dense, row_chunks
 
 ALL_SPLITS = "all"
-_FITTED = ("standard", "mixed")
+_FITTED_SCALINGS = ("standard", "mixed")
 
 
 def fit_to_dataset(settings: Settings, dataset: Dataset, metric: str | None = None) -> Settings:
@@ -54,7 +54,9 @@ def fit_to_dataset(settings: Settings, dataset: Dataset, metric: str | None = No
         if dataset.edge_split is None:
             dataset, metric = replace(dataset, labels=None, metric=link_metric(dataset)), None
     elif dataset.node_splits:
-        splits = [*dataset.node_splits, *[ALL_SPLITS] * bool(dataset.numbered_splits)]
+        splits = list(dataset.node_splits)
+        if dataset.numbered_splits:
+            splits.append(ALL_SPLITS)
     else:
         raise BadInput("task=node needs labels and the dataset has none; the nearest is task=link")
     if settings.split == ALL_SPLITS and ALL_SPLITS not in splits:
@@ -82,7 +84,7 @@ def fit_to_dataset(settings: Settings, dataset: Dataset, metric: str | None = No
 
 
 def for_seed(settings: Settings, dataset: Dataset, seed: int) -> Settings:
-    """Under split=all, seed i takes split i, and seeds past the last split start again."""
+    """The settings for one seed. Under split=all, seed i takes split i, wrapping round."""
     numbered = dataset.numbered_splits
     if settings.split != ALL_SPLITS or not numbered:
         return settings
@@ -90,7 +92,7 @@ def for_seed(settings: Settings, dataset: Dataset, seed: int) -> Settings:
 
 
 def open_problem(folder: Path, settings: Settings) -> Dataset:
-    """What a run trains on. It is derived once and cached, so that all runs map one copy."""
+    """The dataset as a run trains on it. Each part is derived once, and mapped by all runs."""
     if not is_intact(folder):
         raise BadInput(f"the cache in {folder} was damaged meanwhile; run the command again")
     stored = problem = open_dataset(folder)
@@ -132,7 +134,7 @@ def _with_messages(dataset: Dataset, home: Path, settings: Settings) -> Dataset:
 
 
 def _open_features(folder: Path, stored: Dataset, settings: Settings) -> tuple[str, Matrix]:
-    """A name for all that they depend on, and the scaled features."""
+    """A cache name made of the settings that the features depend on, and the scaled features."""
 
     def write_scaled(target: Path) -> None:
         if stored.node_types:
@@ -147,17 +149,17 @@ def _open_features(folder: Path, stored: Dataset, settings: Settings) -> tuple[s
             scale_features(raw, settings.scaling, fitted, out)
 
     name, features = f"features-{settings.scaling}", stored.features
-    if settings.scaling in _FITTED or stored.node_types:
+    if settings.scaling in _FITTED_SCALINGS or stored.node_types:
         name += f"-{settings.task}-{settings.split}"
     if features is None or stored.node_types:
-        name += f"-{settings.random_features * (not settings.embeddings)}"
+        name += f"-{0 if settings.embeddings else settings.random_features}"
     if settings.features == "disk":
         return name, _open_on_disk(folder / f"{name}-on-disk", stored, settings)
-    if (
-        (not settings.embeddings)
-        if features is None
-        else settings.scaling != "none" or stored.node_types
-    ):
+    if features is None:
+        is_derived = not settings.embeddings  # random features stand in
+    else:
+        is_derived = settings.scaling != "none" or bool(stored.node_types)
+    if is_derived:
         features = open_features(build_once(folder / name, write_scaled))
     if settings.embeddings:
         given, name = features, f"embedded-{name}"
@@ -185,8 +187,11 @@ def _open_on_disk(folder: Path, stored: Dataset, settings: Settings) -> Matrix:
 
 
 def fitted_scaling(stored: Dataset, settings: Settings) -> np.ndarray | None:
-    """What the scaling subtracts and divides by, from the training nodes alone."""
-    if settings.scaling not in _FITTED or stored.node_types:
+    """What the scaling subtracts and divides by, or None if it needs no fitting.
+
+    A node task fits it to the training nodes alone.
+    """
+    if settings.scaling not in _FITTED_SCALINGS or stored.node_types:
         return None
     is_node = settings.task == "node"
     rows = stored.node_splits[str(settings.split)].train if is_node else np.arange(stored.num_nodes)
@@ -194,7 +199,10 @@ def fitted_scaling(stored: Dataset, settings: Settings) -> np.ndarray | None:
 
 
 def features_in_memory(dataset: Dataset, settings: Settings, train: np.ndarray | None) -> Matrix:
-    """Those of `open_problem`, without the cache. A scaling is fitted to `train`, or to all."""
+    """The features that `open_problem` would give, computed without the cache.
+
+    A scaling is fitted to the nodes `train`, or to all if that is None.
+    """
     features, scaling = dataset.features, settings.scaling
     if dataset.node_types:
         split = settings.split or next(iter(dataset.node_splits), None)
@@ -210,7 +218,10 @@ def features_in_memory(dataset: Dataset, settings: Settings, train: np.ndarray |
 
 
 def features_on_disk(folder: Path, settings: Settings) -> Matrix:
-    """Those of `open_problem` under features=disk, for settings that are not fitted yet."""
+    """The features that `open_problem` would give under features=disk.
+
+    The settings need not have passed through `fit_to_dataset`.
+    """
     stored = open_dataset(folder)
     split = settings.split or next(iter(stored.node_splits), None)
     chosen: dict[str, Any] = {"split": split, "task": settings.task if split else "link"}
@@ -221,6 +232,7 @@ def features_on_disk(folder: Path, settings: Settings) -> Matrix:
 
 
 def raw_features(stored: Dataset, settings: Settings) -> Matrix:
+    """The unscaled features, with random ones for nodes that have none."""
     if stored.node_types:
         return typed_features(stored, settings.model_copy(update={"scaling": "none"}))
     if stored.features is None:

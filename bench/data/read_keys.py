@@ -11,7 +11,7 @@ PREFIX = "read."
 
 
 def _as_list(value: Any) -> Any:
-    """From a list, or from `a,b`. YAML makes None of a `null` in a list, which here is a word."""
+    """A tuple of words, from a list or from `a,b`. What YAML read as None is the word `null`."""
     if not isinstance(value, list | tuple):
         text = str(value)
         value = [text] if text == "," else re.sub(r"^\[(.*)\]$", r"\1", text).split(",")

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import issparse
 
-from bench.data.memory import require_table, room_for
+from bench.data.memory import allocate, require_table
 from bench.graph.features import Matrix, compact, dense, row_chunks
 
 MEANINGS = {
@@ -23,9 +23,9 @@ _OTHER_UNITS = 10
 
 
 def default_scaling(features: Matrix | None, rows: np.ndarray | None = None) -> str:
-    """Unit rows for counts, TF-IDF and one-hot columns; standardised embeddings and measurements.
+    """Choose the scaling that suits the features, looking only at `rows` if they are given.
 
-    Only `rows` are looked at, if they are given.
+    Counts, TF-IDF and one-hot columns get unit rows. Embeddings and measurements are standardised.
     """
     if features is None:
         return "l2"
@@ -36,7 +36,7 @@ def default_scaling(features: Matrix | None, rows: np.ndarray | None = None) -> 
 
 
 def _sample(features: Matrix, rows: np.ndarray) -> Matrix:
-    """Drawn at random, as every k-th row of a sorted or periodic table would miss something."""
+    """A random sample of `rows`, as CSR. A stride could misjudge a sorted or periodic table."""
     if len(rows) > _SAMPLE_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False))
     if issparse(features):
@@ -47,9 +47,10 @@ def _sample(features: Matrix, rows: np.ndarray) -> Matrix:
 
 
 def _measurements(sample: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which columns would swamp the others of a row or vanish beside them, such as a year.
+    """Find the columns that would swamp the rest of a row or vanish beside it, such as a year.
 
-    With which columns are mostly filled, and the typical size of each one's values.
+    Returns a mask of those, a mask of the mostly nonzero columns, and each column's root mean
+    square over its nonzero values.
     """
     count, width = sample.shape
     filled = np.bincount(sample.indices, minlength=width)
@@ -63,23 +64,23 @@ def _measurements(sample: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def random_features(num_nodes: int, width: int) -> np.ndarray:
-    """What stands in for the features of a graph that has none."""
-    rng, out = np.random.default_rng(0), room_for((num_nodes, width), np.float32)
+    """Seeded standard normal features, for a graph that has none."""
+    rng, out = np.random.default_rng(0), allocate((num_nodes, width), np.float32)
     for part in row_chunks(num_nodes, width, out):
         rng.standard_normal(dtype=np.float32, out=out[part])
     return out
 
 
 def with_embeddings(features: Matrix | None, num_nodes: int) -> Matrix:
-    """A one-hot column for each node, whose row of the first layer's weights is its embedding."""
-    own = scipy.sparse.csr_array(scipy.sparse.identity(num_nodes, np.float32))
+    """Append a one-hot column per node, whose row of the first layer's weights is its embedding."""
+    one_hot = scipy.sparse.csr_array(scipy.sparse.identity(num_nodes, np.float32))
     if features is None:
-        return own
-    return scipy.sparse.hstack([scipy.sparse.csr_array(features), own], "csr")
+        return one_hot
+    return scipy.sparse.hstack([scipy.sparse.csr_array(features), one_hot], "csr")
 
 
 def moments(features: Matrix, rows: np.ndarray) -> np.ndarray:
-    """The columns' means over `rows`, and under them their spreads."""
+    """Two rows: each column's mean over `rows`, and its standard deviation, with 1 for 0."""
 
     def chunks() -> Iterator[np.ndarray]:
         parts = row_chunks(len(rows), features.shape[1], features)
@@ -134,9 +135,9 @@ def stays_sparse(features: Matrix, scaling: str) -> bool:
 
 
 def scaled(features: Matrix, scaling: str, fitted: np.ndarray | None) -> Matrix:
-    """A scaled copy, outside the cache."""
+    """The scaled features, computed without the cache."""
     if not stays_sparse(features, scaling):
-        out = room_for(features.shape, np.float32)
+        out = allocate(features.shape, np.float32)
         scale_features(features, scaling, fitted, out)
         return out
     if scaling == "none":
@@ -154,6 +155,7 @@ def _unit_rows(features: Matrix, scaling: str = "l2") -> Matrix:
 
 
 def _mixed(features: Matrix, fitted: np.ndarray | None) -> Matrix:
+    """Standardise a sparse table's measurements, and give the rest of each row unit length."""
     assert fitted is not None
     mean, spread = fitted
     is_measured = spread != 0

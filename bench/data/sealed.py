@@ -44,6 +44,6 @@ def is_intact(folder: Path) -> bool:
 
 
 def _digests(folder: Path) -> dict[str, str]:
-    """What is derived from a dataset lies in folders inside its own, with their own seals."""
+    """The hashes of a folder's files. Its subfolders hold derived data, and their own seals."""
     paths = (path for pattern in ("*.npy", "*.json", "*.rows") for path in folder.glob(pattern))
     return {path.name: file_digest(path) for path in paths if path.name != _SEAL}

@@ -20,12 +20,13 @@ class CorruptFile(BadInput):
 
 
 def _escapes(member: ZipInfo) -> bool:
+    """Whether a member is a link, or would be unpacked outside the folder."""
     path = PureWindowsPath(member.filename)  # knows both separators, and drives
     return bool(path.anchor) or ".." in path.parts or stat.S_ISLNK(member.external_attr >> 16)
 
 
 def unpack(archive: Path, folder: Path, origin: object) -> None:
-    """Every member's CRC is checked as it is written. Messages call the archive `origin`."""
+    """Unpack a zip file, checking every member's CRC. Messages call the archive `origin`."""
     try:
         with ZipFile(archive) as members:
             for member in filter(_escapes, members.infolist()):
@@ -46,7 +47,10 @@ def unpack(archive: Path, folder: Path, origin: object) -> None:
 
 
 class Staging:
-    """It outlives a failed command. A file that the user put in `home` is never fetched."""
+    """A hidden folder beside `target` for a card's downloads, which outlives a failed command.
+
+    A file that the user put in `home` is never fetched.
+    """
 
     def __init__(self, card: Card, home: Path, target: Path) -> None:
         self.folder = target.with_name(f".{target.name}.partial")
@@ -60,18 +64,20 @@ class Staging:
         self._fetched_now: set[Download] = set()
 
     def absent(self) -> list[Download]:
-        return [source for source, transfer in self._transfers.items() if not transfer.is_whole()]
+        return [
+            source for source, transfer in self._transfers.items() if not transfer.is_complete()
+        ]
 
     def holds_files(self) -> bool:
         return any(self.folder.glob("[!.]*"))
 
     def gather(self) -> None:
         """Fetch what is absent, and fill `unpacked`."""
-        self.clear_unpacked()  # a killed job's
+        self.clear_unpacked()  # a killed job may have left some
         self.unpacked.mkdir(parents=True)
         for source in self._sources:
             transfer = self._transfers.get(source)
-            if transfer and not transfer.is_whole():
+            if transfer and not transfer.is_complete():
                 transfer.fetch()
                 self._fetched_now.add(source)
             path = transfer.path if transfer else self._home / source.file
@@ -89,7 +95,11 @@ class Staging:
                 raise CorruptFile(f"{error}, so it is set aside as {aside}") from None
 
     def set_aside_suspects(self, complaint: str) -> bool:
-        """Of an earlier command's files, those that the complaint names or the server replaced."""
+        """Set aside the files that may be bad, so that they are fetched again. True if any were.
+
+        They are those from an earlier command, with no hash in the card, that `complaint` names or
+        that the server has since replaced.
+        """
         suspects = [
             transfer
             for source, transfer in self._transfers.items()

@@ -15,6 +15,7 @@ _LISTED = 8
 
 
 def summarise(stored: StoredDataset) -> list[tuple[str, str]]:
+    """The lines that `inspect` prints, each as a heading and its text."""
     dataset = open_dataset(stored.folder)
     degree = np.diff(dataset.indptr)
     lines = [("dataset", stored.name + (" (synthetic)" if stored.synthetic else ""))]
@@ -32,7 +33,7 @@ def summarise(stored: StoredDataset) -> list[tuple[str, str]]:
     listed = "" if dataset.listed_edges is None else f", from {dataset.listed_edges:,} listed"
     lines += [
         ("nodes", f"{dataset.num_nodes:,} ({np.count_nonzero(degree == 0):,} without an edge)"),
-        *(("node type", _describe_type(kind)) for kind in dataset.node_types),
+        *(("node type", _describe_type(node_type)) for node_type in dataset.node_types),
         ("edges", f"{dataset.num_edges:,} pairs{listed}"),
         *_edges(stored, dataset),
         ("degree", f"mean {degree.mean():.1f}, median {np.median(degree):g}, max {degree.max():,}"),
@@ -43,9 +44,9 @@ def summarise(stored: StoredDataset) -> list[tuple[str, str]]:
     return [*lines, ("fingerprint", stored.fingerprint), ("converted", str(stored.folder))]
 
 
-def _describe_type(kind: NodeType) -> str:
-    features = f"{kind.width:,} features" if kind.width else "learned embeddings"
-    return f"{kind.name}: {kind.size:,} nodes, with {features}"
+def _describe_type(node_type: NodeType) -> str:
+    features = f"{node_type.width:,} features" if node_type.width else "learned embeddings"
+    return f"{node_type.name}: {node_type.size:,} nodes, with {features}"
 
 
 def _edges(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
@@ -59,7 +60,7 @@ def _edges(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
             f"{name}: {count:,} edges"
             for name, count in zip(dataset.relations, counts, strict=True)
         ]
-        lines += [("relation", text) for text in _first(named)]
+        lines += [("relation", text) for text in _abridged(named)]
     if edges.weights is not None:
         low, median, high = np.quantile(edges.weights, [0, 0.5, 1])
         lines.append(("weights", f"from {low:g} to {high:g}, median {median:g}"))
@@ -70,12 +71,10 @@ def _edges(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
     return lines
 
 
-def _first(texts: list[str]) -> list[str]:
-    return (
-        texts
-        if len(texts) <= _LISTED
-        else [*texts[: _LISTED - 1], f"and {len(texts) - _LISTED + 1:,} more"]
-    )
+def _abridged(texts: list[str]) -> list[str]:
+    if len(texts) <= _LISTED:
+        return texts
+    return [*texts[: _LISTED - 1], f"and {len(texts) - _LISTED + 1:,} more"]
 
 
 def _balance(stored: StoredDataset, labels: np.ndarray) -> str:
@@ -86,7 +85,9 @@ def _balance(stored: StoredDataset, labels: np.ndarray) -> str:
         counts, total = labels.sum(axis=0, dtype=np.int64), labels.any(axis=1).sum()
     names = read_names(stored.folder).classes or range(len(counts))
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    return ", ".join(_first([f"{shorten(str(names[c]))}: {counts[c] / total:.1%}" for c in order]))
+    return ", ".join(
+        _abridged([f"{shorten(str(names[c]))}: {counts[c] / total:.1%}" for c in order])
+    )
 
 
 def _features(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
@@ -113,8 +114,9 @@ def _targets(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
         lines.append(("balance", _balance(stored, dataset.labels)))
     for name, split in dataset.node_splits.items():
         sizes = ", ".join(f"{len(nodes):,} {part}" for part, nodes in split._asdict().items())
-        rest = dataset.num_nodes - sum(map(len, split))
-        lines.append(("split", f"{name}: {sizes}" + f"; {rest:,} in no part" * bool(rest)))
+        if rest := dataset.num_nodes - sum(map(len, split)):
+            sizes += f"; {rest:,} in no part"
+        lines.append(("split", f"{name}: {sizes}"))
     if held := dataset.edge_split:
         negatives = f"{len(held.test_negatives):,} test negatives"
         if dataset.metric == "mrr":

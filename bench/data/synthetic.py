@@ -14,7 +14,7 @@ import numpy as np
 
 from bench.data.cards import Generator
 from bench.data.dataset import Dataset, EdgeSplit, NodeSplit
-from bench.data.memory import room_for
+from bench.data.memory import allocate
 from bench.graph.features import row_chunks
 from bench.kernels.edges import undirected_csr
 from bench.kernels.jit import draw_key, parallel, prange, random_below
@@ -54,7 +54,7 @@ def generate(spec: Generator, metric: str | None = None) -> Dataset:
 
 
 def _plant(spec: Generator, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The community and the circle at each position; both only grow along the line."""
+    """The community and the circle of each position on the line. Both are in ascending order."""
     shares = np.cumsum(rng.uniform(1, 3, spec.communities))
     line = np.arange(spec.nodes)
     community = np.searchsorted(shares / shares[-1] * spec.nodes, line, side="right")
@@ -74,7 +74,7 @@ def _distinct_edges(
     ids: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Exactly `count` int32 pairs of shuffled ids."""
+    """Draw exactly `count` distinct edges, as int32 pairs of shuffled ids."""
     weights = np.ceil(_MEAN_WEIGHT * rng.lognormal(-0.5, 1, spec.nodes)).astype(np.int64)
     # A position holds as many slots as its weight, so a uniform slot is a weighted node.
     slots = np.repeat(np.arange(spec.nodes, dtype=np.int32), weights)
@@ -99,6 +99,7 @@ def _distinct_edges(
 
 
 def _slot_ranges(group: np.ndarray, first_slot: np.ndarray) -> np.ndarray:
+    """The start and stop of each group's slots."""
     starts = first_slot[np.searchsorted(group, np.arange(group[-1] + 2))]
     return np.stack([starts[:-1], starts[1:]], axis=1)
 
@@ -114,6 +115,7 @@ def _draw_pairs(
     districts: int,
     ids: np.ndarray,
 ) -> np.ndarray:
+    """Draw `count` edges, each as the key `low << 32 | high`, or -1 for a self loop."""
     keys = np.empty(count, np.int64)
     for e in prange(count):
         # Sources sweep the line in order, which keeps most reads in cache.
@@ -143,7 +145,7 @@ def _features(
 
     of_community = means(spec.communities, spec.signal)
     of_circle = means(int(circle.max()) + 1, spec.signal / 2)
-    features = room_for((spec.nodes, spec.features), np.float32)
+    features = allocate((spec.nodes, spec.features), np.float32)
     for rows in row_chunks(spec.nodes, spec.features, features):
         rng.standard_normal(dtype=np.float32, out=features[rows])
         features[rows] += of_community[community[rows]] + of_circle[circle[rows]]
@@ -153,7 +155,7 @@ def _features(
 def _edge_split(
     spec: Generator, held: np.ndarray, metric: str | None, rng: np.random.Generator
 ) -> EdgeSplit:
-    """Negatives are uniform; on a sparse graph hardly any is an edge."""
+    """Split the held-out edges, and draw uniform negatives: in a sparse graph, few are edges."""
     valid, test = np.split(rng.permuted(held, axis=1), [spec.valid])
     negatives = (
         rng.integers(

@@ -53,7 +53,8 @@ def kept(root):
 def test_fetch_once_and_then_work_offline(server, root, make_card, capsys):
     card = make_card(sha256=hashlib.sha256(server.files["small.zip"]).hexdigest())
     fetch([str(card)], data_root=root)
-    assert capsys.readouterr().out == f"small is ready in {root / 'small'}\n"
+    (line,) = capsys.readouterr().out.splitlines()
+    assert line.endswith(f"ready in {root / 'small'}")
     assert_is_the_graph(load(card, root, offline=True))
     assert (server.requests, kept(root)) == (["small.zip"], ["small"])
 
@@ -106,7 +107,7 @@ def test_a_file_with_the_wrong_hash_is_set_aside_and_fetched_anew(server, root, 
 
 @pytest.mark.parametrize("differs", [False, True])
 def test_a_reported_hash_only_warns(server, root, make_card, capsys, differs):
-    reported = hashlib.sha256(server.files["small.zip"] + b"x" * differs).hexdigest()
+    reported = hashlib.sha256(server.files["small.zip"] + (b"x" if differs else b"")).hexdigest()
     assert_is_the_graph(load(make_card(reported_sha256=reported), root, offline=False))
     assert ("others report" in capsys.readouterr().err) == differs
 

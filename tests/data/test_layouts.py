@@ -198,7 +198,7 @@ def test_json_may_hold_vectors(tmp_path):
                 "edges.csv": EDGES_CSV,
                 "labels.csv": "id,label\n" + "".join(f"{n},{n % 2}\n" for n in range(1, 7)),
             },
-            "the node '0' is not in labels.csv",
+            "'0' is not in labels.csv",
         ),
         (
             {
@@ -206,7 +206,7 @@ def test_json_may_hold_vectors(tmp_path):
                 "nodes.csv": "id\n0\n1\n2\n3\n4\n5\n",
                 "features.csv": "id,f\n0,1.5\n",
             },
-            "no features for the node '1'.*read.nodes=nodes.csv",
+            "features.*node '1'.*read.nodes=nodes.csv",
         ),
         ({"edges.csv": EDGES_CSV, "features.json": '{"0": [1], "0": [2]}'}, "the id '0' twice"),
         ({"edges.csv": EDGES_CSV, "features.json": '{"0": {"a": 1}}'}, "map each id to a list"),

@@ -64,14 +64,16 @@ def test_what_would_not_fit(tmp_path, write):
 @pytest.mark.parametrize("header", [True, False])
 def test_too_many_columns(tmp_path, header):
     width = file_kinds.MAX_COLUMNS + 1
-    text = ("id" + ",f" * (width - 1) + "\n") * header + "0" + ",0" * (width - 1)
-    with pytest.raises(BadInput, match="100,001 columns, and the limit is 100,000"):
+    text = "0" + ",0" * (width - 1)
+    if header:
+        text = "id" + ",f" * (width - 1) + "\n" + text
+    with pytest.raises(BadInput, match=r"100,001 columns.*100,000"):
         load(write_tables(tmp_path, nodes=text))
 
 
 def test_too_many_features(tmp_path):
     (write_tables(tmp_path, EDGES_CSV, None) / "features.json").write_text('{"0": [1000000000000]}')
-    with pytest.raises(BadInput, match="features, and the limit is 2,000,000"):
+    with pytest.raises(BadInput, match=r"features.*2,000,000"):
         load(tmp_path)
 
 

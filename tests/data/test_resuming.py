@@ -82,7 +82,7 @@ def break_off(server, transfer):
     server.script = ["short", 404]
     with pytest.raises(BadInput, match="HTTP 404"):
         transfer.fetch()
-    assert not transfer.is_whole()
+    assert not transfer.is_complete()
     server.ranges.clear()
 
 
@@ -144,7 +144,7 @@ def test_bytes_from_another_address_are_not_used(server, transfer):
     break_off(server, transfer)
     server.body = OTHER
     assert fetched(Transfer(f"{transfer.url}2", transfer.path)) == OTHER
-    assert not transfer.is_whole()
+    assert not transfer.is_complete()
 
 
 def test_a_body_that_is_compressed_on_its_way_starts_anew(server, transfer):
@@ -158,7 +158,7 @@ def test_a_killed_command_is_resumed(server, transfer, tmp_path):
     code = "import sys, pathlib, bench.data.download as d\n"
     code += "d.Transfer(sys.argv[1], pathlib.Path(sys.argv[2])).fetch()"
     with subprocess.Popen([sys.executable, "-c", code, transfer.url, transfer.path]) as command:
-        wait_until(lambda: transfer._held() == 4000 or command.poll() is not None)
+        wait_until(lambda: transfer._resumable_bytes() == 4000 or command.poll() is not None)
         command.kill()
     assert (fetched(transfer), server.ranges) == (BODY, [None, "bytes=4000-"])
 

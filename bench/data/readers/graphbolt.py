@@ -13,7 +13,7 @@ from bench.data.file_kinds import require_room
 from bench.data.readers.library_graphs import OF_DGL_EDGES, OF_NODES
 from bench.data.readers.matrix_files import read_matrix
 from bench.data.readers.objects import read_object, read_typed
-from bench.data.readers.torch_files import read_torch_file
+from bench.data.readers.pickles import read_torch_file
 from bench.errors import BadInput, reading
 
 Stores = dict[Any, dict[str, Any]]  # by type, which is None in a graph without any
@@ -72,9 +72,9 @@ def read(paths: dict[str, Path]) -> Dataset:
 
 
 def _is_only_table(entry: Any, entries: list[Any]) -> bool:
-    """Whether a type's nodes have nothing else that could be their features."""
-    own = [e for e in entries if (e["domain"], e.get("type")) == ("node", entry.get("type"))]
-    return [e for e in own if e["name"] not in OF_NODES["labels"]] == [entry]
+    """Whether `entry` is its node type's only array apart from labels, and so its features."""
+    of_type = [e for e in entries if (e["domain"], e.get("type")) == ("node", entry.get("type"))]
+    return [e for e in of_type if e["name"] not in OF_NODES["labels"]] == [entry]
 
 
 def _read_array(path: Path, format: str) -> np.ndarray:
@@ -86,6 +86,7 @@ def _read_array(path: Path, format: str) -> np.ndarray:
 
 
 def _add_nodes(store: dict[str, Any], part: int, seeds: np.ndarray, labels: Any) -> None:
+    """Record one part of a node task's split in `store`, with its labels."""
     store[NodeSplit._fields[part]] = np.array(seeds)
     if labels is not None:
         shape = store["num_nodes"], *labels.shape[1:]
@@ -95,7 +96,7 @@ def _add_nodes(store: dict[str, Any], part: int, seeds: np.ndarray, labels: Any)
 
 
 def _add_links(store: dict[str, Any], part: int, pairs: np.ndarray, labels: Any) -> None:
-    """As further rows of the edges. Those to train on are the graph's own already."""
+    """Append one part of a link task to the edges. The graph already has its training edges."""
     labels = np.ones(len(pairs)) if labels is None else labels.ravel()
     count, kept = len(store["edges"]), (labels == 0) | (part > 0)
     store.setdefault("edge_labels", np.ones(count))

@@ -38,7 +38,7 @@ def read(paths: dict[str, Path]) -> Dataset:
 
 
 def _read_labels(path: Path, num_nodes: int) -> np.ndarray:
-    """The file maps a node's id, in any order, to its class or to a list of 0s and 1s."""
+    """Read class_map.json, which maps node ids, in any order, to a class or a list of 0s and 1s."""
     with reading(path):
         classes = read_json(path)
         nodes = np.array(list(map(int, classes)), np.int64)

@@ -46,7 +46,10 @@ def has_types(source: Any) -> bool:
 
 
 def as_mapping(source: Any, with_pairs: bool = True) -> Mapping[str, Any]:
-    """Without `with_pairs`, a `Data`'s labelled pairs are left out."""
+    """A graph with one type of node, as a dict with the keys that `read_object` takes.
+
+    Without `with_pairs`, a PyG `Data`'s labelled pairs are left out.
+    """
     if scipy.sparse.issparse(source):
         return {"adjacency": source}
     if hasattr(source, "ndata"):
@@ -71,13 +74,15 @@ def typed_mappings(source: Any) -> tuple[dict[str, Arrays], dict[tuple[str, str,
     """`as_mapping` for each type of node, and for each relation."""
     if hasattr(source, "ndata"):
         nodes = {
-            kind: _by_key(OF_NODES, source.nodes[kind].data.get)
-            | {"num_nodes": source.num_nodes(kind)}
-            for kind in source.ntypes
+            node_type: _by_key(OF_NODES, source.nodes[node_type].data.get)
+            | {"num_nodes": source.num_nodes(node_type)}
+            for node_type in source.ntypes
         }
     else:
         aliases = OF_NODES | {"num_nodes": ("num_nodes",)}
-        nodes = {kind: _by_key(aliases, source[kind].get) for kind in source.node_types}
+        nodes = {
+            node_type: _by_key(aliases, source[node_type].get) for node_type in source.node_types
+        }
     is_labelled = any(arrays["labels"] is not None for arrays in nodes.values())
     if hasattr(source, "ndata"):
         return nodes, {
@@ -96,6 +101,7 @@ def _attribute(store: Any, name: str) -> Any:
 
 
 def _by_key(aliases: Mapping[str, tuple[str, ...]], find: Find) -> dict[str, Any]:
+    """For each key, the first value that `find` gives for one of its aliases, or None."""
     return {
         key: next((v for v in map(find, names) if v is not None), None)
         for key, names in aliases.items()
@@ -107,14 +113,17 @@ def _pairs(ends: Any) -> np.ndarray:
 
 
 def pair_labels(labels: Any, count: int) -> np.ndarray | None:
-    """None unless they are a 0 or a 1 for each pair, and not ratings or classes."""
+    """The labels as a flat array if they are a 0 or a 1 per pair. None for ratings or classes."""
     if labels is None or (array := as_array("edge_labels", labels)).size != count:
         return None
     return array.ravel() if np.isin(array, (0, 1)).all() else None
 
 
 def _dgl_edges(ends: Any, find: Find, has_node_labels: bool) -> dict[str, Any]:
-    """Beside labels of the nodes, an edge's label is another task's."""
+    """The edges of one DGL relation, with their arrays.
+
+    If the nodes have labels, those of the edges are for another task, and are dropped.
+    """
     given = _by_key(OF_DGL_EDGES, find) | {"edges": _pairs(ends)}
     labels = pair_labels(given["edge_labels"], len(given["edges"]))
     given["edge_labels"] = None if has_node_labels else labels
@@ -128,7 +137,10 @@ def _dgl_edges(ends: Any, find: Find, has_node_labels: bool) -> dict[str, Any]:
 
 
 def _pyg_edges(store: Any, has_node_labels: bool, with_pairs: bool = True) -> dict[str, Any]:
-    """The pairs of `edge_label_index` follow the edges, unless they are among them."""
+    """The edges of one PyG store, with their arrays.
+
+    The pairs of `edge_label_index` are appended, except the positive ones that are edges already.
+    """
     given, edges = _by_key(OF_PYG_EDGES, partial(_attribute, store)), _pairs(store.edge_index)
     is_for_edges = np.shape(given["weights"])[:1] == (len(edges),)
     if _attribute(store, "edge_weight") is None and not is_for_edges:
@@ -144,7 +156,7 @@ def _pyg_edges(store: Any, has_node_labels: bool, with_pairs: bool = True) -> di
     keys, known = (ends.astype(np.int64) @ [1 << 32, 1] for ends in (pairs, edges))
     is_new = (labels == 0) | ~np.isin(keys, known)
     for key, array in as_arrays(given).items():
-        added = np.full((is_new.sum(), *array.shape[1:]), key == "weights").astype(int)
+        added = np.full((is_new.sum(), *array.shape[1:]), 1 if key == "weights" else 0)
         given[key] = np.concatenate([array, added.astype(array.dtype)])
     labels = np.concatenate([np.ones(len(edges)), labels[is_new]])
     return given | {"edges": np.concatenate([edges, pairs[is_new]]), "edge_labels": labels}
@@ -155,6 +167,7 @@ def as_arrays(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_array(key: str, value: Any) -> Any:
+    """A tensor or a list as a NumPy array. SciPy matrices and sparse features stay sparse."""
     if hasattr(value, "detach"):  # a tensor: on any device, maybe sparse or in half precision
         tensor = value.detach().cpu()
         if key == "features" and tensor.ndim == 2 and str(tensor.layout) != "torch.strided":

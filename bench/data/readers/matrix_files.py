@@ -33,8 +33,8 @@ _SCIPY_MEMBERS = (
 _JSON_COST = 16  # bytes of Python's objects for each byte of the file
 
 
-def require_unpacked(path: Path) -> None:
-    """An archive lists its members' sizes, and none unpacks to more than it says."""
+def require_room_to_unpack(path: Path) -> None:
+    """Refuse a zip file that would not fit in memory. No member unpacks past its listed size."""
     with reading(path), ZipFile(path) as archive:
         require_memory(path, extra=sum(member.file_size for member in archive.infolist()) * 3 // 2)
 
@@ -42,7 +42,7 @@ def require_unpacked(path: Path) -> None:
 @contextmanager
 def open_arrays(path: Path) -> Iterator[Any]:
     """An `.npz` file, whose arrays are read as they are asked for."""
-    require_unpacked(path)
+    require_room_to_unpack(path)
     with reading(path), np.load(path) as arrays:
         yield arrays
 
@@ -54,14 +54,14 @@ def member_shape(path: Path, name: str) -> tuple[int, ...]:
 
 
 def array_header(stream: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """The shape, whether the values go by column, and their type."""
+    """Read an `.npy` header: the shape, whether the order is by column, and the dtype."""
     if np.lib.format.read_magic(stream) == (1, 0):
         return np.lib.format.read_array_header_1_0(stream)
     return np.lib.format.read_array_header_2_0(stream)
 
 
 def array_roles(path: Path, members: Iterable[str], used: dict[str, str]) -> list[Role]:
-    """A line for each role among an archive's arrays, of which the rest are ignored."""
+    """Group an archive's arrays by their role in `used`. The rest get the role `ignored`."""
     names: dict[str, list[str]] = {}
     for member in members:
         names.setdefault(used.get(member, "ignored"), []).append(shorten(member))
@@ -104,7 +104,7 @@ def read_json(path: Path, **options: Any) -> Any:
 
 
 def checked(matrix: Any) -> Any:
-    """SciPy trusts a compressed matrix's indices, and would write wherever they point."""
+    """The matrix, with its indices validated. SciPy would write wherever bad ones point."""
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
     return matrix

@@ -30,7 +30,7 @@ _PARTS = {"train": 0, "val": 1, "valid": 1, "test": 2, "0": 0, "1": 1, "2": 2}
 
 
 def read_object(source: Any) -> tuple[str, Dataset]:
-    """The name that the results will carry, and the dataset."""
+    """Read a graph in memory. Returns the name that its results will carry, and the dataset."""
     if has_types(source):
         return "in-memory", replace(read_typed(*typed_mappings(source)), direction="directed")
     given = {key: value for key, value in as_mapping(source).items() if value is not None}
@@ -57,26 +57,29 @@ def read_object(source: Any) -> tuple[str, Dataset]:
 
 
 def read_typed(stores: Mapping[str, Any], edges: Mapping[Any, Any]) -> Dataset:
-    """From such a dict for each type of node, and for each relation."""
+    """Read a typed graph from a dict of arrays for each type of node, and one for each relation."""
     nodes, relations = {}, []
     for (start, name, end), given in edges.items():
         columns, kinds = _edge_columns(as_arrays(given), len(given["edges"]))
         sources, targets = given["edges"].T
         relations.append(Relation(start, name, end, sources, targets, columns, kinds))
     ends = [(r.source, r.sources) for r in relations] + [(r.target, r.targets) for r in relations]
-    for kind in dict.fromkeys([*stores, *(kind for kind, _ in ends)]):
-        arrays = as_arrays(stores.get(kind, {}))
-        ids = np.concatenate([np.zeros(1, int), *(ids for owner, ids in ends if owner == kind)])
+    for node_type in dict.fromkeys([*stores, *(node_type for node_type, _ in ends)]):
+        arrays = as_arrays(stores.get(node_type, {}))
+        ids = np.concatenate(
+            [np.zeros(1, int), *(ids for owner, ids in ends if owner == node_type)]
+        )
         try:
-            nodes[kind] = _with_node_data(
+            nodes[node_type] = _with_node_data(
                 assemble.without_edges("it", _count_nodes(arrays, ids)), arrays
             )
         except BadInput as error:
-            raise type(error)(f"the node type {kind}: {error}") from None
+            raise type(error)(f"the node type {node_type}: {error}") from None
     return join_types("the graph", nodes, relations)
 
 
 def _count_nodes(arrays: dict[str, Any], ids: np.ndarray) -> int:
+    """`num_nodes` if given, else the rows of the labels or features, else the highest id + 1."""
     rows = (arrays[k].shape[0] for k in ("labels", "features") if k in arrays and arrays[k].ndim)
     highest = int(ids.max(initial=0)) if ids.dtype.kind in "iu" else 0
     return int(arrays.get("num_nodes", next(rows, highest + 1)))
@@ -96,7 +99,7 @@ def _graph(arrays: dict[str, Any]) -> Dataset:
 
 
 def _edge_columns(arrays: dict[str, Any], count: int) -> tuple[EdgeColumns, list[str]]:
-    """And the names of the relations."""
+    """Check the arrays that have a row per edge. Returns them, and the relations' names."""
     given = {key: arrays[key] for key in OF_PYG_EDGES if key in arrays}
     for key, array in given.items():
         if array.shape[:1] != (count,) or (key != "edge_features" and array.size != count):
@@ -149,7 +152,10 @@ def _with_node_data(dataset: Dataset, arrays: dict[str, Any]) -> Dataset:
 
 
 def _several_masks(arrays: dict[str, Any], num_nodes: int) -> list[np.ndarray]:
-    """A row for each split, where PyG and DGL have a column. A single mask serves every split."""
+    """The three parts' masks with a row per split, or [] unless there are several splits.
+
+    PyG and DGL have a column per split. A part with a single mask uses it for every split.
+    """
     masks = [arrays.get(part, np.empty(0)) for part in NodeSplit._fields]
     if any(num_nodes not in mask.shape for mask in masks):
         return []
@@ -159,6 +165,7 @@ def _several_masks(arrays: dict[str, Any], num_nodes: int) -> list[np.ndarray]:
 
 
 def node_ids(part: str, nodes: np.ndarray | None, num_nodes: int) -> np.ndarray:
+    """The ids of one part of a split, which is given as ids or as a mask."""
     if nodes is None:
         raise BadInput(f"the split lacks its `{part}` nodes; give all three parts, or none")
     if nodes.ndim == 2 and nodes.shape[1] == 1:

@@ -22,9 +22,9 @@ from bench.data.assemble import (
 from bench.data.dataset import Dataset, EdgeSplit, NodeSplit
 from bench.data.edge_lists import from_edges
 from bench.data.file_kinds import check_width, open_bytes, require_room
-from bench.data.memory import require_memory, require_table, room_for
+from bench.data.memory import allocate, require_memory, require_table
 from bench.data.readers.matrix_files import array_roles
-from bench.data.readers.torch_files import read_torch_file
+from bench.data.readers.pickles import read_torch_file
 from bench.errors import BadInput, reading
 from bench.kernels.edges import find_edges
 
@@ -77,6 +77,7 @@ def _with_official_split(dataset: Dataset, paths: dict[str, Path]) -> Dataset:
 
 
 def read_part(path: Path) -> Any:
+    """One part of a split: the content of a `.pt` file, or the node ids in a table."""
     if path.suffix == ".pt":
         return read_torch_file(path)
     with reading(path):
@@ -125,7 +126,7 @@ def _width(path: Path) -> int:
 
 
 def _blocks(path: Path, dtype: type[np.generic]) -> Iterator[np.ndarray]:
-    """A table without a header, some rows at a time, so that its text is never held whole."""
+    """Yield a headerless table some rows at a time, so that its text is never held whole."""
     names = [str(column) for column in range(_width(path))]
     if not names:
         return
@@ -141,9 +142,10 @@ def _blocks(path: Path, dtype: type[np.generic]) -> Iterator[np.ndarray]:
 
 
 def read_exactly(path: Path, dtype: type[np.generic], rows: int) -> np.ndarray:
+    """Read a headerless table, and refuse it unless it has exactly `rows` rows."""
     width = _width(path)
     with reading(path):
-        table, filled = room_for((rows, width), dtype), 0
+        table, filled = allocate((rows, width), dtype), 0
     for block in _blocks(path, dtype):
         if filled + len(block) > rows:
             raise BadInput(

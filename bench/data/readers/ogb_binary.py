@@ -11,7 +11,7 @@ from bench.data.assemble import check_node_ids, with_features, with_labels, with
 from bench.data.dataset import Dataset, NodeSplit
 from bench.data.edge_lists import from_edges
 from bench.data.file_kinds import members
-from bench.data.memory import require_memory, require_table, room_for
+from bench.data.memory import allocate, require_memory, require_table
 from bench.data.readers.matrix_files import array_header, array_roles, member_shape, open_arrays
 from bench.data.readers.ogb import read_part
 from bench.errors import BadInput, reading
@@ -50,12 +50,12 @@ def _count(path: Path, name: str) -> int:
 
 
 def _member(path: Path, name: str, dtype: Any, num_nodes: int | None = None) -> np.ndarray:
-    """An array as `dtype`, unpacked in chunks. With `num_nodes`, it holds node ids."""
+    """Unpack one array as `dtype`, in chunks. With `num_nodes`, check that it holds node ids."""
     with reading(path), ZipFile(path) as archive, archive.open(f"{name}.npy") as stream:
         shape, is_by_column, stored = array_header(stream)
         if stored.kind not in "biuf":
             raise BadInput(f"{name} in {path} should hold numbers, not {stored}")
-        out = room_for(shape[::-1] if is_by_column else shape, dtype)
+        out = allocate(shape[::-1] if is_by_column else shape, dtype)
         flat = out.reshape(-1)
         for part in row_chunks(len(flat), 1, out):
             count = len(flat[part])

@@ -16,7 +16,7 @@ from bench.errors import BadInput, reading
 
 
 def read(paths: dict[str, Path]) -> Dataset:
-    """A role is a file's job and then the type or relation that it is for, as `edge a___to___b`."""
+    """Read the files. A key of `paths` is a job and then a type or relation: `edge a___to___b`."""
     root = paths["num-node-dict"].parents[1]
     with reading(paths["num-node-dict"]):
         types, counts = _rows(paths["num-node-dict"])[:2]
@@ -29,18 +29,18 @@ def read(paths: dict[str, Path]) -> Dataset:
         return paths[f"{job} {name}"]
 
     nodes = {}
-    for kind, size in sizes.items():
-        part = assemble.without_edges(f"the type {kind} of {root}", size)
-        if path := paths.get(f"node-feat {kind}"):
+    for node_type, size in sizes.items():
+        part = assemble.without_edges(f"the type {node_type} of {root}", size)
+        if path := paths.get(f"node-feat {node_type}"):
             part = assemble.with_features(part, path, read_exactly(path, np.float32, size))
-        if any(f"{name} {kind}" in paths for name in NodeSplit._fields):
-            path = needed("node-label", kind, "raw/node-label")
+        if any(f"{name} {node_type}" in paths for name in NodeSplit._fields):
+            path = needed("node-label", node_type, "raw/node-label")
             part = assemble.with_labels(part, path, read_exactly(path, np.float32, size))
-            files = [needed(name, kind, "split/*") for name in NodeSplit._fields]
+            files = [needed(name, node_type, "split/*") for name in NodeSplit._fields]
             part = assemble.with_split(
                 part, files[0].parent, "official", list(map(read_part, files))
             )
-        nodes[kind] = part
+        nodes[node_type] = part
     if all(part.labels is None for part in nodes.values()):
         raise BadInput(f"{root} has no split of labelled nodes; OGB's typed link sets are not read")
 

@@ -28,12 +28,12 @@ def read(paths: dict[str, Path]) -> Dataset:
     if labels is None:
         return assemble.with_notes(dataset, f"{path.name} gives no labels")
     dataset = assemble.with_labels(dataset, path, labels)
-    # In this order the split is that of the copies which are kept as tables.
+    # `train_first` gives the same split as the copies of these graphs that are kept as tables.
     return assemble.with_random_split(dataset, path, train_first=True)
 
 
 def _members(arrays: Any, name: str) -> list[str]:
-    """The four arrays of a CSR matrix, or a dense one, or none."""
+    """The names of the arrays that hold a matrix: four for CSR, one if dense, none if absent."""
     for prefix in (f"{name}_", f"{name}_matrix."):
         if f"{prefix}indptr" in arrays:
             return [prefix + part for part in _PARTS]

@@ -1,14 +1,18 @@
-"""Unpickling through an allow-list, so that no data file can run code."""
+"""Reading pickles and `torch.save` files through allow-lists, so that none can run code."""
 
 import collections
 import pickle
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
+from zipfile import is_zipfile
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from bench.errors import reading
+from bench.data.readers.matrix_files import require_room_to_unpack
+from bench.errors import BadInput, reading, shorten
 
 
 def _empty_array(*_: object) -> np.ndarray:
@@ -28,11 +32,11 @@ def _scalar(dtype: np.dtype, data: bytes | str) -> Any:
 
 
 def _to_bytes(text: str, *_: object) -> bytes:
-    """Protocol 2 has no bytes, and stores them as Latin-1 text."""
+    """Decode bytes that pickle's protocol 2, which has no such type, stored as Latin-1 text."""
     return text.encode("latin1")
 
 
-NUMPY_GLOBALS: dict[str, Any] = {
+_NUMPY_GLOBALS: dict[str, Any] = {
     "numpy.core.multiarray._reconstruct": _empty_array,
     "numpy._core.multiarray._reconstruct": _empty_array,
     "numpy.core.multiarray.scalar": _scalar,
@@ -44,7 +48,7 @@ NUMPY_GLOBALS: dict[str, Any] = {
 
 class _AllowListUnpickler(pickle.Unpickler):
     allowed: ClassVar[dict[str, Any]] = {
-        **NUMPY_GLOBALS,
+        **_NUMPY_GLOBALS,
         "scipy.sparse.csr.csr_matrix": csr_matrix,
         "scipy.sparse._csr.csr_matrix": csr_matrix,
         "_codecs.encode": _to_bytes,
@@ -63,3 +67,36 @@ class _AllowListUnpickler(pickle.Unpickler):
 def read_pickle(path: Path) -> Any:
     with reading(path), path.open("rb") as stream:
         return _AllowListUnpickler(stream, encoding="latin1").load()
+
+
+def read_torch_file(path: Path, stand_ins: Mapping[str, type] | None = None) -> Any:
+    """Load a `torch.save` file with torch's restricted unpickler. Tensors come back as arrays.
+
+    `stand_ins` gives the classes to use for others that the file names. With it, tensors stay
+    tensors.
+    """
+    import torch
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: plain(value) for key, value in item.items()}
+        return item.numpy() if isinstance(item, torch.Tensor) else item
+
+    if is_zipfile(path):
+        require_room_to_unpack(path)
+    # torch sets the state of listed types alone. The line break keeps a pickle from calling them,
+    # as it cannot spell such a name.
+    types: set[type] = {np.ndarray, *(type(np.dtype(code)) for code in "?bBhHiIlLqQefd")}
+    allowed = [(cls, f"\n{cls.__name__}") for cls in types]
+    allowed += [
+        (function, name) for name, function in (_NUMPY_GLOBALS | dict(stand_ins or {})).items()
+    ]
+    with reading(path), torch.serialization.safe_globals(allowed):  # type: ignore[arg-type]
+        try:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+            return content if stand_ins else plain(content)
+        except pickle.UnpicklingError as error:
+            # The rest of torch's message advises to let the file run code.
+            asked = re.search(r"GLOBAL (\S+)", str(error))
+            what = f"it asks for {shorten(asked[1])}, which" if asked else "it is damaged, or"
+            raise BadInput(f"cannot read {path}: {what} is not plain data") from None

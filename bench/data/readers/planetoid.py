@@ -42,7 +42,10 @@ def read(paths: dict[str, Path]) -> Dataset:
 
 
 def _place_rows(paths: dict[str, Path], test: np.ndarray, num_nodes: int) -> tuple[Any, np.ndarray]:
-    """`allx` and `ally` describe the first nodes; row i of `tx` and `ty` is node `test[i]`."""
+    """The features and labels of all nodes, in the order of their ids.
+
+    `allx` and `ally` describe the first nodes; row i of `tx` and `ty` is node `test[i]`.
+    """
     allx, ally, tx, ty = (read_pickle(paths[part]) for part in ("allx", "ally", "tx", "ty"))
     with reading(paths["allx"]):
         first, width = np.arange(allx.shape[0]), allx.shape[1]

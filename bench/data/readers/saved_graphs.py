@@ -8,7 +8,7 @@ from bench.data.dataset import Dataset, Role
 from bench.data.file_kinds import DGL, kind_of
 from bench.data.readers.library_graphs import OF_DGL_EDGES, OF_NODES, OF_PYG_EDGES
 from bench.data.readers.objects import read_object
-from bench.data.readers.torch_files import read_torch_file
+from bench.data.readers.pickles import read_torch_file
 from bench.errors import BadInput, describe, install_command, reading, shorten
 
 _PYG_CLASSES = {
@@ -26,7 +26,7 @@ _OF_PYG = {
 
 
 class _Store(dict[Any, Any]):
-    """What `library_graphs` needs of one of PyG's stores."""
+    """A dict whose keys are also attributes, which stands in for one of PyG's stores."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -53,6 +53,7 @@ def read(paths: dict[str, Path]) -> Dataset:
 
 
 def _read_dgl(path: Path) -> tuple[Any, list[Any]]:
+    """The file's graph, and each of its stores as (prefix for names, arrays, aliases)."""
     try:
         import dgl
     except Exception as error:  # a binary for another torch raises OSError
@@ -63,7 +64,9 @@ def _read_dgl(path: Path) -> tuple[Any, list[Any]]:
     with reading(f"{path} as {DGL}"):
         graph = _only(path, dgl.load_graphs(str(path))[0])
     is_typed = not graph.is_homogeneous
-    nodes = [(f"{kind}." * is_typed, graph.nodes[kind].data, OF_NODES) for kind in graph.ntypes]
+    nodes = [
+        (f"{name}." if is_typed else "", graph.nodes[name].data, OF_NODES) for name in graph.ntypes
+    ]
     of_edges = OF_DGL_EDGES | {
         f"{part} edges": OF_NODES[part] for part in ("train", "valid", "test")
     }
@@ -75,13 +78,14 @@ def _read_dgl(path: Path) -> tuple[Any, list[Any]]:
 
 
 def _read_pyg(path: Path) -> tuple[Any, list[Any]]:
+    """The file's graph and its stores, as `_read_dgl` gives them. PyG is not imported."""
     names = (
         f"torch_geometric.data.{m}.{c}" for m, classes in _PYG_CLASSES.items() for c in classes
     )
     # An empty class for each, which only holds the attributes. Once imported, PyG allows its own.
     saved = read_torch_file(path, {name: type("Inert", (), {}) for name in names})
     if isinstance(saved, tuple) and len(saved) in (2, 3) and isinstance(saved[1], dict | None):
-        saved, slices = saved[:2]  # a dataset's, whose slices mark where each graph begins
+        saved, slices = saved[:2]  # a PyG dataset: its slices mark where each graph begins
         while isinstance(slices, dict) and slices:
             slices = next(iter(slices.values()))
         _only(path, [None] if slices is None or len(slices) == 0 else slices[1:])
@@ -95,9 +99,9 @@ def _read_pyg(path: Path) -> tuple[Any, list[Any]]:
     if not relations:
         held = shorten(", ".join(map(str, content)) or type(saved).__name__, 80)
         raise BadInput(f"{path} is a file of torch.save that holds {held}, and no edge_index")
-    kinds = [key for key in stores if key not in relations]
-    graph = _Store(stores, metadata=None, node_types=kinds, edge_types=relations)
-    return graph, [(f"{key if key in kinds else key[1]}.", stores[key], aliases) for key in stores]
+    types = [key for key in stores if key not in relations]
+    graph = _Store(stores, metadata=None, node_types=types, edge_types=relations)
+    return graph, [(f"{key if key in types else key[1]}.", stores[key], aliases) for key in stores]
 
 
 def _content(saved: Any) -> _Store:
