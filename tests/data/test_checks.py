@@ -29,14 +29,14 @@ def as_pairs(edges):
 
 
 def read(source, **keys):
-    """The dataset, its nodes' ids, and its edges by those."""
+    """The dataset, its nodes' ids, and its edges as pairs of those ids."""
     dataset = load(source, **keys)
     ids = np.array(read_names(load_dataset(source, keys=ReadKeys(**keys)).folder).nodes)
     return dataset, ids, as_pairs(ids[np.array(edges_of(dataset))])
 
 
 def write(folder, **files):
-    """The last _ of a name is its dot. An array has no header, and a table no index."""
+    """Write each file, as a.csv for `a_csv`. An array gets no header, and a table no index."""
     for name, content in files.items():
         path = folder / ".".join(name.rsplit("_", 1))
         if isinstance(content, str):
@@ -107,11 +107,8 @@ def test_a_random_graph_comes_back_or_is_refused(tmp_path, way):
         try:
             readings = [read(folder)]
         except BadInput as refusal:
-            assert (
-                way in MAY_BE_REFUSED
-                or "pandas' header" in str(refusal)
-                or "no ids" in str(refusal)
-            ), seed
+            is_about_nodes = "pandas' header" in str(refusal) or "no ids" in str(refusal)
+            assert way in MAY_BE_REFUSED or is_about_nodes, seed
             readings = [read(folder, **keys) for keys in advice_in(str(refusal))][:1]
         ((dataset, ids, pairs),) = readings
         assert pairs == as_pairs(edges), seed
@@ -128,7 +125,7 @@ def test_pandas_header_above_whole_numbers_is_told_by_the_counts(tmp_path):
     assert load(tmp_path, no_header="labels.csv").num_nodes == COUNT + 1
     dataset = load(write(tmp_path, features_csv=pd.DataFrame(FEATURES)))
     assert dataset.labels.tolist() == LABELS.tolist()
-    assert "skipped line 1 of labels.csv: a header" in dataset.notes
+    assert any("line 1 of labels.csv" in note and "header" in note for note in dataset.notes)
 
 
 @pytest.mark.parametrize(
@@ -152,11 +149,8 @@ def test_a_first_row_of_0_and_1_is_an_edge_where_the_order_explains_it(tmp_path)
     assert read(write(tmp_path, edges_csv=RING))[2] == as_pairs(RING)
     with pytest.raises(BadInput, match="pandas' header"):
         load(write(tmp_path, edges_csv=pd.DataFrame(SHUFFLED)))
-    assert read(
-        write(
-            tmp_path, edges_csv=pd.DataFrame(SHUFFLED + 2), nodes_csv=NODES.assign(id=range(2, 62))
-        )
-    )[2] == as_pairs(SHUFFLED + 2)
+    write(tmp_path, edges_csv=pd.DataFrame(SHUFFLED + 2), nodes_csv=NODES.assign(id=range(2, 62)))
+    assert read(tmp_path)[2] == as_pairs(SHUFFLED + 2)
 
 
 PATH = [(v, v + 1, 1 + v % 5) for v in range(COUNT)]
@@ -192,7 +186,7 @@ def test_columns_without_a_header_are_told_by_their_ids(tmp_path, rows, edges):
     [
         (TREE, "may count the rows"),
         ([row[:3] for row in NEAREST], r"\.adjlist"),
-        (RNG.integers(COUNT, size=(COUNT, 6)), "all its columns hold ids"),
+        (RNG.integers(COUNT, size=(COUNT, 6)), "hold ids.*adjacency list"),
         (RNG.integers(2, size=(COUNT, 25)), "matrix"),
         ([(f"({u},", f"{v})") for u, v in RING], "no single id"),
         ([("source\ttarget",), *((f"n{v}\tn{a};n{b}",) for v, a, b, _ in NEAREST)], "no single id"),
@@ -214,7 +208,7 @@ def test_a_matrix_keeps_its_names_and_weights(tmp_path):
     dataset, _, pairs = read(tmp_path)
     assert pairs == as_pairs([(names[u], names[v]) for u, v in RING])
     assert set(dataset.edges.weights) == {2.5}
-    with pytest.raises(BadInput, match="matrix whose rows and columns name different"):
+    with pytest.raises(BadInput, match=r"graph\.csv .*different nodes"):
         load(write(tmp_path, graph_csv=matrix.add_prefix("item").to_csv()))
 
 
@@ -335,8 +329,8 @@ def test_a_few_empty_cells_are_filled_and_reported(tmp_path, gap):
     dataset = load(with_nodes(tmp_path, age=[gap, gap, *ages[2:]], vip=["1", gap, gap] * 20))
     assert dataset.features[:, 3].tolist() == [np.median(ages[2:])] * 2 + ages[2:].tolist()
     assert dataset.features[:, 4].tolist() == [1, 0, 0] * 20
-    assert any(note.startswith("filled 2 empty cells of 'age'") for note in dataset.notes)
-    with pytest.raises(BadInput, match="75% of the rows"):
+    assert any("2 empty cells" in note and "'age'" in note for note in dataset.notes)
+    with pytest.raises(BadInput, match=r"'age'.*75%"):
         load(with_nodes(tmp_path, age=[gap] * 45 + list(ages[45:])))
 
 

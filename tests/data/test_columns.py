@@ -10,6 +10,7 @@ from bench.config.overrides import parse_assignments
 from bench.data.cache import read_names
 from bench.data.load import load_dataset
 from bench.data.read_keys import take_read_keys
+from bench.data.tables.roles import COPY
 from bench.errors import BadInput
 from support.data import EDGES_CSV, FEATURES, LABELS, ROLES, assert_is_the_graph, load
 
@@ -26,7 +27,7 @@ VECTORS = {"f0": None, "f1": None}
 
 
 def write(folder, changes, sep=","):
-    """The usual graph, in which a column that is None is left out."""
+    """Write the usual graph with these columns changed. One that is None is left out."""
     (folder / "edges.csv").write_text(EDGES_CSV)
     columns = {
         name: list(cells) for name, cells in (COLUMNS | changes).items() if cells is not None
@@ -101,7 +102,7 @@ def test_a_column_that_repeats_the_label_in_other_numbers_is_no_feature(tmp_path
     table = {"id": range(60), "label": labels, "split": None, "f0": 7 - labels, "f1": labels == 0}
     dataset = load(write(tmp_path, table))
     assert dataset.features[:, 0].tolist() == (labels == 0).tolist()
-    assert roles_of(dataset)["f0"] == "ignored, as it repeats the label"
+    assert roles_of(dataset)["f0"] == COPY
     assert [load(tmp_path, features=names).features.shape[1] for names in ("f*", "f0,f1")] == [1, 2]
 
 
@@ -112,7 +113,7 @@ def test_a_column_that_repeats_the_label_in_other_numbers_is_no_feature(tmp_path
         ({"label": None, "node_label": LABELS}, "'node_label'"),
         ({"label": None, "page, type": np.array(list("abc"))[LABELS]}, "'page, type'"),
         ({"split": ROLES - 1}, "the split '0'"),
-        ({**MASKS, "train_mask": ROLES == 2, "val_mask": ROLES == 1}, "two splits that differ"),
+        ({**MASKS, "train_mask": ROLES == 2, "val_mask": ROLES == 1}, "'split'.* masks"),
     ],
 )
 def test_the_line_that_an_error_shows_settles_it(tmp_path, changes, named):
@@ -128,7 +129,7 @@ def test_keys_name_every_column(tmp_path):
     write(tmp_path, table | dict(zip("cab", MASKS.values(), strict=True)) | {"f2": ROLES})
     keys = {"id": "n", "label": "Kind", "masks": "c,a,b", "ignore": "f2"}
     assert_is_the_graph(load(tmp_path, **keys))
-    with pytest.raises(BadInput, match=r"read\.label names 'knid'.* the nearest is 'kind'"):
+    with pytest.raises(BadInput, match=r"read\.label .*'knid'.*'kind'"):
         load(tmp_path, **keys | {"label": "knid"})
     assert load(tmp_path, **keys | {"label": []}).labels is None
 
@@ -215,8 +216,8 @@ def test_a_name_of_several_words_is_one_label(tmp_path, names):
     ("changes", "message"),
     [
         ({"split": None, **MASKS, "test_mask": ROLES > 1}, "line 3: .* two parts"),
-        ({"split": None, **MASKS, "val_mask": None}, "one each for train, valid and test"),
-        ({"label": None}, "has a split but no labels"),
+        ({"split": None, **MASKS, "val_mask": None}, r"'train_mask', 'test_mask'.*read\.masks"),
+        ({"label": None}, r"no labels.*read\.label"),
         ({"f0": ["1,234"] * 7}, "line 2: the comma"),
         ({"f0": ["1 234 567"] * 7}, "line 2: the comma or gap"),
         ({"f0": ["0,5"] * 6 + ["1.5"]}, "line 2: the comma"),

@@ -4,8 +4,8 @@ import gzip
 import json
 import os
 import pickle
-import shutil
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import networkx as nx
@@ -150,7 +150,10 @@ def test_a_saved_hetero_data(tmp_path, pyg, as_dataset):
     with_nodes(data["paper"])
     data["venue"].num_nodes = 8
     data["venue", "prints", "paper"].edge_index = torch.tensor(EDGES.T)
-    pyg.InMemoryDataset.save([data], path) if as_dataset else torch.save(data, path)
+    if as_dataset:
+        pyg.InMemoryDataset.save([data], path)
+    else:
+        torch.save(data, path)
     assert load_dataset(path).fingerprint == load_dataset(data).fingerprint
 
 
@@ -231,6 +234,11 @@ def write_database(path):
         database.execute("create table edges (source, target)")
 
 
+def write_archive(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("edges.csv", "0,1\n")
+
+
 TABLE = pd.DataFrame(EDGES, columns=["source", "target"])
 OTHER_KINDS = {
     "g.gpickle": ("pickle", lambda p: p.write_bytes(pickle.dumps(nx.path_graph(3)))),
@@ -241,12 +249,7 @@ OTHER_KINDS = {
     "g.dot": ("DOT", lambda p: p.write_text("digraph G {\n a -> b;\n}\n")),
     "g.tgf": ("Trivial", lambda p: p.write_text("1 a\n2 b\n#\n1 2\n")),
     "g.nt": ("RDF", lambda p: p.write_text("<urn:a> <urn:p> <urn:b> .\n")),
-    "g.zip": (
-        "archive",
-        lambda p: shutil.make_archive(
-            p.with_suffix(""), "zip", __file__.rpartition("tests")[0] + "studies"
-        ),
-    ),
+    "g.zip": ("archive", write_archive),
     "edges.csv": ("gzip", lambda p: p.write_bytes(gzip.compress(b"0,1\n"))),
     "model.pt": ("no edge_index", lambda p: torch.save({"weight": torch.ones(2)}, p)),
 }

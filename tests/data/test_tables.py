@@ -1,3 +1,5 @@
+"""Tables as people and programs write them: what is read, what is noted and what is refused."""
+
 import gzip
 import io
 import re
@@ -32,6 +34,13 @@ def renamed(names):
     """Both tables with other ids."""
     edges = "source,target\n" + "".join(f"{names[u]},{names[v]}\n" for u, v in EDGES)
     return edges, re.sub(r"(?m)^\d", lambda node: names[int(node[0])], NODES_CSV)
+
+
+def assert_notes(notes, *patterns):
+    """Assert that there is one note for each pattern, and no other."""
+    assert len(notes) == len(patterns), notes
+    for pattern in patterns:
+        assert any(re.search(pattern, note) for note in notes), (pattern, notes)
 
 
 def relabelled(*labels):
@@ -101,11 +110,7 @@ def test_ids_stay_text(tmp_path, names):
 def test_repeats_and_loops_are_dropped_and_counted(tmp_path):
     dataset = load(write_tables(tmp_path, EDGES_CSV + "1,0\n0,1\n3,3\n#6,0\n"))
     assert_is_the_graph(dataset)
-    assert dataset.notes == (
-        "skipped line 11 of edges.csv: a commented-out edge",
-        "dropped 1 self loop",
-        "merged 1 repeated edge",
-    )
+    assert_notes(dataset.notes, "line 11 of edges.csv.*comment", "1 self loop", "1 repeated edge")
 
 
 def test_a_snap_edge_list_alone_is_a_graph_without_labels(tmp_path):
@@ -167,12 +172,12 @@ def test_without_a_split_a_seeded_one_covers_the_labelled_nodes(tmp_path):
         (EDGES_CSV + "1,2,3\n", NODES_CSV, "edges.csv, line 8: expected 2 fields"),
         ("u1,other\n0,1\n", None, "add --set read.source=u1 --set read.target=other"),
         ("x,y\na,b\n", None, "line 1: .* a header, add --set read.source=x "),
-        (EDGES_CSV + "#N/A,3\n", None, "line 8: '#N/A' is a spreadsheet's error"),
-        (EDGES_CSV + "3,#REF!\n", NODES_CSV, "line 8: '#REF!' is a spreadsheet's error"),
+        (EDGES_CSV + "#N/A,3\n", None, "line 8: '#N/A' .*spreadsheet"),
+        (EDGES_CSV + "3,#REF!\n", NODES_CSV, "line 8: '#REF!' .*spreadsheet"),
         (EDGES_CSV + "#9,3\n", NODES_CSV, "line 8: the node '#9' is not in"),
         (EDGES_CSV + "NA,3\n", None, "line 8: .*'NA' is no node"),
         (EDGES_CSV + "Total,3\n", None, "line 8: .*'Total' is no node"),
-        (EDGES_CSV + "1.23457E+11,3\n", None, "line 8: a spreadsheet has rounded"),
+        (EDGES_CSV + "1.23457E+11,3\n", None, "line 8: .*rounded"),
         (EDGES_CSV.replace("1,2", '1,"2'), None, "line 4: a quote opens"),
         (EDGES_CSV.replace("1,2", '1,"2').replace("3,4", '3,"4'), None, "line 4: a quote opens"),
         (EDGES_CSV.replace("1,2", '1,"2').replace("3,4", '3,4"'), None, "line 4: a quote opens"),
@@ -180,11 +185,11 @@ def test_without_a_split_a_seeded_one_covers_the_labelled_nodes(tmp_path):
         ("% bip unweighted\n1 1\n1 2\n", NODES_CSV, "bipartite"),
         ("30 30\n" + "".join(f"{n} {(n + 1) % 30}\n" for n in range(30)), None, "line 1: .* count"),
         (EDGES_CSV, NODES_CSV.replace("2,1,train", "2,#DIV/0!,train"), "line 4: the label is"),
-        ("a,b\nb,c\n", None, "edges.csv, line 1: this may be a header or an edge"),
+        ("a,b\nb,c\n", None, "edges.csv, line 1: .*header"),
         ("", NODES_CSV, "edges.csv is empty"),
         (EDGES_CSV, "id,label\n", "nodes.csv lists no nodes"),
-        (EDGES_CSV, NODES_CSV + "3,0,test,1,1\n", "line 9: the id '3' is already on line 5"),
-        (EDGES_CSV, NODES_CSV + "#7,0,test,1,1\n", "line 9: '#7' may be an id or a comment"),
+        (EDGES_CSV, NODES_CSV + "3,0,test,1,1\n", "line 9: .*'3'.*line 5"),
+        (EDGES_CSV, NODES_CSV + "#7,0,test,1,1\n", "line 9: '#7' .*comment"),
         (EDGES_CSV, NODES_CSV.replace("1.25", "inf"), "line 4: the feature 'f1' is 'inf'"),
         (EDGES_CSV, NODES_CSV.replace("1.25", "1.2x"), "line 4: the feature 'f1' is '1.2x'"),
         (EDGES_CSV, NODES_CSV.replace("1.25", "1e99"), "line 4: the feature 'f1' is '1e99'"),
@@ -225,13 +230,14 @@ def test_every_skipped_line_is_named(tmp_path):
     edges = "Exported\n" + EDGES_CSV.replace("2,3\n", "# a remark\n2,3\nsource,target\n")
     dataset = load(write_tables(tmp_path, edges, NODES_CSV + "6,0,valid,3.0,3.25\nTotal,,,9,9\n"))
     assert_is_the_graph(dataset)
-    assert set(dataset.notes) == {
-        "skipped line 1 of edges.csv: above the header",
-        "skipped line 6 of edges.csv: a comment",
-        "skipped line 8 of edges.csv: the header again",
-        "skipped line 9 of nodes.csv: a node that is listed already",
-        "skipped line 10 of nodes.csv: a row of totals",
-    }
+    assert_notes(
+        dataset.notes,
+        "line 1 of edges.csv.*above",
+        "line 6 of edges.csv.*comment",
+        "line 8 of edges.csv.*header",
+        "line 9 of nodes.csv.*already",
+        "line 10 of nodes.csv.*totals",
+    )
 
 
 def test_lines_are_counted_past_a_cell_with_line_breaks(tmp_path):
@@ -290,15 +296,15 @@ def test_an_error_quotes_little_of_a_cell(tmp_path, edges, nodes):
 
 def test_what_may_be_a_slip_of_the_pen_is_noted(tmp_path):
     notes = load(write_tables(tmp_path / "a", "source,target\nBob,Ann\nbob,Kim\n", None)).notes
-    assert notes == ("ids are taken as they are spelt, so 'Bob' and 'bob' are two",)
+    assert_notes(notes, "'Bob' and 'bob'")
     notes = load(write_tables(tmp_path / "b", EDGES_CSV + "5,about 1\n", None)).notes
     assert notes[0].endswith("edges.csv, line 8: 'about 1'")
     nodes = relabelled("cat", "cat", "cat", "dog", "dog", "dog", "dgo")
-    assert "a single node has the label 'dgo'" in load(write_tables(tmp_path, nodes=nodes)).notes
+    assert any("'dgo'" in note for note in load(write_tables(tmp_path, nodes=nodes)).notes)
 
 
 def test_a_text_with_a_comma_after_its_line_break_is_one_cell(tmp_path):
     nodes = "id,abstract\n" + "".join(f'{n},"We show that\nthis holds, too"\n' for n in range(7))
     dataset = load(write_tables(tmp_path, nodes=nodes))
     assert dataset.num_nodes == 7
-    assert "a quoted cell of nodes.csv goes on in lines 3, 5, 7, 9, 11 and 2 more" in dataset.notes
+    assert any(re.search("nodes.csv .*3, 5, 7, 9, 11 and 2 more", note) for note in dataset.notes)

@@ -1,6 +1,6 @@
-"""Holding what was read against the rest: by what the cells hold, whatever their column's name.
+"""Checks of what was read against the rest of the files, by the cells and not by column names.
 
-A check returns the one reading that fits, or raises a `Doubt` with those that may.
+Where a file could be read in several ways, a check raises a `Doubt` with each reading.
 """
 
 import re
@@ -24,15 +24,16 @@ from bench.data.tables.columns import (
 from bench.errors import BadInput, quote
 from bench.graph.features import Matrix
 
-_FEW = 20  # rows, among which anything may hold by chance
+_FEW = 20  # in fewer rows, any pattern may hold by chance
 _ENOUGH_LABELS = 30
 _SAMPLE = 200
 
 
 def is_counter(values: np.ndarray) -> bool:
-    """Whether they are whole numbers, none twice, that rise or lie too close to be so by chance.
+    """Whether the values look like row numbers or ids.
 
-    Scaled, they are still known by their even steps.
+    Those are distinct whole numbers that rise, or lie too close together to be distinct by chance.
+    Scaled row numbers are known by their even steps.
     """
     count = len(values)
     if count >= _FEW and 0 < (rise := abs(values[-1] - values[0])) < np.inf:
@@ -48,8 +49,8 @@ def is_counter(values: np.ndarray) -> bool:
     return span == count or count**2 > 20 * span or rises
 
 
-def counters(values: Matrix) -> list[int]:
-    """Those among the columns of a matrix."""
+def counter_columns(values: Matrix) -> list[int]:
+    """The columns of a matrix that look like row numbers or ids. A sparse matrix has none."""
     if issparse(values):
         return []
     steps = np.sign(np.diff(values[:: 1 + len(values) // _FEW], axis=0))
@@ -58,6 +59,7 @@ def counters(values: Matrix) -> list[int]:
 
 
 def counts_rows(column: Column) -> bool:
+    """Whether the column looks like row numbers or ids."""
     first = column.text()[:_SAMPLE]
     is_distinct = len(pc.unique(first)) == len(first)
     return is_distinct and is_counter(to_numbers(column.text(), np.float64))
@@ -68,16 +70,17 @@ def _has_few_values(column: Column) -> bool:
 
 
 def may_hold_ids(column: Column) -> bool:
-    """Fractions, gaps and networkx's attributes are none."""
+    """Whether the first cells could be ids: none is a fraction, empty or a networkx attribute."""
     cells = column.text()[: 5 * _SAMPLE]
-    is_other = matches(cells, r"|-?\d+,\d+|\{.*|weight=.*") | (
-        to_numbers(cells, np.float64) % 1 > 0
-    )
-    return not is_other.any()
+    is_fraction = to_numbers(cells, np.float64) % 1 > 0
+    return not (is_fraction | matches(cells, r"|-?\d+,\d+|\{.*|weight=.*")).any()
 
 
 def share_ids(first: Column, second: Column) -> bool:
-    """Whether they seem drawn from one set. A few ratings or types are also a few of the ids."""
+    """Whether two columns seem to draw their ids from one set.
+
+    A small overlap is not enough, as a few ratings or types may also be a few of the ids.
+    """
     ours, theirs = first.ids, second.ids
     return 3 * int(np.sum(positions(ours, theirs) >= 0)) > max(len(ours), len(theirs))
 
@@ -90,27 +93,28 @@ def are_classes(nodes: Column, values: Column) -> bool:
 
 
 def starts_numbered(table: Table) -> bool:
-    """Whether its first row is 0, 1, 2, ...: pandas' header for columns without names."""
-    if not table.starts_in_doubt or table.delimiter == " " or len(table) < 2:
+    """Whether the first row is 0, 1, 2, ..., and so may be pandas' header for unnamed columns."""
+    if not table.may_have_header or table.delimiter == " " or len(table) < 2:
         return False
     return table.row(0) == list(map(str, range(len(table.cells))))
 
 
 def without_numbered_header(table: Table) -> Table:
-    """Such a row is a header if some column goes on with words or fractions."""
-    if not table.starts_in_doubt or len(table) <= 3:
+    """The table without a first row of 0, 1, 2, ..., if words or fractions follow below it."""
+    if not table.may_have_header or len(table) <= 3:
         return table
     below = (cells[1 : 1 + _FEW] for cells in table.cells)
     if starts_numbered(table):
         is_header = any(not matches(cells, f"{INTEGER}|").any() for cells in below)
-    else:  # a spreadsheet may have given it the format of the numbers below
+    else:  # a spreadsheet may have saved the header as 0.00, 1.00, ...
         first = to_numbers(pa.array(table.row(0)))
         is_numbered = len(first) > 2 and np.array_equal(first, np.arange(len(first)))
         is_header = is_numbered and all(np.mean(to_numbers(c) % 1 > 0) > 0.5 for c in below)
     return table.without_header() if is_header else table
 
 
-def header_or_row(table: Table) -> Doubt:
+def doubt_of_header(table: Table) -> Doubt:
+    """The doubt whether the first row is pandas' header or a row of data."""
     name = f"{table.locate(0)} of {table.path.name}"
     return Doubt(
         table.fault(0, "this may be pandas' header for columns without names, or a row"),
@@ -120,14 +124,19 @@ def header_or_row(table: Table) -> Doubt:
     )
 
 
-def ends_at(first: Column, second: Column, **more: str | list[str]) -> Option:
+def ends_option(first: Column, second: Column, **more: str | list[str]) -> Option:
+    """The reading in which these two columns are the ends of an edge. `more` are further keys."""
     when = f"{first} and {second} of {first.table.path.name} are the ends of an edge"
-    when += ", each with ids of its own" * ("node_types" in more)
+    if "node_types" in more:
+        when += ", each with ids of its own"
     return option(when, source=first.key, target=second.key, **more)
 
 
 def doubt_of_ends(columns: list[Column], has_nodes: bool) -> Doubt:
-    """For a header that does not name them. Without a file of nodes, they may be of two types."""
+    """The doubt which columns are the ends of an edge, for a header that does not name them.
+
+    Without a file of nodes, the two ends may also be nodes of two types.
+    """
     pairs = list(combinations(filter(may_hold_ids, columns[:8]), 2))
     pairs = [
         pair for pair in pairs if not are_classes(*pair) and not all(map(_has_few_values, pair))
@@ -135,16 +144,19 @@ def doubt_of_ends(columns: list[Column], has_nodes: bool) -> Doubt:
     shared = [pair for pair in pairs if share_ids(*pair)]
     options = []
     for first, second in shared or pairs[:3]:
-        options.append(ends_at(first, second))
+        options.append(ends_option(first, second))
         are_words = not matches(first.text()[:_SAMPLE], INTEGER).all()
         if not has_nodes and not (shared and are_words):
-            options.append(ends_at(first, second, node_types=[first.key, second.key]))
+            options.append(ends_option(first, second, node_types=[first.key, second.key]))
     cause = f"{columns[0].table.path} does not say which columns are the ends of an edge"
     return Doubt(cause, *options, settles=has_nodes or (len(options) == 1 and bool(shared)))
 
 
 def check_first_columns(table: Table) -> None:
-    """Without a header they are the ends of an edge, unless the third column has a better claim."""
+    """Raise if the first two columns of a table without a header may not be the ends of an edge.
+
+    They are the ends unless the third column has a better claim.
+    """
     first, second, *rest = table.columns
     if not rest or len(table) < 5 or not may_hold_ids(rest[0]):
         return
@@ -158,32 +170,28 @@ def check_first_columns(table: Table) -> None:
         is_tree = 0.5 < float(is_within.mean()) < 1 and not np.any(rows == targets)
         is_shared = share_ids(second, third)
         if is_shared or np.all(np.diff(rows) == 1):
-            lists_two = is_shared and are_neighbours(table)
-            raise Doubt(
-                f"{where} its first column may count the rows"
-                + "; an adjacency list needs the ending .adjlist" * lists_two,
-                ends_at(second, third),
-                *[ends_at(first, second)] * is_tree,
-                settles=not lists_two and (is_shared or is_tree or is_within.mean() <= 0.5),
-            )
+            cause = f"{where} its first column may count the rows"
+            options = [ends_option(second, third)]
+            if is_tree:
+                options.append(ends_option(first, second))
+            if is_shared and are_neighbours(table):
+                raise Doubt(f"{cause}; an adjacency list needs the ending .adjlist", *options)
+            raise Doubt(cause, *options, settles=is_shared or is_tree or is_within.mean() <= 0.5)
     elif share_ids(first, third) and not share_ids(first, second):
         are_words = not matches(first.text()[:_SAMPLE], INTEGER).any()
         if are_words or len(table) >= _FEW:
-            raise Doubt(
-                f"{where} its third column holds the same ids as its first",
-                ends_at(first, third, edge_type=second.key),
-                *[ends_at(first, second)] * (not are_words and len(pc.unique(second.text())) > 1),
-                settles=True,
-            )
+            cause = f"{where} its third column holds the same ids as its first"
+            options = [ends_option(first, third, edge_type=second.key)]
+            if not are_words and len(pc.unique(second.text())) > 1:
+                options.append(ends_option(first, second))
+            raise Doubt(cause, *options, settles=True)
     elif len(table) >= _FEW and share_ids(second, third) and not share_ids(first, second):
-        # A time or an edge's own id seldom comes twice, and a mark is the same in every row.
-        may_be_end = may_hold_ids(first) and 1 < len(pc.unique(first.text())) < 0.9 * len(table)
-        raise Doubt(
-            f"{where} its second and third columns hold the same ids",
-            ends_at(second, third),
-            *[ends_at(first, second)] * may_be_end,
-            settles=True,
-        )
+        cause = f"{where} its second and third columns hold the same ids"
+        options = [ends_option(second, third)]
+        # The first column is no end if it seldom repeats (a time, an edge id) or is constant.
+        if may_hold_ids(first) and 1 < len(pc.unique(first.text())) < 0.9 * len(table):
+            options.append(ends_option(first, second))
+        raise Doubt(cause, *options, settles=True)
     elif len(rest) > 1 and len(table) >= _FEW and all(share_ids(first, c) for c in rest[:3]):
         raise BadInput(
             f"{where} all its columns hold ids; an adjacency list starts each row with its node, "
@@ -192,12 +200,12 @@ def check_first_columns(table: Table) -> None:
 
 
 def are_neighbours(table: Table) -> bool:
-    """Whether each row is a different node, and then others of those nodes, none twice."""
+    """Whether the table is an adjacency list: a row for each node, then its distinct neighbours."""
     heads = table.columns[0].text()
     if len(table) < 5 or len(pc.unique(heads)) < len(table):
         return False
     places = np.stack([positions(column.text(), heads) for column in table.columns], axis=1)
-    is_own_nearest = bool(np.all(places[:, 0] == places[:, 1]))  # as scikit-learn lists them
+    is_own_nearest = bool(np.all(places[:, 0] == places[:, 1]))  # as in scikit-learn's kNN
     has_repeats = not np.diff(np.sort(places[:, int(is_own_nearest) :])).all()
     return (
         int(places.min()) >= 0
@@ -207,7 +215,10 @@ def are_neighbours(table: Table) -> bool:
 
 
 def check_first_edge(table: Table, ends: np.ndarray, numbers: np.ndarray) -> None:
-    """The first row may be a header, or counts. `numbers` are the ids' values, or NaN."""
+    """Raise a `Doubt` if the first row may be a header, or the counts of nodes and edges.
+
+    `numbers` holds each id as a number, or NaN.
+    """
     first = ends[:, 0]
     (source, target), where = table.row(0)[:2], f"{table.locate(0)} of {table.path.name}"
     is_edge = option(f"{where} is an edge", source="1", target="2")
@@ -223,15 +234,16 @@ def check_first_edge(table: Table, ends: np.ndarray, numbers: np.ndarray) -> Non
             cause = table.fault(0, "this may count the nodes and the edges")
             raise Doubt(cause, are_counts, is_edge, settles=True)
     elif starts_numbered(table) and len(table) > _FEW:
-        # Many lists begin with 0,1: those in some order, and those that have each edge both ways.
+        # A first edge 0,1 is expected in a sorted list, and in one that has each edge both ways.
         start = numbers[ends[:, :_FEW]]
         is_sorted = any(np.all(np.diff(key) >= 0) for key in (*start, start.max(0), start.min(0)))
         has_reverse = np.any((ends[0] == first[1]) & (ends[1] == first[0]))
         if not (is_sorted or has_reverse or start[:, 1:4].max() <= 7):
-            raise header_or_row(table)
+            raise doubt_of_header(table)
 
 
 def check_shape(table: Table) -> None:
+    """Refuse a table that is too wide to be a list of edges."""
     if len(table.cells) > max(8, len(table) / 2):
         raise BadInput(
             f"{table.path} has {len(table):,} rows and {len(table.cells):,} columns, too wide for "
@@ -240,6 +252,7 @@ def check_shape(table: Table) -> None:
 
 
 def check_several_nodes(table: Table, ids: list[str]) -> None:
+    """Refuse a table whose ends hold at most two ids, as the 0s and 1s of a matrix would."""
     if len(ids) <= 2 < min(len(table), len(table.cells)) and len(table) > 4:
         raise BadInput(
             f"the ends in {table.path} are only {' and '.join(map(quote, ids))}, as in a matrix, "
@@ -248,7 +261,10 @@ def check_several_nodes(table: Table, ids: list[str]) -> None:
 
 
 def check_single_ids(first: Column, second: Column) -> None:
-    """A cell may list several nodes, or hold a part of `(3, 7)`. Such ids are on one side alone."""
+    """Refuse ends whose cells list several nodes, or hold a part of a pair such as `(3, 7)`.
+
+    Cells like these are true ids if both columns share them, as the nodes of a grid do.
+    """
     for column, other in (first, second), (second, first):
         cells = pc.unique(column.text()[: 5 * _SAMPLE]).to_pylist()
         parts = {cell: re.findall(r"""[^\s,;|\[\](){}'"]+""", cell) for cell in cells}
@@ -264,10 +280,10 @@ def check_single_ids(first: Column, second: Column) -> None:
             )
 
 
-def set_by_label(values: Matrix, labels: np.ndarray | None) -> dict[int, bool]:
-    """The columns that the label alone decides, and whether each in turn tells the label.
+def label_copies(values: Matrix, labels: np.ndarray | None) -> dict[int, bool]:
+    """Map each column that the label alone determines to whether it determines the label in turn.
 
-    A gap agrees with any value.
+    An empty cell agrees with any value. A sparse matrix, or one with few labels, is not checked.
     """
     if labels is None or issparse(values):
         return {}

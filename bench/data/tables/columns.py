@@ -1,6 +1,6 @@
 """A user's table as columns of cells, each row traceable to its line.
 
-Node ids are text. One that a program has spelt in another way is still the same node.
+Node ids are text. An id that a program has spelt in another way, as 7.0 for 7, is the same node.
 """
 
 import re
@@ -22,9 +22,9 @@ Cells = Any  # a pyarrow array
 
 NUMBER = r"[-+−]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 # What pandas, R, databases and spreadsheets write for an empty cell.
-NOTHING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "\\n"))
+MISSING_WORDS = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "\\n"))
 SPREADSHEET_ERROR = r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
-NO_ID = f"#N/A|{SPREADSHEET_ERROR}"  # elsewhere #N/A is an empty cell
+NO_ID = f"#N/A|{SPREADSHEET_ERROR}"  # outside a column of ids, #N/A is an empty cell
 INTEGER = r"-?\d+"
 # pandas writes 7.0 in a column with gaps, R writes 1e+05, and numpy.savetxt 7.000e+00.
 AS_FLOAT = r"-?\d+[.,]0+|-?\d([.,]\d+)?(e\+[01]|E\+0)\d"
@@ -46,20 +46,22 @@ _NEO4J_ROLES = {
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Without a header, the columns are called 1, 2, ... `delimiter` is empty unless it is text.
+    """The cells of one file, by column.
 
-    It `starts_in_doubt` while its first row may yet be a header. One `of_labels` has no features.
+    Without a header, the columns are called 1, 2, ... `delimiter` is empty unless the table was
+    parsed from delimited text. `may_have_header` holds while the first row could still turn out to
+    be a header. With `is_label_table`, the label is sought among its columns whatever their names.
     """
 
     path: Path
     header: list[str] | None
     cells: list[Cells]
-    lines: np.ndarray  # each row's, counted from 1
+    lines: np.ndarray  # each row's line in the file, counted from 1
     delimiter: str = ""
     notes: tuple[str, ...] = ()
-    starts_in_doubt: bool = False
-    of_labels: bool = False
-    is_grouped: bool = False  # from pairs of a node and a label, which a cell now lists
+    may_have_header: bool = False
+    is_label_table: bool = False
+    is_grouped: bool = False  # made from (node, label) rows, so a cell lists a node's labels
 
     @classmethod
     def of(cls, path: Path, header: list[str] | None, columns: Iterable[Any]) -> "Table":
@@ -78,13 +80,14 @@ class Table:
         return [str(cells[number].as_py()) for cells in self.cells]
 
     def locate(self, row: int) -> str:
+        """Where the row is in its file, as "line 7" or "row 7"."""
         return f"{'line' if self.delimiter else 'row'} {self.lines[row]}"
 
     def fault(self, row: int, cause: str) -> BadInput:
         return BadInput(f"{self.path}, {self.locate(row)}: {cause}")
 
     def without(self, unwanted: np.ndarray, what: str) -> "Table":
-        """Less the rows of a mask, with a note that calls them `what`."""
+        """The table without the rows of the mask, and with a note that calls them `what`."""
         if not unwanted.any():
             return self
         rows = pa.array(np.flatnonzero(~unwanted))
@@ -92,12 +95,12 @@ class Table:
             self,
             cells=[cells.take(rows) for cells in self.cells],
             lines=self.lines[~unwanted],
-            notes=(*self.notes, skipped(self.path, self.lines[unwanted], what)),
+            notes=(*self.notes, skipped_note(self.path, self.lines[unwanted], what)),
         )
 
     def without_header(self) -> "Table":
-        """Less a first row that has turned out to be one."""
-        return replace(self.without(np.arange(len(self)) == 0, "a header"), starts_in_doubt=False)
+        """The table without its first row, which has turned out to be a header."""
+        return replace(self.without(np.arange(len(self)) == 0, "a header"), may_have_header=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +114,7 @@ class Column:
 
     @property
     def key(self) -> str:
-        """What a user would write to name it."""
+        """The name or number by which a `read` key names this column."""
         return self.name or str(self.index + 1)
 
     @property
@@ -120,14 +123,14 @@ class Column:
 
     @cached_property
     def words(self) -> list[str]:
-        """`train_mask0` has train, mask and 0, and `txId` has tx and id."""
-        name = _bare(self.name) if self.table.header else ""
+        """The lower-case words of its name: train, mask and 0 for `train_mask0`."""
+        name = _plain_neo4j_name(self.name) if self.table.header else ""
         return [
             word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", name)
         ]
 
     def text(self) -> Cells:
-        """Nothing is typed by guessing, so ids such as `007` and `NA` stay what they are."""
+        """The cells as strings. No type is guessed, so the ids `007` and `NA` stay as they are."""
         cells = self.cells
         if self.table.delimiter:
             return cells
@@ -145,20 +148,21 @@ class Column:
 
     @cached_property
     def ids(self) -> Cells:
-        """Its distinct texts, in their usual spelling."""
-        return usual_spelling(pc.unique(self.text()))
+        """The distinct texts, spelt as `canonical_ids` spells them."""
+        return canonical_ids(pc.unique(self.text()))
 
     def fault(self, row: int, cause: str) -> BadInput:
         return self.table.fault(row, cause)
 
 
-def listed(lines: np.ndarray) -> str:
+def describe_lines(lines: np.ndarray) -> str:
     more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
-    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:5]))}{more}"
+    noun = "lines" if len(lines) > 1 else "line"
+    return f"{noun} {', '.join(map(str, lines[:5]))}{more}"
 
 
-def skipped(path: Path, lines: np.ndarray, what: str) -> str:
-    return f"skipped {listed(lines)} of {path.name}: {what}"
+def skipped_note(path: Path, lines: np.ndarray, what: str) -> str:
+    return f"skipped {describe_lines(lines)} of {path.name}: {what}"
 
 
 def is_list(cells: Cells) -> bool:
@@ -169,20 +173,25 @@ def to_numpy(cells: Cells) -> np.ndarray:
     return cells.to_numpy(zero_copy_only=False)
 
 
+def first_true(mask: np.ndarray) -> int | None:
+    """The index of the mask's first true value, or None if it has none."""
+    return int(mask.argmax()) if mask.any() else None
+
+
 def matches(cells: Cells, pattern: str) -> np.ndarray:
-    """Whether each cell, as a whole, is of that pattern."""
+    """Whether each whole cell matches the pattern."""
     return to_numpy(pc.match_substring_regex(cells, f"^({pattern})$"))
 
 
 def encode(*parts: Cells) -> tuple[Cells, np.ndarray]:
-    """The distinct cells in the order in which they come, and each cell's place among them."""
+    """The distinct cells in order of first appearance, and each cell's index among them."""
     chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
     encoded = pc.dictionary_encode(pa.chunked_array(chunks, pa.string())).combine_chunks()
     return encoded.dictionary, to_numpy(encoded.indices)
 
 
 def to_numbers(cells: Cells, dtype: type = np.float32) -> np.ndarray:
-    """With NaN where a cell is not a number."""
+    """The cells as numbers, with 1 and 0 for true and false, and NaN for any other text."""
     try:
         numbers = cells.cast(pa.float64(), safe=False)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -194,19 +203,22 @@ def to_numbers(cells: Cells, dtype: type = np.float32) -> np.ndarray:
         return to_numpy(numbers.cast(pa.float64())).astype(dtype)
 
 
-def _bare(name: str) -> str:
-    """Neo4j's `age:int` is age, and its `:START_ID` the source."""
+def _plain_neo4j_name(name: str) -> str:
+    """A column's name without Neo4j's markup: age for `age:int`, and source for `:START_ID`."""
     found = re.fullmatch(_NEO4J, name)
     return _NEO4J_ROLES.get(found[2].lower(), found[1]) if found else name
 
 
 def plain_name(name: str) -> str:
-    """`Node ID`, `node_id` and `#nodeid` are one name."""
-    return re.sub(r"[\s_#\"'-]", "", _bare(name)).lower()
+    """A name without case or separators, so that `Node ID`, `node_id` and `#nodeid` are equal."""
+    return re.sub(r"[\s_#\"'-]", "", _plain_neo4j_name(name)).lower()
 
 
 def find(columns: Sequence[Column], names: Iterable[str]) -> dict[str, list[Column]]:
-    """For each name, the columns that have it; failing that, that number, spelling or pattern."""
+    """The columns that each name stands for.
+
+    A name is tried as it is, then as a column's number, then as a plain name, then as a pattern.
+    """
     index: dict[str, list[Column]] = {}
     for column in columns:
         place, width = column.index, len(column.table.cells)
@@ -222,9 +234,10 @@ def find(columns: Sequence[Column], names: Iterable[str]) -> dict[str, list[Colu
 
 
 def select(columns: Sequence[Column], names: Sequence[str] | None, key: str) -> list[Column]:
-    """The columns that the key `read.KEY` names, in its order."""
+    """The columns that `read.KEY` names, in its order. A name that matches none is refused."""
     found = find(columns, names) if names else {}
-    for name in (name for name in found if not found[name]):
+    if missing := [name for name in found if not found[name]]:
+        name = missing[0]
         files = " or ".join(dict.fromkeys(column.table.path.name for column in columns))
         near = nearest(name, [column.name for column in columns[:1000]] or [""])
         hint = f" of {files}; the nearest is {quote(near)}" if columns else ", as no table is read"
@@ -233,12 +246,15 @@ def select(columns: Sequence[Column], names: Sequence[str] | None, key: str) -> 
 
 
 def header_names(*names: str | None) -> set[str]:
-    """Those of a user's names for columns that are no numbers, and so must be in a header."""
+    """The plain form of those names that are not column numbers, and so must be in a header."""
     return {plain_name(name) for name in names if name and not re.fullmatch(r"-?\d+", name)}
 
 
-def usual_spelling(ids: Cells, only_among_numbers: bool = True) -> Cells:
-    """Composed accents, and 7 for 7.0 where all ids are whole numbers."""
+def canonical_ids(ids: Cells, only_among_numbers: bool = True) -> Cells:
+    """The ids in one spelling: with composed accents, and 7 for 7.0.
+
+    With `only_among_numbers`, 7.0 becomes 7 only if all the ids are whole numbers.
+    """
     if not pc.all(pc.string_is_ascii(ids), min_count=0).as_py():
         ids = pc.utf8_normalize(ids, "NFC")
     floats = matches(ids, AS_FLOAT)
@@ -253,20 +269,21 @@ def usual_spelling(ids: Cells, only_among_numbers: bool = True) -> Cells:
 
 
 def positions(ids: Cells, among: Cells) -> np.ndarray:
-    """Each id's place among the others, or -1."""
+    """Each id's index in `among`, as it is or in its canonical spelling, or -1."""
     found = pc.index_in(ids, value_set=among)
     if found.null_count:
-        found = pc.coalesce(found, pc.index_in(usual_spelling(ids, False), value_set=among))
+        found = pc.coalesce(found, pc.index_in(canonical_ids(ids, False), value_set=among))
     return to_numpy(pc.fill_null(found, -1))
 
 
-def in_order(ids: Cells) -> Cells:
-    """By length and then by text, which puts numbers in their own order."""
+def sorted_ids(ids: Cells) -> Cells:
+    """The ids sorted by length and then by text, which puts whole numbers in numeric order."""
     keys = pa.table({"length": pc.utf8_length(ids), "text": ids})
     return ids.take(pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]))
 
 
 def numbered(start: int, stop: int) -> Cells:
+    """The ids `start` to `stop - 1`, as text."""
     return pa.array(np.arange(start, stop)).cast(pa.string())
 
 

@@ -29,47 +29,49 @@ from bench.data.tables import checks, graph_files
 from bench.data.tables.columns import (
     AS_FLOAT,
     INTEGER,
+    MISSING_WORDS,
     NO_ID,
-    NOTHING,
     ROUNDED,
     TOTAL,
     Cells,
     Column,
     Table,
+    canonical_ids,
     encode,
+    first_true,
     header_names,
-    in_order,
     look_alikes,
     matches,
     numbered,
     plain_name,
     positions,
     select,
-    skipped,
+    skipped_note,
+    sorted_ids,
     to_numbers,
-    usual_spelling,
 )
 from bench.data.tables.files import is_edge_file
-from bench.data.tables.text import Ragged, is_number, read_table, split_line, with_start
+from bench.data.tables.text import RaggedRows, apply_header_keys, is_number, read_table, split_line
 from bench.errors import BadInput, quote, reading
 
 _ENDS = (
     r"(source|src|from|head|subject)(node)?(id)?",
     r"(target|dst|dest|destination|to|tail|object)(node)?(id)?",
 )
-# node_1,node_2 or txId1,txId2. But user_id,item_id may be two kinds that share their numbers.
+# Headers such as node_1,node_2 or txId1,txId2. Not user_id,item_id, which may be two node types
+# that share their numbers.
 _TWINS = r"(\D*(?:node|id)),\1|(\D{2,})1,(?:\2)2"
 WEIGHT_NAMES = ("weight", "weights", "edgeweight", "w")
-_ID_COST = 160  # bytes, as text in Arrow and in Python
-_WIDEST_EDGE = 4  # columns of an edge list without a header, as in KONECT
+_ID_COST = 160  # bytes for an id, held as text in both Arrow and Python
+_WIDEST_EDGE = 4  # the most columns of an edge list without a header, as in KONECT
 
 
 @dataclass(frozen=True)
 class Edges:
-    """`ends` has a row of sources and one of targets, as places in `ids`.
+    """The edges of one file. `ends` has a row of sources and one of targets, as indices into `ids`.
 
-    A matrix has `weights` in place of a `table` and its `end_columns`, and its `ids` are in its own
-    order. A file of a whole graph may have a table of its `nodes`, and say its `direction`.
+    A matrix has `weights` in place of a `table` and its `end_columns`, and its `ids` are in the
+    order of its rows. A file of a whole graph may have a table of its `nodes`, and a `direction`.
     """
 
     path: Path
@@ -85,15 +87,16 @@ class Edges:
     direction: str | None = None
 
     def fault(self, wrong: np.ndarray, cause: str) -> BadInput:
-        """For the first row that has an id of the mask `wrong`, which takes the place of {id}."""
+        """An error at the first row with an id of the mask `wrong`, which fills {id} in `cause`."""
         node, place = int(wrong.argmax()), str(self.path)
-        for row in np.flatnonzero(wrong[self.ends].any(axis=0))[:1] if self.table else ():
+        if self.table and (row := first_true(wrong[self.ends].any(axis=0))) is not None:
             node = next(end for end in self.ends[:, row] if wrong[end])
-            place = f"{self.path}, {self.table and self.table.locate(row)}"
+            place = f"{self.path}, {self.table.locate(row)}"
         return BadInput(f"{place}: {cause.replace('{id}', quote(self.ids[node].as_py()), 1)}")
 
 
 def read_edges(path: Path, keys: ReadKeys, has_nodes: bool) -> Edges:
+    """Read an edge file of any kind. `has_nodes` says whether other files describe the nodes."""
     if (kind := kind_of(path)) in GRAPH_FILES:
         return _of_graph(graph_files.read_graph_file(path, str(kind)), str(kind))
     if is_matrix(path):
@@ -113,49 +116,50 @@ def read_edges(path: Path, keys: ReadKeys, has_nodes: bool) -> Edges:
 
 
 def _of_rows(path: Path, kind: str | None, keys: ReadKeys, has_nodes: bool) -> Edges:
-    """Each row is an edge, unless they turn out to be a matrix's or an adjacency list's."""
-    named, is_said = header_names(keys.source, keys.target), bool(keys.source or keys.target)
+    """Read a table with an edge in each row, unless it proves a matrix or an adjacency list."""
+    named = header_names(keys.source, keys.target)
+    keys_name_ends = bool(keys.source or keys.target)
 
     def is_header(names: list[str]) -> bool:
-        return named <= set(map(plain_name, names)) if named else bool(_usual_ends(names))
+        return named <= set(map(plain_name, names)) if named else bool(_ends_by_name(names))
 
     try:
         table = _two_long_rows(path, kind, keys) or read_table(path, is_header, keys)
-    except Ragged:
+    except RaggedRows:
         if graph_files.is_metis(path):
             raise not_a_table(path, "a METIS graph") from None
-        if is_said or not graph_files.is_adjacency_list(path):
+        if keys_name_ends or not graph_files.is_adjacency_list(path):
             raise
         return _of_adjacency_list(path)
-    # Atop a wide table, node1 and node2 may be two of a matrix's names.
+    # In a wide table, the names node1 and node2 may be two nodes of a matrix, and not the ends.
     is_named = len(table) and table.header and is_header(table.header)
-    if not (is_named and (is_said or len(table.cells) <= 2 * _WIDEST_EDGE)):
+    if not (is_named and (keys_name_ends or len(table.cells) <= 2 * _WIDEST_EDGE)):
         if matrix := _as_matrix(table):
             return replace(_of_matrix(path, *matrix), notes=table.notes)
         is_wide = table.header is None and len(table.cells) > 3
-        if is_wide and not is_said and checks.are_neighbours(table):
+        if is_wide and not keys_name_ends and checks.are_neighbours(table):
             return _of_adjacency_list(path)
-        if not is_said and (not is_named or abs(len(table) - len(table.cells)) < 3):
+        if not keys_name_ends and (not is_named or abs(len(table) - len(table.cells)) < 3):
             checks.check_shape(table)
     table = checks.without_numbered_header(table)
     ends = _end_columns(table, keys, has_nodes)
     checks.check_single_ids(*ends)
     edges = _of_table(table, ends)
     checks.check_several_nodes(table, edges.ids[:3].to_pylist())
-    if table.starts_in_doubt and not is_said and len(table):
-        edges = _with_first_edge(edges, table, has_nodes, keys)
+    if table.may_have_header and not keys_name_ends and len(table):
+        edges = _check_first_row(edges, table, has_nodes, keys)
     return edges
 
 
 def _of_table(table: Table, ends: list[Column], *others: Cells) -> Edges:
-    """`others` are nodes that may have no edge."""
+    """The edges between two columns. `others` are further nodes, which may have no edge."""
     path, (source, target) = table.path, ends
     ids, codes = encode(source.text(), target.text(), *others)
     require_memory(path, len(ids), len(table), extra=_ID_COST * len(ids))
     codes = codes[: 2 * len(table)].reshape(2, -1)
     edges = Edges(path, ids, codes, table.notes, table, (source.index, target.index))
     for end, places in zip(("source", "target"), edges.ends, strict=True):
-        for row in np.flatnonzero(matches(ids, "")[places])[:1]:
+        if (row := first_true(matches(ids, "")[places])) is not None:
             raise table.fault(row, f"the {end} is empty")
     faults = {
         NO_ID: "{id} is a spreadsheet's error, and no node",
@@ -167,9 +171,11 @@ def _of_table(table: Table, ends: list[Column], *others: Cells) -> Edges:
     return edges
 
 
-def _with_first_edge(edges: Edges, table: Table, has_nodes: bool, keys: ReadKeys) -> Edges:
+def _check_first_row(edges: Edges, table: Table, has_nodes: bool, keys: ReadKeys) -> Edges:
+    """Check that the first row is an edge. Returns the edges, with a note if it may be a header."""
     numbers = to_numbers(edges.ids, np.float64)
-    if not has_nodes or not np.isnan(numbers[edges.ends[:, 0]]).any():  # or the nodes will tell
+    # Given a file of nodes, list_nodes tells whether a first row of words is a header.
+    if not has_nodes or not np.isnan(numbers[edges.ends[:, 0]]).any():
         checks.check_first_edge(table, edges.ends, numbers)
     if not checks.starts_numbered(table) or len(table) <= 20:
         return edges
@@ -190,17 +196,17 @@ def _of_adjacency_list(path: Path) -> Edges:
 
 
 def _of_matrix(path: Path, matrix: Any, ids: Cells | None = None, first: int = 0) -> Edges:
+    """The edges of an adjacency matrix. Without `ids`, its nodes are numbered from `first`."""
     require_memory(path, extra=_ID_COST * matrix.shape[0] if matrix.ndim else 0)
     *ends, weights = edges_of_matrix(path, matrix)
-    role = Role(
-        path.name, "edges", "a matrix of the nodes " + ("it names" if ids else f"from {first}")
-    )
+    which = "it names" if ids else f"from {first}"
+    role = Role(path.name, "edges", f"a matrix of the nodes {which}")
     ids = ids or numbered(first, first + matrix.shape[0])
     return Edges(path, ids, np.stack(ends), is_matrix=True, weights=weights, roles=(role,))
 
 
 def _as_matrix(table: Table) -> tuple[np.ndarray, Cells | None] | None:
-    """A square of numbers, with the nodes' names if they stand above it or at its left."""
+    """The table as a square matrix, with any node names above it or at its left, or None."""
     top, columns = table.header, [column.text() for column in table.columns]
     if top is None and len(table) == len(columns) + 1:
         top, columns = table.row(0), [cells[1:] for cells in columns]
@@ -226,11 +232,11 @@ def _as_matrix(table: Table) -> tuple[np.ndarray, Cells | None] | None:
         raise BadInput(f"{table.path} is a matrix whose rows and columns name different nodes")
     if top and left and set(top) == set(left):
         matrix = matrix[:, positions(pa.array(left), pa.array(top))]
-    return matrix, names and usual_spelling(pa.array(names))
+    return matrix, names and canonical_ids(pa.array(names))
 
 
 def _two_long_rows(path: Path, kind: str | None, keys: ReadKeys) -> Table | None:
-    """PyG's `edge_index` as NumPy or pandas writes it, turned to have a row for each edge."""
+    """A file that holds PyG's `edge_index` as two rows, turned to a row for each edge, or None."""
     if kind or path.suffix.lower() == ".parquet":
         return None
     with reading(path):
@@ -238,22 +244,23 @@ def _two_long_rows(path: Path, kind: str | None, keys: ReadKeys) -> Table | None
             return None
         lines = [line for line in read_text(path).split("\n") if line.strip()[:1] not in "#%"]
     rows = [split_line(line.rstrip(",;| \t")).cells for line in lines if line.strip(",;| \t")]
-    if len(rows) == 3 and list(filter(None, rows[0])) == [
-        str(n) for n in range(sum(map(bool, rows[0])))
-    ]:
-        rows = [row[not rows[0][0] :] for row in rows[1:]]
+    names = list(filter(None, rows[0])) if rows else []
+    if len(rows) == 3 and names == [str(n) for n in range(len(names))]:  # pandas' header
+        has_index = rows[0][0] == ""
+        rows = [row[1:] if has_index else row for row in rows[1:]]
     if len(rows) != 2 or len(rows[0]) != len(rows[1]) or len(rows[0]) <= _WIDEST_EDGE:
         return None
-    if _usual_ends([rows[0][0], rows[1][0]]) == [0, 1]:
+    if _ends_by_name([rows[0][0], rows[1][0]]) == [0, 1]:
         rows = [row[1:] for row in rows]
-    if _usual_ends(rows[0][:100]) or is_number(rows[0][-1]) != is_number(rows[1][-1]):
+    if _ends_by_name(rows[0][:100]) or is_number(rows[0][-1]) != is_number(rows[1][-1]):
         return None
     note = f"took the two long rows of {path.name} for the sources and the targets"
     table = replace(Table.of(path, None, rows), notes=(note,))
-    return with_start(table, keys) if is_number(rows[0][0]) else table
+    return apply_header_keys(table, keys) if is_number(rows[0][0]) else table
 
 
-def _usual_ends(names: list[str]) -> list[int]:
+def _ends_by_name(names: list[str]) -> list[int]:
+    """The indices of the source and the target, if the header has usual names for them, or []."""
     plain = list(map(plain_name, names))
     if plain.count("source") == plain.count("target") == 1:
         return [plain.index("source"), plain.index("target")]
@@ -266,6 +273,7 @@ def _usual_ends(names: list[str]) -> list[int]:
 
 
 def _end_columns(table: Table, keys: ReadKeys, has_nodes: bool) -> list[Column]:
+    """The source and target columns: as the keys say, or else by the header or the cells."""
     columns = table.columns
     if len(columns) < 2:
         raise BadInput(f"{table.path} needs two columns, with the header source,target")
@@ -282,12 +290,12 @@ def _end_columns(table: Table, keys: ReadKeys, has_nodes: bool) -> list[Column]:
             )
         checks.check_first_columns(table)
         return columns[:2]
-    if places := _usual_ends(table.header):
+    if places := _ends_by_name(table.header):
         return [columns[place] for place in places]
     named = [column for column in columns if column.name] or columns
     if len(named) > 2 and checks.counts_rows(named[0]) and checks.share_ids(*named[1:3]):
         named = named[1:]
-    # u,v or V1,V2 or 0,1: names that say nothing of what the nodes are.
+    # Two neutral names, such as u,v or V1,V2 or 0,1, are the ends.
     is_weighted = len(named) == 3 and plain_name(named[2].name) in (*WEIGHT_NAMES, "2", "v3")
     ends = named[:2] if is_weighted else named
     if len(ends) == 2 and all(re.fullmatch(r"[a-zA-Z]?\d?", column.name) for column in ends):
@@ -296,7 +304,11 @@ def _end_columns(table: Table, keys: ReadKeys, has_nodes: bool) -> list[Column]:
 
 
 def without_commented_rows(edges: Edges, known: Cells | None) -> Edges:
-    """`#6,0` is a comment if there is a node 6 and no node #6. Hashtags are nodes."""
+    """The edges without rows that are commented out, as `#6,0` is.
+
+    Such a row is a comment if the `known` nodes have a 6 and no #6, or, without those, if the other
+    ids are numbers. Otherwise an id such as a hashtag is a node.
+    """
     marked = matches(edges.ids, r"[#%].*")
     if edges.table is None or not edges.table.delimiter or not marked.any():
         return edges
@@ -312,17 +324,21 @@ def without_commented_rows(edges: Edges, known: Cells | None) -> Edges:
         note = f"took {counted(int(marked.sum()), 'id')} of {edges.path.name} with # or % for nodes"
         return replace(edges, notes=(*edges.notes, note))
     used, ends = np.unique(edges.ends[:, ~rows], return_inverse=True)
+    what = "a commented-out edge"
     return replace(
         edges,
         ids=edges.ids.take(used),
         ends=ends.reshape(2, -1),
-        notes=(*edges.notes, skipped(edges.path, edges.table.lines[rows], "a commented-out edge")),
-        table=edges.table.without(rows, "a commented-out edge"),
+        notes=(*edges.notes, skipped_note(edges.path, edges.table.lines[rows], what)),
+        table=edges.table.without(rows, what),
     )
 
 
-def own_nodes(edges: Edges) -> tuple[Cells, list[str]]:
-    """The nodes that the edges name, where no table of nodes can show up a stray id. And notes."""
+def nodes_of_edges(edges: Edges) -> tuple[Cells, list[str]]:
+    """The nodes that the edges name, and notes on ids that look like mistakes.
+
+    It is for edges without a table of nodes, which would otherwise show up a stray id.
+    """
     table, ids = edges.table, edges.ids
     if table is None:
         return ids, []
@@ -331,7 +347,7 @@ def own_nodes(edges: Edges) -> tuple[Cells, list[str]]:
     numbers = matches(ids, f"{INTEGER}|{AS_FLOAT}")
     notes = []
     if 0 < np.count_nonzero(~numbers) <= np.count_nonzero(numbers) / 2:
-        words = "|".join(map(re.escape, NOTHING - {""}))
+        words = "|".join(map(re.escape, MISSING_WORDS - {""}))
         if (wrong := matches(ids, rf"(?i:{words})|{TOTAL}|[#%].*\s.*")).any():
             raise edges.fault(wrong, "the other ids are numbers, and {id} is no node; remove it")
         example = edges.fault(~numbers, "{id}")
@@ -339,7 +355,7 @@ def own_nodes(edges: Edges) -> tuple[Cells, list[str]]:
             f"{counted(int((~numbers).sum()), 'id')} among numbers is text, and taken for a node, "
             f"as in {str(example).removeprefix(f'{edges.path.parent}/')}"
         )
-    nodes = in_order(pc.unique(usual_spelling(ids, not notes)))
+    nodes = sorted_ids(pc.unique(canonical_ids(ids, not notes)))
     if not numbers.all() and (pair := look_alikes(nodes)):
         notes.append(
             f"ids are taken as they are spelt, so {' and '.join(map(quote, pair))} are two"

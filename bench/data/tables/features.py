@@ -13,76 +13,97 @@ import scipy.sparse
 from bench.data.advice import Doubt, Option, option
 from bench.data.assemble import counted
 from bench.data.memory import require_memory
-from bench.data.tables.columns import NOTHING, Cells, Column, is_list, matches, to_numbers, to_numpy
+from bench.data.tables.columns import (
+    MISSING_WORDS,
+    Cells,
+    Column,
+    first_true,
+    is_list,
+    matches,
+    to_numbers,
+    to_numpy,
+)
 from bench.errors import BadInput, quote
 
 # Geom-GCN's header for lists of feature numbers.
 _NUMBERS_HEADER = r"feature\(feature_amount:\d+\)"
 _VECTOR_WORDS = {"x", "feat", "feats", "feature", "features", "embedding", "vector", "mask"}
+# A number with separators of thousands: 1,234.5 or 1 234,5 or 1.234,5.
 _GROUPED = (
     r"[-+]?[1-9]\d{0,2}((,\d{3})+(\.\d+)?|( \d{3})+([.,]\d+)?)|[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+"
 )
 _ONE_COMMA = r"[-+−]?\d+,\d+([eE][-+]?\d+)?"
 _DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?([ T].*)?|\d\d?[-/. ](\d\d?|\w{3,9})[-/. ]\d{2,4}( .*)?"
 _SAMPLE = 20
-_MOST_WORDS = 1000  # for one column to become as many
+_MOST_WORDS = 1000  # distinct texts in a column that is one-hot encoded
 
 
-class Features(NamedTuple):
-    """A matrix, and for each of its columns a name. That is empty where the file gives none."""
+class NamedFeatures(NamedTuple):
+    """A feature matrix and a name for each of its columns, empty where the file gives none."""
 
     values: Any
     names: list[str]
-    columns: Sequence[Column] = ()  # if each is one of a table's
+    columns: Sequence[Column] = ()  # the table's columns, if each feature is a column of its own
 
     @classmethod
-    def unnamed(cls, values: Any) -> "Features":
+    def unnamed(cls, values: Any) -> "NamedFeatures":
         return cls(values, [""] * values.shape[1])
 
 
 def read_features(
     columns: Sequence[Column], as_numbers: Collection[Column], as_words: Collection[Column]
-) -> Iterator[Features]:
-    """The columns in their order. An empty cell among single numbers is NaN."""
+) -> Iterator[NamedFeatures]:
+    """Yield the features of the columns, in order. An empty cell among single numbers is NaN.
+
+    The columns `as_numbers` list feature numbers, and those `as_words` are one-hot encoded.
+    """
 
     def reader(column: Column) -> Any:
         if column in as_numbers or re.fullmatch(_NUMBERS_HEADER, column.name):
             return read_feature_numbers
         return _one_hot if column in as_words else read_vectors if is_vector(column) else None
 
-    has_names = bool(columns) and columns[0].table.header is not None
+    has_header = bool(columns) and columns[0].table.header is not None
     for read, group in groupby(columns, reader):
         run = list(group)
         if read is None:
-            yield Features(read_scalars(run, gaps=True), [c.name * has_names for c in run], run)
+            names = [column.name if has_header else "" for column in run]
+            yield NamedFeatures(read_scalars(run, gaps=True), names, run)
         elif read is _one_hot:
             yield from map(_one_hot, run)
         else:
             for column, values in zip(run, map(read, run), strict=True):
-                yield Features(
-                    values, [f"{column.name}[{j}]" * has_names for j in range(values.shape[1])]
-                )
+                names = [f"{column.name}[{j}]" for j in range(values.shape[1])]
+                yield NamedFeatures(values, names) if has_header else NamedFeatures.unnamed(values)
 
 
 def fill_gaps(column: Column, values: np.ndarray) -> str:
-    """In place, with the median. Returns the note that says so."""
+    """Fill a feature's NaNs in place with its median, and return a note that says so.
+
+    If the other cells all hold one value, it fills with 0. Otherwise a column that is mostly empty
+    is refused.
+    """
     gaps = np.isnan(values)
     rest = values[~gaps]
-    is_tick = np.ptp(rest) == 0  # one value, or else nothing
+    is_tick = np.ptp(rest) == 0  # a tick box: one value, or an empty cell
     if not is_tick and 2 * gaps.sum() > len(values):
         cause = f"the feature {column} is empty here, as in {gaps.mean():.0%} of the rows"
-        raise Doubt(column.fault(int(gaps.argmax()), cause), _without(column))
+        raise Doubt(column.fault(int(gaps.argmax()), cause), _ignore_option(column))
     values[gaps] = value = 0 if is_tick else np.median(rest)
     cells = f"{counted(int(gaps.sum()), 'empty cell')} of {column} in {column.table.path.name}"
     return f"filled {cells} with {'' if is_tick else 'its median, '}{value:g}"
 
 
-def _without(column: Column) -> Option:
+def _ignore_option(column: Column) -> Option:
     return option(f"you can do without {column}", ignore=column.key)
 
 
 def is_vector(column: Column) -> bool:
-    """0,5 and 1,234,567 are one number each, unless the column's name says otherwise."""
+    """Whether the column's cells hold several numbers each.
+
+    0,5 and 1,234,567 are one number each, unless the column has a vector's name in a file that is
+    separated by commas.
+    """
     if is_list(column.cells):
         return True
     first = column.text()[:_SAMPLE].to_pylist()
@@ -96,10 +117,11 @@ def is_vector(column: Column) -> bool:
 
 def _not_a_number(column: Column, row: int, cell: object) -> BadInput:
     cause = f"the feature {column} is {quote('' if cell is None else cell)}, not a finite number"
-    return Doubt(column.fault(row, cause), _without(column))
+    return Doubt(column.fault(row, cause), _ignore_option(column))
 
 
 def read_scalars(columns: list[Column], gaps: bool = False) -> np.ndarray:
+    """A matrix of columns with one number in each cell. With `gaps`, an empty cell is NaN."""
     features = np.empty((len(columns), len(columns[0].table)), np.float32)
     commas = []
     for values, column in zip(features, columns, strict=True):
@@ -112,20 +134,23 @@ def read_scalars(columns: list[Column], gaps: bool = False) -> np.ndarray:
     for place in np.flatnonzero(~np.isfinite(features).all(axis=1)):
         column, wrong = columns[place], ~np.isfinite(features[place])
         if gaps and not wrong.all():
-            wrong &= ~to_numpy(pc.is_in(pc.utf8_lower(column.text()), pa.array(NOTHING)))
-        for row in np.flatnonzero(wrong)[:1]:
+            wrong &= ~to_numpy(pc.is_in(pc.utf8_lower(column.text()), pa.array(MISSING_WORDS)))
+        if (row := first_true(wrong)) is not None:
             raise _not_a_number(column, row, column.cells[row].as_py())
     return features.T
 
 
 def _check_decimal_commas(commas: list[Column], columns: list[Column]) -> None:
-    """Spreadsheets in many countries write 0,5. But 1,234 might be a thousand, or a vector."""
+    """Refuse the commas in numbers unless they surely mark decimals.
 
-    def found(among: list[Column], pattern: str) -> bool:
+    Spreadsheets in many countries write 0,5. But 1,234 might be a thousand, or a vector.
+    """
+
+    def any_matches(among: list[Column], pattern: str) -> bool:
         return any(matches(column.text(), pattern).any() for column in among)
 
-    is_decimal = found(commas, r"[-+−]?((0|\d{4,}),\d+|\d+,(\d{1,2}|\d{4,}))([eE].*)?")
-    if not is_decimal or found(columns, r".*\..*") or commas[0].table.delimiter in ("", ","):
+    is_decimal = any_matches(commas, r"[-+−]?((0|\d{4,}),\d+|\d+,(\d{1,2}|\d{4,}))([eE].*)?")
+    if not is_decimal or any_matches(columns, r".*\..*") or commas[0].table.delimiter in ("", ","):
         column = commas[0]
         row = int(matches(column.text(), f"{_GROUPED}|{_ONE_COMMA}").argmax())
         fault = column.fault(
@@ -133,7 +158,7 @@ def _check_decimal_commas(commas: list[Column], columns: list[Column]) -> None:
             f"the comma or gap in {quote(column.cells[row].as_py())} may mark decimals, thousands "
             "or a vector; write 1234.5 or [1, 234]",
         )
-        raise Doubt(fault, _without(column))
+        raise Doubt(fault, _ignore_option(column))
 
 
 def _items(column: Column) -> tuple[Cells, np.ndarray]:
@@ -148,49 +173,50 @@ def _items(column: Column) -> tuple[Cells, np.ndarray]:
 
 
 def read_vectors(column: Column) -> np.ndarray:
+    """A matrix from a column with a vector in each cell, all of one length."""
     items, lengths = _items(column)
-    for row in np.flatnonzero(lengths != lengths[0])[:1]:
+    if (row := first_true(lengths != lengths[0])) is not None:
         cause = f"{column} has {lengths[row]:,} numbers here and {lengths[0]:,} on "
         cause += column.table.locate(0)
         listed = option("it lists the numbers of a node's features", feature_numbers=column.key)
-        raise Doubt(column.fault(row, cause), listed, _without(column))
+        raise Doubt(column.fault(row, cause), listed, _ignore_option(column))
     values = to_numbers(items)
-    for place in np.flatnonzero(~np.isfinite(values))[:1]:
+    if (place := first_true(~np.isfinite(values))) is not None:
         raise _not_a_number(column, place // lengths[0], items[place].as_py())
     return values.reshape(len(lengths), -1)
 
 
 def read_feature_numbers(column: Column) -> Any:
+    """A sparse 0/1 matrix from a column whose cells list the numbers of a node's features."""
     items, lengths = _items(column)
     rows, items = np.repeat(np.arange(len(lengths)), lengths), items.cast(pa.string())
-    for place in np.flatnonzero(~matches(pc.fill_null(items, ""), r"\d{1,15}"))[:1]:
+    if (place := first_true(~matches(pc.fill_null(items, ""), r"\d{1,15}"))) is not None:
         cause = f"{quote(items[place].as_py())} in {column} is not the number of a feature"
         raise column.fault(rows[place], cause)
     return indicators(column.table.path, rows, to_numpy(items.cast(pa.int64())), len(lengths))
 
 
-def _one_hot(column: Column) -> Features:
-    """A feature for each word, in sorted order. An empty cell has none."""
+def _one_hot(column: Column) -> NamedFeatures:
+    """A 0/1 feature for each distinct text, in sorted order. An empty cell sets none of them."""
     values, codes = column.distinct()
     numbers = {word: number for number, word in enumerate(sorted(set(values) - {""}))}
     if 2 * matches(column.text(), _DATE).sum() > len(codes):
-        raise Doubt(
-            f"{column} of {column.table.path} holds dates; make numbers of them", _without(column)
-        )
+        cause = f"{column} of {column.table.path} holds dates; make numbers of them"
+        raise Doubt(cause, _ignore_option(column))
     if len(numbers) > min(_MOST_WORDS, max(50, len(codes) // 2)):
         raise Doubt(
             f"{column} of {column.table.path} has {len(numbers):,} different texts, too many "
             "for a feature each; give an embedding in its place",
-            _without(column),
+            _ignore_option(column),
         )
     places = np.array([numbers.get(value, -1) for value in values])[codes]
     rows = np.flatnonzero(places >= 0)
     matrix = indicators(column.table.path, rows, places[rows], len(codes))
-    return Features(matrix, [f"{column.name}={word}" for word in numbers])
+    return NamedFeatures(matrix, [f"{column.name}={word}" for word in numbers])
 
 
 def indicators(origin: object, rows: np.ndarray, features: np.ndarray, num_rows: int) -> Any:
-    """A sparse matrix with a 1 at each of these places, however often it is listed."""
+    """A sparse matrix with a 1 at each (row, feature), however often that pair is listed."""
     width = int(features.max(initial=0)) + 1
     require_memory(origin, features=width)
     entries = np.ones(len(rows), bool), (rows, features)

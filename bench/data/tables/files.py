@@ -18,7 +18,7 @@ from bench.errors import BadInput, shorten
 
 TEXT = r"\.(csv|tsv|txt)(\.gz)?|\.parquet"
 ENDING = rf"({TEXT}|\.np[yz]|\.mtx(\.gz)?|\.json)"
-# A later kind of file holds the edges only where there is none of an earlier kind.
+# Names of edge files. The second pattern counts only where no file matches the first.
 _EDGES = (
     rf"(?P<prefix>(.*?[-_. ])??)(graph_)?(edges|edge_?list)({TEXT})"
     r"|(?P<stem>.*\.)(edges|edgelist|mtx)(\.gz)?",
@@ -28,22 +28,23 @@ _EDGES = (
 _LABELS = "targets?|labels?|classes"
 _GROUPS = "group[-_]edges|node[-_]groups|memberships"
 _NO_DATA = r"(?i)(readme|licen[cs]e|notes?|requirements|changelog|citation)\b.*|.*[-_]header\..*"
-# In the order in which they are read. Geom-GCN calls its table node_feature_label.
+# Names of node files, in the order of reading. Geom-GCN calls its table node_feature_label.
 _NODE_FILES = ("nodes|node_feature_label", "features", _LABELS, _GROUPS)
 _SPLIT_FILE = r"(.*split.*?)(\d+)\.npz"
 
+# Common node types. A header that pairs a thing with another of these surely names two types.
 _AGENTS = "user|customer|client|member|author|reviewer|student|patient|buyer|person|actor|visitor"
 _THINGS = (
     "item|product|movie|film|book|song|track|artist|album|article|paper|business|merchant|store|"
     "shop|video|game|course|ad|sku|tag|venue|recipe|news|post|drug|disease|gene|job|location|poi"
 )
-# These say which end a node is, and not what it is.
-_ROLES = (
+# Words of a header that say which end of the edge a node is, and not its type.
+_END_WORDS = (
     r"id|\d+|[a-z]|source|src|from|target|dst|dest|destination|to|start|end|head|tail|parent|child|"
     r"follower|followee|following|followed|friend|sender|receiver|recipient|cited|citing|other|"
     r"neighbou?r|referrer|manager|node"
 )
-_OF_A_TYPE = ("nodes?", "features?|feats?", "labels?|classes|targets?")
+_TYPE_FILE_SUFFIXES = ("nodes?", "features?|feats?", "labels?|classes|targets?")
 
 
 def is_label_file(path: Path) -> bool:
@@ -52,30 +53,32 @@ def is_label_file(path: Path) -> bool:
 
 
 def is_split_file(path: Path) -> bool:
+    """Whether the file is an .npz of masks."""
     return path.suffix.lower() == ".npz" and "train_mask" in members(path)
 
 
 def header_file(path: Path) -> Path | None:
-    """Neo4j's importer may have a table's header in a file of its own."""
+    """The separate file with the table's header, as Neo4j's importer allows, or None."""
     stem = path.name.partition(".")[0]
     return next(filter(Path.is_file, (path.with_name(f"{stem}{c}header.csv") for c in "_-")), None)
 
 
-def _as_edges(name: str) -> re.Match[str] | None:
+def _match_edge_name(name: str) -> re.Match[str] | None:
     return next(filter(None, (re.fullmatch(pattern, name.lower()) for pattern in _EDGES)), None)
 
 
 def is_edge_file(path: Path) -> bool:
-    return _as_edges(path.name) is not None
+    return _match_edge_name(path.name) is not None
 
 
 def prefix_of(name: str) -> str:
-    found = _as_edges(name)
+    """The lower-case prefix that a graph's files share: `git_` for `git_edges.csv` or `git.txt`."""
+    found = _match_edge_name(name)
     return f"{name.lower().partition('.')[0]}_" if not found else found["stem"] or found["prefix"]
 
 
 def unnamed_tables(folder: Path) -> tuple[list[str], list[str]]:
-    """The files that may hold the edges whatever their name, and those named as the nodes' are."""
+    """The names of the tables that could hold the edges, and those of the node files."""
     paths = sorted(path for path in folder.glob("[!.]*") if path.is_file())
     names = [path.name for path in paths if not re.fullmatch(_NO_DATA, path.name)]
     nodes = [path.name for path in _node_files(paths, ".*", None)]
@@ -86,11 +89,15 @@ def unnamed_tables(folder: Path) -> tuple[list[str], list[str]]:
 def table_files(
     folder: Path, keys: ReadKeys, any_prefix: bool
 ) -> tuple[dict[str, Path], list[str], ReadKeys]:
-    """The files to read, the names of those that are missing, and the keys to read them by."""
+    """The files to read by role, the names of those that are missing, and the keys to read with.
+
+    Without `any_prefix`, an edge file that no key names must be called `edges.*`.
+    """
     present = sorted(path for path in folder.glob("[!.]*") if path.is_file())
     paths = {}
-    if (meta := folder / "meta.yaml") in present and not keys.edges and (said := _dgl_keys(meta)):
-        paths["meta"], keys = meta, said.model_copy(update=keys.given)
+    meta = folder / "meta.yaml"
+    if meta in present and not keys.edges and (dgl_keys := _dgl_keys(meta)):
+        paths["meta"], keys = meta, dgl_keys.model_copy(update=keys.given)
     edges = _edge_file(folder, present, keys, any_prefix)
     if keys.nodes is None:
         prefix = prefix_of(edges.name) if edges else ""
@@ -99,8 +106,9 @@ def table_files(
         if edges and not is_edge_file(edges):  # as email.txt has email-department-labels.txt
             others = others or _node_files(present, f"{start}.*", edges)
     else:
-        others = [path for name in keys.nodes for path in _named(folder, name)]
-    paths |= {"edges": edges} if edges else {}
+        others = [path for name in keys.nodes for path in _matching_files(folder, name)]
+    if edges:
+        paths["edges"] = edges
     paths |= {f"nodes {number}": path for number, path in enumerate(dict.fromkeys(others))}
     missing = [shorten(path.name) for path in paths.values() if not path.is_file()]
     found = {role: path for role, path in paths.items() if path.is_file()}
@@ -109,22 +117,24 @@ def table_files(
     return found, missing, keys
 
 
-def _named(folder: Path, name: str) -> list[Path]:
-    """A name may be a pattern."""
+def _matching_files(folder: Path, name: str) -> list[Path]:
+    """The files that a name or pattern stands for, or else the missing path itself."""
     path = folder / name
     found = [] if path.exists() else list(path.parent.glob(path.name))
     return sorted(found, key=lambda path: (len(path.name), path.name)) or [path]
 
 
 def _edge_file(folder: Path, present: list[Path], keys: ReadKeys, any_prefix: bool) -> Path | None:
+    """The one edge file, or None. Several candidates raise a `Doubt`."""
     if keys.edges:
-        found = _named(folder, keys.edges)
+        found = _matching_files(folder, keys.edges)
     else:
         named = [path for path in present if not _is_node_file(path.name.lower())]
-        kinds = ([p for p in named if re.fullmatch(pattern, p.name.lower())] for pattern in _EDGES)
-        found = next(filter(None, kinds), [])
+        groups = ([p for p in named if re.fullmatch(pattern, p.name.lower())] for pattern in _EDGES)
+        found = next(filter(None, groups), [])
         plain = [path for path in found if path.name.lower().startswith("edges.")]
-        found = plain or found * any_prefix
+        if plain or not any_prefix:
+            found = plain
     if len(found) > 1:
         raise Doubt(
             f"{folder} holds both {found[0].name} and {found[1].name}",
@@ -138,24 +148,29 @@ def _is_node_file(name: str) -> bool:
 
 
 def _node_files(present: list[Path], start: str, edges: Path | None) -> list[Path]:
-    """Those whose name begins with the pattern `start`."""
+    """The node files whose names begin with the pattern `start`, and any numbered split files.
+
+    Two candidates for one purpose raise a `Doubt`.
+    """
     names = {path: path.name.lower() for path in present if path != edges}
-    # SNAP's copy of MUSAE has musae_DE.json beside musae_DE_edges.csv.
-    bare = rf"|{start.removesuffix('[-_. ]')}\.json" * start.endswith("]")
-    kinds = []
+    groups = []  # for each kind of node file, the alternatives, each a list of files
     for words in _NODE_FILES:
-        pattern = rf"{start}(node[-_])?({words}){ENDING}" + bare * (words == "features")
+        pattern = rf"{start}(node[-_])?({words}){ENDING}"
+        # SNAP's copy of MUSAE has musae_DE.json beside musae_DE_edges.csv.
+        if words == "features" and start.endswith("]"):
+            pattern += rf"|{start.removesuffix('[-_. ]')}\.json"
         found = [path for path, name in names.items() if re.fullmatch(pattern, name)]
-        # A matrix is often a quicker copy of a table beside it.
-        arrays = [path for path in found if path.suffix.lower() in (".npy", ".npz")]
-        kinds.append([[path] for path in arrays * (words == "features") or found])
+        if words == "features":  # a matrix is often a quicker copy of a table beside it
+            found = [path for path in found if path.suffix.lower() in (".npy", ".npz")] or found
+        groups.append([[path] for path in found])
     splits: dict[str, dict[int, Path]] = {}
     for path, name in names.items():
         if (numbered := re.fullmatch(_SPLIT_FILE, name)) and is_split_file(path):
             splits.setdefault(numbered[1], {})[int(numbered[2])] = path
-    kinds.append([[files[number] for number in sorted(files)] for files in splits.values()])
-    choices = [list(chain(*choice)) for choice in islice(product(*filter(None, kinds)), 4)]
-    for (first, *_), (second, *_), *_ in (kind for kind in kinds if len(kind) > 1):
+    groups.append([[files[number] for number in sorted(files)] for files in splits.values()])
+    choices = [list(chain(*choice)) for choice in islice(product(*filter(None, groups)), 4)]
+    if ambiguous := next((group for group in groups if len(group) > 1), None):
+        first, second = ambiguous[0][0], ambiguous[1][0]
         lists = ([path.name for path in choice] for choice in choices)
         raise Doubt(
             f"{first.parent} holds both {first.name} and {second.name}",
@@ -165,7 +180,7 @@ def _node_files(present: list[Path], start: str, edges: Path | None) -> list[Pat
 
 
 def _dgl_keys(path: Path) -> ReadKeys | None:
-    """What the meta.yaml of DGL's CSV layout says, if it is one."""
+    """The `read` keys that a meta.yaml of DGL's CSV layout implies, or None for another file."""
     if b"edge_data" not in path.read_bytes():
         return None
     meta = read_yaml(path)
@@ -186,17 +201,20 @@ def _dgl_keys(path: Path) -> ReadKeys | None:
 
 
 class RelationFile(NamedTuple):
-    """`columns` name the ends as the `read` keys would. None leaves that to the usual names."""
+    """An edge file with the node types of its two ends.
+
+    `columns` name the ends as `read.source` and `read.target` would. None means the usual names.
+    """
 
     path: Path
     types: tuple[str, str]
     columns: tuple[str | None, str | None]
-    is_sure: bool = True  # or two types may be two names for one, as `payer_id,payee_id` are
-    is_declared: bool = False  # by the file, which then cannot be read as having one set of ids
+    is_sure: bool = True  # False if the types may be one, as in `payer_id,payee_id`
+    is_declared: bool = False  # whether the file itself says that its ends differ in type
 
 
 def relation_file(path: Path, keys: ReadKeys) -> RelationFile | None:
-    """None if nothing says of what types its ends are."""
+    """The file as a relation, or None if neither the keys nor its header give its ends' types."""
     names = _header(path)
     if keys.node_types is not None:
         if not keys.node_types:
@@ -218,62 +236,55 @@ def relation_file(path: Path, keys: ReadKeys) -> RelationFile | None:
             for k in (keys.source, keys.target)
         ]
     else:
-        # A table's own id, as in orders.csv, is no end.
-        ids = [n for n in names if _is_id(n) and not _node_rank(path.name, _kind(n))]
+        # The id of the table's own rows, as order_id in orders.csv, is not an end.
+        ids = [n for n in names if _is_id(n) and not _node_rank(path.name, _type_in(n))]
         ids = ids or [n for n in names if re.fullmatch(f"{_AGENTS}|{_THINGS}", n.lower())]
-    if len(ids) != 2 or not any(kinds := [_kind(name) for name in ids]):
+    if len(ids) != 2 or not any(types := [_type_in(name) for name in ids]):
         return None
-    source, target = kinds[0] or kinds[1], kinds[1] or kinds[0]
-    is_known = all(re.fullmatch(f"{_AGENTS}|{_THINGS}", kind) for kind in (source, target))
-    is_sure = is_known and source != target and any(re.fullmatch(_THINGS, kind) for kind in kinds)
+    source, target = types[0] or types[1], types[1] or types[0]
+    is_known = all(re.fullmatch(f"{_AGENTS}|{_THINGS}", name) for name in (source, target))
+    is_sure = is_known and source != target and any(re.fullmatch(_THINGS, name) for name in types)
     return RelationFile(path, (source, target), (ids[0], ids[1]), is_sure)
 
 
 def typed_files(folder: Path, keys: ReadKeys, edges: Path | None) -> dict[str, Path]:
-    """The files by their roles, `edges N` and `N TYPE`, or none if the graph has one type.
+    """A typed graph's files by role, `edges N` or `N TYPE`. Empty if the graph has one type.
 
-    With `edges` that is the one relation, and otherwise each table that names two types is one.
+    If `edges` is given it is the only relation. Otherwise each table that names two types is one.
     """
     present = sorted(path for path in folder.glob("[!.]*") if path.is_file())
-    tables = (
-        [edges]
-        if edges
-        else [p for p in present if re.fullmatch(f"(?!.*[-_]header\\.).*({TEXT})", p.name.lower())]
-    )
+    pattern = rf"(?!.*[-_]header\.).*({TEXT})"
+    tables = [edges] if edges else [p for p in present if re.fullmatch(pattern, p.name.lower())]
     if edges is None and (keys.source or keys.target or keys.node_types is not None):
         return {}
     relations = [found for path in tables if (found := relation_file(path, keys))]
-    types = dict.fromkeys(kind for relation in relations for kind in relation.types)
+    types = dict.fromkeys(name for relation in relations for name in relation.types)
     paths = {f"edges {number}": relation.path for number, relation in enumerate(relations)}
     described = set()
-    for kind in types:
-        ranked = sorted(
-            (_node_rank(path.name, kind), path) for path in present if path not in paths.values()
-        )
-        for path in (
-            p
-            for rank, p in ranked
-            if rank and (keys.nodes is None or any(map(p.match, keys.nodes)))
-        ):
-            paths[f"{len(paths)} {kind}"] = path
-            described.add(kind)
+    for node_type in types:
+        unused = [path for path in present if path not in paths.values()]
+        for rank, path in sorted((_node_rank(p.name, node_type), p) for p in unused):
+            if rank and (keys.nodes is None or any(map(path.match, keys.nodes))):
+                paths[f"{len(paths)} {node_type}"] = path
+                described.add(node_type)
     is_typed = len(relations) > 1 or len(described) > 1 or any(r.is_sure for r in relations)
     return paths if is_typed else {}
 
 
-def _node_rank(name: str, kind: str) -> int:
-    """From 1, where a file of that name is read among those of the type; 0 if it is not."""
-    kind = kind.lower()
-    stem = rf"({re.escape(kind)}(e?s)?|{re.escape(kind[:-1])}ies)"
+def _node_rank(name: str, node_type: str) -> int:
+    """The file's rank, from 1, in the order of reading a type's files, or 0 if it is not one."""
+    word = node_type.lower()
+    stem = rf"({re.escape(word)}(e?s)?|{re.escape(word[:-1])}ies)"
     patterns = [
         rf"(nodes?[-_. ])?{stem}",
-        *(rf"{stem}[-_. ](node[-_])?({words})" for words in _OF_A_TYPE),
+        *(rf"{stem}[-_. ](node[-_])?({words})" for words in _TYPE_FILE_SUFFIXES),
     ]
     found = (rank for rank, p in enumerate(patterns, 1) if re.fullmatch(p + ENDING, name.lower()))
-    return next(found, 0) if kind else 0
+    return next(found, 0) if word else 0
 
 
 def _words(name: str) -> list[str]:
+    """The lower-case words of a column's name: user and id for `userId` or `userid`."""
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)
     text = re.sub(rf"^({_AGENTS}|{_THINGS})id\b", r"\1 id", " ".join(words).lower())
     return text.split()
@@ -284,13 +295,13 @@ def _is_id(name: str) -> bool:
     return "id" in words[1:] and words[0] not in ("edge", "row")
 
 
-def _kind(name: str) -> str:
-    """`cited_paper_id` is a paper, and `source_id` says nothing."""
-    return "_".join(word for word in _words(name) if not re.fullmatch(_ROLES, word))
+def _type_in(name: str) -> str:
+    """The node type in a column's name: paper for `cited_paper_id`, and "" for `source_id`."""
+    return "_".join(word for word in _words(name) if not re.fullmatch(_END_WORDS, word))
 
 
 def _header(path: Path) -> list[str]:
-    """A file that cannot be read has none, and its reader will say why."""
+    """The names in a file's header. An unreadable file has none, and its reader will say why."""
     with suppress(OSError, ValueError, EOFError):
         if path.suffix.lower() == ".parquet":
             from pyarrow import parquet
@@ -298,7 +309,7 @@ def _header(path: Path) -> list[str]:
             with path.open("rb") as stream:
                 return parquet.read_schema(stream).names
         rows = [_cells(line[:4096]) for line in first_lines(header_file(path) or path, 20)]
-        # A title may stand above it.
+        # A title may stand above the header.
         return next((row for row in rows if sum(map(_is_id, row)) > 1), rows[0] if rows else [])
     return []
 

@@ -19,10 +19,10 @@ from bench.data.memory import TooLarge
 from bench.data.read_keys import ReadKeys
 from bench.data.readers.matrix_files import array_roles, open_arrays
 from bench.data.tables import checks
-from bench.data.tables.columns import Column, Table, select
+from bench.data.tables.columns import Column, Table, first_true, select
 from bench.data.tables.edge_values import read_edge_columns
 from bench.data.tables.edges import read_edges
-from bench.data.tables.features import Features, fill_gaps, read_features
+from bench.data.tables.features import NamedFeatures, fill_gaps, read_features
 from bench.data.tables.files import relation_file
 from bench.data.tables.labels import NO_PART, parts_of, read_labels, read_splits
 from bench.data.tables.nodes import NodeFiles, NodeList, list_nodes, read_node_files, repeated_rows
@@ -44,12 +44,15 @@ _MASKS = ("train_mask", "val_mask", "test_mask")
 
 
 def read(paths: dict[str, Path], keys: ReadKeys) -> Dataset:
+    """Read a graph with one node type from the files whose roles are `edges` and `nodes N`."""
     others = [path for role, path in paths.items() if role.startswith("nodes")]
     try:
         return _read(paths["edges"], others, keys)
     except BadInput as fault:
-        # A further file that was found by its name alone may be something else.
-        for path in others[1:] if keys.nodes is None and not isinstance(fault, TooLarge) else ():
+        if keys.nodes is not None or isinstance(fault, TooLarge):
+            raise
+        # A further node file was found by its name alone, and may be no part of the graph.
+        for path in others[1:]:
             is_about = re.match(rf"(cannot read )?{re.escape(str(path))}[ :]", str(fault))
             if is_about and not getattr(fault, "options", ()):
                 rest = [other.name for other in others if other != path]
@@ -59,8 +62,9 @@ def read(paths: dict[str, Path], keys: ReadKeys) -> Dataset:
 
 def _read(edge_path: Path, node_paths: list[Path], keys: ReadKeys) -> Dataset:
     edges = read_edges(edge_path, keys, bool(node_paths))
-    if (said := relation_file(edge_path, keys)) and said.is_declared and keys.node_types is None:
-        first, second = said.types
+    relation = relation_file(edge_path, keys)
+    if relation and relation.is_declared and keys.node_types is None:
+        first, second = relation.types
         raise Doubt(
             f"{edge_path} is bipartite, so the files of its nodes are {first}.csv and {second}.csv",
             option("its sides share their ids", node_types=[]),
@@ -68,13 +72,13 @@ def _read(edge_path: Path, node_paths: list[Path], keys: ReadKeys) -> Dataset:
     files = read_node_files(node_paths, keys, edges)
     nodes = list_nodes(edges, files, keys)
     dataset = read_nodes(nodes, files, keys)
-    of_edges = read_edge_columns(nodes.edges, keys, dataset.labels is not None)
+    edge_values = read_edge_columns(nodes.edges, keys, dataset.labels is not None)
     dataset = with_edges(
-        dataset, edge_path, nodes.ends[0], nodes.ends[1], of_edges.columns, of_edges.relations
+        dataset, edge_path, nodes.ends[0], nodes.ends[1], edge_values.columns, edge_values.relations
     )
-    names = dataset.names._replace(edge_features=of_edges.attributes)
-    roles = *of_edges.roles, *dataset.roles
-    return replace(dataset, direction=of_edges.direction, roles=roles, names=names)
+    names = dataset.names._replace(edge_features=edge_values.attributes)
+    roles = *edge_values.roles, *dataset.roles
+    return replace(dataset, direction=edge_values.direction, roles=roles, names=names)
 
 
 def read_nodes(nodes: NodeList, files: NodeFiles, keys: ReadKeys) -> Dataset:
@@ -87,20 +91,21 @@ def read_nodes(nodes: NodeList, files: NodeFiles, keys: ReadKeys) -> Dataset:
 
 
 class NodeData:
-    """The node files once each column has its role, and each row its node.
+    """The node files, with a role for each column and a node for each row.
 
-    It also gathers what `inspect` will say: `notes`, and `file_roles` for what is no table.
+    It also gathers what `inspect` shows: `notes`, and `file_roles` for files that are not tables.
     """
 
     def __init__(self, nodes: NodeList, files: NodeFiles, keys: ReadKeys) -> None:
         # A matrix that read.features names keeps all its columns.
-        self.trusted = {path for path in files.matrices if path.name in (keys.features or ())}
-        if self.trusted:
-            rest = tuple(n for n in keys.features or () if all(n != p.name for p in self.trusted))
+        named = keys.features or ()
+        self.named_matrices = {path for path in files.matrices if path.name in named}
+        if self.named_matrices:
+            rest = tuple(n for n in named if all(n != p.name for p in self.named_matrices))
             keys = keys.model_copy(update={"features": rest or None})
         self.nodes, self.files, self.keys = nodes, files, keys
         self.notes = [*nodes.edges.notes, *nodes.notes]
-        self.file_roles = list(files.passed_over)
+        self.file_roles = list(files.ignored)
 
         columns = [column for file in files.tables for column in file.table.columns]
         ids = [file.id_column for file in files.tables if file.id_column]
@@ -121,16 +126,18 @@ class NodeData:
             self.notes += table.notes
 
     def columns(self, *roles: str, table: Table | None = None) -> list[Column]:
+        """The columns with any of these roles, in one table or in all."""
         chosen = (column for column, role in self.roles.items() if role in roles)
         return [column for column in chosen if table in (None, column.table)]
 
     def by_node(self, table: Table, values: np.ndarray, absent: int) -> np.ndarray:
-        """From a value for each of the table's rows."""
+        """The values of a table's rows in node order, with `absent` for a node without a row."""
         placed = np.full((len(self.nodes), *values.shape[1:]), absent, values.dtype)
         placed[self.places[table]] = values
         return placed
 
     def in_node_order(self, path: Path, matrix: Any) -> Any:
+        """The rows of a matrix without ids, in node order."""
         rows = self.rows_of(path, matrix.shape[0] if matrix.ndim else 0)
         if (np.diff(rows) > 0).all():
             return matrix
@@ -160,12 +167,14 @@ class NodeData:
         return nodes.by_id(path) if rows == "by-id" else np.arange(count)
 
     def all_roles(self) -> list[Role]:
+        """The roles of all columns and files, grouped by file."""
         roles = [*describe_roles(self.roles), *self.file_roles]
         files = list(dict.fromkeys(role.file for role in roles))
         return sorted(roles, key=lambda role: files.index(role.file))
 
 
 def _with_targets(dataset: Dataset, data: NodeData) -> Dataset:
+    """The dataset with its labels and splits. Labels without a split get a random one."""
     origin, splits = _splits(data)
     in_split = None if splits is None else (splits != NO_PART).any(axis=0)
     dataset, known = _with_labels(dataset, data, in_split)
@@ -190,7 +199,7 @@ def _with_targets(dataset: Dataset, data: NodeData) -> Dataset:
 
 
 def _splits(data: NodeData) -> tuple[Path, np.ndarray | None]:
-    """Their file, and for each split a row with each node's part."""
+    """The file that gives the splits, and a row for each with every node's part, or None."""
     keys, files = data.keys, data.files.splits
     if files and (keys.split is not None or keys.masks is not None):
         data.file_roles += [Role(path.name, "ignored", "all") for path in files]
@@ -219,13 +228,14 @@ def _splits(data: NodeData) -> tuple[Path, np.ndarray | None]:
 
 
 def _read_split_file(path: Path, data: NodeData) -> np.ndarray:
+    """Each node's part, from an .npz of three masks."""
     with open_arrays(path) as arrays:
         masks = np.stack([arrays[name] for name in _MASKS])
         data.file_roles += array_roles(path, arrays, dict.fromkeys(_MASKS, MASK))
     count = len(data.nodes)
     if masks.shape[1:] != (count,) or not np.isin(masks, (0, 1)).all():
         raise BadInput(f"the masks of {path} should have a flag for each of {count:,} nodes")
-    for node in np.flatnonzero(masks.sum(axis=0) > 1)[:1]:
+    if (node := first_true(masks.sum(axis=0) > 1)) is not None:
         raise BadInput(f"{path} puts node {node} in two parts of the split")
     return parts_of(masks)[data.nodes.by_id(path)]
 
@@ -233,7 +243,7 @@ def _read_split_file(path: Path, data: NodeData) -> np.ndarray:
 def _with_labels(
     dataset: Dataset, data: NodeData, in_split: np.ndarray | None
 ) -> tuple[Dataset, np.ndarray]:
-    """And which nodes have one."""
+    """The dataset with its labels, and a mask of the nodes that have one."""
     known = np.zeros(dataset.num_nodes, bool)
     for path, array in data.files.label_arrays.items():
         is_used = data.keys.label is None and dataset.labels is None
@@ -261,32 +271,32 @@ def _with_labels(
 
 
 def _with_features(dataset: Dataset, data: NodeData) -> Dataset:
-    """Those of all files, side by side."""
-    parts: list[tuple[Path, Features]] = []
+    """The dataset with the features of all files, side by side."""
+    parts: list[tuple[Path, NamedFeatures]] = []
     columns, count = list(data.roles), dataset.num_nodes
     as_numbers = set(select(columns, data.keys.feature_numbers, "feature_numbers"))
     for table, places in data.places.items():
-        own = data.columns(FEATURE, table=table)
-        as_words = set(filter(is_text, own)) if data.keys.features else set()
-        for part in read_features(own, as_numbers, as_words):
-            parts.append(
-                (table.path, part._replace(values=_by_node(data, table.path, part.values, places)))
-            )
+        chosen = data.columns(FEATURE, table=table)
+        as_words = set(filter(is_text, chosen)) if data.keys.features else set()
+        for part in read_features(chosen, as_numbers, as_words):
+            values = _features_by_node(data, table.path, part.values, places)
+            parts.append((table.path, part._replace(values=values)))
     for file in data.files.lists:
         data.file_roles += file.roles
         data.notes += file.notes
-        values = _by_node(data, file.path, file.matrix, data.nodes.places(file))
-        parts.append((file.path, Features.unnamed(values)))
+        values = _features_by_node(data, file.path, file.matrix, data.nodes.places(file))
+        parts.append((file.path, NamedFeatures.unnamed(values)))
     for path, matrix in data.files.matrices.items():
         data.file_roles.append(Role(path.name, FEATURE, "all"))
         values = assemble.as_features(path, data.in_node_order(path, matrix), count)
-        parts.append((path, Features.unnamed(values)))
+        parts.append((path, NamedFeatures.unnamed(values)))
     kept = [part for part in _without_leaks(parts, dataset.labels, data) if part.names]
     if not kept:
         return dataset
     for part in kept:
         for column, cells in zip(part.columns, part.values.T, strict=False):
-            data.notes += [fill_gaps(column, cells)] if np.isnan(cells).any() else []
+            if np.isnan(cells).any():
+                data.notes.append(fill_gaps(column, cells))
     names = [name for part in kept for name in part.names]
     dataset = replace(dataset, names=dataset.names._replace(features=names if any(names) else None))
     return assemble.with_features(
@@ -295,36 +305,42 @@ def _with_features(dataset: Dataset, data: NodeData) -> Dataset:
 
 
 def _without_leaks(
-    parts: list[tuple[Path, Features]], labels: np.ndarray | None, data: NodeData
-) -> Iterator[Features]:
-    """Less the columns that repeat the label or count the rows, unless a key names them."""
+    parts: list[tuple[Path, NamedFeatures]], labels: np.ndarray | None, data: NodeData
+) -> Iterator[NamedFeatures]:
+    """Yield each part without columns that repeat the label or count the rows.
+
+    Columns and files that a key names are kept.
+    """
     named = named_features(list(data.roles), data.keys)
-    copies = [checks.set_by_label(part.values, labels) for _, part in parts]
-    # One column may well mark one class of several. More of them are the label's dummies.
-    has_dummies = sum(not is_whole for found in copies for is_whole in found.values()) > 1
+    copies = [checks.label_copies(part.values, labels) for _, part in parts]
+    # One column that marks some of the classes may be a true feature. Several are a one-hot label.
+    has_dummies = sum(not tells_label for found in copies for tells_label in found.values()) > 1
     for (path, (values, names, columns)), found in zip(parts, copies, strict=True):
-        roles = {place: COPY for place, is_whole in found.items() if is_whole or has_dummies}
+        roles = {place: COPY for place, tells_label in found.items() if tells_label or has_dummies}
         if columns:
             roles = {place: role for place, role in roles.items() if columns[place] not in named}
             data.roles |= {columns[place]: role for place, role in roles.items()}
-        elif path in data.trusted or any(column.table.path == path for column in named):
+        elif path in data.named_matrices or any(column.table.path == path for column in named):
             roles = {}
         else:
-            roles |= dict.fromkeys(checks.counters(values), COUNTER)
+            roles |= dict.fromkeys(checks.counter_columns(values), COUNTER)
             data.file_roles += [
                 Role(path.name, role, names[place] or f"column {place + 1}")
                 for place, role in roles.items()
             ]
         rest = [place for place in range(len(names)) if place not in roles]
-        yield Features(
+        yield NamedFeatures(
             values[:, rest] if roles else values,
             [names[place] for place in rest],
             columns and [columns[place] for place in rest],
         )
 
 
-def _by_node(data: NodeData, path: Path, matrix: Any, places: np.ndarray) -> Any:
-    """A sparse file may leave out a node that has no feature."""
+def _features_by_node(data: NodeData, path: Path, matrix: Any, places: np.ndarray) -> Any:
+    """The matrix in node order, where `places` holds the node of each row.
+
+    Only a sparse matrix may leave out a node, which then gets a row of zeros.
+    """
     if np.array_equal(places, np.arange(len(data.nodes))):
         return matrix
     rows = np.full(len(data.nodes), len(places))

@@ -20,7 +20,7 @@ _PAJEK_DRAWING = {"x", "y", "shape", "ic", "bc", "x_fact", "y_fact", "c", "w", "
 
 
 class GraphFile(NamedTuple):
-    """`nodes` starts with their ids. An adjacency list does not say its `direction`."""
+    """A graph as two tables. `nodes` starts with the ids. An adjacency list has no `direction`."""
 
     edges: Table
     nodes: Table
@@ -31,22 +31,23 @@ def read_graph_file(path: Path, kind: str) -> GraphFile:
     with reading(f"{path} as {kind}"):
         graph = _parse(path, kind)
     unused = _NO_DATA | (_PAJEK_DRAWING if kind == PAJEK else set())
-    # These formats show a node by its `label`, which is no class if each node has its own.
+    # These formats use `label` for a node's caption, so it is no class if most nodes differ in it.
     labels = [str(label) for _, label in graph.nodes(data="label") if label is not None]
     if 2 * len(set(labels)) > max(len(labels), 20) or len(set(labels)) == len(graph):
         unused = unused | {"label"}
-        if kind == GML and len(set(labels)) == len(graph):  # whose ids only count the nodes
+        if kind == GML and len(set(labels)) == len(graph):  # GML's ids only count the nodes
             graph = nx.relabel_nodes(graph, dict(zip(graph, labels, strict=True)))
     return _as_tables(path, graph, unused, "directed" if graph.is_directed() else "undirected")
 
 
 def _parse(path: Path, kind: str) -> Any:
+    """The file as a networkx graph."""
     if kind in (GRAPHML, GEXF):  # XML declares its own encoding
         require_room(path)
         with open_bytes(path) as stream:
             return (nx.read_graphml if kind == GRAPHML else nx.read_gexf)(BytesIO(stream.read()))
     text = read_text(path)
-    if kind == GML:  # or a repeated edge is an error
+    if kind == GML:  # unless it is a multigraph, networkx refuses a repeated edge
         text = re.sub(r"(?m)^\s*multigraph\s+\d", "", text)
         return nx.parse_gml(
             re.sub(r"(?m)^\s*graph\s*\[", "graph [ multigraph 1", text, count=1), None
@@ -69,7 +70,10 @@ def _parse(path: Path, kind: str) -> Any:
 
 
 def _one_section(path: Path, lines: list[str], names: list[str]) -> list[str]:
-    """Pajek writes both *Arcs and *Edges where one is empty. networkx would mistake the other."""
+    """Pajek's lines without an empty *Arcs or *Edges section, which networkx would misread.
+
+    A file that is not left with exactly one of the two is refused.
+    """
     ends = zip(lines, [*lines[1:], "*"], strict=True)
     kept = [a for a, b in ends if not (re.match(r"(?i)\*(arcs|edges)", a) and b.startswith("*"))]
     filled = [line.lower().split()[0] for line in kept if line.startswith("*")]
@@ -79,7 +83,7 @@ def _one_section(path: Path, lines: list[str], names: list[str]) -> list[str]:
 
 
 def is_metis(path: Path) -> bool:
-    """Whether a line of counts is followed by a line for each node, which lists its neighbours."""
+    """Whether the file is METIS's: a line of counts, then each node's neighbours on a line."""
     top, *rows = (row.split() for row in read_text(path).splitlines() if not row.startswith("%"))
     return len(top) in (2, 3) and top[1] == str(sum(map(len, rows)) // 2)
 
@@ -106,16 +110,17 @@ def read_adjacency_list(path: Path) -> GraphFile:
 
 
 def _listed_lines(path: Path) -> list[str]:
-    """With spaces between the nodes."""
+    """The lines of an adjacency list, without comments and with spaces between the nodes."""
     lines = (line.strip() for line in read_text(path).splitlines())
     rows = (line if "{" in line else re.sub(r"[,;]|(?<=\S):(?=\s|$)", " ", line) for line in lines)
     return [row for row in rows if row.strip() and not re.match(r"[#%](\s|$|\S*[-/.])", row)]
 
 
 def _as_tables(path: Path, graph: Any, unused: set[str], direction: str | None) -> GraphFile:
+    """A networkx graph as tables, without the attributes in `unused`."""
     edges, defaults = list(graph.edges(data=True)), graph.graph.get("edge_default", {})
     if any("weight" in data for *_, data in edges):
-        defaults = {"weight": 1} | defaults  # as networkx has it
+        defaults = {"weight": 1} | defaults  # networkx's default
     ends = {"source": [edge[0] for edge in edges], "target": [edge[1] for edge in edges]}
     of_edges = _columns([data for *_, data in edges], defaults, unused - {"label"})
     of_nodes = _columns(graph.nodes.values(), graph.graph.get("node_default", {}), unused)

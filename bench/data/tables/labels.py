@@ -1,4 +1,4 @@
-"""What a user's table says of the task: the labels, and the part of the split that a row is in."""
+"""The labels in a user's table, and the part of the split that each row is in."""
 
 import re
 import unicodedata
@@ -12,13 +12,13 @@ from bench.data.advice import Doubt, Option, flag, option
 from bench.data.dataset import UNLABELLED, NodeSplit
 from bench.data.memory import require_memory
 from bench.data.read_keys import ReadKeys
-from bench.data.tables.columns import NOTHING, NUMBER, SPREADSHEET_ERROR, Column
+from bench.data.tables.columns import MISSING_WORDS, NUMBER, SPREADSHEET_ERROR, Column, first_true
 from bench.data.tables.features import is_vector, read_vectors
 from bench.errors import BadInput, quote
 
-_NO_LABEL = NOTHING | {"unknown", "unlabelled", "unlabeled"}
+_NO_LABEL = MISSING_WORDS | {"unknown", "unlabelled", "unlabeled"}
 _WHOLE = r"[-+]?\d+([.,]0+)?|-?\d\.\d+e\+0\d"
-_NONE_AS_NUMBER = r"-(1|100|99+)"  # torch's loss passes over -100
+_NONE_AS_NUMBER = r"-(1|100|99+)"  # torch's losses ignore -100
 _TOO_HIGH = (255, 999, 9999)
 NO_PART = -1
 PARTS = {
@@ -30,11 +30,14 @@ FLAGS = {
     **dict.fromkeys(("true", "1", "1.0", "1,0", "yes", "y", "t", "x"), 1),
     **dict.fromkeys(("false", "0", "0.0", "0,0", "no", "n", "f", ""), 0),
 }
-_LEFT_OUT = dict.fromkeys((*NOTHING, "unlabelled", "unlabeled", "unused", "unknown"), NO_PART)
+_LEFT_OUT = dict.fromkeys((*MISSING_WORDS, "unlabelled", "unlabeled", "unused", "unknown"), NO_PART)
 
 
 class Labels(NamedTuple):
-    """`values` holds each row's class, or a 0 or 1 for every class. Only `known` rows count."""
+    """A table's labels. `values` has each row's class, or a 0 or 1 for every class.
+
+    Only the rows in the mask `known` have a label.
+    """
 
     values: np.ndarray
     known: np.ndarray
@@ -43,7 +46,10 @@ class Labels(NamedTuple):
 
 
 def read_labels(columns: Sequence[Column], keys: ReadKeys, in_split: np.ndarray | None) -> Labels:
-    """`in_split` marks the rows that a given split uses, which therefore should have a label."""
+    """Read one column of labels, or several columns with a 0 or 1 for a class each.
+
+    `in_split` marks the rows that a given split uses, which therefore should have a label.
+    """
     if len(columns) > 1:
         return _read_flags(columns)
     (column,) = columns
@@ -54,7 +60,7 @@ def read_labels(columns: Sequence[Column], keys: ReadKeys, in_split: np.ndarray 
                 int(np.argmax(codes == code)), f"the label is {quote(text)}, an error"
             )
     used = np.bincount(codes, in_split, len(texts)) > 0
-    absent, notes = _words_for_none(texts, used if in_split is not None else None, keys)
+    absent, notes = _missing_labels(texts, used if in_split is not None else None, keys)
     present = [text for text in texts if text not in absent]
     lists = _as_lists(column, present, keys)
     known = np.array([text not in absent for text in texts], bool)[codes]
@@ -68,7 +74,8 @@ def read_labels(columns: Sequence[Column], keys: ReadKeys, in_split: np.ndarray 
     for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
         counts.update(dict.fromkeys(items.get(text, ()), count))
     classes, numbers, merged = _classes(counts, keys)
-    notes += _doubts(classes, np.bincount(list(numbers.values()), [counts[t] for t in numbers]))
+    sizes = np.bincount(list(numbers.values()), [counts[text] for text in numbers])
+    notes += _class_notes(classes, sizes)
     if lists is None:
         values = np.array([numbers.get(text, UNLABELLED) for text in texts], np.int64)
         return Labels(values[codes], known, classes, notes + merged)
@@ -84,19 +91,21 @@ def read_labels(columns: Sequence[Column], keys: ReadKeys, in_split: np.ndarray 
     return Labels(table[codes], known, classes, notes + merged)
 
 
-def _doubts(classes: list[str], sizes: np.ndarray) -> list[str]:
+def _class_notes(classes: list[str], sizes: np.ndarray) -> list[str]:
     """Notes on classes that may be amounts, or typing errors."""
     numbers = (name for name in classes if re.fullmatch(NUMBER, name.replace(",", ".")))
-    fractions = [name for name in numbers if not _number(name)]
+    fractions = [name for name in numbers if not _whole_number(name)]
     notes = [f"took fractions such as {quote(name)} for names of classes" for name in fractions[:1]]
     lone = np.flatnonzero(sizes == 1)
     if len(lone) and np.median(sizes) > 2:
         names = ", ".join(quote(classes[number]) for number in lone[:3])
-        notes.append(f"a single node has the label {names}" + ", ..." * (len(lone) > 3))
+        more = ", ..." if len(lone) > 3 else ""
+        notes.append(f"a single node has the label {names}{more}")
     return notes
 
 
 def _read_flags(columns: Sequence[Column]) -> Labels:
+    """Read labels from a column of 0s and 1s for each class."""
     values = np.empty((len(columns), len(columns[0].table)), np.uint8)
     known = np.zeros(values.shape[1], bool)
     for flags, column in zip(values, columns, strict=True):
@@ -114,64 +123,68 @@ def _read_flags(columns: Sequence[Column]) -> Labels:
     return Labels(values.T, known, [column.name for column in columns], [])
 
 
-def _words_for_none(
+def _missing_labels(
     texts: list[str], used: np.ndarray | None, keys: ReadKeys
 ) -> tuple[set[str], list[str]]:
-    """The texts that mean no label, and notes on those that might be read either way."""
+    """The texts that mean no label, and notes on those that might be read either way.
+
+    `used` marks the texts that occur in a given split.
+    """
     if keys.no_label is not None:
         words = {"", *(folded(word, keys.label_case) for word in keys.no_label)}
-        absent = {text for text in texts if {folded(text, keys.label_case), _number(text)} & words}
+        absent = {t for t in texts if {folded(t, keys.label_case), _whole_number(t)} & words}
         return absent, [
             f"took the label {quote(text)} to mean no label" for text in sorted(absent - {""})
         ]
-    marks = _numbers_for_none(texts)
+    marks = _sentinel_labels(texts)
     doubtful = [text for text in texts if text.lower() in _NO_LABEL or text in marks]
-    others = {_number(text) or text for text in texts if text not in doubtful}
+    others = {_whole_number(text) or text for text in texts if text not in doubtful}
     numeric = all(re.fullmatch(r"-?\d+", text) for text in others)
 
     def is_class(text: str) -> bool:
         in_split = None if used is None else used[texts.index(text)]
         if text in marks:
             is_scale = any(other.startswith("-") for other in others)
-            if _number(text) != "-1":
+            if _whole_number(text) != "-1":
                 return numeric and is_scale
             return numeric and (len(others) < 2 or is_scale or bool(in_split))  # as in -1 and +1
         if numeric or (in_split is not None and not in_split):
             return False
-        # North America, among other codes; and the lowest of some grades.
+        # "none" may be the lowest of some grades, and "NA" among upper-case codes North America.
         return text.lower() == "none" or (text == "NA" and all(map(str.isupper, others)))
 
     classes = [text for text in doubtful if text and is_class(text)]
     absent = set(doubtful) - set(classes)
-    # A flag lists all the words for no label, so each keeps those that it is not about.
+    # read.no_label replaces all the words for no label, so a suggested line repeats the others.
     named = absent - {""}
     notes = [
         f"took the label {quote(text)} to mean no label; if it is a class, add "
         + flag("no_label", *sorted(named - {text}))
         for text in sorted(named)
     ]
-    notes += [
-        f"took the label {quote(text)} for a class"
-        + f"; if it means none, add {flag('no_label', *sorted({*named, text}))}" * (len(others) > 1)
-        for text in classes
-    ]
+    for text in classes:
+        note = f"took the label {quote(text)} for a class"
+        if len(others) > 1:
+            note += f"; if it means none, add {flag('no_label', *sorted({*named, text}))}"
+        notes.append(note)
     return absent, notes
 
 
-def _numbers_for_none(texts: list[str]) -> set[str]:
-    """Those that may mark a node without a label."""
-    numbers = {text: _number(text) or "" for text in texts}
+def _sentinel_labels(texts: list[str]) -> set[str]:
+    """The numbers that may mark a node without a label, such as -1, -100 or 255."""
+    numbers = {text: _whole_number(text) or "" for text in texts}
     marks = {text for text in texts if re.fullmatch(_NONE_AS_NUMBER, numbers[text])}
     rest = sorted({int(number) for text, number in numbers.items() if number and text not in marks})
-    for mark, run in (rest[:1], rest[1:]), (rest[-1:], rest[:-1]):  # apart from 0, 1, 2, ...
+    # The lowest or highest number may be one too, if it lies far from classes 0, 1, 2, ...
+    for mark, run in (rest[:1], rest[1:]), (rest[-1:], rest[:-1]):
         is_run = len(run) > 1 and run == list(range(run[0], run[0] + len(run))) and run[0] in (0, 1)
         if is_run and (mark[0] < -1 or (mark[0] in _TOO_HIGH and mark[0] > 2 * run[-1])):
             marks |= {text for text in texts if numbers[text] == str(mark[0])}
     return marks
 
 
-def _number(text: str) -> str | None:
-    """pandas writes an integer column that has gaps as 1.0, 2.0."""
+def _whole_number(text: str) -> str | None:
+    """The whole number that a text spells, or None. pandas writes 1.0 in a column with gaps."""
     if len(text) > 30 or not re.fullmatch(_WHOLE, text):
         return None
     if "e" not in text:
@@ -180,13 +193,13 @@ def _number(text: str) -> str | None:
 
 
 def folded(text: str, keeps_case: bool = False) -> str:
-    """The same for spellings that differ only in spacing, the width of their letters or case."""
+    """The text in one form for all spellings that differ in spacing, letter width or case."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     return text if keeps_case else text.casefold()
 
 
 def _as_lists(column: Column, texts: list[str], keys: ReadKeys) -> list[list[str]] | None:
-    """Each text's labels, or None if a cell holds one."""
+    """The labels that each text lists, or None if every cell is a single label."""
 
     def split(pattern: str, among: list[str]) -> list[list[str]]:
         parts = ((part.strip().strip("'\"") for part in re.split(pattern, text)) for text in among)
@@ -218,7 +231,7 @@ def _as_lists(column: Column, texts: list[str], keys: ReadKeys) -> list[list[str
 
 
 def _as_vectors(lists: list[list[str]]) -> np.ndarray | None:
-    """Lists of one length that hold only 0s and 1s have a flag for each class."""
+    """The lists as a matrix with a flag for each class, or None unless they are 0/1 vectors."""
     flags = {"0": 0, "1": 1, "0.": 0, "1.": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
     is_even = len({len(items) for items in lists}) == 1 and len(lists[0]) > 1
     if not is_even or not all(item.lower() in flags for items in lists for item in items):
@@ -228,29 +241,28 @@ def _as_vectors(lists: list[list[str]]) -> np.ndarray | None:
 
 def _classes(counts: Counter[str], keys: ReadKeys) -> tuple[list[str], dict[str, int], list[str]]:
     """The classes in sorted order, each spelling's class, and notes on joined spellings."""
-    numeric = all(map(_number, counts))
+    numeric = all(map(_whole_number, counts))
     spellings: dict[str, list[str]] = {}
     for text, _ in sorted(counts.items(), key=lambda entry: (-entry[1], entry[0])):
-        spellings.setdefault(
-            str(_number(text)) if numeric else folded(text, keys.label_case), []
-        ).append(text)
+        key = str(_whole_number(text)) if numeric else folded(text, keys.label_case)
+        spellings.setdefault(key, []).append(text)
     if numeric:
         groups = sorted(spellings.items(), key=lambda entry: (int(entry[0]), entry[0]))
     else:
         groups = sorted((group[0], group) for group in spellings.values())
     numbers = {text: number for number, (_, group) in enumerate(groups) for text in group}
     joined = [group for _, group in groups if len(group) > 1 and not numeric]
+    hint = "" if keys.label_case else f"; if case matters, add {flag('label_case', 'true')}"
     notes = [
-        f"took {' and '.join(map(quote, group[:3]))} for one class"
-        + f"; if case matters, add {flag('label_case', 'true')}" * (not keys.label_case)
-        for group in joined[:5]
+        f"took {' and '.join(map(quote, group[:3]))} for one class{hint}" for group in joined[:5]
     ]
-    notes += [f"joined the spellings of {len(joined) - 5:,} more classes"] * (len(joined) > 5)
+    if len(joined) > 5:
+        notes.append(f"joined the spellings of {len(joined) - 5:,} more classes")
     return [name for name, _ in groups], numbers, notes
 
 
 def mask_of(column: Column) -> tuple[int, str] | None:
-    """The part and the number of the split, from a name such as `val_mask_3` or `is_train`."""
+    """The part and the split's number in a name such as `val_mask_3` or `is_train`, or None."""
     words = [word for word in column.words if word not in ("mask", "masks", "is", "in", "set")]
     number = words.pop() if words and words[-1].isdigit() else ""
     word = "".join(words).removesuffix("mask")
@@ -258,7 +270,11 @@ def mask_of(column: Column) -> tuple[int, str] | None:
 
 
 def read_splits(parts: Sequence[Column], masks: Sequence[Column], keys: ReadKeys) -> np.ndarray:
-    """A row for each split, with 0, 1 or 2 for training, validation and test, or NO_PART."""
+    """A row for each split, with 0, 1 or 2 for training, validation and test, or NO_PART.
+
+    `parts` are columns of the parts' names, and `masks` columns of flags. If both are given they
+    must agree.
+    """
     by_name = [_read_parts(column, keys) for column in parts]
     by_flags = [split for triple in _triples(masks, keys) for split in _read_masks(triple)]
     if parts and masks and not np.array_equal(by_name, by_flags):
@@ -273,6 +289,7 @@ def read_splits(parts: Sequence[Column], masks: Sequence[Column], keys: ReadKeys
 def look_up(
     column: Column, meanings: Mapping[str, int], cause: str, *options: Option
 ) -> np.ndarray:
+    """Each cell's value in `meanings`. Any other cell raises a `Doubt`, and fills {} in `cause`."""
     values, codes = column.distinct()
     for code, value in enumerate(values):
         if value.lower() not in meanings:
@@ -282,6 +299,7 @@ def look_up(
 
 
 def _read_parts(column: Column, keys: ReadKeys) -> np.ndarray:
+    """Each row's part, from a column of words such as train, valid and test."""
     words = PARTS
     if keys.parts:
         words = {"-1": NO_PART} | {word.lower(): part for part, word in enumerate(keys.parts)}
@@ -290,18 +308,18 @@ def _read_parts(column: Column, keys: ReadKeys) -> np.ndarray:
     found = sorted(
         {value for value in column.distinct()[0][:9] if value.lower() not in (*_LEFT_OUT, "-1")}
     )
-    in_order = option(f"{', '.join(map(quote, found))} are those three in turn", parts=found)
-    are_numbers = len(found) == 3 and all(re.fullmatch(_WHOLE, value) for value in found)
-    return look_up(
-        column,
-        _LEFT_OUT | words,
-        f"{cause}, unless read.parts names others",
-        *[in_order] * are_numbers,
-    )
+    options = []
+    if len(found) == 3 and all(re.fullmatch(_WHOLE, value) for value in found):
+        when = f"{', '.join(map(quote, found))} are those three in turn"
+        options.append(option(when, parts=found))
+    return look_up(column, _LEFT_OUT | words, f"{cause}, unless read.parts names others", *options)
 
 
 def _triples(masks: Sequence[Column], keys: ReadKeys) -> list[list[Column]]:
-    """Columns whose names do not tell their parts are taken in the order of `read.masks`."""
+    """The training, validation and test masks of each split.
+
+    Three masks that `read.masks` names are taken in its order, and any others by their names.
+    """
     if keys.masks and len(masks) == 3 and len(keys.masks) == 3:
         return [list(masks)]
     groups: dict[str, list[tuple[int, Column]]] = {}
@@ -320,12 +338,12 @@ def _triples(masks: Sequence[Column], keys: ReadKeys) -> list[list[Column]]:
 
 
 def _read_masks(triple: list[Column]) -> np.ndarray:
-    """A mask's cell may be a vector, with a flag for each split."""
+    """Each row's part in each split, from three masks. A cell may have a flag for each split."""
     flags = []
     for column in triple:
         if is_vector(column):
             values = read_vectors(column).T
-            for row in np.flatnonzero(~np.isin(values, (0, 1)).all(axis=0))[:1]:
+            if (row := first_true(~np.isin(values, (0, 1)).all(axis=0))) is not None:
                 raise column.fault(row, f"the mask {column} should hold only 0s and 1s")
         else:
             values = look_up(column, FLAGS, f"the mask {column} is {{}}, not true or false")[None]
@@ -333,11 +351,11 @@ def _read_masks(triple: list[Column]) -> np.ndarray:
     if len({len(values) for values in flags} - {1}) > 1 or len({c.table for c in triple}) > 1:
         raise BadInput(f"the masks {', '.join(map(str, triple))} differ in their file or length")
     masks = np.stack(np.broadcast_arrays(*flags))
-    for row in np.flatnonzero((masks.sum(axis=0) > 1).any(axis=0))[:1]:
+    if (row := first_true((masks.sum(axis=0) > 1).any(axis=0))) is not None:
         raise triple[0].fault(row, "the masks put this node in two parts of the split")
     return parts_of(masks)
 
 
 def parts_of(masks: np.ndarray) -> np.ndarray:
-    """From the training, validation and test masks, stacked."""
+    """Each node's part, or NO_PART, from the stacked training, validation and test masks."""
     return np.where(masks.any(axis=0), masks.argmax(axis=0), NO_PART)

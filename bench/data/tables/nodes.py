@@ -28,8 +28,10 @@ from bench.data.tables.columns import (
     Cells,
     Column,
     Table,
+    canonical_ids,
     encode,
     find,
+    first_true,
     header_names,
     matches,
     numbered,
@@ -37,16 +39,15 @@ from bench.data.tables.columns import (
     positions,
     to_numbers,
     to_numpy,
-    usual_spelling,
 )
-from bench.data.tables.edges import Edges, own_nodes, without_commented_rows
+from bench.data.tables.edges import Edges, nodes_of_edges, without_commented_rows
 from bench.data.tables.features import indicators, read_feature_numbers, read_scalars
 from bench.data.tables.files import is_label_file, is_split_file
 from bench.data.tables.roles import ID_NAMES, LABEL_NAMES, describe_roles, looks_like_id
-from bench.data.tables.text import Ragged, read_table
+from bench.data.tables.text import RaggedRows, read_table
 from bench.errors import BadInput, quote, reading
 
-_ID_WITHIN = 10  # columns
+_ID_WITHIN = 10  # how many columns are tried as the column of ids
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,14 @@ class FeatureList:
 
 @dataclass
 class NodeFiles:
-    """By their kind. Matrices and arrays of labels have a row for each node, and no ids."""
+    """The node files by kind. Matrices and label arrays have a row for each node, and no ids."""
 
     tables: list[NodeTable] = field(default_factory=list)
     lists: list[FeatureList] = field(default_factory=list)
     matrices: dict[Path, Any] = field(default_factory=dict)
     label_arrays: dict[Path, Any] = field(default_factory=dict)
     splits: list[Path] = field(default_factory=list)
-    passed_over: list[Role] = field(default_factory=list)
+    ignored: list[Role] = field(default_factory=list)
 
 
 def read_node_files(paths: list[Path], keys: ReadKeys, edges: Edges) -> NodeFiles:
@@ -94,14 +95,13 @@ def read_node_files(paths: list[Path], keys: ReadKeys, edges: Edges) -> NodeFile
         files.tables.append(NodeTable(edges.nodes, 0))
     for path in paths:
         if labelled and is_label_file(path) and keys.nodes is None and keys.label is None:
-            reason = f"ignored, as {labelled.name} has labels"  # it may list their names
-            files.passed_over.append(Role(path.name, reason, "all"))
+            reason = f"ignored, as {labelled.name} has labels"  # it may only name the classes
+            files.ignored.append(Role(path.name, reason, "all"))
         elif is_split_file(path):
             files.splits.append(path)
         elif is_matrix(path):
-            (files.label_arrays if is_label_file(path) else files.matrices)[path] = read_matrix(
-                path
-            )
+            arrays = files.label_arrays if is_label_file(path) else files.matrices
+            arrays[path] = read_matrix(path)
         elif isinstance(file := _read_text_file(path, keys, edges), FeatureList):
             files.lists.append(file)
         else:
@@ -113,12 +113,16 @@ def read_node_files(paths: list[Path], keys: ReadKeys, edges: Edges) -> NodeFile
 
 
 def _without_header(file: NodeTable, files: NodeFiles, edges: Edges) -> NodeTable:
-    """Less pandas' header 0, 1, 2, ... above whole numbers, which only the counts can show up."""
+    """The file without a first row of 0, 1, 2, ..., if that is pandas' header.
+
+    Above whole numbers, only the ids and the row counts of other files can tell. If they do not, it
+    raises a `Doubt`.
+    """
     table = file.table
     if not checks.starts_numbered(table):
         return file
     without = replace(file, table=table.without_header())
-    if file.id_column:  # whose first cell names node 0
+    if file.id_column:  # a header's first cell would pass for node 0
         ids = file.id_column.text()
         if len(pc.unique(ids)) == len(pc.unique(ids[1:])) == len(table) - 1:
             return without
@@ -132,13 +136,16 @@ def _without_header(file: NodeTable, files: NodeFiles, edges: Edges) -> NodeTabl
         return file
     if any(len(t.table.cells) > 4 and checks.starts_numbered(t.table) for t in files.tables):
         return without
-    raise checks.header_or_row(table)
+    raise checks.doubt_of_header(table)
 
 
 def _row_counts(files: NodeFiles, sure: bool = False) -> dict[Path, int]:
-    """Of the files that have a row for every node."""
+    """The number of rows of each file that should have one for every node.
+
+    With `sure`, tables whose first row may be pandas' header are left out.
+    """
     arrays = files.matrices | files.label_arrays
-    tables = [file.table for file in files.tables if not (file.id_column and file.table.of_labels)]
+    tables = [f.table for f in files.tables if not (f.id_column and f.table.is_label_table)]
     return {path: array.shape[0] for path, array in arrays.items() if array.ndim} | {
         table.path: len(table) for table in tables if not (sure and checks.starts_numbered(table))
     }
@@ -150,38 +157,41 @@ def _read_text_file(path: Path, keys: ReadKeys, edges: Edges) -> NodeTable | Fea
     names = {*ID_NAMES, "label", "split", *header_names(*keys.id or (), *keys.label or ())}
     try:
         table = read_table(path, lambda header: not names.isdisjoint(map(plain_name, header)), keys)
-    except Ragged:
+    except RaggedRows:
         if not (is_label_file(path) and (pairs := _listed_labels(path))):
             raise
         return NodeTable(_grouped(pairs), 0)
-    table = replace(checks.without_numbered_header(table), of_labels=is_label_file(path))
+    table = replace(checks.without_numbered_header(table), is_label_table=is_label_file(path))
     if len(table) == 0:
         raise BadInput(f"{path} lists no nodes")
     column = _id_column(table, keys, edges)
     if column is None:
         return NodeTable(table, None)
-    table = _without_other_rows(column, edges)
+    table = _only_node_rows(column, edges)
     if len(table.cells) <= 3 and "featureid" in map(plain_name, table.header or ()):
         return _read_entries(table, table.columns[column.index])
     column = table.columns[column.index]
     if _may_hold_pairs(table) and column.index == 0:
         repeats = len(table) - len(pc.unique(column.text()))
-        if 50 * repeats > len(table) + 50 * (
-            len(table) < 20
-        ):  # a few are a fault, and refused later
+        # A few repeated ids are a mistake, which repeated_rows deals with. More mean pairs.
+        if repeats > (1 if len(table) < 20 else len(table) / 50):
             return NodeTable(_grouped(table), 0)
         if table.header is None and checks.are_classes(*table.columns):
-            table = replace(table, of_labels=True)
+            table = replace(table, is_label_table=True)
     return NodeTable(table, column.index)
 
 
 def _may_hold_pairs(table: Table) -> bool:
-    """Of a node and its class or group."""
+    """Whether the table's rows may be pairs of a node and its class or group."""
     return len(table.cells) == 2 and not re.search("node(?!.group)|feat", table.path.name.lower())
 
 
 def _listed_labels(path: Path) -> Table | None:
-    """Pairs, from rows of a node's number and those of its labels. One odd row is a fault."""
+    """A table of (node, label) pairs, from rows of a node's number and those of its labels.
+
+    None if a cell is not a number, or if nearly all rows have one length, as an odd row is then a
+    mistake.
+    """
     rows = [
         re.split(r"[\s,]+", line.strip()) for line in read_text(path).split("\n") if line.strip()
     ]
@@ -193,9 +203,9 @@ def _listed_labels(path: Path) -> Table | None:
 
 
 def _grouped(table: Table) -> Table:
-    """A row for each node, with all its groups in one cell."""
+    """A table of (node, label) pairs as a row for each node, with all its labels in one cell."""
     ids, codes = encode(table.columns[0].text())
-    nodes = usual_spelling(ids).take(codes)
+    nodes = canonical_ids(ids).take(codes)
     pairs = pa.table({"id": nodes, "group": table.columns[1].text(), "line": table.lines})
     rows = pairs.group_by("id", use_threads=False).aggregate([("group", "list"), ("line", "min")])
     cells = [rows["id"], pc.binary_join(rows["group_list"], "|")]
@@ -205,14 +215,18 @@ def _grouped(table: Table) -> Table:
         cells=cells,
         lines=rows["line_min"].to_numpy(),
         notes=notes,
-        of_labels=True,
+        is_label_table=True,
         is_grouped=True,
-        starts_in_doubt=False,
+        may_have_header=False,
     )
 
 
 def _id_column(table: Table, keys: ReadKeys, edges: Edges) -> Column | None:
-    """The one that the keys name. Else the likeliest whose values are the ends of the edges."""
+    """The column of node ids, or None.
+
+    It is the one that `read.id` names, or else the likeliest that holds the ends of the edges, or
+    else one with an id's name.
+    """
     columns = table.columns
     for name in keys.id or ():
         if found := find(columns, [name])[name]:
@@ -225,10 +239,10 @@ def _id_column(table: Table, keys: ReadKeys, edges: Edges) -> Column | None:
             raise Doubt(f"{table.path} has two columns called {name!r}", *options)
     usual = [columns[names.index(name)] for name in ID_NAMES if name in names]
     likely = sorted(filter(looks_like_id, columns), key=lambda column: "id" not in column.words)
-    # The one column of a file of labels holds those.
-    others = columns[:_ID_WITHIN] if len(columns) > 1 or not table.of_labels else []
+    # The only column of a label file holds labels, and not ids.
+    others = columns[:_ID_WITHIN] if len(columns) > 1 or not table.is_label_table else []
     for column in dict.fromkeys((*usual, *likely[:_ID_WITHIN], *others)):
-        ids = usual_spelling(encode(column.text())[0])
+        ids = canonical_ids(encode(column.text())[0])
         shared = int(np.sum(positions(edges.ids, ids) >= 0))
         is_distinct = column in usual or len(ids) > 0.9 * len(table)
         if _may_hold_pairs(table) and column.index == 0:
@@ -238,8 +252,8 @@ def _id_column(table: Table, keys: ReadKeys, edges: Edges) -> Column | None:
     return next(iter(usual or [column for column in likely if "id" in column.words]), None)
 
 
-def _without_other_rows(column: Column, edges: Edges) -> Table:
-    """Less a spreadsheet's last row of totals. Any other row that is no node is refused."""
+def _only_node_rows(column: Column, edges: Edges) -> Table:
+    """The id column's table without last rows of totals. Any other bad id is refused."""
     table, ids = column.table, column.text()
     marked = matches(ids, r"[#%].*") & bool(table.delimiter)
     faults = {
@@ -250,7 +264,7 @@ def _without_other_rows(column: Column, edges: Edges) -> Table:
         & (not matches(edges.ids, r"[#%].*").any()),
     }
     for cause, wrong in faults.items():
-        for row in np.flatnonzero(wrong)[:1]:
+        if (row := first_true(wrong)) is not None:
             raise table.fault(row, cause.format(quote(ids[row].as_py())))
     totals = np.logical_and.accumulate(matches(ids, TOTAL)[::-1])[::-1].copy()
     if totals.any():
@@ -259,19 +273,19 @@ def _without_other_rows(column: Column, edges: Edges) -> Table:
 
 
 def _read_entries(table: Table, id_column: Column) -> FeatureList:
-    """A row for each entry of a sparse matrix: node_id, feature_id and perhaps value."""
+    """Read a sparse matrix from a row for each entry: node_id, feature_id and perhaps a value."""
     (feature,) = (column for column in table.columns if plain_name(column.name) == "featureid")
     rest = [column for column in table.columns if column not in (id_column, feature)]
     ids, rows = encode(id_column.text())
     places = read_feature_numbers(feature)
-    for row in np.flatnonzero(np.diff(places.indptr) != 1)[:1]:
+    if (row := first_true(np.diff(places.indptr) != 1)) is not None:
         raise table.fault(row, f"{feature} should be the number of one feature")
     if not rest:
         matrix = indicators(table.path, rows, places.indices, len(ids))
     else:
         values = read_scalars(rest)[:, 0]
         _, first, place = np.unique(rows * np.int64(places.shape[1]) + places.indices, True, True)
-        for row in np.flatnonzero(values != values[first][place])[:1]:
+        if (row := first_true(values != values[first][place])) is not None:
             earlier = table.locate(first[place[row]])
             raise table.fault(row, f"this feature of the node has another value on {earlier}")
         entries = values[first], (rows[first], places.indices[first])
@@ -281,7 +295,7 @@ def _read_entries(table: Table, id_column: Column) -> FeatureList:
 
 
 def _read_json(path: Path) -> FeatureList:
-    """MUSAE's maps an id to the numbers of the features that the node has. Others hold vectors."""
+    """Read JSON that maps each id to a vector, or to feature numbers as MUSAE's does."""
     pairs = read_json(path, object_pairs_hook=tuple)
     if not isinstance(pairs, tuple) or not all(isinstance(row, list) for _, row in pairs):
         raise BadInput(f'{path} should map each id to a list of numbers, as in {{"0": [3, 17]}}')
@@ -298,7 +312,7 @@ def _read_json(path: Path) -> FeatureList:
     are_numbers = bool(np.all((items >= 0) & (items < 2**53) & (items == np.floor(items))))
     if (lengths == lengths[0]).all():
         vectors = items.reshape(len(ids), -1)
-        # A list of feature numbers has none twice.
+        # A list of feature numbers repeats none of them, so rows with repeats are vectors.
         if not are_numbers or np.mean((np.diff(np.sort(vectors)) == 0).any(axis=1)) > 0.5:
             return FeatureList(
                 path, ids, vectors, [Role(path.name, "feature", "a vector for each id")]
@@ -311,17 +325,19 @@ def _read_json(path: Path) -> FeatureList:
 
 
 def repeated_rows(nodes: NodeTable, used: list[Column]) -> np.ndarray:
-    """The rows that repeat an earlier one in every used column. Other repeated ids are refused."""
+    """A mask of the rows that repeat an earlier id. One that differs in `used` is refused."""
     assert nodes.id_column is not None
     table, spelt = nodes.table, nodes.id_column.text()
     ids, codes = encode(spelt)
-    codes = encode(usual_spelling(ids))[1][codes]
+    codes = encode(canonical_ids(ids))[1][codes]
     earlier = np.unique(codes, return_index=True)[1][codes]
     repeats = earlier != np.arange(len(table))
     rows = np.flatnonzero(repeats)
     for column in used if len(rows) else ():
         cells = column.text()
-        for row in rows[to_numpy(cells.take(rows)) != to_numpy(cells.take(earlier[rows]))][:1]:
+        differs = to_numpy(cells.take(rows)) != to_numpy(cells.take(earlier[rows]))
+        if differs.any():
+            row = rows[differs][0]
             cause = f"the id {quote(spelt[row].as_py())} is already on {table.locate(earlier[row])}"
             raise table.fault(row, f"{cause}, with another value in {column}")
     return repeats
@@ -332,12 +348,12 @@ NodeFile = NodeTable | FeatureList
 
 @dataclass(frozen=True)
 class NodeList:
-    """`origin` is the file that gives their order, which a file without ids follows."""
+    """All nodes in order. The file `origin` gives that order, and files without ids follow it."""
 
     ids: Cells
     origin: Path
     edges: Edges
-    ends: np.ndarray  # of the edges, as places in `ids`
+    ends: np.ndarray  # the edges' sources and targets, as indices into `ids`
     notes: list[str]
 
     def __len__(self) -> int:
@@ -347,7 +363,7 @@ class NodeList:
         """The node of each row of a file with ids."""
         ids = _ids_of(file)
         places = positions(ids, self.ids)
-        for row in np.flatnonzero(places < 0)[:1]:
+        if (row := first_true(places < 0)) is not None:
             cause = f"the node {quote(ids[row].as_py())} is not in {self.origin.name}"
             if isinstance(file, FeatureList):
                 raise BadInput(f"{file.path}: {cause}")
@@ -356,7 +372,7 @@ class NodeList:
 
     @cached_property
     def numbers(self) -> np.ndarray | None:
-        """The ids as integers, if they are 0 to N - 1 in any order."""
+        """The ids as integers if they are 0 to N - 1 in any order, and otherwise None."""
         if not matches(self.ids, r"\d{1,10}").all():
             return None
         numbers = self.ids.cast(pa.int64()).to_numpy()
@@ -376,41 +392,41 @@ def _ids_of(file: NodeFile) -> Any:
 
 
 def list_nodes(edges: Edges, files: NodeFiles, keys: ReadKeys) -> NodeList:
+    """List the graph's nodes: those of the first file with ids, or else those of the edges."""
     keyed: list[NodeFile] = [*(file for file in files.tables if file.id_column), *files.lists]
     if not keyed:
         return _from_edges(without_commented_rows(edges, None), files, keys)
     first, notes = keyed[0], []
-    ids = encode(usual_spelling(encode(_ids_of(first))[0]))[0]
+    ids = encode(canonical_ids(encode(_ids_of(first))[0]))[0]
     # A table of nodes lists them all. One of labels, or a list of features, may leave some out.
-    if isinstance(first, FeatureList) or first.table.of_labels:
+    if isinstance(first, FeatureList) or first.table.is_label_table:
         listed = len(ids)
         for file in keyed[1:]:
             ids = _extended(ids, _ids_of(file))
         edges = without_commented_rows(edges, ids)
-        # With ids that no edge has as well, the files may count from different numbers.
-        all_have_edges = positions(ids, usual_spelling(edges.ids, False)) >= 0
+        # Add the edges' other nodes only if every listed id has an edge. If each side has ids
+        # that the other lacks, the files may count from different numbers.
+        all_have_edges = positions(ids, canonical_ids(edges.ids, False)) >= 0
         if all_have_edges.all() and (positions(edges.ids, ids) < 0).any():
-            ids = _extended(ids, own_nodes(edges)[0])
+            ids = _extended(ids, nodes_of_edges(edges)[0])
         if len(ids) > listed:
             notes.append(f"{first.path.name} has no row for {counted(len(ids) - listed, 'node')}")
     else:
         edges = without_commented_rows(edges, ids)
     places = positions(edges.ids, ids)
-    if (strangers := places < 0).any():
-        fault = edges.fault(strangers, f"the node {{id}} is not in {first.path.name}")
+    if (unknown := places < 0).any():
+        fault = edges.fault(unknown, f"the node {{id}} is not in {first.path.name}")
         table, options = edges.table, []
-        # Its first row alone may have the two strangers.
-        is_top = (
-            strangers.sum() == strangers[edges.ends[:, 0]].sum() == strangers[edges.ends].sum() == 2
-        )
-        if table and table.starts_in_doubt and is_top:
+        # Two unknown ids that occur only in the first row may be a header.
+        is_top = unknown.sum() == unknown[edges.ends[:, 0]].sum() == unknown[edges.ends].sum() == 2
+        if table and table.may_have_header and is_top:
             when = f"{table.locate(0)} of {table.path.name} is a header"
             raise Doubt(
                 fault,
                 option(when, source=table.row(0)[0], target=table.row(0)[1]),
                 settles=True,
             )
-        if isinstance(first, NodeTable) and strangers.mean() > 0.5:
+        if isinstance(first, NodeTable) and unknown.mean() > 0.5:
             others = [c for c in first.table.columns[:_ID_WITHIN] if c is not first.id_column]
             whole = [c for c in others if (positions(edges.ids, c.text()) >= 0).all()]
             options = [option(f"{column} holds the ids", id=column.key) for column in whole]
@@ -419,14 +435,15 @@ def list_nodes(edges: Edges, files: NodeFiles, keys: ReadKeys) -> NodeList:
 
 
 def _extended(ids: Cells, others: Cells) -> Cells:
+    """The ids, followed by those of `others` that are new."""
     others = encode(others)[0]
-    new = usual_spelling(others.filter(positions(others, ids) < 0))
+    new = canonical_ids(others.filter(positions(others, ids) < 0))
     return pa.concat_arrays([ids, pc.unique(new)])
 
 
 def _from_edges(edges: Edges, files: NodeFiles, keys: ReadKeys) -> NodeList:
-    """Where no file of the nodes has ids, row i of each is the node called i."""
-    ids, notes = own_nodes(edges)
+    """List the nodes where no node file has ids, so that row i of each is the node called i."""
+    ids, notes = nodes_of_edges(edges)
     lengths = _row_counts(files)
     origin = edges.path
     if lengths and not edges.is_matrix:

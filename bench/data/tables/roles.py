@@ -1,6 +1,6 @@
 """What each column is for: as the user's keys say, or else as it looks.
 
-A column that looks like a label, a mask or an id is a feature only if it is named, without a `*`.
+A column that looks like a label, a mask or an id is a feature only if a key names it without a `*`.
 """
 
 import re
@@ -16,7 +16,7 @@ from bench.data.dataset import Role
 from bench.data.read_keys import ReadKeys
 from bench.data.tables.checks import counts_rows
 from bench.data.tables.columns import (
-    NOTHING,
+    MISSING_WORDS,
     NUMBER,
     Column,
     Table,
@@ -66,10 +66,8 @@ def looks_like_id(column: Column) -> bool:
     if column.table.header is None:
         return False
     name, words = plain_name(column.name), column.words
-    if re.fullmatch(r"|unnamed:\d+|node", name) or {"id", "idx", "uid", "uuid"} & {
-        *words[:1],
-        *words[-1:],
-    }:
+    outer_words = {*words[:1], *words[-1:]}
+    if re.fullmatch(r"|unnamed:\d+|node", name) or outer_words & {"id", "idx", "uid", "uuid"}:
         return True
     return name.endswith("id") and len(pc.unique(column.text())) == len(column.table)
 
@@ -87,14 +85,15 @@ def _looks_like_split(column: Column) -> bool:
 
 
 def _sample(column: Column) -> set[str]:
-    """Some of its texts that are not empty."""
+    """Some of the column's texts in lower case, leaving out those that mean an empty cell."""
     cells = column.text()
-    first = {cell.lower() for cell in cells[:_SAMPLE].to_pylist()} - NOTHING
-    return first or {cell.lower() for cell in pc.unique(cells)[:_SAMPLE].to_pylist()} - NOTHING
+    if first := {cell.lower() for cell in cells[:_SAMPLE].to_pylist()} - MISSING_WORDS:
+        return first
+    return {cell.lower() for cell in pc.unique(cells)[:_SAMPLE].to_pylist()} - MISSING_WORDS
 
 
 def is_text(column: Column) -> bool:
-    """Whether it holds words, rather than numbers or vectors with perhaps a faulty cell."""
+    """Whether the column holds words, and not numbers or vectors with perhaps a faulty cell."""
     sample = _sample(column)
     starts = (re.split(r"[\s,;|\])]", cell.lstrip("[( "), maxsplit=1)[0] for cell in sample)
     numbers = sum(
@@ -105,6 +104,7 @@ def is_text(column: Column) -> bool:
 
 
 def _holds_parts(column: Column) -> bool:
+    """Whether the column's cells are words such as train, valid and test."""
     sample = _sample(column)
     if not sample or not sample <= PARTS.keys():
         return False
@@ -114,11 +114,10 @@ def _holds_parts(column: Column) -> bool:
 
 
 def named_features(columns: Sequence[Column], keys: ReadKeys) -> list[Column]:
-    """Those that are features whatever they look like."""
+    """The columns that a key names as features without a `*`, which count whatever they hold."""
     outright = [name for name in keys.features or () if "*" not in name]
-    return select(columns, outright, "features") + select(
-        columns, keys.feature_numbers, "feature_numbers"
-    )
+    named = select(columns, outright, "features")
+    return named + select(columns, keys.feature_numbers, "feature_numbers")
 
 
 def assign_roles(
@@ -133,7 +132,7 @@ def assign_roles(
     def give(chosen: Sequence[Column], role: str) -> None:
         roles.update({column: role for column in chosen if column not in roles})
 
-    select(columns, keys.id, "id")
+    select(columns, keys.id, "id")  # refuses a name that is no column
     named = {"label": LABEL, "split": SPLIT, "masks": MASK, "ignore": "ignored"}
     for key, role in named.items():
         give(select(columns, getattr(keys, key), key), role)
@@ -141,8 +140,8 @@ def assign_roles(
     give(named_features(columns, keys), FEATURE)
 
     # Neo4j's :LABEL is a class only if the nodes differ in it.
-    kinds = [c for c in columns if c.name == ":LABEL" and len(pc.unique(c.text())) == 1]
-    give([*kinds, *(c for c in columns if c.name.endswith(":IGNORE"))], "ignored")
+    constant = [c for c in columns if c.name == ":LABEL" and len(pc.unique(c.text())) == 1]
+    give([*constant, *(c for c in columns if c.name.endswith(":IGNORE"))], "ignored")
 
     if keys.split is None and keys.masks is None:
         give([c for c in free() if plain_name(c.name) == "split" or _holds_parts(c)], SPLIT)
@@ -178,10 +177,13 @@ def assign_roles(
 
 
 def _label_columns(columns: list[Column], has_coordinates: bool) -> list[Column]:
-    """The one that is plainly the label. Where a column only may be, the user must say."""
+    """The column that is plainly the label, or the columns of a flag for each class, or [].
+
+    Where a column only may be the label, it raises a `Doubt`.
+    """
     likely = [c for c in columns if _looks_like_label(c, has_coordinates) and _sample(c)]
     plain = [column for column in likely if plain_name(column.name) in (*LABEL_NAMES, "y")]
-    in_label_file = [c for c in columns if c.table.of_labels and not looks_like_id(c)]
+    in_label_file = [c for c in columns if c.table.is_label_table and not looks_like_id(c)]
     in_label_file = [c for c in in_label_file if not counts_rows(c)] or in_label_file
     for found in (plain, [c for c in likely if c in in_label_file], in_label_file):
         if len(found) == 1:
@@ -207,6 +209,8 @@ def _label_columns(columns: list[Column], has_coordinates: bool) -> list[Column]
 
 
 def _few_valued(columns: list[Column]) -> list[Column]:
+    """The columns with few enough distinct values to be classes."""
+
     def count(column: Column) -> int:
         return len(pc.unique(column.text()))
 
@@ -227,13 +231,17 @@ def describe_roles(roles: Mapping[Column, str]) -> list[Role]:
 def assign_edge_roles(
     table: Table, ends: Sequence[int], keys: ReadKeys, has_node_labels: bool
 ) -> dict[Column, str]:
-    """Beside labels of the nodes, an edge's label is another task's, unless a key names it."""
+    """A role for every column of an edge table. `ends` are the indices of source and target.
+
+    If the nodes have labels, an edge's label belongs to another task, and is read only if a key
+    names it.
+    """
     roles = {table.columns[ends[0]]: "source", table.columns[ends[1]]: "target"}
     for key, role in EDGE_ROLES.items():
         roles = dict.fromkeys(select(table.columns, getattr(keys, key), key), role) | roles
     looks: dict[str, Callable[[Column], object]] = {
         "weight": lambda column: _looks_like_weights(column, ends[1] + 1),
-        "edge_type": lambda column: _is_called(column, _TYPES) and words_in(column) - NOTHING,
+        "edge_type": lambda column: _is_called(column, _TYPES) and words_in(column) - MISSING_WORDS,
         "edge_label": lambda column: not has_node_labels and _is_label(column),
         "edge_split": _is_split,
         "edge_features": _is_attribute,
@@ -255,11 +263,16 @@ def _is_called(column: Column, names: tuple[str, ...]) -> bool:
 
 
 def words_in(column: Column) -> set[str]:
+    """The column's distinct texts, in lower case."""
     return {value.lower() for value in column.distinct()[0]}
 
 
 def _looks_like_weights(column: Column, place: int) -> bool:
-    """Without a name they follow the ends, where whole numbers may as well be times or types."""
+    """Whether the column holds weights, by its name or else by its cells.
+
+    An unnamed column must be at `place`, just after the ends. Whole numbers there are not taken for
+    weights, as they may as well be times or types.
+    """
     if column.table.header is not None and not re.fullmatch(r"V?\d", column.name):
         return (
             _is_called(column, WEIGHT_NAMES)
@@ -278,7 +291,7 @@ def _is_label(column: Column) -> bool:
     return (
         _is_called(column, _LABELS)
         and bool(words_in(column) - {""})
-        and words_in(column) - NOTHING <= IS_EDGE.keys()
+        and words_in(column) - MISSING_WORDS <= IS_EDGE.keys()
     )
 
 
@@ -288,13 +301,17 @@ def _is_split(column: Column) -> bool:
     if mask_of(column):
         is_whole = sum(bool(mask_of(other)) for other in column.table.columns) == 3
         return is_whole and words_in(column) <= FLAGS.keys()
-    return _is_called(column, ("split",)) or (
-        column.text()[0].as_py().lower() in PARTS and words_in(column) - NOTHING <= PARTS.keys()
-    )
+    if _is_called(column, ("split",)):
+        return True
+    first = column.text()[0].as_py().lower()
+    return first in PARTS and words_in(column) - MISSING_WORDS <= PARTS.keys()
 
 
 def _is_attribute(column: Column) -> bool:
-    """Numbers throughout. A column that could have had another role was left out on purpose."""
+    """Whether the column is an edge attribute: numbers throughout, and not an id.
+
+    One with the name of another role is not, as it was left out of that role on purpose.
+    """
     if (
         column.table.header is None
         or looks_like_id(column)

@@ -19,13 +19,13 @@ from bench.data.file_kinds import check_width, first_lines, kind_of, not_a_table
 from bench.data.memory import require_memory
 from bench.data.read_keys import ReadKeys
 from bench.data.tables.columns import (
-    NOTHING,
+    MISSING_WORDS,
     NUMBER,
     Cells,
     Table,
-    listed,
+    describe_lines,
     matches,
-    skipped,
+    skipped_note,
     to_numpy,
 )
 from bench.data.tables.files import header_file
@@ -33,8 +33,9 @@ from bench.errors import BadInput, reading
 
 IsHeader = Callable[[list[str]], bool]
 
-NETWORKX_WEIGHT = "weight="  # starts the cell that stands for a row's dict, if that has a weight
-_HEADER_WITHIN = 20  # lines that are neither blank nor comments
+# networkx ends a row with a dict. If that has a weight, it becomes a cell such as `weight=2.5`.
+NETWORKX_WEIGHT = "weight="
+_HEADER_WITHIN = 20  # lines to search for the header, not counting blank ones and comments
 _BLANK = r'([\s,;|]|"")*'
 # `#word` may be an id, so it is a comment only where it cannot be a row.
 _COMMENT = r"(?s)\s*[#%]([\s#%].*)?"
@@ -42,27 +43,33 @@ _COMMENT = r"(?s)\s*[#%]([\s#%].*)?"
 csv.field_size_limit(2**31 - 1)  # a cell may hold a vector, or a document
 
 
-class Ragged(BadInput):
-    """The rows differ in length."""
+class RaggedRows(BadInput):
+    """The rows of a table differ in length."""
 
 
 def read_table(path: Path, is_header: IsHeader, keys: ReadKeys) -> Table:
-    """`is_header` knows a header by its names. Any line of words above numbers is one too."""
+    """Read a text or Parquet file as a table.
+
+    `is_header` recognises a header by its names. Any line of words above numbers is one too.
+    """
     if kind := kind_of(path):
         raise not_a_table(path, kind)
     with reading(path):
         if path.suffix.lower() == ".parquet":
             return _read_parquet(path)
-        return with_start(_read_text(path, is_header), keys)
+        return apply_header_keys(_read_text(path, is_header), keys)
 
 
-def with_start(table: Table, keys: ReadKeys) -> Table:
-    """A first row of no known names is in doubt, unless the keys say what it is."""
+def apply_header_keys(table: Table, keys: ReadKeys) -> Table:
+    """Apply `read.header` and `read.no_header` to a table in which no header was found.
+
+    If neither names its file, the table is marked `may_have_header`.
+    """
     if table.header is not None or any(map(table.path.match, keys.no_header or ())):
         return table
     if any(map(table.path.match, keys.header or ())):
         return table.without_header()
-    return replace(table, starts_in_doubt=True)
+    return replace(table, may_have_header=True)
 
 
 def _read_parquet(path: Path) -> Table:
@@ -92,8 +99,8 @@ def _read_text(path: Path, is_header: IsHeader) -> Table:
     numbers = np.arange(len(lines))
     header = (numbers == first) & has_header
     names = cells if has_header else None
-    if (apart := header_file(path)) and not (has_header and is_header(cells)):
-        names = cells = split_line(read_text(apart).partition("\n")[0]).cells
+    if (separate := header_file(path)) and not (has_header and is_header(cells)):
+        names = cells = split_line(read_text(separate).partition("\n")[0]).cells
         header, has_header = numbers < 0, False
     if len(cells) > 1:
         comment = comment | matches(lines, rf"\s*[#%][^{delimiter}\t]*")
@@ -113,9 +120,10 @@ def _read_text(path: Path, is_header: IsHeader) -> Table:
     )
     starts = numbers[is_row & ~inside] + 1
     found = {what: numbers[mask & ~inside] + 1 for what, mask in left_out.items()}
-    notes = [skipped(path, places, what) for what, places in found.items() if len(places)]
+    notes = [skipped_note(path, places, what) for what, places in found.items() if len(places)]
     if inside.any():
-        notes.append(f"a quoted cell of {path.name} goes on in {listed(numbers[inside] + 1)}")
+        continued = describe_lines(numbers[inside] + 1)
+        notes.append(f"a quoted cell of {path.name} goes on in {continued}")
     columns = _parse(path, rows, starts, delimiter, len(cells))
     while len(columns) > 1 and not (names and names[-1]) and matches(columns[-1], "").all():
         names, columns = names and names[:-1], columns[:-1]  # each line ends with a delimiter
@@ -156,6 +164,7 @@ def _inside_quotes(
 
 
 def _parse(path: Path, rows: Cells, lines: np.ndarray, delimiter: str, width: int) -> list[Cells]:
+    """The columns of the rows, as trimmed strings. `lines` has each row's line, for errors."""
     if len(rows) == 0:
         return [pa.array([], pa.string())] * width
     faults = []
@@ -168,12 +177,12 @@ def _parse(path: Path, rows: Cells, lines: np.ndarray, delimiter: str, width: in
         return "error"
 
     names = [str(index) for index in range(width)]
-    # A block must hold the longest row. Each costs something for every column too.
+    # A block must hold the longest row. It grows with the width, as it has a cost per column.
     block = max(file_kinds.BLOCK_BYTES, 4096 * width, 2 * pc.max(pc.binary_length(rows)).as_py())
     try:
         parsed = pyarrow.csv.read_csv(
             pa.BufferReader(rows.buffers()[2][: _offsets(rows)[-1]]),
-            # The handler is Python, which other threads could call as the program ends.
+            # No threads: they could call the handler, which is Python, while the program exits.
             pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=True, invalid_row_handler=refuse
@@ -182,19 +191,20 @@ def _parse(path: Path, rows: Cells, lines: np.ndarray, delimiter: str, width: in
         )
     except pa.ArrowInvalid:
         if faults:
-            raise Ragged(faults[0]) from None
+            raise RaggedRows(faults[0]) from None
         raise
     return [pc.utf8_trim_whitespace(column) for column in parsed.columns]
 
 
 def _read_lines(path: Path) -> Cells:
-    """Each ends in a line feed, so that the array's buffer is the text."""
-    data = read_text(path).replace("\n\ufeff", "\n").encode()  # joined files keep their marks
+    """The file's lines, each with its line feed, so that the array's buffer is the whole text."""
+    data = read_text(path).replace("\n\ufeff", "\n").encode()  # joined files keep their BOMs
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
     return _cut(pa.py_buffer(data), np.append(0, ends))
 
 
 def _cut(text: pa.Buffer, offsets: np.ndarray) -> pa.LargeStringArray:
+    """The pieces of the text between the offsets, without a copy."""
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), text)
 
 
@@ -203,7 +213,7 @@ def _offsets(lines: pa.LargeStringArray) -> np.ndarray:
 
 
 class Line(NamedTuple):
-    """`number` counts from 0."""
+    """A line split into cells. `number` counts from 0."""
 
     number: int
     delimiter: str
@@ -218,7 +228,10 @@ def split_line(text: str, number: int = 0) -> Line:
 
 
 def _delimiter(line: str) -> str:
-    """A space stands for any gap. A cell may hold commas if something else separates the cells."""
+    """The line's delimiter, where a space stands for any run of spaces and tabs.
+
+    A cell may hold commas if something else separates the cells.
+    """
     line = re.sub(r'"[^"]*"|\{[^{]*\}', "x", line.strip(" \n"))
     if " " in line and re.fullmatch(r"[\d.eE+\- \t]+", line):
         return " "
@@ -231,7 +244,10 @@ def _delimiter(line: str) -> str:
 
 
 def _without_padding(lines: Cells, delimiter: str) -> Cells:
-    """Arrow knows neither runs of spaces nor a quote that follows padding."""
+    """The lines without runs of spaces, spaces before a quote or networkx's dicts.
+
+    Arrow can parse none of these.
+    """
     changes = {rf'(^|[{delimiter}]) +"([^"])': r'\1"\2'}
     if delimiter == " ":  # networkx ends a row with a dict
         weight = r""" \{.*['"]weight['"]: (?:np\.\w+\()?([^,})]+).*\}"""
@@ -259,7 +275,7 @@ def _find_start(lines: Cells, filled: np.ndarray, is_header: IsHeader) -> tuple[
     leading = [split_line(lines[number].as_py(), number) for number in filled[:_HEADER_WITHIN]]
     top, count, width = leading[0], str(len(filled) - 1), len(leading[-1].cells)
     if len(filled) > _HEADER_WITHIN and len(top.cells) < width:
-        # Counts stand above node2vec's vectors and some lists of edges.
+        # node2vec's vectors and some edge lists start with a line of counts.
         if top.cells == [count, str(width - 1)] or top.cells[-1] == count:
             return leading[1], False
         # R's write.table has no name above the rows' numbers.
@@ -273,24 +289,24 @@ def _find_start(lines: Cells, filled: np.ndarray, is_header: IsHeader) -> tuple[
     first, *below = (rows or leading)[:4]
     for number in reversed(range(max(0, first.number - _HEADER_WITHIN), first.number)):
         names = split_line(lines[number].as_py().lstrip("#% \t")).cells
-        if len(names) == len(first.cells) and is_header(names):  # as SNAP and numpy.savetxt have it
+        if len(names) == len(first.cells) and is_header(names):  # SNAP and savetxt comment it out
             return Line(number, first.delimiter, names), True
     start, *rest = first.cells
     if start == "":  # above pandas' index, unless it is a gap in a row of numbers
         return first, not any(is_number(cell) and "." in cell for cell in rest)
-    is_word = not is_number(start) and not start.startswith("#") and start.lower() not in NOTHING
+    is_word = not (is_number(start) or start.startswith("#") or start.lower() in MISSING_WORDS)
     return first, is_word and bool(below) and all(is_number(line.cells[0]) for line in below)
 
 
 def _is_title(line: Line, row: Line) -> bool:
-    """Whether it is one cell of words, where a `row` further down has several numbers."""
+    """Whether the line is one cell of words, above a `row` of several that starts with a number."""
     is_one_cell = not any(line.cells[1:]) or (line.delimiter == " " and row.delimiter not in " \t")
     is_wide = sum(map(bool, row.cells)) > 1 and is_number(row.cells[0])
     return is_one_cell and is_wide and not is_number(line.cells[0])
 
 
 def _known_header(leading: list[Line], is_header: IsHeader) -> Line | None:
-    """A line of known names, with nothing but titles above it."""
+    """The first line of known names that has nothing but titles above it, or None."""
     widest = 0
     for line, following in zip(leading, [*leading[1:], leading[-1]], strict=True):
         if line.delimiter == " " and following.delimiter not in " \t":
