@@ -39,7 +39,7 @@ _EXTRAS = {
 
 
 class Finding(NamedTuple):
-    """A `verdict` is `ok`, a `note`, or a `fault` with which no run would work."""
+    """One line of the report. Its `verdict` is `ok`, `note`, or `fault` if no run would work."""
 
     topic: str
     verdict: str
@@ -47,6 +47,7 @@ class Finding(NamedTuple):
 
 
 def examine(device: str, folders: dict[str, Path]) -> Iterator[Finding]:
+    """Check the software, the device, threads, memory, folders and optional libraries."""
     build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "no CUDA"
     versions = f"Python {platform.python_version()}, torch {torch.__version__} ({build})"
     yield Finding("software", "ok", versions)
@@ -64,6 +65,7 @@ def examine(device: str, folders: dict[str, Path]) -> Iterator[Finding]:
 
 
 def examine_needs(name: str, needs: Needs, folders: dict[str, Path]) -> Iterator[Finding]:
+    """Check whether this machine has the memory and disk that a dataset needs."""
     share = Settings().cache_share
     memory, disk = needs.describe(share)
     least = max(needs.to_convert, needs.run_without_features)
@@ -75,6 +77,7 @@ def examine_needs(name: str, needs: Needs, folders: dict[str, Path]) -> Iterator
 
 
 def _existing(folder: Path) -> Path:
+    """The folder, or its nearest parent that exists."""
     return next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
 
 
@@ -114,7 +117,7 @@ def _threads() -> Iterator[Finding]:
 def _disk(purpose: str, folder: Path) -> Finding:
     existing = _existing(folder)
     if not os.access(existing, os.W_OK):
-        verdict = "note" if purpose == "datasets" else "fault"  # which may be there already
+        verdict = "note" if purpose == "datasets" else "fault"  # they may be there already
         return Finding("disk", verdict, f"{purpose}: {existing} cannot be written to")
     free = shutil.disk_usage(existing).free / _GB
     needed = 0.1 if purpose == "results" else _REDDIT_DISK_GB

@@ -32,8 +32,8 @@ _RETRY_S = 0.2
 class Job:
     """A run, where its record goes, and what may end it early.
 
-    `limit_s` is wall time without compilation. `prune` sees the validations so far, and may give
-    a reason to stop.
+    `limit_s` bounds its wall time, not counting compilation. `prune` sees the validations so far,
+    and may give a reason to stop. With `force`, a local run is done even if it is stored.
     """
 
     spec: RunSpec
@@ -43,13 +43,16 @@ class Job:
     force: bool = False
 
 
-# Called as each job ends, with its record and whether that was stored already.
+# Called as each job ends, with its record and whether it was found in the store.
 Done = Callable[[Job, Record, bool], None]
 
 
 @dataclass
 class Executor:
-    """`deadline` is a time of `time.monotonic`. No run starts after it, or goes on past it."""
+    """Does the jobs that their stores lack: one at a time on each placement, or on Slurm.
+
+    No run starts after `deadline`, a time of `time.monotonic`, or goes on past it.
+    """
 
     placements: Sequence[Placement]
     policy: RunPolicy
@@ -80,10 +83,11 @@ class Executor:
 
     @property
     def left(self) -> float:
+        """The seconds until the deadline."""
         return self.deadline - time.monotonic()
 
     def check(self, spec: RunSpec) -> None:
-        """Raise BadInput for a run that has no place here."""
+        """Raise BadInput if the run does not suit these devices, or they cannot hold its ranks."""
         size, device = spec.settings.world_size, self.placements[0].device
         if self.cluster:
             if self.launch or 0 < (self.cluster.options.gpus or 0) < size:
@@ -99,10 +103,10 @@ class Executor:
             )
         if self.launch and size > self.launch.size:
             raise BadInput(f"world_size={size}, and torchrun started {self.launch.size} processes")
-        here = self.launch.seat(size).local_size if self.launch else size
-        if device != "cpu" and here > (found := gpus_from(device)):
+        needed = self.launch.seat(size).local_size if self.launch else size
+        if device != "cpu" and needed > (available := gpus_from(device)):
             raise BadInput(
-                f"world_size={size} needs {here} GPUs from {device} on; there are {found}"
+                f"world_size={size} needs {needed} GPUs from {device} on; there are {available}"
             )
 
     def follow(self, dataset_folder: Path) -> None:
@@ -118,16 +122,19 @@ class Executor:
         return spec.run_id(self.placements[0], describe_hardware(self.placements[0].device))
 
     def stored(self, job: Job) -> Record | None:
-        """The record that makes the job needless, if its store has one."""
+        """The stored record that can be used instead of doing the job, or None.
+
+        A pruned trial counts only if this job would prune it too.
+        """
         if self.cluster:
-            return self._on_slurm(job).result(job.store)
+            return self._slurm_task(job).result(job.store)
         record = job.store.get(run_id := self.run_id(job.spec))
         if record and (record.run["error"] or "").startswith(PRUNED):
             return record if job.prune(record.epochs) else None
         return job.store.accepted(run_id, job.spec, self.policy)
 
     def execute(self, jobs: Sequence[Job], done: Done = lambda *_: None) -> list[Record | None]:
-        """A record for each job, or None if the deadline came before it."""
+        """Do the jobs and return their records, with None for each that missed the deadline."""
         records: dict[int, Record] = {}
 
         def end(index: int, record: Record, was_stored: bool) -> None:
@@ -139,11 +146,14 @@ class Executor:
         return [records.get(index) for index in range(len(jobs))]
 
     def _execute_here(self, jobs: Sequence[Job], end: Callable[[int, Record, bool], None]) -> None:
-        """A thread for each device takes the next job that no other command is doing."""
+        """Do the jobs on this machine, with a thread for each device.
+
+        A job that another command is doing goes to the back of the queue.
+        """
         waiting, stop = deque(enumerate(jobs)), Event()
 
         def serve(placement: Placement) -> None:
-            refusals = 0
+            skipped = 0
             while not stop.is_set():
                 try:
                     index, job = waiting.popleft()
@@ -155,13 +165,13 @@ class Executor:
                     elif claimed and self.left > 0:
                         end(index, self._train(job, placement, stop), False)
                 if claimed or self.left <= 0:
-                    refusals = 0
+                    skipped = 0
                     continue
                 waiting.append((index, job))
-                refusals += 1
-                if refusals == len(waiting):
+                skipped += 1
+                if skipped == len(waiting):
                     self.reporter.say("waiting for runs that another command is doing")
-                if refusals >= len(waiting):
+                if skipped >= len(waiting):
                     stop.wait(_RETRY_S)
 
         with ThreadPoolExecutor(len(self.placements)) as pool:
@@ -172,6 +182,7 @@ class Executor:
                 stop.set()
 
     def _train(self, job: Job, placement: Placement, stop: Event) -> Record:
+        """Do one run, and store its record and any weights that it saved."""
         spec = job.spec
         require_versions(spec.columns["versions"])
         self.check(spec)
@@ -189,7 +200,8 @@ class Executor:
 
         with self.reporter.running(spec) as show:
             record = supervise(spec, placement, self.policy.limits, watch, self.launch)
-        if record.run["error"] == TIME_WAS_UP:  # no fault of the run's, so it is tried again
+        if record.run["error"] == TIME_WAS_UP:
+            # Not the run's fault. A timeout that is stored without limits is tried again.
             record = replace(record, limits=Limits())
         for notice in job.store.put(record):
             self.reporter.say(f"note: {notice}")
@@ -200,7 +212,10 @@ class Executor:
     def _execute_on_slurm(
         self, jobs: Sequence[Job], end: Callable[[int, Record, bool], None]
     ) -> None:
-        """Each Slurm job stores its run as a local command would."""
+        """Submit the jobs that are not stored, and wait for them.
+
+        Each Slurm job stores its run as a local command would.
+        """
         assert self.cluster is not None
         missing = []
         for index, job in enumerate(jobs):
@@ -208,7 +223,7 @@ class Executor:
                 end(index, record, True)
             else:
                 missing.append(index)
-        tasks = [self._on_slurm(jobs[index]) for index in missing]
+        tasks = [self._slurm_task(jobs[index]) for index in missing]
         if not tasks:
             return
         limit = self.cluster.options.time
@@ -218,7 +233,7 @@ class Executor:
             lost = dict.fromkeys(RUN_COLUMNS) | job.spec.columns | {"status": "failed"}
             end(missing[at], self.stored(job) or Record(lost | {"error": error}, []), False)
 
-    def _on_slurm(self, job: Job) -> "_SlurmRun":
+    def _slurm_task(self, job: Job) -> "_SlurmRun":
         assert self.cluster is not None
         options = self.cluster.options
         site = f"{options.partition} {options.constraint} {options.gpu_type}"
@@ -228,7 +243,11 @@ class Executor:
 
 @dataclass(frozen=True)
 class _SlurmRun:
-    """One run. Its id names the node's hardware, so the job writes it to `id_file`."""
+    """One run as a task for Slurm.
+
+    A run's id depends on the hardware of the node that gets it, so the job writes the id to
+    `id_file` for the command that waits.
+    """
 
     spec: RunSpec
     out: Path

@@ -23,7 +23,10 @@ _TRIAL = "import sys, torch; x = torch.ones(2, 2, device=sys.argv[1]); (x @ x + 
 
 
 def resolve_device(name: str) -> str:
-    """A GPU is tried out now, before any download."""
+    """The device that `name` stands for, as `cpu` or `cuda:N`.
+
+    A GPU is tried out at once, so that a broken one is refused before any download.
+    """
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name == "auto":
         name = gpus[0] if gpus else "cpu"
@@ -61,6 +64,7 @@ def usable_cores() -> list[int]:
 
 
 def resolve_threads(threads: int | None) -> int:
+    """A run's threads: the number given, or else the physical cores that it may use."""
     cores = len(usable_cores())
     if threads is None:
         # Rounded down, as a process that passes its quota is paused, and the pause is timed.
@@ -72,16 +76,16 @@ def resolve_threads(threads: int | None) -> int:
 
 
 def place_runs(devices: Sequence[str], threads: int | None) -> list[Placement]:
-    """One run at a time on each device, each with its own share of the cores."""
+    """A placement for each device. Several devices each get their own share of the cores."""
     devices = [resolve_device(name) for name in devices]
     count = len(devices)
     if count == 1:
         return [Placement(devices[0], resolve_threads(threads))]
     if any(device != "cpu" and devices.count(device) > 1 for device in devices):
         raise BadInput("--devices names a GPU twice, and runs that share one time each other")
-    if len(kinds := {describe_hardware(device) for device in devices}) > 1:
+    if len(models := {describe_hardware(device) for device in devices}) > 1:
         raise BadInput(
-            f"--devices mixes {' and '.join(sorted(kinds))}, whose times cannot be compared; "
+            f"--devices mixes {' and '.join(sorted(models))}, whose times cannot be compared; "
             "give each kind a command of its own"
         )
     shares = cores_in_shares(count)
@@ -99,14 +103,17 @@ def place_runs(devices: Sequence[str], threads: int | None) -> list[Placement]:
 
 
 def cores_in_shares(count: int) -> list[tuple[int, ...]]:
-    """Even shares, which are empty if there are too few cores."""
+    """Split the usable cores into `count` equal shares, which are empty if there are too few."""
     cores = sorted(usable_cores(), key=_physical_core)
     share = len(cores) // count
     return [tuple(cores[index * share : (index + 1) * share]) for index in range(count)]
 
 
 def _physical_core(cpu: int) -> tuple[int, ...]:
-    """Sorts a core's hardware threads together, and a socket's cores, so runs share neither."""
+    """A logical CPU's socket and core, as a key that sorts neighbours together.
+
+    Shares that are cut from that order keep runs off each other's cores and sockets.
+    """
     topology = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology")
     if not topology.is_dir():
         return (0, cpu)
@@ -124,7 +131,10 @@ def describe_hardware(device: str) -> str:
 
 @cache
 def check_gpu(device: str) -> None:
-    """In a process of its own, as this one would hold memory on the card during every run."""
+    """Raise BadInput, with advice, if torch cannot compute on the device.
+
+    The trial has a process of its own, as this one would hold memory on the card during every run.
+    """
     trial = subprocess.run([sys.executable, "-c", _TRIAL, device], capture_output=True, text=True)
     if trial.returncode == 0:
         return
@@ -143,6 +153,7 @@ def is_out_of_memory(message: str) -> bool:
 
 
 def torch_advice() -> str:
+    """What to do when torch cannot use the GPU: usually, which build to install."""
     if not (gpus := find_gpus()):
         return "check the driver with nvidia-smi"
     try:

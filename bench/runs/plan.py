@@ -43,22 +43,26 @@ from bench.tasks.create import create_task
 from bench.tasks.task import Task
 from bench.training.work import evaluation_work
 
-# The code that a run's times and scores depend on. What the readers do shows in the fingerprint.
-_STAGES = ("graph", "kernels", "models", "loading", "contract", "tasks", "training")
-_DERIVING = (
+# The code that a run's times and scores depend on, whose hash is part of its id. The readers are
+# left out, as the dataset's fingerprint covers what they produce.
+_PACKAGES = ("graph", "kernels", "models", "loading", "contract", "tasks", "training")
+_PROBLEM_MODULES = (
     *("dataset", "problem", "holdout", "inductive", "scaling", "messages", "node_types", "layout"),
 )
-_HARNESS = (*(f"{stage}/**/*.py" for stage in _STAGES), *(f"data/{name}.py" for name in _DERIVING))
+_HARNESS = (
+    *(f"{name}/**/*.py" for name in _PACKAGES),
+    *(f"data/{name}.py" for name in _PROBLEM_MODULES),
+)
 _EXACT = "graphsage"  # with every neighbour, it samples nothing
-_LEAST_BATCH = 32
+_MIN_BATCH = 32
 
 
 @dataclass(frozen=True)
 class Plan:
     """A request's runs, seed by seed, so that a drift in the machine's speed falls on all alike.
 
-    `references` set the bar, and are not ranked: the exact model for each goal that has no target,
-    and the `mlp` control if the request leaves it out.
+    `references` are the runs that the others are judged against, and are not ranked: the exact
+    model for each goal that has no target, and the `mlp` control if the request leaves it out.
     """
 
     specs: list[RunSpec]
@@ -71,7 +75,10 @@ class Plan:
 
 
 def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = False) -> Plan:
-    """Resolve every setting and size, with `tuned` values on top. `bar` adds the references."""
+    """Resolve every setting and size, into a `RunSpec` for each method, sweep point and seed.
+
+    `tuned` values override the request's settings, but not its sweep. `bar` adds the references.
+    """
     stored, registry, seeds = request.stored, request.registry, request.seeds
     dataset = open_dataset(stored.folder)
     layers, notices = request.sourced_layers()
@@ -85,12 +92,12 @@ def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = Fals
         default_task = SettingsLayer("default", {"task": usual_task})
         asked = shared_settings([default_task, *user])
         task, below = asked.task, [default_task, _card_layer(stored, asked, usual_task)]
-        if place := _place_of_features(request, user):
-            below.append(SettingsLayer("default", place))
+        if on_disk := _disk_settings(request, user):
+            below.append(SettingsLayer("default", on_disk))
             size = dataset.features.nbytes / 1e9  # type: ignore[union-attr]
             notices.append(
                 f"the features take {size:,.1f} GB, over half of a run's memory, so they stay on "
-                f"disk: {as_assignments(place)}"
+                f"disk: {as_assignments(on_disk)}"
             )
         if request.preset is not None:
             layer, notice = preset_layer(request.preset, stored.name, task)
@@ -121,22 +128,28 @@ def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = Fals
         return replace(spec, settings=settings).with_columns(seed=seed, command=request.command)
 
     has_control = any(method == GRAPH_FREE for method, _ in specs)
-    found = (_references(request, *first, has_control) for first in goals.values() if bar)
+    references: list[RunSpec] = []
+    if bar:
+        for first, first_layers in goals.values():
+            references += _references(request, first, first_layers, has_control)
     return Plan(
         [with_seed(spec, seed) for seed in range(seeds) for spec in specs.values()],
         list(dict.fromkeys(notices)),
-        [with_seed(reference, 0) for references in found for reference in references],
+        [with_seed(reference, 0) for reference in references],
     )
 
 
-def _place_of_features(request: Request, user: list[SettingsLayer]) -> Overrides:
-    """What `place_for` chooses and the user has not."""
+def _disk_settings(request: Request, user: list[SettingsLayer]) -> Overrides:
+    """The settings that keep the features on disk if they are too large for a run's memory.
+
+    Keys that the user has set are left out.
+    """
     options, table = request.options, open_dataset(request.stored.folder).features
     given = {key: value for layer in user for key, value in layer.values.items()}
     limits = [options.memory_gb and options.memory_gb * 2**30]
     if options.executor == "local":
         limits.append(machine_bytes())
-    else:  # a login node is not like the others
+    else:  # a login node's memory says nothing of a compute node's
         limits.append(options.slurm.memory_gb and options.slurm.memory_gb * 2**30)
     limit = min(filter(None, limits), default=math.inf)
     if given.get("features", "disk") != "disk" or shared_settings(user).embeddings:
@@ -145,6 +158,7 @@ def _place_of_features(request: Request, user: list[SettingsLayer]) -> Overrides
 
 
 def _notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:
+    """Notes for the user on how the planned runs treat the data and the settings."""
     dataset, seeds = open_dataset(request.stored.folder), request.seeds
     for name in sorted({spec.method for spec in specs if spec.settings.pipeline == "overlap"}):
         if not capabilities(request.registry.methods[name].kind).samples_ahead:
@@ -163,31 +177,35 @@ def _notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:
 
 
 def _graph_notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:
-    """How the edges are taken, and what of the graph's types a model or a method cannot use."""
+    """Notes on the edges' direction, and on types that a model or a method cannot use."""
     dataset = open_dataset(request.stored.folder)
     for direction, model in dict.fromkeys(
         (str(s.settings.direction), s.settings.model) for s in specs
     ):
         if not dataset.symmetric and (direction != "undirected" or not request.stored.direction):
             yield describe_direction(dataset, direction)
-        if direction == "directed" and (deaf := unreached_types(dataset)):
-            yield f"no edge leads to the type {' or '.join(deaf)}; direction=both adds the reverses"
+        if direction == "directed" and (unreached := unreached_types(dataset)):
+            types = " or ".join(unreached)
+            yield f"no edge leads to the type {types}; direction=both adds the reverses"
         has_relations = len(dataset.relations) > 1 or direction == "both"
         if has_relations and model in set(BUILT_IN_MODELS) - {"rgcn"}:
             yield f"model={model} treats all relations alike; model=rgcn tells them apart"
-    names = " and ".join(kind.name for kind in dataset.node_types if not kind.width)
+    names = " and ".join(each.name for each in dataset.node_types if not each.width)
     if names and not specs[0].settings.embeddings:
         yield f"nodes of the type {names} have no features, and get learned embeddings"
-        kinds = {spec.method: request.registry.methods[spec.method].kind for spec in specs}
-        if fixed := [name for name, kind in kinds.items() if not learns_embeddings(kind)]:
+        classes = {spec.method: request.registry.methods[spec.method].kind for spec in specs}
+        if fixed := [name for name, method in classes.items() if not learns_embeddings(method)]:
             yield f"the embeddings keep their random first values under {', '.join(fixed)}"
 
 
 def _fingerprint(stored: StoredDataset, task: Task) -> str:
-    """The dataset's, followed by a hash of its details if this problem reads any of them."""
+    """The dataset's fingerprint, followed by a hash of its details if the task reads any.
+
+    The details are such things as the edges' direction and attributes, and given pairs of nodes.
+    """
     dataset, settings = open_dataset(stored.folder), task.settings
-    has_own_pairs = settings.task == "link" and (dataset.pairs or task.dataset.groups is not None)
-    if settings.direction != "undirected" or has_own_pairs or task.graph._sizes[2]:
+    has_given_pairs = settings.task == "link" and (dataset.pairs or task.dataset.groups is not None)
+    if settings.direction != "undirected" or has_given_pairs or task.graph._sizes[2]:
         return f"{stored.fingerprint}-{read_details(stored.folder)}"
     return stored.fingerprint
 
@@ -195,7 +213,10 @@ def _fingerprint(stored: StoredDataset, task: Task) -> str:
 def _references(
     request: Request, spec: RunSpec, layers: list[SettingsLayer], has_control: bool
 ) -> Iterator[RunSpec]:
-    """The runs that set the bar for `spec`. One that cannot work with its settings is left out."""
+    """Yield the exact model and the `mlp` control for `spec`'s goal, where they are needed.
+
+    One that cannot work with these settings is left out.
+    """
     methods, sweep = request.registry.methods, spec.columns["sweep"]
     if spec.columns["target"] is None:
         with suppress(BadInput):
@@ -207,6 +228,7 @@ def _references(
 
 
 def _card_layer(stored: StoredDataset, asked: Settings, usual_task: str) -> SettingsLayer:
+    """The settings that the dataset's card gives for the task and split, with its target."""
     card = stored.card
     recipe = card.recipes.get(asked.task, Recipe()) if card else Recipe()
     values: Overrides = {"task": asked.task, "direction": stored.direction}
@@ -219,12 +241,18 @@ def _card_layer(stored: StoredDataset, asked: Settings, usual_task: str) -> Sett
 
 @dataclass(frozen=True)
 class _MethodPlanner:
+    """Plans one method's run. `sweep` names the swept keys that apply to it, joined by commas."""
+
     request: Request
     entry: Found
     sweep: str = ""
 
     def plan_with_card(self, layers: list[SettingsLayer]) -> tuple[RunSpec, list[str]]:
-        """A card's size may clash with the user's settings, as its rank does with a smaller M."""
+        """Plan the run, and return it with the card's key that had to be dropped, if any.
+
+        A size on the card may clash with the user's settings, as `yoso.rank` does with a smaller
+        `yoso.measurements`.
+        """
         try:
             return self._plan(layers), []
         except BadInput:
@@ -236,38 +264,42 @@ class _MethodPlanner:
             raise
 
     def plan_exact(self, layers: list[SettingsLayer]) -> RunSpec:
-        """The shared model on whole neighbourhoods. No method's tuning or budget may move it."""
+        """Plan the exact model, which is the shared model on whole neighbourhoods.
+
+        It ignores the settings of single methods and a stopping rule by budget, so neither can move
+        the target.
+        """
         shared = ({k: v for k, v in layer.values.items() if "." not in k} for layer in layers)
-        plain = [SettingsLayer("default", values) for values in shared]
-        settings = shared_settings(plain)
-        own: Overrides = {f"{_EXACT}.fanouts": [-1] * settings.depth, "precompute": "on"}
-        own["world_size"] = 1
+        base = [SettingsLayer("default", values) for values in shared]
+        settings = shared_settings(base)
+        exact: Overrides = {f"{_EXACT}.fanouts": [-1] * settings.depth, "precompute": "on"}
+        exact["world_size"] = 1
         if settings.stopping not in ("epochs", "patience"):
-            own |= {"stopping": "work", "budget": None}
-        plain.append(SettingsLayer("default", own))
+            exact |= {"stopping": "work", "budget": None}
         try:
-            spec = self._plan(plain)
+            spec = self._plan([*base, SettingsLayer("default", exact)])
         except Unsupported:
-            own["precompute"] = "off"
-            spec = self._plan(plain)
-        # Where its neighbourhoods are larger than fan-outs of 25 and 10 give, the batch shrinks.
-        graph, size = open_dataset(spec.dataset_folder), spec.settings.batch_size or _LEAST_BATCH
-        hops = settings.depth - (own["precompute"] == "on")
+            exact["precompute"] = "off"
+            spec = self._plan([*base, SettingsLayer("default", exact)])
+        # The batch shrinks by the factor that its neighbourhoods exceed fan-outs of 25 and 10.
+        graph, size = open_dataset(spec.dataset_folder), spec.settings.batch_size or _MIN_BATCH
+        hops = settings.depth - (exact["precompute"] == "on")
         growth = hops * math.log10(1 + len(graph.indices) / graph.num_nodes)
         excess = max(0.0, growth - math.log10(25) - (settings.depth - 1))
-        own["batch_size"] = max(min(size, _LEAST_BATCH), round(size * 0.1**excess))
-        return self._plan(plain)
+        exact["batch_size"] = max(min(size, _MIN_BATCH), round(size * 0.1**excess))
+        return self._plan([*base, SettingsLayer("default", exact)])
 
     def _target(self, settings: Settings, layers: list[SettingsLayer]) -> Row:
-        """The user's target, or the card's if this is the card's own problem and model."""
+        """The target columns: the user's target, or the card's for its own problem and model."""
         (task, card, *above), stored = layers, self.request.stored
         if settings.target is not None and any("target" in layer.values for layer in above):
             return {"target": settings.target, "target_source": "user"}
         if settings.target is not None:
             with suppress(BadInput):
-                own = shared_settings([task, card]).model_copy(update={"scaling": "none"})
-                own = fit_to_dataset(own, open_dataset(stored.folder), stored.metric)
-                if all(getattr(own, k) == getattr(settings, k) for k in (*PROBLEM_KEYS, "model")):
+                on_card = shared_settings([task, card]).model_copy(update={"scaling": "none"})
+                on_card = fit_to_dataset(on_card, open_dataset(stored.folder), stored.metric)
+                keys = (*PROBLEM_KEYS, "model")
+                if all(getattr(on_card, key) == getattr(settings, key) for key in keys):
                     return {"target": settings.target, "target_source": "card"}
         return {"target": None, "target_source": None}
 
@@ -279,7 +311,7 @@ class _MethodPlanner:
         settings = fit_to_dataset(settings, dataset, stored.metric)
         model = self.request.registry.model(settings.model)
         plugin = model.kind if model else None
-        # Before any graph is scaled or validated for a method that cannot run.
+        # First, so that no graph is scaled or validated for a method that cannot run.
         check_support(method, settings, model_spec(settings, plugin))
 
         seeds = range(self.request.seeds)
@@ -288,9 +320,9 @@ class _MethodPlanner:
         fitted, params = _fit_to_all(method, params, tasks)
         settings = fitted.model_copy(update={"split": settings.split})
 
-        own = params.model_dump(mode="json")
-        resolved: Overrides = settings.model_dump(exclude={"target"})  # it changes no run
-        resolved |= {f"{method.name}.{key}": value for key, value in own.items()}
+        method_params = params.model_dump(mode="json")
+        resolved: Overrides = settings.model_dump(exclude={"target"})  # not part of a run's id
+        resolved |= {f"{method.name}.{key}": value for key, value in method_params.items()}
         hashes = self.entry.source_hash(), model.source_hash() if model else None
         graph = tasks[0].whole_graph
         columns = {
@@ -321,14 +353,17 @@ class _MethodPlanner:
             "code": join_code(hash_modules(*_HARNESS), *hashes),
             "versions": describe_versions(settings, self.entry, model),
         }
-        spec = RunSpec(stored.folder, self.entry.origin, settings, own, columns)
+        spec = RunSpec(stored.folder, self.entry.origin, settings, method_params, columns)
         if model:
             uses_dgl = "dgl" in modules_used(model)
             spec = replace(spec, model_origin=model.origin, model_uses_dgl=uses_dgl)
         return replace(spec, work=evaluation_work(tasks[0]), valid_size=tasks[0].effective_size)
 
     def _task(self, settings: Settings, plugin: type[Model] | None) -> Task:
-        """Building a graph validates it, which reads every edge and feature."""
+        """The task for these settings, which is built and checked once for each problem.
+
+        It is cached because building a graph validates it, which reads every edge and feature.
+        """
         model = model_spec(settings, plugin)
         names: tuple[str, ...] = (*PROBLEM_KEYS, "scaling", "random_features", "embeddings")
         names += ("link_targets", "link_target_share")
@@ -348,7 +383,10 @@ class _MethodPlanner:
 
 
 def _fit_to_all(method: type[Method], params: Params, tasks: list[Task]) -> tuple[Settings, Any]:
-    """Rows that are averaged share their sizes: those of the first split that suit all splits."""
+    """Fit the method's sizes to the first split whose sizes suit all the others too.
+
+    Runs on different splits are averaged, so they must share their sizes.
+    """
     for task in tasks:
         settings, fitted = fit_method(method, params, task)
         try:

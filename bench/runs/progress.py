@@ -1,4 +1,4 @@
-"""What is happening: live on a terminal, and as a line now and then in a log."""
+"""Progress messages: a live line on a terminal, and an occasional line in a log."""
 
 import sys
 import time
@@ -18,11 +18,11 @@ _LOG_EVERY_S = 15
 
 
 def say(text: str) -> None:
-    print(_shown(text), file=sys.stderr, flush=True)
+    print(_printable(text), file=sys.stderr, flush=True)
 
 
-def _shown(text: str) -> str:
-    """The text without the characters that a terminal would obey."""
+def _printable(text: str) -> str:
+    """The text with spaces in place of control characters and other unprintable ones."""
     return "".join(c if c.isprintable() else " " for c in encodable(text))
 
 
@@ -33,7 +33,7 @@ def duration(seconds: float) -> str:
 
 
 def outcome_of(run: Row) -> str:
-    """How a run ended, with its best score even if it was cut off."""
+    """One line on how a run ended, with its best score even if it was cut off."""
     if run["status"] == "ok":
         seconds = f"{run[clock_of(run)]:.2f} s"
         if run["time_to_target_s"] is not None:
@@ -47,7 +47,10 @@ def outcome_of(run: Row) -> str:
 
 
 class Reporter:
-    """`end` is the time of `time.monotonic` by which the command will be over, if that is known."""
+    """Prints messages and the state of the runs in progress to stderr.
+
+    `end` is the time of `time.monotonic` by which the command will be over, if that is known.
+    """
 
     def __init__(self, quiet: bool = False) -> None:
         self.end: float | None = None
@@ -60,14 +63,16 @@ class Reporter:
         self.live.disable = not self._console.is_terminal
 
     def say(self, text: str, with_time: bool = False) -> None:
-        self._console.print(_shown(self._timed(text) if with_time else text), soft_wrap=True)
+        if with_time:
+            text = self._with_time_left(text)
+        self._console.print(_printable(text), soft_wrap=True)
 
-    def _timed(self, text: str) -> str:
+    def _with_time_left(self, text: str) -> str:
         return f"{text} [up to {duration(self.end - time.monotonic())} left]" if self.end else text
 
     @contextmanager
     def running(self, spec: RunSpec) -> Iterator[Callable[[RunSoFar], None]]:
-        """Gives the function that shows the run's state."""
+        """Show a line for the run while it lasts. Yields the function that updates the line."""
         bar, logged = self.live.add_task(""), time.monotonic()
 
         def show(run: RunSoFar) -> None:
@@ -76,7 +81,7 @@ class Reporter:
             text = f"{spec.name}: {phase}, {duration(run.wall_s)}"
             if run.validations:
                 text += f", best valid {max(row['valid_score'] for row in run.validations):.3f}"
-            self.live.update(bar, description=self._timed(text))
+            self.live.update(bar, description=self._with_time_left(text))
             if not self._console.is_terminal and time.monotonic() > logged + _LOG_EVERY_S:
                 logged = time.monotonic()
                 self.say(f"  {text}", with_time=True)

@@ -25,13 +25,17 @@ from bench.runs.store import Store
 from bench.runs.supervisor import start_fork_server
 from bench.runs.timetable import Cell, Timetable
 
-# The seconds that are kept for the figures and the report: once, and for each panel, each of
-# its series that is drawn, and each run. They are about twice what two cores need.
-_DRAWING_S, _PANEL_S, _SERIES_S, _RUN_S = 6.0, 4.0, 0.6, 0.02
+# Seconds reserved for the figures and the report: a fixed part, and one for each panel, drawn
+# series and run. They are about twice what two cores need.
+_REPORT_S, _PANEL_S, _SERIES_S, _RUN_S = 6.0, 4.0, 0.6, 0.02
 
 
 class Race:
-    """Does the runs of some cells. `started` is when the command began, by `time.monotonic`."""
+    """Runs every method and seed of some cells, after finding their targets.
+
+    `started` is when the command began, by `time.monotonic`. With `draws`, time is reserved for the
+    figures and the report.
+    """
 
     def __init__(
         self, cells: Sequence[Cell], executor: Executor, started: float, draws: bool = True
@@ -40,7 +44,7 @@ class Race:
         self._minutes = executor.policy.limits.minutes
         for spec in (spec for cell in cells for spec in cell.plan.specs):
             executor.check(spec)
-        # Small graphs go first, as they leave the most time to hand on.
+        # Small graphs go first, as they leave the most unused time for the others.
         self.cells = sorted(cells, key=lambda cell: cell.plan.specs[0].work if self._minutes else 0)
         self._count, self._total = 0, sum(len(cell.plan.specs) for cell in cells)
         self.timetable = Timetable(self.cells, executor, started, _drawing_s(cells) if draws else 0)
@@ -54,7 +58,7 @@ class Race:
         draws: bool = True,
         launch: Launch | None = None,
     ) -> "Race":
-        """The race of one request. All bad input is refused before it returns."""
+        """Plan the race of one request. All bad input is refused before this returns."""
         executor = Executor.configure(request.options, quiet)
         executor.launch = launch
         with loading_within(request.options.minutes, started):
@@ -62,7 +66,7 @@ class Race:
         return cls([Cell(request, plan, Store(request.folder()))], executor, started, draws)
 
     def describe(self) -> list[str]:
-        """The plan in words. Raises BadInput if the minutes cannot hold it."""
+        """The plan as lines of text. Raises BadInput if it does not fit in the minutes."""
         lines, summary = [], list(self.timetable.describe())
         for cell in self.cells:
             request, first = cell.request, cell.plan.specs[0]
@@ -82,7 +86,7 @@ class Race:
         return lines + summary
 
     def announce(self) -> None:
-        """Print the plan, unless the minutes or the folders cannot hold it."""
+        """Print the plan. Raises BadInput if it does not fit, or a folder cannot be written."""
         lines = self.describe()
         for cell in self.cells:
             make_folder(cell.store.out)
@@ -90,15 +94,15 @@ class Race:
             self._reporter.say(line)
 
     def run(self) -> bool:
-        """Fill the cells' `rows`. Returns whether every run ended well."""
-        # A cluster gets all it can at once. Here, a cell is finished before the next one starts.
+        """Do the runs and fill each cell's `rows`. Returns whether all have the status `ok`."""
+        # Slurm gets all cells at once. Locally, a cell is finished before the next one starts.
         for cells in [self.cells] if self._executor.cluster else [[cell] for cell in self.cells]:
             for cell in cells:
                 if cell.request.name:
                     self._reporter.say(f"== {cell.request.name}, in {cell.store.out}")
                 self._note(cell.store.begin(cell.plan.specs))
             try:
-                self._set_the_bar(cells)
+                self._run_references(cells)
                 for cell in cells:
                     self._tune(cell)
                 self._run_rounds(cells)
@@ -110,9 +114,13 @@ class Race:
             self._note([f"{self._total - len(rows)} runs did not fit; the same command does them"])
         return sum(row["status"] == "ok" for row in rows) == self._total
 
-    def _set_the_bar(self, cells: Sequence[Cell]) -> None:
-        """Run the exact model where a target is missing, and the control that nobody named."""
-        self._show_time_left()
+    def _run_references(self, cells: Sequence[Cell]) -> None:
+        """Run the references, and print each target.
+
+        They are the exact model where a target is missing, and the `mlp` control if the request
+        leaves it out.
+        """
+        self._estimate_end()
         jobs: dict[tuple[Any, ...], Job] = {}
         for cell in cells:
             known = cell.store.targets()  # an earlier cell may have found one
@@ -138,12 +146,13 @@ class Race:
             targets = _targets(cell)
             for goal in dict.fromkeys(goal_of(spec.columns) for spec in cell.plan.specs):
                 text = "none, as the exact model has no score above chance; --set target=SCORE"
-                if found := targets.get(goal):
-                    origin = Target(*found.values()).origin
-                    text = f"a validation score of {found['target']:.4g}, {origin}"
+                if columns := targets.get(goal):
+                    origin = Target(*columns.values()).origin
+                    text = f"a validation score of {columns['target']:.4g}, {origin}"
                 self._reporter.say(f"Target: {text}")
 
     def _tune(self, cell: Cell) -> None:
+        """Run the cell's searches, if it has any, and plan its runs with what they chose."""
         if searches := cell.searches:
             seconds = self.timetable.share() if self._minutes else None
             plan = searches.run(self._executor, seconds)
@@ -154,25 +163,30 @@ class Race:
     def _run_rounds(self, cells: Sequence[Cell]) -> None:
         targets = {cell: _targets(cell) for cell in cells}
         rounds = [each for each in self.timetable.rounds if each.cell in cells]
-        # Several devices need not wait for each other, unless a round's seconds hang on the last.
-        is_free = len(self._executor.placements) > 1 and not self._minutes
-        for batch in [rounds] if self._executor.cluster or is_free else ([each] for each in rounds):
-            self._show_time_left()
-            jobs, owners = [], []
+        # With --minutes, a round's seconds depend on what earlier ones used, so it waits for them.
+        has_devices = len(self._executor.placements) > 1
+        all_at_once = self._executor.cluster or (has_devices and not self._minutes)
+        for batch in [rounds] if all_at_once else ([each] for each in rounds):
+            self._estimate_end()
+            jobs, job_cells = [], []
             for each in batch:
                 cell = each.cell
                 save_in = cell.store.out.resolve() / SAVED if cell.request.options.save else None
                 for job in self.timetable.start(each) or []:
                     spec = job.spec.with_columns(**targets[cell].get(goal_of(job.spec.columns), {}))
                     jobs.append(replace(job, spec=replace(spec, save_in=save_in)))
-                    owners.append(cell)
-            records = self._executor.execute(jobs, self._finished)
+                    job_cells.append(cell)
+            records = self._executor.execute(jobs, self._on_run_end)
             self._repeat_busy(jobs, records)
-            for cell, record in zip(owners, records, strict=True):
-                cell.rows += [record.run] if record else []
+            for cell, record in zip(job_cells, records, strict=True):
+                if record:
+                    cell.rows.append(record.run)
 
     def _repeat_busy(self, jobs: Sequence[Job], records: list[Record | None]) -> None:
-        """Repeat the runs that other work slowed down, until one shows that it still goes on."""
+        """Repeat the runs that other work on the machine slowed down, and update `records`.
+
+        It stops when time is short, or when a repeat fails or is slowed down too.
+        """
         for index, (job, record) in enumerate(zip(jobs, records, strict=True)):
             if record is None or not is_busy(record.run) or self._executor.cluster:
                 continue
@@ -186,7 +200,7 @@ class Race:
             if is_busy(again.run):
                 return
 
-    def _finished(self, job: Job, record: Record, was_stored: bool) -> None:
+    def _on_run_end(self, job: Job, record: Record, was_stored: bool) -> None:
         self._count += 1
         self.timetable.costs.learn(record)
         text = f"[{self._count}/{self._total}] {job.spec.name}: {outcome_of(record.run)}"
@@ -201,7 +215,8 @@ class Race:
             if row["status"] == "ok" and (record := cell.store.get(row["run_id"])):
                 cell.rows[index] = record.run
 
-    def _show_time_left(self) -> None:
+    def _estimate_end(self) -> None:
+        """Without --minutes, give the reporter a new estimate of when the command will end."""
         if not self._minutes and not self._executor.cluster:
             most_s = self.timetable.most_s()
             self._reporter.end = most_s and time.monotonic() + most_s
@@ -215,7 +230,10 @@ class Race:
 def race_of(
     request: Request, started: float, quiet: bool = False, draws: bool = True
 ) -> Iterator[Race | None]:
-    """The request's race. Under torchrun it is rank 0's: the others do their part, and get None."""
+    """Yield the request's race, or None on torchrun's ranks other than 0.
+
+    Those ranks first train their part of every run that rank 0 starts.
+    """
     if launched_size() == 1 or request.most_ranks == 1:
         yield Race.of(request, started, quiet, draws)
         return
@@ -223,23 +241,27 @@ def race_of(
         try:
             race = Race.of(request, started, quiet or launch.rank > 0, draws, launch)
         except BadInput as error:
-            launch.be_ready(str(error))
+            launch.report_ready(str(error))
             raise
         specs = race.cells[0].plan.specs
-        problems = {
+        versions = {
             (s.columns["fingerprint"], s.columns["code"], s.columns["versions"]) for s in specs
         }
         if launch.rank == 0:
-            launch.wait_until_ready(problems)
+            launch.wait_until_ready(versions)
             yield race
             return
-        launch.be_ready(problems)
+        launch.report_ready(versions)
         race._executor.follow(request.stored.folder)
     yield None
 
 
 def _targets(cell: Cell) -> dict[tuple[Any, ...], Row]:
-    """The folder's targets, by goal. Only the user, or an edit of the card, moves a stored one."""
+    """The cell's targets, by goal.
+
+    A stored target is replaced only by one that the user gives, or by an edit of the card that it
+    came from.
+    """
     targets = dict(cell.store.targets())
     for columns in (spec.columns for spec in cell.plan.specs if spec.seed == 0):
         source, goal = columns["target_source"], goal_of(columns)
@@ -249,30 +271,37 @@ def _targets(cell: Cell) -> dict[tuple[Any, ...], Row]:
 
 
 def _drawing_s(cells: Sequence[Cell]) -> float:
+    """The seconds to reserve for the figures and the report of the planned and stored runs."""
     planned = (spec.columns for cell in cells for spec in cell.plan.specs)
     runs = [*planned, *(record.run for cell in cells for record in cell.store.all())]
     series = {(panel_of(run), run["method"], run["params"]) for run in runs}
     sizes = Counter(panel for panel, _, _ in series).values()
-    return _DRAWING_S + sum(_PANEL_S + _SERIES_S * min(n, 40) for n in sizes) + _RUN_S * len(runs)
+    return _REPORT_S + sum(_PANEL_S + _SERIES_S * min(n, 40) for n in sizes) + _RUN_S * len(runs)
 
 
 class _OutOfTime(BaseException):
-    """No handler of a reader's or a download's faults catches it."""
+    """Loading has used up the minutes.
+
+    It is no `Exception`, so that the error handling of readers and downloads lets it through.
+    """
 
 
 @contextmanager
 def loading_within(minutes: float | None, started: float) -> Iterator[None]:
-    """Stop a download or a conversion that would take all the minutes. Downloads resume."""
-    can_ring = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
-    if not minutes or not can_ring:
+    """Raise BadInput if loading the dataset takes all the minutes.
+
+    A download that is stopped resumes the next time. The limit needs SIGALRM and the main thread.
+    """
+    has_alarm = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
+    if not minutes or not has_alarm:
         yield
         return
 
-    def ring(*_: object) -> None:
+    def on_alarm(*_: object) -> None:
         raise _OutOfTime
 
-    start_fork_server()  # it imports torch meanwhile
-    before = signal.signal(signal.SIGALRM, ring)
+    start_fork_server()  # so that it imports torch while the dataset loads
+    before = signal.signal(signal.SIGALRM, on_alarm)
     signal.setitimer(signal.ITIMER_REAL, max(started + 60 * minutes - 2 - time.monotonic(), 1))
     try:
         yield

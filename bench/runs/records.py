@@ -27,19 +27,22 @@ _STRICT = ConfigDict(strict=True)
 
 
 class Records:
-    """The runs of a `blind` folder have no test score."""
+    """A folder of records, as `<run id>.json`. The runs of a `blind` one have no test score."""
 
     def __init__(self, folder: Path, blind: bool = False) -> None:
         self.folder = folder
         self._measured = [c for c in schema.MEASURED_COLUMNS if not (blind and c == "test_score")]
-        self._known: dict[Path, tuple[tuple[int, ...], Record | None]] = {}
+        self._cache: dict[Path, tuple[tuple[int, ...], Record | None]] = {}
 
     def get(self, run_id: str) -> Record | None:
-        """A file that is damaged, or is not the record of that run, counts as missing."""
+        """The run's record, or None if its file is missing, damaged or another run's."""
         return self._read(self.folder / f"{run_id}.json")
 
     def accepted(self, run_id: str, spec: RunSpec, policy: RunPolicy) -> Record | None:
-        """The record that this command accepts for the run, or a repeat that has just failed."""
+        """The stored record that `policy` accepts for the run, or None.
+
+        A repeat that failed during this command counts too, so that it is not tried again.
+        """
         record = self.get(run_id)
         if record is not None and policy.accept(record, spec):
             return record
@@ -47,7 +50,11 @@ class Records:
         return repeat if repeat is not None and policy.is_recent(repeat) else None
 
     def put(self, record: Record) -> list[str]:
-        """Store a run, and return notices. A repeat that failed is stored beside a finished run."""
+        """Store a run, and return notices.
+
+        A repeat that failed does not replace a finished run, but is stored beside it. A damaged
+        file is backed up.
+        """
         run_id = record.run["run_id"]
         path, earlier = self.folder / f"{run_id}.json", self.get(run_id)
         if earlier is None and path.exists():
@@ -60,11 +67,11 @@ class Records:
         return []
 
     def amend(self, record: Record) -> None:
-        """The same run with other cells, which says nothing of a repeat that failed."""
+        """Overwrite a run's record with corrected cells, and leave any failed repeat alone."""
         write_atomically(self.folder / f"{record.run['run_id']}.json", _as_json(record))
 
     def is_failed_repeat(self, run: Row) -> bool:
-        """Whether it did not finish, and left a finished run in place."""
+        """Whether the run did not finish, while a finished one with its id is stored."""
         kept = self.get(run["run_id"]) if run["status"] != "ok" else None
         return kept is not None and kept.finished
 
@@ -72,18 +79,18 @@ class Records:
         return list(filter(None, map(self._read, self.folder.glob("*.json"))))
 
     def ignored(self, records: Sequence[Record]) -> list[Path]:
-        """The files that gave none of `records`."""
+        """The folder's JSON files that hold none of `records`."""
         ids = {record.run["run_id"] for record in records}
         return sorted(path for path in self.folder.glob("*.json") if path.stem not in ids)
 
     def lock(self, name: str) -> FileLock:
-        """The system releases it when its holder dies, so a killed command blocks nobody."""
+        """A lock that all processes share. The system releases it when its holder dies."""
         make_folder(self.folder / ".locks")
         return FileLock(self.folder / ".locks" / name)
 
     @contextmanager
     def claim(self, run_id: str) -> Iterator[bool]:
-        """Whether this process may do the run: not while another is doing it."""
+        """Try to lock the run without waiting. Yields False if another process is doing it."""
         lock = self.lock(run_id)
         with suppress(Timeout):
             lock.acquire(blocking=False)
@@ -102,12 +109,15 @@ class Records:
         except (OSError, ValueError):
             return None
         stamp = status.st_ino, status.st_mtime_ns, status.st_size
-        if path not in self._known or self._known[path][0] != stamp:
-            self._known[path] = stamp, self._parse(path)
-        return self._known[path][1]
+        if path not in self._cache or self._cache[path][0] != stamp:
+            self._cache[path] = stamp, self._parse(path)
+        return self._cache[path][1]
 
     def _parse(self, path: Path) -> Record | None:
-        """The record, if it makes rows that `read_results` takes."""
+        """The record in a file, or None unless `read_results` could read its rows.
+
+        Raises BadInput if a newer release wrote it.
+        """
         try:
             fields = json.loads(path.read_bytes())
             record = Record(**fields | {"limits": Limits(**fields.get("limits", {}))})
@@ -115,7 +125,7 @@ class Records:
                 return None
             is_newer = (record.run.get("format_version") or 0) > schema.FORMAT_VERSION
             if not is_newer:
-                _Stored.model_validate(vars(record))
+                _StoredRecord.model_validate(vars(record))
         except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
             return None
         if is_newer:
@@ -155,7 +165,9 @@ _Run: Any = _row_type(schema.RUN_COLUMNS, set(schema.NEEDED_IN_RUNS) - set(schem
 _Epoch: Any = _row_type(schema.EPOCH_COLUMNS, schema.NEEDED_IN_EPOCHS)
 
 
-class _Stored(BaseModel):
+class _StoredRecord(BaseModel):
+    """The types that a record's file must have."""
+
     model_config = ConfigDict(revalidate_instances="always")
 
     run: _Run
@@ -166,7 +178,7 @@ class _Stored(BaseModel):
 
 
 def make_folder(folder: Path) -> None:
-    """Find out now, and not after the first run, if results cannot be kept there."""
+    """Create the folder, and raise BadInput now, before any run, if it cannot be written to."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -177,7 +189,11 @@ def make_folder(folder: Path) -> None:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """The caller holds the file's lock. What a killed writer left is overwritten."""
+    """Replace a file in one step, so that nobody reads half of it.
+
+    The caller must hold the file's lock, as the temporary file has a fixed name. One that a killed
+    writer left is overwritten.
+    """
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as stream:
@@ -199,6 +215,7 @@ def backup_path(out: Path, path: Path) -> Path:
 
 
 def as_cells(row: Row) -> Row:
+    """The row with its text protected from being read as a spreadsheet's formula."""
     return {key: protect(value) for key, value in row.items()}
 
 

@@ -27,7 +27,7 @@ from bench.plugins.registry import Registry, discover
 from bench.results.files import encodable
 from bench.runs.slurm import SlurmOptions
 
-# The keys in which a search says what graph it ran on, and which of the file's values it wrote.
+# Keys of a tuned configuration: the graph's fingerprint, and the checksums of the tuned values.
 TUNED_ON, TUNED_AS = "tuned_on", "tuned_as"
 _SLURM = "slurm."
 _LIMITS = ("threads", "minutes", "timeout", "memory_gb")
@@ -61,7 +61,7 @@ class Options(Params):
         return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
 
     def updated(self, **flags: Any) -> Self:
-        """With those of the command line's flags that were given."""
+        """A copy with the flags that were given, which are those that are not None."""
         given = {key: value for key, value in flags.items() if value is not None}
         require_positive(**{key: given.get(key) for key in _LIMITS})
         if given.get("executor", "local") not in ("local", "slurm"):
@@ -71,9 +71,10 @@ class Options(Params):
 
 @dataclass(frozen=True)
 class Request:
-    """A graph, the methods, the seeds and the user's settings. `methods` of None are the default.
+    """A graph, the methods, the seeds and the user's settings.
 
-    `name` is its place in a study file, where a listed method that cannot run is left out.
+    `methods` of None means the default list. `name` is set for a cell of a study file; there, a
+    listed method that cannot run is left out and not refused.
     """
 
     dataset: Any
@@ -103,7 +104,10 @@ class Request:
         trials: int = 1,
         **flags: Any,
     ) -> Self:
-        """From a command's arguments. It checks names, values and counts, and loads no dataset."""
+        """Make a request from a command's arguments.
+
+        It checks names, values and counts, and loads no dataset.
+        """
         require_positive(seeds=seeds)
         check_counts(seeds=seeds, trials=trials)
         check_sweep(sweep := sweep or {})
@@ -143,7 +147,7 @@ class Request:
 
     @property
     def fixed(self) -> Overrides:
-        """All that the user set."""
+        """Every setting that the user gave, with later layers winning."""
         return {key: value for layer in self.layers for key, value in layer.values.items()}
 
     @property
@@ -159,7 +163,7 @@ class Request:
     def run_command(
         self, settings: Mapping[str, Any], sweep: Mapping[str, Any], **more: Any
     ) -> str:
-        """The `yoso-bench run` for this graph and machine."""
+        """The `yoso-bench run` command line for this graph and machine, with `more` as flags."""
         options, device = self.options, self.options.device
         flags = {"dataset": self.dataset, **more, "data_root": options.data_root}
         flags["devices" if "," in device else "device"] = None if device == "auto" else device
@@ -167,26 +171,30 @@ class Request:
         return format_command(flags, settings, sweep, options.plugins)
 
     def sourced_layers(self) -> tuple[list[SettingsLayer], list[str]]:
-        """The layers, with the values that a search wrote marked as `tuned`, and notices."""
+        """The layers, with the values that a search wrote marked as `tuned`, and any notices.
+
+        Values are not marked if the file was tuned on another graph or problem, or if their section
+        has been edited since.
+        """
         if not self.tuning.get(TUNED_ON):
             return list(self.layers), []
         file, given, *later = self.layers
-        moved = (key for key in PROBLEM_KEYS if key in given.values)
-        is_same = all(given.values[key] == file.values.get(key) for key in moved)
+        overridden = (key for key in PROBLEM_KEYS if key in given.values)
+        is_same = all(given.values[key] == file.values.get(key) for key in overridden)
         if self.tuning[TUNED_ON] != self.stored.fingerprint or not is_same:
             return list(self.layers), ["--config was tuned on another graph or problem"]
         sums = checksums(file.values)
         written = self.tuning.get(TUNED_AS, sums.values())
         edited = {name for name in sums if sums[name] not in written}
-        own = {k: v for k, v in file.values.items() if k.rpartition(".")[0] not in {"", *edited}}
+        tuned = {k: v for k, v in file.values.items() if k.rpartition(".")[0] not in {"", *edited}}
         shared = {k: v for k, v in file.values.items() if "." not in k and k not in PER_METHOD}
         changed = SettingsLayer("user", shared if "" in edited else {})
         notices = [f"--config was edited after tuning: {name or 'shared'}" for name in edited]
-        return [file, SettingsLayer("tuned", own), changed, given, *later], sorted(notices)
+        return [file, SettingsLayer("tuned", tuned), changed, given, *later], sorted(notices)
 
 
 def checksums(values: Overrides) -> dict[str, str]:
-    """One for each method's values in a configuration file, and under "" for the shared ones."""
+    """A checksum of each method's values in a configuration, and under "" of the shared ones."""
     groups: dict[str, list[Any]] = {"": []}
     for key in sorted(values.keys() - {"target"}):
         groups.setdefault(key.rpartition(".")[0], []).append((key, values[key]))
@@ -199,7 +207,10 @@ def check_names(
     settings: Sequence[Overrides],
     sweep: Mapping[str, Sequence[Any]],
 ) -> None:
-    """Refuse what can be refused without the dataset, whose loading may take minutes."""
+    """Raise BadInput for an unknown method, model or setting.
+
+    This needs no dataset, whose loading may take minutes.
+    """
     if methods:
         registry.select(methods, "node")
     params = {name: entry.kind.Params for name, entry in registry.methods.items()}
@@ -221,16 +232,16 @@ def take_slurm_options(*sources: Overrides) -> SlurmOptions:
 
 
 def split_names(names: str | Sequence[str] | None, flag: str) -> list[str] | None:
-    """From `a,b` or a list. None stands for the default."""
+    """The names in `a,b` or in a list. None, which stands for the default, stays None."""
     if names is None:
         return None
     parts = names.split(",") if isinstance(names, str) else list(names)
     if not all(isinstance(name, str) for name in parts):
         raise BadInput(f"{flag} should be a list of names, such as graphsage,labor")
-    found = [name.strip() for name in parts if name.strip()]
-    if not found:
+    stripped = [name.strip() for name in parts if name.strip()]
+    if not stripped:
         raise BadInput(f"{flag} names nothing; leave it out for the default")
-    return found
+    return stripped
 
 
 def require_positive(**values: float | None) -> None:
@@ -248,15 +259,18 @@ def format_command(
     plugins: Sequence[str | Path],
     *start: str,
 ) -> str:
-    """The command line for these options. Those that are None are left out, and True is a flag.
+    """The command line for these options. None is left out, and True is a bare flag.
 
-    Paths stay as they were given. It is empty if a setting cannot be typed, as a command without
-    it would be another campaign.
+    `start` is the subcommand and its arguments, by default `run`. Paths stay as they were given.
+    The result is empty if a setting cannot be typed, as a command without it would do other runs.
     """
     words = ["yoso-bench", *(start or ["run"])]
     for name, value in options.items():
-        if value is not None:
-            words += [f"--{name.replace('_', '-')}", *[_option(name, value)] * (value is not True)]
+        flag = f"--{name.replace('_', '-')}"
+        if value is True:
+            words.append(flag)
+        elif value is not None:
+            words += [flag, _format_value(name, value)]
     for plugin in plugins:
         words += ["--plugin", str(plugin)]
     # Under `read`, `null` is a word and not a missing value.
@@ -267,7 +281,7 @@ def format_command(
     return "" if typed is None else shlex.join(words + typed)
 
 
-def _option(name: str, value: Any) -> str:
+def _format_value(name: str, value: Any) -> str:
     if name == "dataset" and isinstance(value, Path) and value.parent == Path() and value.is_dir():
         return f"./{value}"  # or it might be taken for a card's name
     return ",".join(value) if isinstance(value, list | tuple) else str(value)

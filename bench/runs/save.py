@@ -18,12 +18,13 @@ from bench.training.trainer import Trainer
 
 
 def save_run(spec: RunSpec, trainer: Trainer, outcome: Row, model: Found | None) -> None:
-    """Beside its folder, as the run may yet fail: `commit_saved` puts it in place.
+    """Write the run's best weights, predictions and facts to a temporary folder.
 
-    `model` is a plug-in's.
+    The run may yet fail, so `commit_saved` moves the folder into place. `model` is None unless it
+    is a plug-in's.
     """
     assert spec.save_in is not None and trainer.best is not None
-    partial = _beside(spec.save_in / spec.columns["run_id"], "partial")
+    partial = _hidden_sibling(spec.save_in / spec.columns["run_id"], "partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
 
@@ -43,7 +44,7 @@ def save_run(spec: RunSpec, trainer: Trainer, outcome: Row, model: Found | None)
         with (partial / name).open("wb") as stream:
             torch.save(contents[name], stream)
     with (partial / PREDICTIONS).open("wb") as stream:
-        parquet.write_table(pa.table(_columns(spec, trainer)), stream)
+        parquet.write_table(pa.table(_prediction_columns(spec, trainer)), stream)
     if model and model.origin.endswith(".py"):
         shutil.copyfile(model.origin, partial / MODEL)
     facts = _facts(spec, trainer, outcome) | {"model_code": model and model.own_hash()}
@@ -51,8 +52,11 @@ def save_run(spec: RunSpec, trainer: Trainer, outcome: Row, model: Found | None)
 
 
 def commit_saved(folder: Path, finished: bool) -> None:
-    """The folder appears whole or not at all, and only a finished run replaces it."""
-    partial, earlier = _beside(folder, "partial"), _beside(folder, "earlier")
+    """Move what `save_run` wrote to `folder` if the run finished, or else delete it.
+
+    The folder appears whole or not at all.
+    """
+    partial, earlier = _hidden_sibling(folder, "partial"), _hidden_sibling(folder, "earlier")
     if finished:
         if folder.exists():
             shutil.rmtree(earlier, ignore_errors=True)
@@ -61,11 +65,12 @@ def commit_saved(folder: Path, finished: bool) -> None:
     shutil.rmtree(earlier if finished else partial, ignore_errors=True)
 
 
-def _beside(folder: Path, suffix: str) -> Path:
+def _hidden_sibling(folder: Path, suffix: str) -> Path:
     return folder.with_name(f".{folder.name}.{suffix}")
 
 
-def _columns(spec: RunSpec, trainer: Trainer) -> dict[str, object]:
+def _prediction_columns(spec: RunSpec, trainer: Trainer) -> dict[str, object]:
+    """The table of predictions by column: each node's id, and its embedding or probabilities."""
     assert trainer.best is not None
     values, dataset = trainer.best.predictions, trainer.task.dataset
     nodes, classes, *_ = read_names(spec.dataset_folder)
@@ -84,6 +89,7 @@ def _columns(spec: RunSpec, trainer: Trainer) -> dict[str, object]:
 
 
 def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
+    """What `SavedRun` needs to know to rebuild the model and to check a new graph against it."""
     task = trainer.task
     dataset, names = open_dataset(spec.dataset_folder), read_names(spec.dataset_folder)
     standard = fitted_scaling(dataset, spec.settings)

@@ -54,7 +54,7 @@ class SlurmOptions(Params):
 
 
 class Task(Protocol):
-    """Work that a job can do, and that leaves a trace on the shared file system when it ends."""
+    """Work for one job. `has_ended` looks for its result on the shared file system."""
 
     @property
     def has_ended(self) -> bool: ...
@@ -64,12 +64,17 @@ class Task(Protocol):
 
 @dataclass(frozen=True)
 class Cluster:
+    """Submits tasks to Slurm. `placement` is what each job gets on its node."""
+
     options: SlurmOptions
     placement: Placement
 
     @classmethod
     def configure(cls, options: SlurmOptions, device: str, threads: int | None) -> "Cluster":
-        """Asks nothing of this machine's hardware, as a login node need not be like the others."""
+        """Check the options, and fill in their defaults.
+
+        It ignores this machine's hardware, as a login node need not be like the compute nodes.
+        """
         if device not in ("auto", "cpu", "cuda", "cuda:0"):
             raise unknown("device for Slurm", device, ["auto", "cpu", "cuda"])
         options = options.with_defaults(gpus=int(device.startswith("cuda")), cpus=threads or 4)
@@ -89,15 +94,16 @@ class Cluster:
     def run(
         self, tasks: Sequence[Task], out: Path, limit: str, say: Callable[[str], None]
     ) -> Iterator[tuple[int, str | None]]:
-        """Give each task a job. Yields its index when it is over, with an error if it did not end.
+        """Submit a job for each task, and yield (index, error) as each job ends.
 
-        Jobs that are still queued when the caller stops are cancelled.
+        The error is None unless the job left no result. `limit` is Slurm's time limit. Jobs that
+        are still queued or running when the caller stops are cancelled.
         """
         jobs: dict[int, Any] = {}
         try:
             for start in range(0, len(tasks), _MAX_ARRAY):
                 calls = [_Job(task) for task in tasks[start : start + _MAX_ARRAY]]
-                array = self._submit(calls, _logs(out), limit)
+                array = self._submit(calls, _log_folder(out), limit)
                 jobs.update(enumerate(array, start))
                 say(f"submitted {len(array)} as Slurm job {array[0].job_id.partition('_')[0]}")
             while jobs:
@@ -106,7 +112,7 @@ class Cluster:
                     has_ended = tasks[index].has_ended
                     if has_ended or (queued is not None and job.job_id not in queued):
                         del jobs[index]
-                        yield index, None if has_ended else _without_result(job)
+                        yield index, None if has_ended else _no_result_error(job)
                 if jobs:
                     time.sleep(_POLL_S)
         finally:
@@ -144,6 +150,8 @@ class Cluster:
 
 @dataclass(frozen=True)
 class _Job:
+    """Calls a task inside its Slurm job, with submitit's signal handlers undone."""
+
     call: Callable[[], None]
 
     def __call__(self) -> None:
@@ -153,7 +161,8 @@ class _Job:
         self.call()
 
 
-def _logs(out: Path) -> Path:
+def _log_folder(out: Path) -> Path:
+    """The folder for Slurm's logs. Raises BadInput if a job script could not hold its path."""
     folder = out.resolve()
     for name in filter(_CONTROL.search, folder.parts):
         raise BadInput(f"the path of --out has '{shorten(name)}', and {_CONTROL_FAULT}")
@@ -161,14 +170,17 @@ def _logs(out: Path) -> Path:
 
 
 def _queued_jobs() -> set[str] | None:
-    """None if the controller does not answer. squeue, as not every cluster keeps accounts."""
+    """The ids of this user's waiting and running jobs, or None if Slurm does not answer.
+
+    It asks squeue and not sacct, as not every cluster keeps accounts.
+    """
     # Without --all, jobs in a hidden partition are left out.
     command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
     answer = subprocess.run(command, capture_output=True, text=True)
     return set(answer.stdout.split()) if answer.returncode == 0 else None
 
 
-def _without_result(job: Any) -> str:
+def _no_result_error(job: Any) -> str:
     return (
         f"Slurm job {job.job_id} ended without a result; see {shlex.quote(str(job.paths.stderr))}"
     )

@@ -1,4 +1,4 @@
-"""One run, described so that another process or machine can execute it."""
+"""A run before it starts (`RunSpec`), after it ends (`Record`), and what identifies it."""
 
 import hashlib
 import json
@@ -19,33 +19,33 @@ from bench.version import VERSION
 Row = dict[str, Any]
 # The prefix keeps a spreadsheet from reading the id as a number.
 RUN_ID = re.compile(r"r[0-9a-f]{15}")
-PRUNED = "pruned"  # starts the error of a trial that its search ended
-TIME_LIMIT = "passed the time limit"  # and this, that of a run that met --timeout
-RULE_KEYS = (*STOPPING_KEYS, "stopping", "patience_scale", "validations", "max_steps")
+PRUNED = "pruned"  # the start of the error of a trial that its search ended
+TIME_LIMIT = "passed the time limit"  # the start of the error of a run that met --timeout
+_RULE_KEYS = (*STOPPING_KEYS, "stopping", "patience_scale", "validations", "max_steps")
 _PIPELINE_KEYS = (
     *("pipeline", "workers", "sampler", "features", "cache_share", "precision", "world_size"),
 )
 
 
 def series_of(run: Row) -> tuple[Any, ...]:
-    """What the seeds of one method and its settings have in common, on any machine."""
+    """The key that all seeds of one method with the same settings share, on any machine."""
     columns = ("dataset", "fingerprint", "method", "params", "code", "sweep")
     return *(run[key] for key in columns), *sorted(libraries_of(run["versions"]).items())
 
 
 def panel_of(run: Row) -> tuple[Any, ...]:
-    """What the runs that are compared have in common: the problem and the shared settings."""
+    """The key of the runs that are compared: their problem and their shared settings."""
     settings = ADDED_SETTINGS | json.loads(run["params"] or "{}")
-    own = (*PER_METHOD, *(run["sweep"] or "").split(","))
-    shared = {key: value for key, value in settings.items() if "." not in key and key not in own}
+    varied = (*PER_METHOD, *(run["sweep"] or "").split(","))
+    shared = {k: v for k, v in settings.items() if "." not in k and k not in varied}
     problem = tuple(run[key] for key in ("dataset", "fingerprint", "split", "protocol", "metric"))
     return problem, *sorted(shared.items())
 
 
 def goal_of(run: Row) -> tuple[Any, ...]:
-    """What the runs that share a target have in common: a panel, whatever its rule and pipeline."""
+    """The key of the runs that share a target: a panel's, without stopping rule or pipeline."""
     problem, *shared = panel_of(run)
-    return problem, *(item for item in shared if item[0] not in (*RULE_KEYS, *_PIPELINE_KEYS))
+    return problem, *(item for item in shared if item[0] not in (*_RULE_KEYS, *_PIPELINE_KEYS))
 
 
 def join_code(harness: str, method: str, model: str | None) -> str:
@@ -66,9 +66,10 @@ def now() -> str:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a run happens. `cores` pins it when runs share a machine.
+    """The device and threads of a run. `cores` pins it when runs share a machine.
 
-    `concurrent_runs` is None where others' jobs may share it.
+    `concurrent_runs` counts the command's runs on the machine at a time. It is None where other
+    people's jobs may share the machine.
     """
 
     device: str
@@ -86,12 +87,14 @@ class Limits:
 
 @dataclass(frozen=True)
 class RunSpec:
-    """`columns` holds what is known of the run's row before it starts.
+    """One run, described so that another process or machine can execute it.
 
-    `origin` and `model_origin` say where its method and a plug-in's model are loaded from. A
-    `blind` run's test score never leaves its process. With `save_in` it keeps its best epoch there.
-    `seconds` is its share of the command's time, `work` that of one evaluation, and
-    `valid_size` the number of answers that its score is as sure as.
+    `columns` holds what is known of its row before it starts. `origin` and `model_origin` say where
+    its method and a plug-in's model are loaded from. A `blind` run's test score never leaves its
+    process. With `save_in`, its best epoch is kept in that folder.
+
+    `seconds` is its share of the command's time, and `work` the cost of one evaluation. Its
+    validation score is as noisy as the mean of `valid_size` right-or-wrong answers.
     """
 
     dataset_folder: Path
@@ -109,7 +112,7 @@ class RunSpec:
 
     @property
     def allowed_s(self) -> float | None:
-        """The time on its clock at which it is cut off."""
+        """The seconds of training after which it is cut off: its share or its budget, if any."""
         return min(filter(None, [self.seconds, self.settings.budget]), default=None)
 
     @property
@@ -133,10 +136,11 @@ class RunSpec:
         return f"{self.method} seed {self.seed}"
 
     def with_columns(self, **columns: Any) -> "RunSpec":
-        return replace(self, columns=(row := self.columns | columns) | _mended(row))
+        row = self.columns | columns
+        return replace(self, columns=row | _storable_cells(row))
 
     def run_id(self, placement: Placement, hardware: str) -> str:
-        """Covers all that could change the result, so a stored run with this id need not repeat."""
+        """A hash of all that could change the result, so a stored run with this id is reused."""
         identity = [*series_of(self.columns), self.seed]
         identity += [placement.device.partition(":")[0], placement.threads, hardware]
         identity += [placement.concurrent_runs]
@@ -147,8 +151,8 @@ class RunSpec:
 class Record:
     """A run that has ended: its row of runs.csv and its rows of epochs.csv.
 
-    An `adopted` one was found in the CSVs, and made elsewhere. A `replaced` one gave way to the
-    same run with other seconds. `wall_s` includes `compiling_s`, which is numba's time.
+    An `adopted` one was made elsewhere, and found in the CSVs. A `replaced` one was superseded by
+    the same run with another time limit. `wall_s` includes `compiling_s`, which is numba's time.
     """
 
     run: Row
@@ -161,7 +165,7 @@ class Record:
 
     def __post_init__(self) -> None:
         for row in (self.run, *self.epochs):
-            row.update(_mended(row))
+            row.update(_storable_cells(row))
 
     @property
     def finished(self) -> bool:
@@ -173,7 +177,7 @@ class Record:
         return self.finished and self.run["stop_reason"] != "budget"
 
     def stands_for(self, allowed_s: float | None) -> bool:
-        """Whether the run would have gone the same way with those seconds."""
+        """Whether the run would have gone the same way with `allowed_s` as its time limit."""
         is_within = self.is_complete and self.run[clock_of(self.run)] <= (allowed_s or math.inf)
         return is_within or self.run["allowed_s"] == allowed_s
 
@@ -187,7 +191,7 @@ class RunPolicy:
     started_at: str = field(default_factory=now)
 
     def accept(self, record: Record, spec: RunSpec) -> bool:
-        """Whether a stored run stands in for `spec`.
+        """Whether a stored record can be used instead of running `spec`.
 
         A crash is tried again, and so is a timeout or a lack of memory once its limit is raised.
         """
@@ -202,19 +206,22 @@ class RunPolicy:
             return False
         if status == "timeout":
             if (record.run["error"] or "").startswith(TIME_LIMIT):
-                return _no_more(self.limits.timeout_s, record.limits.timeout_s)
-            return _no_more(self.limits.minutes, record.limits.minutes)
+                return _is_no_higher(self.limits.timeout_s, record.limits.timeout_s)
+            return _is_no_higher(self.limits.minutes, record.limits.minutes)
         if status == "oom":
-            return _no_more(self.limits.memory_gb, record.limits.memory_gb)
+            return _is_no_higher(self.limits.memory_gb, record.limits.memory_gb)
         return status != "failed"
 
     def is_recent(self, record: Record) -> bool:
-        """Whether a job of this command, or another command, has just done the run."""
+        """Whether the run ended after this command began, whichever command did it."""
         return not record.adopted and (record.run["finished_at"] or "") >= self.started_at
 
 
-def _mended(row: Row) -> Row:
-    """New cells for those that a file cannot hold. A number that is not finite was not measured."""
+def _storable_cells(row: Row) -> Row:
+    """Replacements for the cells that a file cannot hold.
+
+    Text is made valid UTF-8, and a number that is not finite becomes None, as if not measured.
+    """
     return {
         key: encodable(value) if isinstance(value, str) else None
         for key, value in row.items()
@@ -223,5 +230,6 @@ def _mended(row: Row) -> Row:
     }
 
 
-def _no_more(limit: float | None, earlier: float | None) -> bool:
+def _is_no_higher(limit: float | None, earlier: float | None) -> bool:
+    """Whether both limits are set, and `limit` is no higher than the earlier one."""
     return limit is not None and earlier is not None and limit <= earlier

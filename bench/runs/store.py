@@ -1,4 +1,4 @@
-"""An output folder: one file per run, which decide what its CSVs hold."""
+"""An output folder: a record for each run, and the CSVs that are made from the records."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ from bench.runs.tables import (
     TABLES,
     added_cells,
     append_rows,
-    is_sealed,
+    is_unedited,
     rows_without_records,
     write_tables,
 )
@@ -33,10 +33,13 @@ Targets = Mapping[tuple[Any, ...], Row]  # by `goal_of`: the columns `target` an
 
 
 class Store(Records):
-    """The CSVs hold current runs. Others are in superseded/, and return if their code does.
+    """The records of an output folder, with its CSVs kept in step.
 
-    A command calls `begin`, `put` for each run, and `conclude`. Only `put` is called often, and
-    it reads no other run.
+    The CSVs hold the current runs. Those of an earlier graph, code or library are in superseded/,
+    and return if that does.
+
+    A command calls `begin`, `put` for each run, and `conclude`. Only `put` is called often, and it
+    normally reads no other run.
     """
 
     def __init__(self, out: Path) -> None:
@@ -45,7 +48,7 @@ class Store(Records):
 
     @cached_property
     def references(self) -> "Store":
-        """The runs that set the bar for these."""
+        """The store of the reference runs: the exact model and the `mlp` control."""
         return Store(self.out / TARGET_FOLDER)
 
     def begin(self, specs: Sequence[RunSpec]) -> list[str]:
@@ -60,9 +63,9 @@ class Store(Records):
             earlier = self._read_current(stored)
             current = earlier | {k: v for spec in specs for k, v in _stamps(spec.columns).items()}
             write_atomically(self._current_path, json.dumps(current))
-            kept, superseded = _divide(stored, current)
-            is_as_left = current == earlier and all(is_sealed(self.out / name) for name in TABLES)
-            if stored and (notices or not is_as_left):
+            kept, superseded = _partition(stored, current)
+            is_edited = not all(is_unedited(self.out / name) for name in TABLES)
+            if stored and (notices or is_edited or current != earlier):
                 notices += write_tables(self.out, kept, superseded)
             if superseded:
                 notices.append(
@@ -76,13 +79,13 @@ class Store(Records):
         with self.lock("tables"):
             earlier = self.get(record.run["run_id"])
             if earlier and earlier.finished and record.finished:
-                self._keep_if_unlike(earlier, record)
+                self._archive_if_different(earlier, record)
             super().put(record)
             return [] if earlier or append_rows(self.out, record) else self._write_tables()
 
     def conclude(self, specs: Sequence[RunSpec] = (), targets: Targets | None = None) -> list[str]:
         """Give the current runs their targets and warnings, and write the CSVs. Returns notices."""
-        # The same values may have come from elsewhere last time, and all seeds should agree.
+        # Stored seeds may have had the same settings from another source, and all should agree.
         sources = {
             series_of(spec.columns): {k: spec.columns[k] for k in ("settings_source", "tuned")}
             for spec in specs
@@ -90,7 +93,7 @@ class Store(Records):
         with self.lock("tables"):
             if not (stored := self.all()):
                 return []
-            kept = _divide(stored, self._read_current(stored))[0]
+            kept = _partition(stored, self._read_current(stored))[0]
             warnings = self._warnings(kept) if kept else {}
             for record in (record for record in kept if not record.adopted):
                 run = record.run | sources.get(series_of(record.run), {})
@@ -102,8 +105,8 @@ class Store(Records):
             return self._write_tables()
 
     def targets(self) -> Targets:
-        """The target that each goal has here, whatever code it was found with."""
-        # A control that nobody named has the target that it was planned with, which may not hold.
+        """The latest target of each goal in this folder, whatever code it was found with."""
+        # The reference control keeps the target that it was planned with, which may be stale.
         exact = (record for record in self.references.all() if record.run["method"] != GRAPH_FREE)
         runs = [record.run for record in (*exact, *self.all())]
         runs.sort(key=lambda run: run["finished_at"] or "")
@@ -112,10 +115,10 @@ class Store(Records):
 
     def _write_tables(self) -> list[str]:
         stored = self.all()
-        return write_tables(self.out, *_divide(stored, self._read_current(stored)))
+        return write_tables(self.out, *_partition(stored, self._read_current(stored)))
 
-    def _keep_if_unlike(self, earlier: Record, repeat: Record) -> None:
-        """A run with other seconds is no mere repeat, so the earlier one stays, under a new id."""
+    def _archive_if_different(self, earlier: Record, repeat: Record) -> None:
+        """Keep the earlier run under a new id if the repeat's time limit makes it another run."""
         if not earlier.stands_for(repeat.run["allowed_s"]):
             old = earlier.run["run_id"]
             new = {"run_id": "r" + hash_text(old, earlier.run["finished_at"])[:15]}
@@ -135,30 +138,34 @@ class Store(Records):
         for comparison in compare(as_results(pd.DataFrame([r.run for r in records])).runs):
             for series in comparison.finished:
                 shared = shared_warnings(series, comparison, controls.get(panel_of(series.first)))
-                for run_id, own in zip(series.ok["run_id"], series.ok["warnings"], strict=True):
-                    cells[run_id] = SEPARATOR.join(own_warnings(own) + shared) or None
+                for run_id, cell in zip(series.ok["run_id"], series.ok["warnings"], strict=True):
+                    cells[run_id] = SEPARATOR.join(own_warnings(cell) + shared) or None
         return cells
 
     def _adopt(self) -> list[str]:
-        """Give a record to each row without one, so that rebuilding the CSVs keeps it."""
+        """Give a record to each CSV row without one, so that rebuilding the CSVs keeps it."""
         # In a folder without a trace of our runs, a file that we cannot read is somebody else's.
         strict = not any(RUN_ID.fullmatch(path.stem) for path in self.folder.glob("*.json"))
         notices = []
         for folder in (self.out, self.out / SUPERSEDED):
             if not (folder / "runs.csv").exists():
                 continue
-            found = rows_without_records(folder, self.all(), strict)
-            for record in found:
+            records = rows_without_records(folder, self.all(), strict)
+            for record in records:
                 # Only a run that is marked as adopted stays in the CSVs when it is not current.
                 super().put(replace(record, adopted=folder == self.out))
-            if found:
+            if records:
                 notices.append(
-                    f"keeping the {len(found)} runs that {folder / 'runs.csv'} held already"
+                    f"keeping the {len(records)} runs that {folder / 'runs.csv'} held already"
                 )
         return notices
 
     def _read_current(self, stored: Sequence[Record]) -> Stamps:
-        """If the file is lost or damaged, the latest runs decide, and those in runs.csv first."""
+        """The stamps that make a run current, from the file that `begin` writes.
+
+        If that is lost or damaged, they are taken from the latest runs, preferring those in
+        runs.csv.
+        """
         with suppress(FileNotFoundError, ValidationError):
             return TypeAdapter(Stamps).validate_json(self._current_path.read_bytes())
         listed = added_cells(self.out)
@@ -168,7 +175,10 @@ class Store(Records):
 
 
 def _stamps(run: Row) -> Stamps:
-    """What all rows of a dataset must agree on."""
+    """The versions of the graph, code and libraries that a run used, keyed by name and dataset.
+
+    All current rows of a dataset agree on them.
+    """
     harness, source, model = split_code(str(run["code"]))
     stamps = {"graph": str(run["fingerprint"]).partition("-")[0], "harness": harness}
     stamps[f"source {run['method']}"] = source
@@ -180,10 +190,11 @@ def _stamps(run: Row) -> Stamps:
     return {f"{name} {run['dataset']}": stamp for name, stamp in stamps.items()}
 
 
-def _divide(records: Sequence[Record], current: Stamps) -> tuple[list[Record], list[Record]]:
-    """The current runs, and the superseded ones.
+def _partition(records: Sequence[Record], current: Stamps) -> tuple[list[Record], list[Record]]:
+    """Split the records into the current and the superseded ones.
 
-    A run made elsewhere cannot be repeated here, so it stays until it is replaced.
+    An adopted run cannot be repeated here, so it stays current until a run of the same method,
+    problem and hardware replaces it.
     """
 
     def is_current(record: Record) -> bool:

@@ -29,10 +29,10 @@ from bench.runs.spec import TIME_LIMIT, Limits, Placement, Record, Row, RunSpec,
 from bench.runs.worker import work
 
 _POLL_S = 0.05
-_GRACE_S = 2.0
+_GRACE_S = 2.0  # for the other ranks to report, once one has failed
 _RESERVE_MB = 256  # stop a run before the kernel picks a victim of its own
-_SEARCH_EVERY_S = 0.2
-_SEARCH_SHARE = 0.02  # of one core, as the search runs beside timed training
+_SEARCH_EVERY_S = 0.2  # the shortest time between searches for a run's children
+_SEARCH_SHARE = 0.02  # the most of one core that they take, as they run beside timed training
 _starting = threading.Lock()
 
 
@@ -57,6 +57,7 @@ class RunSoFar:
         return self._compiled_s + (0.0 if since is None else time.monotonic() - since)
 
     def receive(self, kind: str, content: Any) -> None:
+        """Take in a worker's message of the kind `epoch`, `phase` or `compiling`."""
         if kind == "epoch":
             self.validations.append(content)
         elif kind == "phase":
@@ -101,7 +102,7 @@ def supervise(
         def outcome_of(rank: int) -> Row | None:
             return launch.outcome_of(rank) if launch else rest[rank - 1].outcome(memory, limits)
 
-        others = _Others(size, outcome_of)
+        others = _OtherRanks(size, outcome_of)
         outcome = _watch(first, memory, limits, run.receive, reason_to_end, others.fault)
         outcome = others.explain(outcome, memory)
 
@@ -133,47 +134,60 @@ def supervise(
 
 
 def follow(spec: RunSpec, seat: Seat, placement: Placement, limits: Limits, launch: Launch) -> Row:
-    """Train a rank other than 0 under torchrun, and say how it ended."""
+    """Train a rank other than 0 under torchrun, and return its outcome."""
+
+    def reason_to_end() -> str | None:
+        return "the run has ended" if launch.has_ended() else None
+
     with (
         closing(_Worker(spec, placement, seat, limits)) as worker,
         closing(MemoryWatch(worker.pid)) as memory,
     ):
-        return _watch(
-            worker, memory, limits, _ignore, lambda: "the run has ended" * launch.has_ended()
-        )
+        return _watch(worker, memory, limits, _ignore, reason_to_end)
 
 
 def _ignore(kind: str, content: Any) -> None:
     pass
 
 
-class _Others:
-    """The ranks after the first. `outcome_of(rank)` is None while that one goes on."""
+class _OtherRanks:
+    """Watches the ranks after the first. `outcome_of(rank)` is None while that rank runs."""
 
     def __init__(self, size: int, outcome_of: Callable[[int], Row | None]) -> None:
         self._ranks, self._outcome_of = range(1, size), outcome_of
 
     def fault(self) -> Row | None:
-        """How one of them failed; if possible, one that did so for a cause of its own."""
+        """The outcome of a rank that has failed, or None.
+
+        A rank with an error of its own is preferred to one that only lost contact with another.
+        """
         ended = {rank: row for rank in self._ranks if (row := self._outcome_of(rank))}
         failed = [(rank, row) for rank, row in ended.items() if row["status"] != "ok"]
-        for rank, row in sorted(failed, key=lambda each: bool(each[1].get("is_left_alone")))[:1]:
-            alone = row.get("is_left_alone")
-            error = row["error"] if alone else f"rank {rank}: {row['error']}"
-            return {"status": row["status"], "error": error, "is_left_alone": alone, "rank": rank}
-        return None
+        if not failed:
+            return None
+        rank, row = min(failed, key=lambda each: bool(each[1].get("lost_contact")))
+        lost = row.get("lost_contact")
+        error = row["error"] if lost else f"rank {rank}: {row['error']}"
+        return {"status": row["status"], "error": error, "lost_contact": lost, "rank": rank}
 
     def explain(self, outcome: Row, memory: "MemoryWatch") -> Row:
-        """A rank that was left alone knows no cause, so the others get a moment to tell it."""
+        """The run's outcome, with the real cause if a rank only lost contact with another.
+
+        The other ranks get a moment to report it. If none does, the error names those that are
+        silent.
+        """
         end = time.monotonic() + _GRACE_S
-        while outcome.get("is_left_alone") and time.monotonic() < end:
-            if (fault := self.fault()) and not fault["is_left_alone"]:
+        while outcome.get("lost_contact") and time.monotonic() < end:
+            if (fault := self.fault()) and not fault["lost_contact"]:
                 outcome = fault
             time.sleep(_POLL_S)
-        if outcome.get("is_left_alone"):
+        if outcome.get("lost_contact"):
             silent = [rank for rank in self._ranks if self._outcome_of(rank) is None]
-            names = " or ".join(map(str, silent or [0] * ("rank" in outcome)))
-            outcome["error"] = f"rank {names} hangs or is lost: " * bool(names) + outcome["error"]
+            if not silent and "rank" in outcome:  # another rank reported, and rank 0 did not
+                silent = [0]
+            if silent:
+                names = " or ".join(map(str, silent))
+                outcome["error"] = f"rank {names} hangs or is lost: {outcome['error']}"
         return {"peak_rss_mb": memory.peak_mb or None} | outcome
 
 
@@ -185,8 +199,8 @@ class _Worker:
     ) -> None:
         self._kills_before = oom_kills()
         self._outcome: Row | None = None
-        own = seat.place(placement) if seat else placement
-        self._process, self._pipe, self._parent_pipe = _start(spec, own, seat, _limit_mb(limits))
+        place = seat.place(placement) if seat else placement
+        self._process, self._pipe, self._parent_pipe = _start(spec, place, seat, _limit_mb(limits))
         self.pid, self._is_first = self._process.pid, seat is not None and seat.rank == 0
 
     def close(self) -> None:
@@ -204,48 +218,61 @@ class _Worker:
         limits: Limits,
         receive: Callable[[str, Any], None] | None = None,
     ) -> Row | None:
-        """How it ended, or None. With `receive`, it waits a moment for one message."""
+        """The process's outcome, or None while it runs.
+
+        With `receive`, this waits a moment for one message and passes it on. Without, messages of
+        progress are dropped.
+        """
         while self._outcome is None and self._pipe.poll(_POLL_S if receive else 0):
             try:
                 kind, row = self._pipe.recv()
             except EOFError:
-                kind, row = "done", self._died(memory, limits)
+                kind, row = "done", self._exit_outcome(memory, limits)
             if kind == "done":
-                self._outcome = self._named(self._unless_oom(row, memory))
+                self._outcome = self._name_rank(self._check_oom(row, memory))
             elif receive:
                 receive(kind, row)
                 return None
-        # A child of its own may hold the pipe.
+        # A dead worker's pipe stays open if one of its children holds it.
         if self._outcome is None and not self._process.is_alive() and not self._pipe.poll():
-            self._outcome = self._named(self._unless_oom(self._died(memory, limits), memory))
+            row = self._exit_outcome(memory, limits)
+            self._outcome = self._name_rank(self._check_oom(row, memory))
         return self._outcome
 
-    def _named(self, row: Row) -> Row:
-        """Rank 0's own fault names it, as `_Others.fault` names the rest."""
-        is_own = self._is_first and row["status"] != "ok" and not row.get("is_left_alone")
-        return row | {"error": f"rank 0: {row['error']}"} if is_own else row
+    def _name_rank(self, row: Row) -> Row:
+        """Put "rank 0" before its own error, as `_OtherRanks.fault` does for the rest."""
+        needs_prefix = self._is_first and row["status"] != "ok" and not row.get("lost_contact")
+        return row | {"error": f"rank 0: {row['error']}"} if needs_prefix else row
 
-    def _died(self, memory: "MemoryWatch", limits: Limits) -> Row:
+    def _exit_outcome(self, memory: "MemoryWatch", limits: Limits) -> Row:
+        """The outcome of a process that ended without reporting one."""
         self._process.join()
         if (code := self._process.exitcode) >= 0:
             return {"status": "failed", "error": f"the process exited with status {code}"}
         name = signal.Signals(-code).name
         near_limit = memory.peak_mb > 0.7 * min(_limit_mb(limits), machine_bytes() / 2**20)
         if name == "SIGKILL" and (near_limit or oom_kills() > self._kills_before):
-            return {"status": "oom", "error": _killed("it")}
+            return {"status": "oom", "error": _oom_message("it")}
         return {"status": "failed", "error": f"the process was ended by {name}"}
 
-    def _unless_oom(self, row: Row, memory: "MemoryWatch") -> Row:
-        """A run that loses a child to the kernel fails with an error of its own."""
+    def _check_oom(self, row: Row, memory: "MemoryWatch") -> Row:
+        """Add the peak memory, and turn `failed` into `oom` if the kernel killed a child.
+
+        A run that loses a child in that way fails with some other error.
+        """
         row["peak_rss_mb"] = max(memory.peak_mb, row.get("peak_rss_mb", 0)) or None
         if row["status"] == "failed" and memory.children and oom_kills() > self._kills_before:
-            return row | {"status": "oom", "error": f"{_killed('a process')}; {row['error']}"}
+            return row | {"status": "oom", "error": f"{_oom_message('a process')}; {row['error']}"}
         return row
 
 
 def _start(
     spec: RunSpec, placement: Placement, seat: Seat | None, limit_mb: float
 ) -> tuple[Any, Connection, Connection]:
+    """Start a worker. Returns its process, its messages' pipe, and a pipe to keep open.
+
+    The worker ends when that last pipe closes.
+    """
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     receiver, sender = context.Pipe(duplex=False)
     watched, parent_pipe = context.Pipe(duplex=False)
@@ -264,9 +291,10 @@ def _start(
 
 
 def start_fork_server() -> None:
-    """Returns at once, so a caller in a hurry can load its graph while the server imports torch.
+    """Start the server that runs are forked from, on Linux, without waiting for it.
 
-    It inherits a blocked SIGINT, or Ctrl-C during its imports would print a traceback.
+    The caller can load its graph while the server imports torch. The server inherits a blocked
+    SIGINT, or Ctrl-C during its imports would print a traceback.
     """
     if sys.platform != "linux":
         return
@@ -296,7 +324,11 @@ class MemoryWatch:
                 child.kill()
 
     def update(self) -> None:
-        """The run's own size is cheap to read. Finding and measuring its children is not."""
+        """Measure the memory, and raise `peak_mb` if it is higher.
+
+        The run's own size is cheap to read. Finding and measuring its children is not, so that is
+        done less often.
+        """
         with suppress(psutil.Error):
             run = psutil.Process(self._pid)
             self.peak_mb = max(self.peak_mb, run.memory_info().rss / 2**20)
@@ -318,7 +350,10 @@ class MemoryWatch:
 
 
 def _session_members(leader: int) -> list[psutil.Process]:
-    """This finds a child whose own parent has ended, as after `command &` in a shell."""
+    """The other processes in the leader's session.
+
+    They include a child whose own parent has ended, as after `command &` in a shell.
+    """
     members = []
     if sys.platform != "win32":
         for pid in psutil.pids():
@@ -329,17 +364,17 @@ def _session_members(leader: int) -> list[psutil.Process]:
 
 
 def _total_mb(run: psutil.Process, children: set[psutil.Process]) -> float:
-    """The larger of two sums, neither of which counts a page twice.
+    """The memory of a run and its children: the larger of two sums that count no page twice.
 
     The run's pages plus each child's private ones miss what only children share. Proportional
     sizes, which only Linux gives, miss part of what the run shares with the fork server.
     """
-    own, others = run.memory_full_info(), []
+    parent, others = run.memory_full_info(), []
     for child in children:
         with suppress(psutil.Error):
             others.append(child.memory_full_info())
-    private = own.rss + sum(other.uss for other in others)
-    proportional = sum(getattr(info, "pss", 0) for info in (own, *others))
+    private = parent.rss + sum(other.uss for other in others)
+    proportional = sum(getattr(info, "pss", 0) for info in (parent, *others))
     return max(private, proportional) / 2**20
 
 
@@ -355,6 +390,11 @@ def _watch(
     reason_to_end: Callable[[], str | None],
     fault_of_others: Callable[[], Row | None] = lambda: None,
 ) -> Row:
+    """Wait for the worker's outcome, or return one as soon as the run has to be ended.
+
+    The caller ends the process.
+    """
+
     def ended(status: str, error: str) -> Row:
         return {"status": status, "error": error, "peak_rss_mb": memory.peak_mb or None}
 
@@ -375,6 +415,6 @@ def _watch(
     return outcome
 
 
-def _killed(victim: str) -> str:
+def _oom_message(victim: str) -> str:
     allowed = machine_bytes() / 2**30
     return f"the system killed {victim} for want of memory; this machine allows {allowed:.1f} GB"

@@ -1,6 +1,7 @@
 """A result folder's CSVs, kept in step with its records without losing what a user put in them.
 
-A seal holds a file's size and checksum as we left it, so any other content is known as an edit.
+Beside each CSV is a hidden file, its seal, with the size and checksum that it was written with. Any
+other content is the user's edit.
 """
 
 import csv
@@ -24,6 +25,8 @@ from bench.runs.spec import RUN_ID, Record, Row
 
 TABLES = ("epochs.csv", "runs.csv")
 _ROW_ORDER = ("dataset", "task", "order", "method", "params", "seed", "run_id")
+# Matches up to the last newline that is not inside quotes.
+_WHOLE_ROWS = re.compile(rb'(?:(?:"[^"]*+"|[^"\n])*+\n)*+')
 
 
 def added_cells(folder: Path) -> dict[str, Row]:
@@ -38,7 +41,7 @@ def added_cells(folder: Path) -> dict[str, Row]:
 
 
 def write_tables(out: Path, current: Sequence[Record], superseded: Sequence[Record]) -> list[str]:
-    """Write both folders' CSVs anew. Returns a notice for each file that was backed up."""
+    """Rewrite the CSVs of `out` and its superseded/. Returns a notice for each file backed up."""
     added, notices = added_cells(out / SUPERSEDED) | added_cells(out), []
     for folder, records in ((out / SUPERSEDED, superseded), (out, current)):
         records = sorted(records, key=lambda r: [_sortable(r.run[key]) for key in _ROW_ORDER])
@@ -53,9 +56,12 @@ def write_tables(out: Path, current: Sequence[Record], superseded: Sequence[Reco
 
 
 def write_sealed(out: Path, path: Path, text: str | None, seal: str = "seal") -> list[str]:
-    """Replace a file, or for None remove it. One that was edited is backed up, with a notice."""
+    """Write a file and its seal, or remove both if `text` is None. Returns notices.
+
+    A file that was edited is backed up first. `seal` is the suffix of the seal's name.
+    """
     content, notices = (text or "").encode(), []
-    if path.exists() and not is_sealed(path, seal) and path.read_bytes() != content:
+    if path.exists() and not is_unedited(path, seal) and path.read_bytes() != content:
         write_atomically(backup := backup_path(out, path), path.read_bytes())
         notices.append(f"{path} is written anew; it is kept as it was in {backup}")
     if text is None:
@@ -68,14 +74,17 @@ def write_sealed(out: Path, path: Path, text: str | None, seal: str = "seal") ->
     return notices
 
 
-def is_sealed(path: Path, seal: str = "seal") -> bool:
-    """Whether the file is there, and as we left it."""
+def is_unedited(path: Path, seal: str = "seal") -> bool:
+    """Whether the file exists and matches its seal."""
     content = path.read_bytes() if path.exists() else b"lost"
     return _read_seal(path, seal) == [len(content), zlib.crc32(content)]
 
 
 def append_rows(out: Path, record: Record) -> bool:
-    """Add a run to the CSVs without reading them. False if they have to be written anew."""
+    """Append a run's rows to the CSVs without reading their other rows.
+
+    Returns False, and writes nothing, if one is missing or its size does not match its seal.
+    """
     seals = {out / name: _read_seal(out / name) for name in TABLES}
     if not all(path.exists() and seal[:1] == [path.stat().st_size] for path, seal in seals.items()):
         return False
@@ -101,6 +110,7 @@ def _seal_of(path: Path, seal: str = "seal") -> Path:
 
 
 def _read_seal(path: Path, seal: str = "seal") -> list[int]:
+    """The size and checksum in a file's seal, or [] if that is missing or damaged."""
     with suppress(OSError, ValueError):
         size, checksum = map(int, _seal_of(path, seal).read_bytes().split())
         return [size, checksum]
@@ -108,7 +118,7 @@ def _read_seal(path: Path, seal: str = "seal") -> list[int]:
 
 
 def _format_runs(records: Sequence[Record], added: dict[str, Row]) -> str:
-    """The user's cells are written as they were found."""
+    """The text of runs.csv, with the cells that the user `added` exactly as they were found."""
     rows = [as_cells(record.run) | added.get(record.run["run_id"], {}) for record in records]
     columns = (name for record in records for name in added.get(record.run["run_id"], ()))
     return format_csv([*RUN_COLUMNS, *dict.fromkeys(columns)], rows)
@@ -118,15 +128,12 @@ def _sortable(value: object) -> tuple[bool, object]:
     return value is None, value
 
 
-_WHOLE_ROWS = re.compile(rb'(?:(?:"[^"]*+"|[^"\n])*+\n)*+')
-
-
 def rows_without_records(folder: Path, stored: Sequence[Record], strict: bool) -> list[Record]:
-    """A record for each row that has none, as in CSVs that were copied from elsewhere.
+    """Make a record of each row in the folder's runs.csv that has none, as in a copied folder.
 
-    Unless it is `strict`, a file that cannot be read has no such rows.
+    If the file cannot be read, this raises BadInput when `strict`, and otherwise returns none.
     """
-    if is_sealed(path := folder / "runs.csv"):
+    if is_unedited(path := folder / "runs.csv"):
         listed = RUN_ID.findall(path.read_text("utf-8"))
         if listed and {record.run["run_id"] for record in stored}.issuperset(listed):
             return []
@@ -156,12 +163,15 @@ def read_whole_rows(path: Path) -> pd.DataFrame:
     whole = _WHOLE_ROWS.match(content)[0]  # type: ignore[index]
     if whole != content:
         with suppress(BadInput):  # some programs just end the last row without a newline
-            return _without_last_cell(read_cells(path, content))
+            return _drop_cut_row(read_cells(path, content))
     return read_cells(path, whole or content)
 
 
-def _without_last_cell(cells: pd.DataFrame) -> pd.DataFrame:
-    """It may be cut. Its row goes with it, unless the cell is plainly whole or not needed."""
+def _drop_cut_row(cells: pd.DataFrame) -> pd.DataFrame:
+    """Drop the last row of a file that lacks its final newline, as its last cell may be cut.
+
+    The row stays if that cell is plainly whole, is the user's, or can be left empty.
+    """
     column = cells.columns[-1]
     if cells.empty or column not in (*RUN_COLUMNS, *EPOCH_COLUMNS):
         return cells
@@ -172,24 +182,26 @@ def _without_last_cell(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _unknown_runs(path: Path, stored: Sequence[Record]) -> list[Row]:
+    """The rows of a runs.csv that belong to none of the `stored` runs."""
     if not path.exists() or path.stat().st_size == 0:
         return []
     table = parse_runs(path, read_whole_rows(path)).drop_duplicates("run_id")
     ids = table["run_id"]
     refuse(path, ids, ~ids.str.fullmatch(r"[\w-]{1,64}").astype(bool), "is not the id of a run")
-    # A row that ended as and when a stored run did is that run's, under a garbled id.
-    ending = itemgetter(
+    # A row that matches a stored run in all of these is that run, under a garbled id.
+    signature = itemgetter(
         "fingerprint", "method", "params", "code", "versions", "seed", "total_s", "finished_at"
     )
-    known = {record.run["run_id"] for record in stored} | {ending(r.run) for r in stored}
-    return [run for run in _rows(table) if known.isdisjoint([run["run_id"], ending(run)])]
+    known = {record.run["run_id"] for record in stored} | {signature(r.run) for r in stored}
+    return [run for run in _rows(table) if known.isdisjoint([run["run_id"], signature(run)])]
 
 
 def _rows(table: pd.DataFrame) -> list[Row]:
-    return [{key: _plain(value) for key, value in row.items()} for row in table.to_dict("records")]
+    return [{k: _record_value(v) for k, v in row.items()} for row in table.to_dict("records")]
 
 
-def _plain(value: Any) -> Any:
+def _record_value(value: Any) -> Any:
+    """A table's cell as a record holds it: None if it is empty, and an int if it is whole."""
     if value == "" or pd.isna(value):
         return None
     return int(value) if isinstance(value, float) and value.is_integer() else value

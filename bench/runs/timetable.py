@@ -1,7 +1,8 @@
-"""Sharing a command's time out: what each run will cost, and how many seconds it is given.
+"""Dividing a command's time: what each run will cost, and how many seconds it is given.
 
-A round is one seed of every method of a cell, and all its runs get the same seconds. They are
-worked out when it starts, so what earlier rounds left, as when runs converged, is handed on.
+A round is one seed of every method of a cell, and all its runs get the same seconds of training.
+These are worked out when the round starts, so it gains the time that earlier rounds did not use, as
+when their runs converged.
 """
 
 import math
@@ -23,30 +24,31 @@ from bench.runs.store import Store
 
 # Without --minutes, the default stopping rule is cut off after this many seconds of training.
 LONGEST_S = 600.0
-# A reference trains for a part of an entrant's seconds, so that slower methods reach its score.
+# A reference trains for a part of a ranked run's seconds, so that slower methods reach its score.
 _REFERENCE_PART, _LONGEST_REFERENCE_S = 1 / 3, 60.0
-_FAN_OUT = 25
+_FAN_OUT = 25  # a typical sampler's; above this mean degree, the exact model gets more seconds
 _REFERENCE_SHARE = 0.07  # of the minutes, for the training of all references together
-_SLACK = 0.97  # so much of the time left is shared out, as runs vary
-_SURE = 0.9  # and so much may the shortest runs need, by the guesses, or they are refused
-_OVERRUN = 3  # times its estimate, after which a run is ended for the others' sake
-_DRIFT = 1.25  # seconds within this factor of each other are as good as the same
-_EXIT_S = 2.0  # for Python's start, before the clock is read, and for its exit
+_USABLE_SHARE = 0.97  # the part of the time left that is shared out, as runs vary
+_FIT_SHARE = 0.9  # a plan is refused if its shortest useful runs need more of the time left
+_OVERRUN = 3  # a run that takes this many times its estimate is ended, to leave the others time
+_TOLERANCE = 1.25  # seconds within this factor of each other count as the same
+_EXIT_S = 2.0  # for Python's start-up, which precedes the first reading of the clock, and its exit
 # Guesses that hold until a run has been measured.
-_PROCESS_S = 1.0
-_WORK_PER_S = {"cpu": 1.4e10, "cuda": 1e11}  # of evaluation: on one of a few cores, and on a GPU
-_EVALUATING = 0.3  # seconds for each second of training
-_EARLY = 15  # evaluations' worth of training, in which it is twice that
+_PROCESS_S = 1.0  # to start a run's process
+_WORK_PER_S = {"cpu": 1.4e10, "cuda": 1e11}  # evaluation's speed on one core, and on a GPU
+_VALIDATION_RATIO = 0.3  # seconds of validation for each second of training
+# That ratio is doubled at first, until training has taken as long as this many evaluations.
+_EARLY_EVALUATIONS = 15
 
 
 class Searches(Protocol):
     """The tuning that decides a cell's settings."""
 
     def pending(self) -> tuple[list[RunSpec], float]:
-        """A stand-in for each trial that is still to run, and the seconds asked for instead."""
+        """A stand-in spec for each trial to come, and the seconds of searches limited by time."""
 
     def run(self, executor: Executor, seconds: float | None) -> Plan:
-        """Tune with at most so many seconds a trial, and plan the runs with what was chosen."""
+        """Tune with at most `seconds` for each trial, and plan the runs with what was chosen."""
 
 
 @dataclass(eq=False)
@@ -62,7 +64,10 @@ class Cell:
 
 @dataclass(eq=False)
 class Round:
-    """`seconds` is known beforehand if some of its panel's runs of that seed are stored."""
+    """One seed of every method of a cell. `missing` are the runs that its store lacks.
+
+    `seconds` is fixed in advance if runs of the same panel and seed are stored, or have started.
+    """
 
     cell: Cell
     specs: list[RunSpec]
@@ -70,97 +75,109 @@ class Round:
     missing: list[RunSpec] = field(default_factory=list)
 
 
-class _Model(NamedTuple):
-    """A run's wall time by its seconds. `beside_s` includes validating the first `covered_s`."""
+class _CostModel(NamedTuple):
+    """A run's wall time as a function of the seconds of training that it is given.
+
+    It trains for at least `least_s` and at most `most_s`. `overhead_s` is all its other time, which
+    includes the validations during the first `covered_s` of training.
+    """
 
     least_s: float
     most_s: float
-    beside_s: float
+    overhead_s: float
     covered_s: float = 0.0
-    early_s: float = 0.0  # while it is validated twice as often
+    early_s: float = 0.0  # the first seconds of training, which are validated twice as often
 
     def wall_s(self, seconds: float) -> float:
-        own = min(max(seconds, self.least_s), self.most_s)
-        validated = max(own - self.covered_s, 0) + min(own, self.early_s)
-        return self.beside_s + own + _EVALUATING * validated
+        training_s = min(max(seconds, self.least_s), self.most_s)
+        validated = max(training_s - self.covered_s, 0) + min(training_s, self.early_s)
+        return self.overhead_s + training_s + _VALIDATION_RATIO * validated
 
 
 @dataclass
 class Costs:
-    """Estimates of wall time. Each takes a run to use all its seconds, as any run may."""
+    """Estimates the wall time of runs: from an earlier seed if there is one, or else by guess.
+
+    Each run is assumed to use all its seconds, as any run may.
+    """
 
     placements: Sequence[Placement]
     _measured: dict[tuple[Any, ...], Record] = field(default_factory=dict)
 
     def learn(self, record: Record) -> None:
+        """Use a finished run's times for the estimates of its other seeds."""
         if record.finished and record.wall_s:
             self._measured[series_of(record.run)] = record
 
     def evaluation_s(self, spec: RunSpec) -> float:
-        kind, threads = self.placements[0].device.partition(":")[0], self.placements[0].threads
-        return spec.work / _WORK_PER_S[kind] / (min(threads, 4) if kind == "cpu" else 1)
+        """A guess at the seconds of one evaluation."""
+        device, threads = self.placements[0].device.partition(":")[0], self.placements[0].threads
+        return spec.work / _WORK_PER_S[device] / (min(threads, 4) if device == "cpu" else 1)
 
     def least_s(self, spec: RunSpec) -> float:
-        """The fewest seconds that are worth giving it."""
+        """The fewest seconds of training that are worth giving the run."""
         return min(max(0.5, 5 * self.evaluation_s(spec)), spec.settings.budget or math.inf)
 
     def of(self, specs: Sequence[RunSpec], seconds: float) -> float:
-        """The wall time of these runs if each is given so many seconds."""
-        return self._total(Counter(map(self._model, specs)), seconds)
+        """The wall time of these runs if each is given `seconds` of training."""
+        return self._total(Counter(map(self._cost_model, specs)), seconds)
 
     def share(self, specs: Sequence[RunSpec], wall_s: float) -> float:
-        """The most seconds that each of these runs can be given within `wall_s`."""
-        models, low, high = Counter(map(self._model, specs)), 0.0, max(wall_s, 0.0)
+        """The most seconds that each of these runs can be given within `wall_s`, to 3 digits."""
+        models, low, high = Counter(map(self._cost_model, specs)), 0.0, max(wall_s, 0.0)
         for _ in range(30):
             middle = (low + high) / 2
             low, high = (middle, high) if self._total(models, middle) <= wall_s else (low, middle)
         digits = 2 - math.floor(math.log10(low or 1))
         return math.floor(low * 10**digits) / 10**digits
 
-    def _model(self, spec: RunSpec) -> _Model:
+    def _cost_model(self, spec: RunSpec) -> _CostModel:
         most = spec.settings.budget or math.inf
         least = most if spec.settings.stopping == "budget" else 0.0
         if (record := self._measured.get(series_of(spec.columns))) is None:
             evaluation_s = self.evaluation_s(spec)
-            return _Model(least, most, _PROCESS_S + evaluation_s, early_s=_EARLY * evaluation_s)
-        # What it ran over its seconds, in a last step or a long preparation, it will again.
+            early_s = _EARLY_EVALUATIONS * evaluation_s
+            return _CostModel(least, most, _PROCESS_S + evaluation_s, early_s=early_s)
+        # Time beyond its limit, in a last step or a long preparation, will recur: it is overhead.
         covered_s = min(record.run[clock_of(record.run)], record.run["allowed_s"] or math.inf)
-        once_s = max(record.compiling_s - _PROCESS_S, 0)  # compiled kernels are still loaded
-        return _Model(least, most, record.wall_s - once_s - covered_s, covered_s)
+        compiled_s = max(record.compiling_s - _PROCESS_S, 0)  # later runs only load the kernels
+        return _CostModel(least, most, record.wall_s - compiled_s - covered_s, covered_s)
 
-    def _total(self, models: Counter[_Model], seconds: float) -> float:
+    def _total(self, models: Counter[_CostModel], seconds: float) -> float:
         total = sum(count * model.wall_s(seconds) for model, count in models.items())
         longest, devices = max((m.wall_s(seconds) for m in models), default=0), len(self.placements)
-        return (total + (devices - 1) * longest) / devices  # several do not end together
+        return (total + (devices - 1) * longest) / devices  # devices do not end together
 
 
 class Timetable:
     """The rounds that are still to run, and their seconds.
 
-    `started` is when the command began, and `kept_s` the time that it needs after the last run.
+    `started` is when the command began, and `reserved_s` the time that it needs after the last run.
+    With --minutes, this sets the executor's deadline.
     """
 
     def __init__(
-        self, cells: Sequence[Cell], executor: Executor, started: float, kept_s: float
+        self, cells: Sequence[Cell], executor: Executor, started: float, reserved_s: float
     ) -> None:
         self._executor, self.costs = executor, Costs(executor.placements)
         self._minutes, self._cells = executor.policy.limits.minutes, cells
         if self._minutes:
             executor.reporter.end = started + 60 * self._minutes
-            executor.deadline = executor.reporter.end - kept_s - _EXIT_S
-        self._most = dict.fromkeys(cells, math.inf)
+            executor.deadline = executor.reporter.end - reserved_s - _EXIT_S
+        self._cap_s = dict.fromkeys(cells, math.inf)
         self.references: dict[Cell, list[RunSpec]] = {}
         self.rounds = [each for cell in cells for each in _rounds_of(cell)]
-        self._everything = [spec for each in self.rounds for spec in each.specs]
-        self._whole = self._share(self._everything)
+        self._all_specs = [spec for each in self.rounds for spec in each.specs]
+        # The references' seconds depend on the share, and then reduce it.
+        self._even_share_s = self._share(self._all_specs)
         self.references = {cell: self._references_of(cell) for cell in cells}
-        self._whole = self._share(self._everything)  # what a run would get in an empty folder
-        self._settle(self.rounds)
+        self._even_share_s = self._share(self._all_specs)  # as if no run were stored
+        self._match_stored(self.rounds)
 
     def describe(self) -> Iterator[str]:
-        """The plan in words. Raises BadInput if the minutes cannot hold it."""
+        """Yield the counts and times as text. Raises BadInput if the minutes are too few."""
         rounds = [each for each in self.rounds if each.missing]
-        count, total = sum(len(each.missing) for each in rounds), len(self._everything)
+        count, total = sum(len(each.missing) for each in rounds), len(self._all_specs)
         if self._minutes:
             self._check_fit([spec for each in rounds for spec in each.missing])
         trials = len(self._trials()[0])
@@ -172,75 +189,83 @@ class Timetable:
             cost = self._references_s()
             part = f", {cost / most_s:.0%} of the time" if most_s else ""
             yield f"First: {' and '.join(dict.fromkeys(names))}, in about {duration(cost)}{part}"
-        firsts = {each: self.seconds(each) for each in {r.cell: r for r in rounds[::-1]}.values()}
-        bounds = {_bound(spec, firsts[each]) for each in firsts for spec in each.missing}
-        if bounds:
+        first_rounds = {each.cell: each for each in reversed(rounds)}.values()
+        seconds = {each: self.seconds(each) for each in first_rounds}
+        stops = {_describe_stop(spec, seconds[each]) for each in seconds for spec in each.missing}
+        if stops:
             handed_on = ". Later seeds get what earlier ones leave" if self._minutes else ""
-            yield f"Each run: {'; or '.join(sorted(bounds))}{handed_on}"
+            yield f"Each run: {'; or '.join(sorted(stops))}{handed_on}"
         if self._minutes:
             yield f"Time: at most {duration(60 * self._minutes)}, and less if runs converge"
         elif count and most_s and not self._executor.cluster:
             yield f"Time: up to about {duration(most_s)}; --minutes sets it"
 
     def most_s(self) -> float | None:
-        """The longest that the runs to come may take. None if only epochs bound some of them."""
-        timed = [_timed(spec, self.seconds(each)) for each in self.rounds for spec in each.missing]
+        """The longest that the remaining runs may take, or None if some have no time limit."""
+        timed = [
+            _with_seconds(spec, self.seconds(each)) for each in self.rounds for spec in each.missing
+        ]
         if not all(spec.allowed_s for spec in timed):
             return None
         trials, tuning_s = self._trials()
         return self.costs.of([*timed, *trials], LONGEST_S) + tuning_s + self._references_s()
 
     def seconds(self, round_: Round) -> float | None:
-        """What each of its runs is given if it starts now."""
+        """The seconds that each of the round's runs is given if the round starts now."""
         if round_.seconds or not self._minutes:
             return round_.seconds
-        least = max(map(self.costs.least_s, round_.specs)) / 2  # rather than lose a seed
-        return min(max(self.share(), least), self._most[round_.cell])
+        least = max(map(self.costs.least_s, round_.specs)) / 2  # a short seed beats a lost one
+        return min(max(self.share(), least), self._cap_s[round_.cell])
 
     def share(self) -> float:
-        """The seconds for each run and trial whose seconds are still open."""
-        unsettled = [spec for each in self.rounds if not each.seconds for spec in each.missing]
-        settled = (self.costs.of(e.missing, e.seconds) for e in self.rounds if e.seconds)
-        return self._share(unsettled, sum(settled))
+        """The seconds for each run and trial whose seconds are not yet fixed."""
+        unfixed = [spec for each in self.rounds if not each.seconds for spec in each.missing]
+        fixed_s = (self.costs.of(e.missing, e.seconds) for e in self.rounds if e.seconds)
+        return self._share(unfixed, sum(fixed_s))
 
     def start(self, round_: Round) -> list[Job] | None:
-        """Take the round off the timetable, and give its jobs. None if they no longer fit."""
+        """Take the round off the timetable and return its jobs, or None if they do not fit."""
         seconds = self.seconds(round_)
         self.rounds.remove(round_)
         if round_.missing and self.costs.of(round_.missing, seconds or 0) > self._executor.left:
             return None
-        for other in self.rounds:  # two entries of a study may be one panel
-            is_twin = other.cell.store.out == round_.cell.store.out and not other.seconds
-            if is_twin and other.specs[0].seed == round_.specs[0].seed:
+        # Entries of a study that share a folder may be compared, so they get the same seconds.
+        for other in self.rounds:
+            shares_folder = other.cell.store.out == round_.cell.store.out and not other.seconds
+            if shares_folder and other.specs[0].seed == round_.specs[0].seed:
                 other.seconds = seconds
-        return [self.job(_timed(spec, seconds), round_.cell.store) for spec in round_.specs]
+        return [self.job(_with_seconds(spec, seconds), round_.cell.store) for spec in round_.specs]
 
     def job(self, spec: RunSpec, store: Store) -> Job:
+        """The run as a job. With --minutes, it is ended if it takes far longer than estimated."""
         if not self._minutes:
             return Job(spec, store)
         return Job(spec, store, _OVERRUN * self.costs.of([spec], spec.allowed_s or 0) + 10)
 
     def can_spare(self, wall_s: float) -> bool:
-        """Whether that time can go to a repeat, at little cost to the rounds to come."""
+        """Whether a repeat of `wall_s` fits without much shortening the remaining rounds."""
         if not self._minutes:
             return True
-        later = (self.costs.of(e.missing, e.seconds or self._whole / _DRIFT) for e in self.rounds)
-        return _DRIFT * wall_s + sum(later) <= self._executor.left
+        shortened_s = self._even_share_s / _TOLERANCE
+        later = (self.costs.of(each.missing, each.seconds or shortened_s) for each in self.rounds)
+        return _TOLERANCE * wall_s + sum(later) <= self._executor.left
 
     def replan(self, cell: Cell) -> None:
-        """Take in the cell's new plan."""
+        """Replace the cell's rounds with those of its new plan."""
         others = [each for each in self.rounds if each.cell is not cell]
         self.rounds = [*(rounds := _rounds_of(cell)), *others]
-        self._settle(rounds)
+        self._match_stored(rounds)
 
     def _share(self, specs: Sequence[RunSpec], taken_s: float = 0.0) -> float:
+        """The seconds for each of these runs and each trial, if `taken_s` goes to other runs."""
         if not self._minutes:
             return LONGEST_S
         trials, tuning_s = self._trials()
-        wall_s = _SLACK * self._executor.left - self._references_s() - tuning_s - taken_s
+        wall_s = _USABLE_SHARE * self._executor.left - self._references_s() - tuning_s - taken_s
         return self.costs.share([*specs, *trials], wall_s)
 
     def _trials(self) -> tuple[list[RunSpec], float]:
+        """`Searches.pending`, summed over the cells."""
         pending = [cell.searches.pending() for cell in self._cells if cell.searches]
         return [spec for specs, _ in pending for spec in specs], sum(s for _, s in pending)
 
@@ -249,7 +274,7 @@ class Timetable:
         return sum(self.costs.of([spec], spec.seconds or 0) for spec in specs)
 
     def _references_of(self, cell: Cell) -> list[RunSpec]:
-        """Those that its folder lacks, with their seconds."""
+        """The references that the cell still has to run, each with its seconds."""
         first, store = cell.plan.specs[0], cell.store.references
         most, graph = _LONGEST_REFERENCE_S, open_dataset(first.dataset_folder)
         if self._minutes:
@@ -257,27 +282,31 @@ class Timetable:
             most = min(most, _REFERENCE_SHARE * 60 * self._minutes / max(count, 1))
         # Whole neighbourhoods cost more than a sampler's where they are large.
         part = min(_REFERENCE_PART * max(1, len(graph.indices) / graph.num_nodes / _FAN_OUT), 1)
-        entrant_s = min(self._whole, first.settings.budget or math.inf)
+        ranked_s = min(self._even_share_s, first.settings.budget or math.inf)
         known, wanted = set(cell.store.targets()), []
-        known |= {panel_of(r.run) for r in self._made_here(cell) if r.run["method"] == GRAPH_FREE}
+        runs = (record.run for record in self._local_records(cell))
+        known |= {panel_of(run) for run in runs if run["method"] == GRAPH_FREE}
         for spec in cell.plan.references:
             is_control = spec.method == GRAPH_FREE
-            seconds = entrant_s * (_REFERENCE_PART if is_control else part)
+            seconds = ranked_s * (_REFERENCE_PART if is_control else part)
             seconds = float(f"{min(max(seconds, 0.01), most):.3g}")
             record = store.get(self._executor.run_id(spec)) if not self._executor.cluster else None
-            was_tried = record and record.finished and seconds <= _DRIFT * record.run["allowed_s"]
+            was_tried = (
+                record and record.finished and seconds <= _TOLERANCE * record.run["allowed_s"]
+            )
             if not was_tried and (panel_of if is_control else goal_of)(spec.columns) not in known:
                 wanted.append(replace(spec, seconds=seconds))
         return wanted
 
-    def _settle(self, rounds: Sequence[Round]) -> None:
-        """Find what each round lacks, and let it keep the seconds that its stored runs had.
+    def _match_stored(self, rounds: Sequence[Round]) -> None:
+        """Find each round's missing runs, and give it the seconds that its stored runs had.
 
-        It keeps them unless more minutes can buy longer runs, or they leave no room for the rest.
+        It does not get them if more minutes can buy longer runs, or if they leave no room for the
+        other rounds.
         """
         peers = {}
         for cell in {each.cell for each in rounds}:
-            for record in (r for r in self._made_here(cell) if r.run["allowed_s"]):
+            for record in (r for r in self._local_records(cell) if r.run["allowed_s"]):
                 self.costs.learn(record)
                 peers[cell, panel_of(record.run), record.run["seed"]] = record
         for each in rounds:
@@ -285,21 +314,21 @@ class Timetable:
             if peer := next(filter(None, map(peers.get, keys)), None):
                 is_raised = (self._minutes or math.inf) > (peer.limits.minutes or math.inf)
                 # Without minutes, only the default rule takes seconds from the command.
-                is_timed = self._minutes or _timed(each.specs[0], None).seconds
-                if is_timed and (not is_raised or peer.run["allowed_s"] >= self._whole):
+                is_timed = self._minutes or _with_seconds(each.specs[0], None).seconds
+                if is_timed and (not is_raised or peer.run["allowed_s"] >= self._even_share_s):
                     each.seconds = peer.run["allowed_s"]
             each.missing = self._missing(each)
-        needed = sum(self.costs.of(each.missing, each.seconds or self._whole) for each in rounds)
+        needed = sum(self.costs.of(e.missing, e.seconds or self._even_share_s) for e in rounds)
         for each in rounds:
-            is_long = each.missing and (each.seconds or 0) > _DRIFT * self._whole
+            is_long = each.missing and (each.seconds or 0) > _TOLERANCE * self._even_share_s
             if is_long and (not self._minutes or needed > self._executor.left):
                 each.seconds = None
                 each.missing = self._missing(each)
-            if each.seconds:  # or the last seeds of a resumed command would get all its minutes
-                self._most[each.cell] = max(each.seconds, self._whole)
+            if each.seconds:  # a cap, or a resumed command's last seeds would get all its minutes
+                self._cap_s[each.cell] = max(each.seconds, self._even_share_s)
 
-    def _made_here(self, cell: Cell) -> list[Record]:
-        """Its folder's runs on this machine and with this harness, the latest last."""
+    def _local_records(self, cell: Cell) -> list[Record]:
+        """The cell's stored runs from this machine and this harness, the latest last."""
         if self._executor.cluster or self._executor.policy.force:
             return []
         first, run_id = cell.plan.specs[0], self._executor.run_id
@@ -309,21 +338,23 @@ class Timetable:
         return sorted(records, key=lambda record: record.run["finished_at"] or "")
 
     def _missing(self, round_: Round) -> list[RunSpec]:
-        seconds = round_.seconds or (self._whole if self._minutes else None)
-        jobs = ((spec, Job(_timed(spec, seconds), round_.cell.store)) for spec in round_.specs)
+        seconds = round_.seconds or (self._even_share_s if self._minutes else None)
+        store = round_.cell.store
+        jobs = ((spec, Job(_with_seconds(spec, seconds), store)) for spec in round_.specs)
         return [spec for spec, job in jobs if not self._executor.stored(job)]
 
     def _check_fit(self, missing: list[RunSpec]) -> None:
+        """Raise BadInput, with advice, if even the shortest useful runs exceed the minutes."""
         assert self._minutes is not None
         trials, tuning_s = self._trials()
         if not missing and not trials:
             return
         least = max(map(self.costs.least_s, [*missing, *trials]))
         runs_s = self.costs.of([*missing, *trials], least) + tuning_s + self._references_s()
-        room_s = _SURE * self._executor.left
+        room_s = _FIT_SHARE * self._executor.left
         if runs_s <= room_s:
             return
-        minutes = self._minutes + (runs_s - room_s) / 60 / (_SURE - _REFERENCE_SHARE)
+        minutes = self._minutes + (runs_s - room_s) / 60 / (_FIT_SHARE - _REFERENCE_SHARE)
         advice = f"give --minutes {math.ceil(minutes)} or more"
         seeds, methods = self._cells[0].request.seeds, len(self._cells[0].plan.methods)
         part = max(room_s - self._references_s(), 0) / runs_s
@@ -342,15 +373,20 @@ def _rounds_of(cell: Cell) -> list[Round]:
     return [Round(cell, specs) for specs in by_seed.values()]
 
 
-def _timed(spec: RunSpec, seconds: float | None) -> RunSpec:
-    """The run with its seconds. Without any, only the default rule needs a bound."""
+def _with_seconds(spec: RunSpec, seconds: float | None) -> RunSpec:
+    """The run with `seconds` as its share of the time.
+
+    For None, the default stopping rule gets `LONGEST_S` unless it has a budget. A run that stops by
+    budget takes no share.
+    """
     if seconds is None and spec.settings.stopping == "work" and spec.settings.budget is None:
         seconds = LONGEST_S
     return replace(spec, seconds=None if spec.settings.stopping == "budget" else seconds)
 
 
-def _bound(spec: RunSpec, seconds: float | None) -> str:
-    allowed_s, settings = _timed(spec, seconds).allowed_s, spec.settings
+def _describe_stop(spec: RunSpec, seconds: float | None) -> str:
+    """When the run will stop, in words."""
+    allowed_s, settings = _with_seconds(spec, seconds).allowed_s, spec.settings
     if settings.stopping == "budget":
         return f"{allowed_s:g} s of training"
     rule = f"up to {settings.epochs} epochs" if settings.stopping != "work" else "to convergence"

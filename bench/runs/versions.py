@@ -17,14 +17,14 @@ from bench.results.groups import CORE_LIBRARIES, libraries_of
 from bench.tasks.node_metrics import RANKING_METRICS
 from bench.version import VERSION
 
-# Imports that add nothing: the harness is in `code`, and pydantic only reads settings.
+# Imports that add no version: the `code` column covers `bench`, and pydantic only reads settings.
 _IGNORED = {*sys.stdlib_module_names, *CORE_LIBRARIES, "bench", "pydantic"}
 _HARNESS = Path(__file__).parents[1]
 _distributions = cache(packages_distributions)
 
 
 def describe_versions(settings: Settings, method: Found, model: Found | None) -> str:
-    """The `versions` column: the core, the metric's library, and the method's and the model's."""
+    """The `versions` column: the core libraries, and those of the metric, method and model."""
     modules = {name for entry in (method, model) if entry for name in modules_used(entry)}
     if settings.task == "link":
         modules.add("ogb")
@@ -36,7 +36,10 @@ def describe_versions(settings: Settings, method: Found, model: Found | None) ->
 
 
 def require_versions(planned: str) -> None:
-    """A job may wait in a queue while a library is upgraded."""
+    """Raise BadInput unless the installed libraries have the planned versions.
+
+    A library may be upgraded while a job waits in a queue.
+    """
     installed = json.dumps({name: _installed(name) for name in libraries_of(planned)})
     if libraries_of(installed) != libraries_of(planned):
         raise BadInput(f"the run was planned with {planned}, and this machine has {installed}")
@@ -44,7 +47,7 @@ def require_versions(planned: str) -> None:
 
 @cache
 def _installed(name: str) -> str | None:
-    """Read once, as a process keeps the version that it has imported."""
+    """A library's version, or None. It is read once, as a process keeps what it has imported."""
     if name == "python":
         return platform.python_version()
     with suppress(PackageNotFoundError):
@@ -53,8 +56,9 @@ def _installed(name: str) -> str | None:
 
 
 def modules_used(entry: Found) -> set[str]:
-    own = (path for path in entry.source_files() if _HARNESS not in path.parents)
-    imported = (module for path in own for module in _imports(path.read_bytes()))
+    """The top-level modules that a method or a model requires, or imports outside the harness."""
+    files = (path for path in entry.source_files() if _HARNESS not in path.parents)
+    imported = (module for path in files for module in _imports(path.read_bytes()))
     return {module.partition(".")[0] for module in (*entry.kind.requires, *imported)}
 
 

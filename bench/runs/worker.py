@@ -58,7 +58,7 @@ def work(
     # this comes before any of them starts.
     torch.set_flush_denormal(True)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    _end_with(parent_pipe)
+    _exit_with_parent(parent_pipe)
     if sys.platform == "linux":  # or numba's start-up lock is a named semaphore, which a kill leaks
         multiprocessing.set_start_method("fork", force=True)
     memory = PeakMemory(min(limit_mb, machine_bytes() / 2**20) / (seat.local_size if seat else 1))
@@ -66,21 +66,27 @@ def work(
         with event.install_listener("numba:compiler_lock", _ReportCompiling(pipe)):
             outcome = _train(spec, placement, seat, pipe, memory) | {"status": "ok"}
     except Exception as error:
-        outcome = {"status": _status_of(error), "error": _locate(error)}
-        outcome["is_left_alone"] = isinstance(error, LostRank)
+        outcome = {"status": _status_of(error), "error": _error_text(error)}
+        outcome["lost_contact"] = isinstance(error, LostRank)
     if spec.blind:
         outcome.pop("test_score", None)
     pipe.send(("done", outcome | memory.columns | {"peak_rss_mb": memory.process_mb}))
 
 
 def use_threads(count: int) -> None:
-    """numba first: starting its pool resets the OpenMP thread count that it shares with torch."""
+    """Set the thread counts of numba and torch.
+
+    numba's comes first, as starting its pool resets the OpenMP thread count that they share.
+    """
     numba.set_num_threads(count)
     torch.set_num_threads(count)
 
 
 def load_classes(spec: RunSpec) -> tuple[Found, Found | None]:
-    """The method and a plug-in's model, as they were when the run was planned."""
+    """Load the run's method, and its model if that is a plug-in's.
+
+    Raises ImportError if one is unavailable, or its source has changed since the run was planned.
+    """
     _, method_hash, model_hash = split_code(spec.columns["code"])
 
     def load(origin: str, base: type, name: str, planned: str) -> Found:
@@ -98,7 +104,10 @@ def load_classes(spec: RunSpec) -> tuple[Found, Found | None]:
 
 
 def open_task(spec: RunSpec, model: Found | None, ranks_here: int = 1) -> Task:
-    """The ranks of one machine map the same files, and divide the cache of rows on disk."""
+    """Open the run's problem, and create its task.
+
+    The `ranks_here` ranks of one machine map the same files, and divide `cache_share` among them.
+    """
     share = {"cache_share": spec.settings.cache_share / ranks_here}
     problem = open_problem(spec.dataset_folder, spec.settings.model_copy(update=share))
     return create_task(problem, spec.settings, model.kind if model else None)
@@ -123,7 +132,8 @@ def _train(
     is_tested = method.is_tested and model is None
     if device.is_cuda:
         _forbid_tf32()
-        # A plug-in may not expect a rehearsal, and one has no types, so every kernel is loaded.
+        # A rehearsal loads the kernels that a run needs. But a plug-in may not expect one, and its
+        # graph has no types, so in those cases every kernel is loaded.
         if not is_tested or task.graph._has_details:
             os.environ["CUDA_MODULE_LOADING"] = "EAGER"  # an older torch has set it to LAZY
         uuid = str(torch.cuda.get_device_properties(device.torch).uuid)
@@ -157,22 +167,28 @@ def _train(
         save_run(spec, trainer, outcome, model)
     details = outcome["details"]
     at_chance = MAJORITY if spec.settings.task == "node" else CHANCE
-    holds = {at_chance: outcome["at_chance"], IMPROVING: outcome["improving"]}
+    warnings = {at_chance: outcome["at_chance"], IMPROVING: outcome["improving"]}
     return outcome | {
-        "details": json.dumps(details, default=_plain) if details else None,
-        "warnings": SEPARATOR.join(filter(holds.get, holds)) or None,
+        "details": json.dumps(details, default=_to_json) if details else None,
+        "warnings": SEPARATOR.join(text for text, applies in warnings.items() if applies) or None,
     }
 
 
 def _forbid_tf32() -> None:
-    """The environment could else give `fp32` products 10 bits, and no row would say so."""
+    """Keep `fp32` matrix products at full precision.
+
+    The environment could otherwise cut them to TF32's 10 bits, and no row would say so.
+    """
     os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
     os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)
     torch.set_float32_matmul_precision("highest")
 
 
 class _ReportCompiling(event.Listener):
-    """Sends when numba starts and stops compiling. A kernel does so for each that it calls."""
+    """Tells the parent when numba starts and stops compiling.
+
+    Compilations nest, as a kernel compiles those that it calls. Only the outermost is reported.
+    """
 
     def __init__(self, pipe: Connection) -> None:
         self._pipe, self._depth, self._lock = pipe, 0, threading.Lock()
@@ -185,24 +201,24 @@ class _ReportCompiling(event.Listener):
 
     def _nest(self, step: int) -> None:
         with self._lock:
-            was, self._depth = self._depth, self._depth + step
-            if not (was and self._depth):
-                self._pipe.send(("compiling", not was))
+            before, self._depth = self._depth, self._depth + step
+            if before == 0 or self._depth == 0:
+                self._pipe.send(("compiling", before == 0))
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's and torch's numbers as JSON takes them."""
+def _to_json(value: Any) -> Any:
+    """Convert NumPy's and torch's numbers and arrays for JSON."""
     return value.tolist()
 
 
-def _end_with(parent_pipe: Connection) -> None:
-    """Leave no orphan: the pipe closes when the parent dies, however it dies."""
+def _exit_with_parent(parent_pipe: Connection) -> None:
+    """Make this process end when its parent dies, however it dies, which closes the pipe."""
     if sys.platform != "win32":
-        os.setsid()  # a process group, which holds what the method starts too
+        os.setsid()  # a process group, so that what the method starts is ended with it
     if sys.platform == "linux":
         import fcntl
 
-        # The kernel does it, as no thread of ours could while a compiled loop holds the GIL.
+        # The kernel sends the signal, as no thread can act while a compiled loop holds the GIL.
         fcntl.fcntl(parent_pipe, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(parent_pipe, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(parent_pipe, fcntl.F_SETFL, os.O_ASYNC)
@@ -221,8 +237,11 @@ def _status_of(error: Exception) -> str:
     return "oom" if out_of_memory or is_out_of_memory(str(error)) else "failed"
 
 
-def _locate(error: Exception) -> str:
-    """The error, and for a fault the last line outside any installed library that led to it."""
+def _error_text(error: Exception) -> str:
+    """The text of the `error` column.
+
+    For an unexpected error, it names the last line outside any installed library that led to it.
+    """
     if isinstance(error, ContractError):
         return f"broke the contract: {error}"
     if isinstance(error, LostRank):
