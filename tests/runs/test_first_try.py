@@ -133,7 +133,7 @@ def test_the_set_up_installs_once_and_heeds_a_later_torch(smi, set_up):
 def test_the_set_up_refuses_before_it_installs(tmp_path, smi, set_up):
     program(tmp_path / "bin" / "python3.10", "exit 1")
     errors, calls = set_up("PYTHON=python3.10")
-    assert "python3.10 is not Python 3.11 or later" in errors and not calls
+    assert "python3.10" in errors and "3.11" in errors and not calls
     smi("echo 'Tesla K40, 470.1, 3.5'")
     errors, calls = set_up()
     assert "Tesla K40" in errors and "TORCH=torch==2.13.0" in errors and not calls

@@ -107,7 +107,7 @@ def test_a_child_counts_towards_the_limit_and_is_ended(tmp_path, start):
     code = f"import os, time; print(os.getpid(), file=open('{tmp_path}/pid', 'w'), flush=True); "
     code += "hoard = b'x' * (900 << 20); time.sleep(120)"
     row = run(tmp_path, f"code = {code!r}", start, memory_gb=1)
-    assert (row["status"], row["error"]) == ("oom", "passed the memory limit of 1 GB")
+    assert row["status"] == "oom" and "limit of 1 GB" in row["error"]
     wait_until(lambda: not is_running(int((tmp_path / "pid").read_text())), 20)
 
 

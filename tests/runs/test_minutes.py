@@ -129,7 +129,7 @@ def test_without_minutes_the_default_rule_has_a_bound_that_is_shown(world, capsy
 
 
 @pytest.mark.parametrize(
-    ("asked", "fewer"), [({"seeds": 200}, "seeds"), ({"settings": {"budget": 30}}, "methods")]
+    ("asked", "fewer"), [({"seeds": 40}, "seeds"), ({"settings": {"budget": 30}}, "methods")]
 )
 def test_too_little_time_is_refused_with_the_minutes_that_would_do(world, asked, fewer):
     with pytest.raises(bench.BadInput, match=rf"cannot hold .* of the {fewer}") as refusal:

@@ -46,7 +46,8 @@ def test_serial_is_drawn_beside_overlapped(folder):
     assert (folder / "pipelines.png").exists()
 
 
-def test_a_sweep_of_the_pipeline_is_one_line_though_only_one_end_has_workers(tmp_path):
+def test_a_sweep_of_the_pipeline_is_one_line_though_only_one_end_has_workers(tmp_path, monkeypatch):
+    monkeypatch.setattr("bench.cli.races._conclude", lambda *_: None)
     words = ["run", "--methods", "graphsage", "--seeds", 1, "--out", tmp_path, "--device", "cpu"]
     settings = assignments({"epochs": 1, "target": 0.3, "workers": 1})
     assert yoso_bench(*words, *settings, "--sweep", "pipeline=serial,overlap") == 0

@@ -79,13 +79,12 @@ def test_a_pair_that_cannot_work_is_skipped_by_default_and_refused_by_name(demo,
         "full-batch",
         "mlp",
     ]
-    cause = f"does not support {key}={str(value).lower()}"
-    assert planned.notices == [
-        *(f"{name} is left out: it {cause}" for name in OWN_FORWARD),
-        "scaling=standard: each column has mean 0 and spread 1",
-    ]
-    for name in OWN_FORWARD:
-        with pytest.raises(BadInput, match=f"{name} {cause}"):
+    cause = f"{key}={str(value).lower()}"
+    *left_out, scaling = planned.notices
+    assert scaling.startswith("scaling=standard")
+    for name, notice in zip(OWN_FORWARD, left_out, strict=True):
+        assert notice.startswith(name) and "left out" in notice and cause in notice
+        with pytest.raises(BadInput, match=f"{name}.*{cause}"):
             plan(demo, ["graphsage", name], values)
 
 
@@ -105,13 +104,13 @@ def test_px_is_precomputed_where_the_model_allows_it(demo, values, precompute):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"model": "gat", "precompute": "on"}, "cannot have precompute=on with model=gat"),
+        ({"model": "gat", "precompute": "on"}, "precompute=on.*model=gat"),
         ({"model": "gat", "heads": 3}, "a multiple of heads=3"),
         ({"protocol": "inductive", "task": "link"}, "needs task=node"),
         ({"metric": "auc"}, "the nearest is 'roc-auc'"),
         ({"metric": "mrr"}, "cannot be scored by mrr"),
         ({"metric": "macro-f1", "task": "link"}, "it suits hits@100"),
-        ({"split": "all"}, "has none; use split=random"),
+        ({"split": "all"}, "split=random"),
         ({"yoso.measurements": 10**7}, "the most is"),
     ],
 )

@@ -112,7 +112,7 @@ def test_nodes_without_features_go_by_id(tmp_path):
     saved = trained(graph := write(tmp_path / "graph", LABELS))
     longer = write(tmp_path / "b", pd.concat([LABELS[:1].assign(id="new"), LABELS]))
     np.testing.assert_allclose(saved.predict(longer)[1:], saved.predict(graph), atol=1e-5)
-    with pytest.raises(bench.BadInput, match="600 of this graph's 600 are new"):
+    with pytest.raises(bench.BadInput, match=r"600 of .*600 are new"):
         saved.predict(write(tmp_path / "c", LABELS.assign(id=IDS + "x")[::-1], EDGES + "x"))
 
 

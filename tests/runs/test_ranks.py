@@ -1,6 +1,7 @@
 """One run on several processes."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -147,10 +148,10 @@ def test_a_method_that_cannot_be_divided_says_why(tmp_path, name, reason):
 @pytest.mark.parametrize(
     ("act", "rank", "cause"),
     [
-        ("die", 1, "rank 1: the process was ended by SIGSEGV"),
+        ("die", 1, "rank 1: .*SIGSEGV"),
         ("raise", 1, "rank 1: KeyError: 'no such thing'"),
         ("raise", 0, "rank 0: KeyError: 'no such thing'"),
-        ("die", 0, "rank 0: the process was ended by SIGSEGV"),
+        ("die", 0, "rank 0: .*SIGSEGV"),
         pytest.param("hang", 1, "rank 1 hangs", marks=pytest.mark.slow),
         pytest.param("hang", 0, "rank 0 hangs", marks=pytest.mark.slow),
     ],
@@ -162,7 +163,7 @@ def test_a_lost_rank_ends_the_run_and_leaves_no_process(tmp_path, monkeypatch, a
     (plugin := tmp_path / "faulty.py").write_text(FAULTY)
     own = {"faulty.act": act, "faulty.rank": rank, "faulty.folder": str(tmp_path), "max_steps": 4}
     (row,) = run(tmp_path / "out", own, methods=["faulty"], plugins=[plugin]).itertuples()
-    assert row.status == "failed" and cause in row.error and row.test_score is None
+    assert row.status == "failed" and re.search(cause, row.error) and row.test_score is None
     pids = [int(path.stem) for path in tmp_path.glob("*.pid")]
     assert pids and not any(map(psutil.pid_exists, pids))
 

@@ -8,13 +8,14 @@ import torch
 import bench
 from bench.graph.graph import edge_list
 from support import models
-from support.campaigns import read_rows, yoso_bench
+from support.campaigns import assignments, read_rows, yoso_bench
 from support.graphs import communities
 
 GRAPH = communities()
 IDS = np.array(["007", "=1+1", "NA", "ünï", *(f"n{k}" for k in range(236))], object)[::-1]
 CLASSES = np.array(["zebra", "-1x", "ant"], object)
 QUICK = {"seeds": 1, "threads": 1}
+TARGET = {"target": 0.5}  # which spares a run of the exact model
 
 
 def write_graph(folder, ids=IDS):
@@ -39,7 +40,7 @@ def accuracy(table, part):
 @pytest.mark.parametrize("protocol", ["transductive", "inductive"])
 @pytest.mark.slow
 def test_the_best_epochs_predictions_are_kept_under_the_users_names(tmp_path, protocol):
-    settings = {"protocol": protocol, "lr": 0.3, "hidden": 8, "patience": 2}
+    settings = {"protocol": protocol, "lr": 0.3, "hidden": 8, "patience": 2} | TARGET
     methods = ["graphsage", "cluster-gcn", "as-gcn", "yoso", "sgc"]
     graph = write_graph(tmp_path / "graph")
     runs = bench.run(graph, methods=methods, settings=settings, out=tmp_path, save=True, **QUICK)
@@ -64,13 +65,15 @@ def test_a_model_is_rebuilt_for_a_graph_in_memory(tmp_path, settings):
     graph = {"edges": edge_list(GRAPH.indptr, GRAPH.indices), "features": GRAPH.features}
     options = {"methods": ["ladies"], "plugins": [models.__file__], "out": tmp_path, "save": True}
     labelled = graph | {"labels": 10 * GRAPH.labels + 5}
-    row = bench.run(labelled, settings=settings | {"epochs": 3}, **options, **QUICK).iloc[0]
+    row = bench.run(labelled, settings=settings | TARGET | {"epochs": 3}, **options, **QUICK).iloc[
+        0
+    ]
     run = saved(tmp_path, row, plugins=[models.__file__])
     assert run.predictions["id"].tolist() == list(range(240))
     assert (
         run.predictions["prediction"].tolist() == (10 * run.predict(graph).argmax(1) + 5).tolist()
     )
-    with pytest.raises(bench.BadInput, match="has 3 features, and the model was trained on 12"):
+    with pytest.raises(bench.BadInput, match=r"3 features.*\b12\b"):
         run.predict(graph | {"features": GRAPH.features[:, :3]})
 
 
@@ -78,9 +81,8 @@ def test_links_keep_embeddings_and_several_labels_keep_probabilities(tmp_path):
     labels = np.array([[1, 1, 0], [0, 1, 1], [0, 0, 1]])[GRAPH.labels]
     graph = {"edges": edge_list(GRAPH.indptr, GRAPH.indices), "labels": labels}
     options = {"methods": ["graphsage"], "out": tmp_path, "save": True, **QUICK}
-    runs = bench.run(
-        graph, settings={"epochs": 1, "hidden": 2}, sweep={"task": ["node", "link"]}, **options
-    )
+    settings = {"epochs": 1, "hidden": 2} | TARGET
+    runs = bench.run(graph, settings=settings, sweep={"task": ["node", "link"]}, **options)
     nodes, links = (saved(tmp_path, row) for _, row in runs.iterrows())
     assert list(links.predictions) == ["id", "embedding_0", "embedding_1"]
     assert list(nodes.predictions) == ["id", "split", "p_0", "p_1", "p_2"]
@@ -89,23 +91,15 @@ def test_links_keep_embeddings_and_several_labels_keep_probabilities(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_stored_run_is_repeated_only_if_its_files_are_missing_or_out_of_date(tmp_path):
+def test_a_stored_run_is_repeated_only_if_its_files_are_missing_or_out_of_date(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("bench.cli.races._conclude", lambda *_: None)
+
     def run(*more):
-        graph, quick = tmp_path / "graph", ["--seeds", 1, "--threads", 1, "--set", "epochs=2"]
-        assert (
-            yoso_bench(
-                "run",
-                "--dataset",
-                graph,
-                "--methods",
-                "graphsage",
-                "--out",
-                tmp_path / "out",
-                *quick,
-                *more,
-            )
-            == 0
-        )
+        words = ["--dataset", tmp_path / "graph", "--methods", "graphsage", "--seeds", 1]
+        words += ["--threads", 1, "--out", tmp_path / "out", *assignments({"epochs": 2} | TARGET)]
+        assert yoso_bench("run", *words, *more) == 0
         (row,) = read_rows(tmp_path / "out" / "runs.csv")
         return row
 

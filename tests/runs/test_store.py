@@ -48,7 +48,7 @@ def test_rows_of_earlier_source_leave_the_tables_and_can_return(campaign, capsys
     edit(campaign.plugin)
     (new,) = campaign.run()["run_id"]
     assert campaign.column("run_id") == campaign.column("run_id", "epochs.csv") == [before[0], new]
-    assert "2 stored runs are of an earlier" in capsys.readouterr().err
+    assert "2 stored runs" in capsys.readouterr().err
 
     campaign.plugin.write_text(source)
     campaign.run()

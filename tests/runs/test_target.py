@@ -115,6 +115,7 @@ def test_memory_that_only_evaluation_takes_is_not_trainings(tmp_path):
         "        return super().predict(nodes)\n"
     )
     options = {"seeds": 1, "threads": 1, "device": "cpu", "out": tmp_path / "out"}
-    row = bench.run(methods=["greedy"], plugins=[plugin], settings={"epochs": 2}, **options).iloc[0]
+    settings = {"epochs": 2, "target": 0.5}
+    row = bench.run(methods=["greedy"], plugins=[plugin], settings=settings, **options).iloc[0]
     assert row.peak_rss_mb >= row.eval_rss_mb > row.train_rss_mb + 300
     assert row.train_gpu_mb is None

@@ -21,7 +21,7 @@ MISTAKES = {
 
 
 def run(folder, **method):
-    options = {"seeds": 1, "threads": 1, "settings": {"epochs": 2}, "out": folder}
+    options = {"seeds": 1, "threads": 1, "settings": {"epochs": 2, "target": 0.5}, "out": folder}
     runs = bench.run(methods=["mine"], plugins=[write_method(folder, **method)], **options)
     return runs.iloc[0]
 

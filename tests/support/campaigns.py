@@ -17,6 +17,7 @@ QUICK = {"epochs": 1, "max_steps": 1, "hidden": 8, "target": 0.5}
 
 
 def assignments(settings):
+    """The settings as `--set key=value` words."""
     return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
 
 
@@ -33,7 +34,7 @@ def wait_until(condition, seconds=180):
 
 
 def yoso_bench(*words):
-    """The program's exit status, from a call in this process."""
+    """Run the command line in this process, and return its exit status."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(sys, "argv", ["yoso-bench", *map(str, words)])
         main()
@@ -41,6 +42,8 @@ def yoso_bench(*words):
 
 
 class Campaign:
+    """Quick runs of a copy of probe.py, which logs each run that starts in `folder`."""
+
     def __init__(self, folder):
         self.folder, self.out = folder, folder / "out"
         self.plugin = Path(shutil.copy(Path(__file__).with_name("probe.py"), folder))
@@ -53,12 +56,13 @@ class Campaign:
         return bench.run(dataset, settings=settings, plugins=[self.plugin], **usual | options)
 
     def words(self, command, *more):
+        """The command line's words for the same campaign as `run`."""
         usual = ["--methods", "probe", "--plugin", self.plugin, "--threads", 1, "--out", self.out]
         words = [command, *usual, "--device", "cpu", *assignments(self.settings), *more]
         return list(map(str, words))
 
     def start(self, *more):
-        """In a process group of its own, as a shell starts a command."""
+        """Start `yoso-bench run` in a process group of its own, as a shell would."""
         command = [sys.executable, "-m", "bench", *self.words("run", *more)]
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
         # If the tests run in the background, Ctrl-C is ignored, and the child would inherit that.
