@@ -9,7 +9,7 @@ import typer
 from bench.cli import races, results, tools
 from bench.errors import BadInput
 
-_INTERRUPTED = 130  # what typer makes of Ctrl-C
+_INTERRUPTED = 130  # the status that typer returns after Ctrl-C
 
 app = typer.Typer(
     help="Compare sampling methods for GNN training under one timer.",
@@ -26,7 +26,10 @@ for command in (
 
 
 def main() -> None:
-    """Exit with 0 if all runs finished, 1 if not, 2 on bad input or missing data, 130 on Ctrl-C."""
+    """Run the command that the arguments name, and exit with its status.
+
+    That is 0 if all runs finished, 1 if not, 2 for bad input or missing data, and 130 after Ctrl-C.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path may be in another encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

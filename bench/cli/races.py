@@ -16,14 +16,17 @@ if TYPE_CHECKING:
 Seeds = Annotated[int, Option(metavar="N", help="Run seeds 0 to N-1.")]
 _PLACE = "assignments plugins data_root offline out device threads"
 _REQUEST = f"dataset methods config {_PLACE}"
-# Kept for Python's start, before the clock is read, and for its exit. Both are slow where the
-# imports are, so half of their time is added, up to a limit.
-_MARGIN_S, _MOST_ADDED_S = 1.0, 4.0
+# `recommend` keeps back some of its seconds for Python's start and exit, which it cannot time.
+# Both are slow where imports are slow, so it adds half the time of its imports, up to a limit.
+_MARGIN_S, _MAX_ADDED_S = 1.0, 4.0
 
 
 @shared(f"{_REQUEST} minutes dry_run sweep preset devices executor timeout memory_gb force save")
 def run(seeds: Seeds = 3, **given: Any) -> None:
-    """Train the methods, name the fastest and the most accurate, and draw the figures."""
+    """Train the methods and compare them.
+
+    Names the fastest and the most accurate, and writes the results, the figures and a report.
+    """
     started = time.monotonic()
     from bench.config.resolve import shared_settings
     from bench.data.load import needs_of_dataset
@@ -35,7 +38,7 @@ def run(seeds: Seeds = 3, **given: Any) -> None:
     if given["dry_run"]:
         needs = needs_of_dataset(request.dataset, request.options.data_root, request.read_keys)
         share = shared_settings(request.layers).cache_share
-        print(*needs.describe(share), sep="\n", flush=True)  # also if it is not fetched yet
+        print(*needs.describe(share), sep="\n", flush=True)  # first, as planning needs the dataset
         print(*map(printable, Race.of(request, started).describe()), sep="\n")
         return
     if launched_size() > 1 and request.most_ranks == 1:
@@ -54,11 +57,12 @@ def run(seeds: Seeds = 3, **given: Any) -> None:
 
 @shared(f"minutes dry_run {_PLACE} devices executor timeout memory_gb")
 def study(
-    file: Annotated[Path, Argument(metavar="FILE.yaml", help="The study.")], **given: Any
+    file: Annotated[Path, Argument(metavar="FILE.yaml", help="The study file.")], **given: Any
 ) -> None:
-    """Tune and train all that FILE lists, as far as it is not stored, and write one report.
+    """Run a study file, and write one report.
 
-    An option here overrides the file's key of that name.
+    Tunes and trains all that the file lists, except what is stored already. An option here
+    overrides the file's key of that name.
     """
     started = time.monotonic()
     from bench.runs.progress import say
@@ -67,7 +71,10 @@ def study(
     settings, dry_run = parse_assignments(given["assignments"] or []), given["dry_run"]
     planned = Study(file, _flags(given), settings, started, download=not dry_run)
     for line in planned.describe():
-        print(printable(line)) if dry_run else say(line)
+        if dry_run:
+            print(printable(line))
+        else:
+            say(line)
     if not dry_run:
         finished = planned.run()
         if any(row["run_id"] for cell in planned.race.cells for row in cell.rows):
@@ -79,13 +86,14 @@ def study(
 def tune(
     seeds: Annotated[int, Option(metavar="N", help="A trial scores the mean of N seeds.")] = 1,
     confirm: Annotated[int, Option(metavar="N", help="Further seeds for each finalist.")] = 3,
-    within: Annotated[float, Option(help="Take the first to come so near the best.")] = 0.005,
+    within: Annotated[float, Option(help="How much score a quicker setting may cost.")] = 0.005,
     **given: Any,
 ) -> None:
-    """Give each method the same search for its settings, and write them to tuned.yaml.
+    """Search for each method's best settings.
 
-    It follows validation scores and the time to reach them, and sees no test score.
-    What you fix with --set or --config is not searched.
+    Every method gets the same budget, and the choices are written to tuned.yaml. The search follows
+    validation scores and the time to reach them, and sees no test score. What you fix with --set or
+    --config is not searched.
     """
     from bench.config.settings import parse_params
     from bench.runs.request import require_positive
@@ -104,9 +112,10 @@ def recommend(
     seconds: Annotated[float, Option(metavar="S", help="Wall time for the whole command.")] = 120,
     **given: Any,
 ) -> None:
-    """Race the methods for some seconds, say which to use, and write it to recommended.yaml.
+    """Race the methods briefly, and say which to use.
 
-    Only validation scores are used. What you fix with --set or --config is not varied.
+    The winner and its settings are written to recommended.yaml. Only validation scores are used.
+    What you fix with --set or --config is not varied.
     """
     started = time.monotonic()
     from bench.runs.execute import Executor
@@ -115,9 +124,10 @@ def recommend(
     from bench.studies import recommend
 
     require_positive(seconds=seconds)
-    kept = _MARGIN_S + min((time.monotonic() - started) / 2, _MOST_ADDED_S)
-    executor = Executor.configure((request := _request(given)).options)
-    executor.deadline = started + seconds - kept
+    reserved = _MARGIN_S + min((time.monotonic() - started) / 2, _MAX_ADDED_S)
+    request = _request(given)
+    executor = Executor.configure(request.options)
+    executor.deadline = started + seconds - reserved
     start_fork_server()
     raise Exit(int(not recommend.recommend(request, executor, seconds)))
 
@@ -125,11 +135,14 @@ def recommend(
 @shared(f"{_REQUEST} sweep preset")
 def diagnose(
     repeats: Annotated[int, Option(metavar="N", help="Epochs of batches to measure.")] = 20,
-    warm_epochs: Annotated[int, Option(metavar="N", help="Training of the fixed weights.")] = 3,
+    warm_epochs: Annotated[int, Option(metavar="N", help="Epochs to train before measuring.")] = 3,
     seeds: Seeds = 1,
     **given: Any,
 ) -> None:
-    """Measure each method's bias and variance at fixed weights, against the cost of a batch."""
+    """Measure each method's bias and variance.
+
+    All are measured at the same fixed weights, and drawn against the cost of a batch.
+    """
     request = _request(given, seeds)
     from bench.report.diagnosis import publish_diagnosis
     from bench.studies import diagnose
@@ -143,7 +156,7 @@ def diagnose(
 
 
 def _flags(given: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's arguments that are `Options`."""
+    """The arguments that the user gave and that are fields of `Options`."""
     from bench.runs.request import Options
 
     if given.get("devices") is not None:
@@ -154,6 +167,7 @@ def _flags(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plots(request: "Request") -> Path:
+    """The folder for the request's figures."""
     return request.options.out or Path("plots", request.folder().name)
 
 
@@ -169,14 +183,14 @@ def _request(given: dict[str, Any], seeds: int = 1, trials: int = 1) -> "Request
 
 
 def _conclude(folder: Path, plots: Path, rows: list[dict[str, Any]] | None = None) -> None:
-    """Print the answer for these rows, or for all, and draw all that the folder holds."""
+    """Print the summary of `rows`, or of all rows, and draw the folder's figures and report."""
     from filelock import FileLock
 
     from bench.report.answers import print_summary
     from bench.report.publish import publish
     from bench.results.read import read_results
 
-    # Of two commands that share the folder, the later one draws all that both did.
+    # With the lock, the later of two commands that share the folder draws the runs of both.
     with FileLock(folder / ".lock"):
         results = read_results(folder)
         print_summary(results.only(row["run_id"] for row in rows) if rows else results)

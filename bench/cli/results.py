@@ -18,13 +18,16 @@ Folders = Annotated[
 def plot(
     folders: Folders,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Default: plots/NAME, or plots.")
+        Path | None, Option(metavar="DIR", help="Where to write. Default: plots/NAME, or plots.")
     ] = None,
-    titles: Annotated[bool, Option(help="The figures' headings and titles.")] = True,
-    notes: Annotated[bool, Option(help="The footnotes of figures and tables.")] = True,
+    titles: Annotated[bool, Option(help="Draw the figures' headings and titles.")] = True,
+    notes: Annotated[bool, Option(help="Add footnotes to figures and tables.")] = True,
     **given: Any,
 ) -> None:
-    """Draw the figures and tables from stored results or tuning trials, merging several folders."""
+    """Draw the figures and tables from stored results.
+
+    Several folders are merged. A folder of tuning trials can be drawn too.
+    """
     from bench.report.publish import FigureOptions, publish
 
     options = FigureOptions(titles=titles, notes=notes, **given)
@@ -36,19 +39,27 @@ def _note(text: str) -> None:
 
 
 def _default_out(folders: list[Path]) -> Path:
+    """Where `plot` writes by default: plots/NAME for one result folder, and otherwise plots/.
+
+    Tuning trials and superseded runs lie inside a result folder, so they get plots/NAME/SUBFOLDER.
+    """
     from bench.results.schema import SUPERSEDED
 
     place = folders[0].resolve()
     is_tuning = (place / "trials.csv").exists()
     if len(folders) > 1 or not (is_tuning or (place / "runs.csv").exists()):
         return Path("plots")
-    inside_results = is_tuning or place.name == SUPERSEDED
-    return Path("plots", place.parent.name * inside_results, place.name)
+    if is_tuning or place.name == SUPERSEDED:
+        return Path("plots", place.parent.name, place.name)
+    return Path("plots", place.name)
 
 
 @shared("target highlight frontier")
 def report(folder: Annotated[Path, Argument(metavar="RESULTS_DIR")], **given: Any) -> None:
-    """Write report.html into the folder: one file with the answer, the figures and the tables."""
+    """Write report.html into a result folder.
+
+    It is a single file with the answer, the figures and the tables.
+    """
     from bench.report.publish import FigureOptions, write_report
     from bench.results.read import read_results
 
@@ -58,7 +69,10 @@ def report(folder: Annotated[Path, Argument(metavar="RESULTS_DIR")], **given: An
 
 @shared("target")
 def claims(folders: Folders, **given: Any) -> None:
-    """Set the YOSO paper's claims beside what was measured. Exits 0 whatever the verdicts."""
+    """Compare the YOSO paper's claims with the results.
+
+    The exit status is 0 whatever the verdicts.
+    """
     from bench.report.claims import claims_tables
     from bench.results.claims import paper
     from bench.results.read import read_results

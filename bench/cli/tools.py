@@ -18,11 +18,14 @@ from bench.errors import BadInput, printable
 @shared("device data_root")
 def doctor(
     dataset: Annotated[
-        str, Option(metavar="NAME_OR_PATH", help="Say what this one needs.")
+        str, Option(metavar="NAME_OR_PATH", help="Also say what this dataset needs.")
     ] = "ogbn-papers100m",
     **given: Any,
 ) -> None:
-    """Check the device, driver, threads, memory, disk and extras, without the network."""
+    """Check that this machine is ready.
+
+    Looks at the device, driver, threads, memory, disk and extras, without using the network.
+    """
     from bench.data.cache import cache_root
     from bench.data.load import needs_of_dataset
     from bench.data.obtain import download_root
@@ -43,7 +46,10 @@ def doctor(
 
 @shared("plugins")
 def list_(**given: Any) -> None:
-    """Show the methods with their parameters, the models, the datasets and the shared settings."""
+    """List the methods, models, datasets and settings.
+
+    Each method's parameters and the shared settings are shown with their defaults.
+    """
     from bench.config.settings import Settings
     from bench.data.cards import all_cards
     from bench.models.gnn import BUILT_IN_MODELS
@@ -83,7 +89,10 @@ def _as_assignments(values: Mapping[str, Any]) -> str:
 def inspect(
     dataset: Annotated[str, Argument(metavar="NAME_OR_PATH", help=DATASET_HELP)], **flags: Any
 ) -> None:
-    """Show what is read from a dataset, the role of each column, and what is left out."""
+    """Show how a dataset is read.
+
+    Says what it holds, the role of each column, and what is left out.
+    """
     from bench.config.overrides import parse_assignments, read_config
     from bench.data.cache import open_dataset
     from bench.data.load import load_dataset
@@ -99,7 +108,7 @@ def inspect(
     stored = load_dataset(dataset, flags.get("data_root"), bool(flags.get("offline")), keys=keys)
     for key, text in summarise(stored):
         print(f"{key:<13}{printable(text)}")
-    if task == "link":  # which needs no labels
+    if task == "link":  # link prediction needs no labels
         return
     opened = open_dataset(stored.folder)
     for split in list(opened.node_splits)[:1]:
@@ -111,7 +120,10 @@ def fetch(
     datasets: Annotated[list[str], Argument(metavar="NAME...", help="Names, or card files.")],
     **given: Any,
 ) -> None:
-    """Download and convert datasets ahead of time, for machines without a network."""
+    """Download and convert datasets ahead of time.
+
+    Use it to prepare for machines without a network.
+    """
     from bench.data.load import load_dataset
 
     offline = bool(given.get("offline"))
@@ -142,8 +154,9 @@ def new_method(name: Annotated[str, Argument(metavar="NAME", help="Such as my-sa
         raise BadInput(f"{path} would hide the module {path.stem}; choose another name")
 
     template = files("bench.plugins").joinpath("new_method.py.jinja").read_text("utf-8")
-    title = f"{path.stem.title().replace('_', '')}Method"
-    text = Template(template, keep_trailing_newline=True).render(name=name, file=path, title=title)
+    class_name = f"{path.stem.title().replace('_', '')}Method"
+    values = {"name": name, "file": path, "class_name": class_name}
+    text = Template(template, keep_trailing_newline=True).render(values)
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -157,14 +170,17 @@ def new_method(name: Annotated[str, Argument(metavar="NAME", help="Such as my-sa
 def check(
     file: Annotated[Path, Argument(metavar="FILE", help="The .py file of a plug-in.")],
 ) -> None:
-    """Test the methods and models in FILE against the contract, and say what to mend."""
+    """Test a plug-in against the contract.
+
+    Tries each method and model in FILE, and says what to mend.
+    """
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    # Blocks are validated before they reach our kernels, but the file may bring its own.
+    # A separate process, as a kernel of the plug-in's own may crash. Ours see only valid blocks.
     with ProcessPoolExecutor(1, get_context("spawn"), faulthandler.enable) as pool:
         try:
-            passed = pool.submit(_report, file).result()
+            passed = pool.submit(_check_file, file).result()
         except BrokenProcessPool:
             passed = False
             print(
@@ -176,7 +192,8 @@ def check(
     raise Exit(int(not passed))
 
 
-def _report(file: Path) -> bool:
+def _check_file(file: Path) -> bool:
+    """Print the verdicts on each method and model in the file. Returns whether all passed."""
     from bench.plugins.origins import why_unavailable
     from bench.plugins.registry import discover
     from bench.studies.check import check_plugin

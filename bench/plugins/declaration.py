@@ -1,4 +1,7 @@
-"""What a method or a model must declare, checked on loading so that a slip disables only it."""
+"""Checking the class attributes that a method or a model declares.
+
+This happens on loading, so that a mistake disables only the plug-in that has it.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,12 +17,14 @@ from bench.graph.graph import Aggregation
 from bench.models.gnn import BUILT_IN_MODELS
 from bench.models.model import Model
 
-# A name stands in `--methods a,b`, in `--set NAME.key=value` and in the names of files.
+# A name must be usable in `--methods a,b`, in `--set NAME.key=value` and in the names of files.
 NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
 NAME_RULE = "lower-case letters, digits and hyphens, starting with a letter"
 
 
-class _Attributes(BaseModel):
+class _MethodAttributes(BaseModel):
+    """The types that a method's class attributes must have."""
+
     label: str
     role: Literal["baseline", "proposed", "control", "variant"]
     order: StrictInt
@@ -40,44 +45,46 @@ class _ModelAttributes(BaseModel):
     requires: Sequence[str]
 
 
-def check_declaration(kind: type[Method] | type[Model]) -> None:
-    if not isinstance(kind.name, str) or not NAME.fullmatch(kind.name):
-        raise BadInput(f"{kind.__name__}.name is {kind.name!r}; use {NAME_RULE}")
-    if issubclass(kind, Method):
-        _check_method(kind)
-    elif kind.name in BUILT_IN_MODELS:
-        raise BadInput(f"the name {kind.name!r} is taken by a built-in model")
+def check_declaration(cls: type[Method] | type[Model]) -> None:
+    """Raise BadInput if the class's name, attributes or `Params` are not valid."""
+    if not isinstance(cls.name, str) or not NAME.fullmatch(cls.name):
+        raise BadInput(f"{cls.__name__}.name is {cls.name!r}; use {NAME_RULE}")
+    if issubclass(cls, Method):
+        _check_method(cls)
+    elif cls.name in BUILT_IN_MODELS:
+        raise BadInput(f"the name {cls.name!r} is taken by a built-in model")
     else:
-        _check_attributes(kind, _ModelAttributes)
+        _check_attributes(cls, _ModelAttributes)
 
 
-def _check_attributes(kind: type, attributes: type[BaseModel]) -> None:
-    with _as_bad_input(kind.__name__):
-        attributes(**{key: getattr(kind, key) for key in attributes.model_fields})
+def _check_attributes(cls: type, attributes: type[BaseModel]) -> None:
+    with _as_bad_input(cls.__name__):
+        attributes(**{key: getattr(cls, key) for key in attributes.model_fields})
 
 
 def _check_method(method: type[Method]) -> None:
-    title, params = method.__name__, method.Params
+    name, params = method.__name__, method.Params
     if not issubclass(method, SeedMethod | SubgraphMethod | WholeGraphMethod):
-        raise BadInput(f"{title} should derive from SeedMethod, SubgraphMethod or WholeGraphMethod")
+        raise BadInput(f"{name} should derive from SeedMethod, SubgraphMethod or WholeGraphMethod")
     if not (isinstance(params, type) and issubclass(params, Params)):
-        raise BadInput(f"{title}.Params should be a class that derives from bench.Params")
+        raise BadInput(f"{name}.Params should be a class that derives from bench.Params")
     for key, field in params.model_fields.items():
         if key in PER_METHOD:
-            raise BadInput(f"{title}.Params.{key} is a shared setting: read setup.settings.{key}")
+            raise BadInput(f"{name}.Params.{key} is a shared setting: read setup.settings.{key}")
         if field.is_required():
-            raise BadInput(f"{title}.Params.{key} needs a default; None lets fit_params fill it in")
-    _check_attributes(method, _Attributes)
-    parse_params(Settings, method.default_settings, f"{title}.default_settings: ")
-    with _as_bad_input(f"{title}.Params"):  # as a worker receives them
+            raise BadInput(f"{name}.Params.{key} needs a default; None lets fit_params fill it in")
+    _check_attributes(method, _MethodAttributes)
+    parse_params(Settings, method.default_settings, f"{name}.default_settings: ")
+    with _as_bad_input(f"{name}.Params"):  # a worker receives them through JSON
         params.model_validate(params().model_dump(mode="json", warnings=False))
 
 
 @contextmanager
-def _as_bad_input(title: str) -> Iterator[None]:
+def _as_bad_input(name: str) -> Iterator[None]:
+    """Turn pydantic's first complaint into a BadInput about `name` and the field at fault."""
     try:
         yield
     except ValidationError as error:
         fault = error.errors()[0]
-        where = ".".join([title, *map(str, fault["loc"][:1])])
+        where = ".".join([name, *map(str, fault["loc"][:1])])
         raise BadInput(f"{where} cannot be {fault['input']!r}: {fault['msg']}") from None

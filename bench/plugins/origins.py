@@ -23,7 +23,7 @@ from bench.plugins.declaration import check_declaration
 ENTRY_POINT_GROUP = "yoso_bench.methods"
 _BUILT_IN = "bench.methods"
 _IMPORTS_BENCH = re.compile(rb"^\W*(import|from) bench\b", re.MULTILINE)
-_NAMES_A_KIND = re.compile(
+_NAMES_A_BASE_CLASS = re.compile(
     rb"(Seed|Subgraph|WholeGraph|DglBlock)Method\b|bench\.methods\.|\((bench\.)?(Model|GNN)\)"
 )
 
@@ -37,13 +37,13 @@ class Found:
 
     @property
     def is_tested(self) -> bool:
-        """Whether it ships with the harness, whose tests hold it to the contract."""
+        """Whether it is a built-in method that the harness's tests hold to the contract."""
         tested = importlib.import_module(_BUILT_IN).TESTED
         return self.origin in (f"{_BUILT_IN}.{name}" for name in tested)
 
     def source_files(self) -> set[Path]:
-        """Its module, or all of its package, and the same of its base classes."""
-        modules = [sys.modules[kind.__module__] for kind in self.kind.__mro__[:-1]]
+        """The files of its code: its module or its whole package, and those of its base classes."""
+        modules = [sys.modules[base.__module__] for base in self.kind.__mro__[:-1]]
         files = {Path(module.__file__) for module in modules if getattr(module, "__file__", None)}  # type: ignore[arg-type]
         packages = {module.__package__ or "" for module in modules}
         inherited = (name for name in packages if name.startswith(f"{_BUILT_IN}."))
@@ -56,15 +56,19 @@ class Found:
         return hash_code(self.source_files())
 
     def own_hash(self) -> str:
-        """`source_hash` without its base classes' libraries, which an upgrade would change."""
+        """A hash of its own module or package alone.
+
+        Unlike `source_hash`, it does not change when the library of a base class is upgraded.
+        """
         module = import_origin(self.origin)
         folders = [Path(folder) for folder in getattr(module, "__path__", ())]
         inside = (path for folder in folders for path in folder.rglob("*.py"))
         return hash_code([Path(str(module.__file__)), *inside])
 
 
-def why_unavailable(kind: type[Method] | type[Model]) -> str | None:
-    return why_not_importable(kind.requires)
+def why_unavailable(cls: type[Method] | type[Model]) -> str | None:
+    """Why the class cannot be used here, or None if all that it `requires` can be imported."""
+    return why_not_importable(cls.requires)
 
 
 def why_not_importable(modules: Iterable[str]) -> str | None:
@@ -78,10 +82,11 @@ def why_not_importable(modules: Iterable[str]) -> str | None:
 
 
 def import_origin(origin: str) -> ModuleType:
+    """Import the module, or run the file as a module of its own."""
     if not origin.endswith(".py"):
         return importlib.import_module(origin)
     source = Path(origin).read_bytes()
-    # Named by content, so that a file edited in a notebook's lifetime is loaded again.
+    # The module is named by its content, so that a notebook loads an edited file again.
     name = f"yoso_bench_plugin_{hashlib.sha256(os.fsencode(origin) + source).hexdigest()[:12]}"
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
@@ -97,28 +102,28 @@ def import_origin(origin: str) -> ModuleType:
 def defined_in(origin: str) -> list[Found]:
     """The named methods and models that a module or package defines, not those that it imports."""
     module = import_origin(origin)
-    found: dict[tuple[bool, str], type] = {}
-    for kind in vars(module).values():
+    classes: dict[tuple[bool, str], type] = {}
+    for cls in vars(module).values():
         if (
-            isinstance(kind, type)
-            and issubclass(kind, Method | Model)
-            and "name" in vars(kind)
-            and f"{kind.__module__}.".startswith(f"{module.__name__}.")
+            isinstance(cls, type)
+            and issubclass(cls, Method | Model)
+            and "name" in vars(cls)
+            and f"{cls.__module__}.".startswith(f"{module.__name__}.")
         ):
-            check_declaration(kind)
-            if found.setdefault((issubclass(kind, Model), kind.name), kind) is not kind:
-                raise BadInput(f"two of its classes have the name {kind.name!r}")
-    # Only the built-in folder holds modules of helpers.
-    if not found and not origin.startswith(f"{_BUILT_IN}."):
+            check_declaration(cls)
+            if classes.setdefault((issubclass(cls, Model), cls.name), cls) is not cls:
+                raise BadInput(f"two of its classes have the name {cls.name!r}")
+    # A built-in module may hold only helpers, but a plug-in must define something.
+    if not classes and not origin.startswith(f"{_BUILT_IN}."):
         raise BadInput(
             "it defines no class that sets `name` and derives from bench.SeedMethod, "
             "bench.SubgraphMethod, bench.WholeGraphMethod or bench.Model"
         )
-    return [Found(kind, origin) for kind in found.values()]
+    return [Found(cls, origin) for cls in classes.values()]
 
 
 def load_class(origin: str, base: type, name: str) -> Found:
-    """A method or a model that the registry found earlier, perhaps in another process."""
+    """Load a method or a model that the registry found earlier, perhaps in another process."""
     for entry in defined_in(origin):
         if issubclass(entry.kind, base) and entry.kind.name == name:
             return entry
@@ -126,24 +131,24 @@ def load_class(origin: str, base: type, name: str) -> Found:
 
 
 def search_order(plugins: Iterable[str | Path]) -> list[list[str]]:
-    """The built-in origins, the installed ones, and then the files."""
+    """The origins in three groups, by precedence: built-in modules, entry points, and files."""
     modules = pkgutil.iter_modules(_built_in_folders(), f"{_BUILT_IN}.")
     return [
         [module.name for module in modules],
         [point.module for point in entry_points(group=ENTRY_POINT_GROUP)],
-        [origin_of(path) for path in (*plugins, *_files_here())],
+        [origin_of(path) for path in (*plugins, *_local_plugins())],
     ]
 
 
 def origin_of(plugin: str | Path) -> str:
-    """A file's origin: its path, or its module if it is a built-in one or an exact copy."""
+    """A plug-in file's origin: its path, or the built-in module if it is one or an exact copy."""
     path = Path(plugin).expanduser()
     if path.suffix != ".py" or not path.is_file():
         raise BadInput(f"the plug-in {path} is not a .py file that exists")
     folder = Path(_built_in_folders()[0])
-    for twin in (folder / path.name, folder / path.resolve().parent.name / "__init__.py"):
-        if twin.is_file() and filecmp.cmp(twin, path, shallow=False):
-            return f"{_BUILT_IN}.{Path(twin.relative_to(folder).parts[0]).stem}"
+    for built_in in (folder / path.name, folder / path.resolve().parent.name / "__init__.py"):
+        if built_in.is_file() and filecmp.cmp(built_in, path, shallow=False):
+            return f"{_BUILT_IN}.{Path(built_in.relative_to(folder).parts[0]).stem}"
     return str(path.resolve())
 
 
@@ -151,12 +156,16 @@ def _built_in_folders() -> Sequence[str]:
     return importlib.import_module(_BUILT_IN).__path__
 
 
-def _files_here() -> list[Path]:
-    """Plug-ins in ./methods. Another project may own that folder, so they are read first."""
+def _local_plugins() -> list[Path]:
+    """The plug-in files in ./methods.
+
+    That folder may belong to another project, so a file is taken only if its text looks like a
+    plug-in's.
+    """
     paths = [path for path in Path("methods").glob("[!.]*.py") if os.access(path, os.R_OK)]
     sources = {path: path.read_bytes() for path in sorted(paths) if path.is_file()}
     return [
         path
         for path, source in sources.items()
-        if _IMPORTS_BENCH.search(source) and _NAMES_A_KIND.search(source)
+        if _IMPORTS_BENCH.search(source) and _NAMES_A_BASE_CLASS.search(source)
     ]

@@ -13,10 +13,10 @@ from bench.plugins.origins import Found, defined_in, origin_of, search_order, wh
 
 @dataclass
 class Registry:
-    """The classes by name. `models` are the plug-ins' alone.
+    """The methods and models that were found, by name. `models` holds only those of plug-ins.
 
-    `broken` maps each origin that failed to the reason, and `contested` each name that a plug-in
-    could not take to that plug-in.
+    `broken` maps each origin that failed to the reason. `contested` maps each name that was already
+    taken to the plug-in that wanted it too.
     """
 
     methods: dict[str, Found] = field(default_factory=dict)
@@ -29,7 +29,10 @@ class Registry:
         return [name for name, entry in self.methods.items() if entry.kind.by_default]
 
     def select(self, names: Sequence[str] | None, task: str) -> tuple[list[Found], list[str]]:
-        """The named methods or the default ones, and a notice for each default that cannot run."""
+        """The named methods, or else the task's default ones, and notices of what is left out.
+
+        A named method that cannot run is refused, while a default one only gets a notice.
+        """
         notices = [f"{origin} is disabled: {reason}" for origin, reason in self.broken.items()]
         defaults = [name for name in self.default_methods if task in self.methods[name].kind.tasks]
         chosen = []
@@ -58,7 +61,7 @@ class Registry:
         return self.models[name]
 
     def defined_in(self, plugin: Path) -> list[Found]:
-        """The methods and models of one of the plug-ins, which must have loaded."""
+        """The methods and models of one plug-in file. Raises BadInput if it failed to load."""
         origin = origin_of(plugin)
         if origin in self.broken:
             raise BadInput(f"{plugin} failed to load: {self.broken[origin]}")
@@ -68,6 +71,7 @@ class Registry:
         return entries
 
     def _not_found(self, what: str, name: str, choices: Iterable[str]) -> BadInput:
+        """The error for an unknown name. It names plug-ins that failed to load, a likely cause."""
         for origin, reason in self.broken.items():
             if _is_named_for(origin, name):
                 return BadInput(f"{name} is unavailable, as {origin} failed to load: {reason}")
@@ -76,7 +80,10 @@ class Registry:
 
 
 def discover(plugins: Iterable[str | Path] = ()) -> Registry:
-    """Of two classes with one name, the one that is looked for first keeps it."""
+    """Load the built-in and installed methods and models, and those in `plugins` and ./methods.
+
+    If two classes have one name, the earlier in `search_order` keeps it.
+    """
     registry = Registry()
     for origins in search_order(plugins):
         entries = []
@@ -103,6 +110,7 @@ def _stem(origin: str) -> str:
 
 
 def _is_named_for(origin: str, name: str) -> bool:
+    """Whether the origin's file is named after `name`, as graphsaint.py is for graphsaint-rw."""
     return f"{name.replace('-', '_')}_".startswith(f"{_stem(origin)}_")
 
 

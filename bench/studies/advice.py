@@ -1,4 +1,4 @@
-"""A race in words: the choice, how sure it is, what a quicker one costs, and the doubts."""
+"""The text of a recommendation: the winner, how sure that is, a quicker rival, and caveats."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from bench.results.schema import clock_of
 from bench.results.statistics import mean_interval, score_interval, standard_error
 from bench.results.warnings import GRAPH_FREE, MIN_SEEDS
 from bench.studies.rounds import (
-    MOST_COST,
+    MAX_SCORE_LOSS,
     NEAR,
     Candidate,
     is_quicker,
@@ -19,16 +19,18 @@ from bench.studies.rounds import (
 )
 
 FULL_GRAPH = "full-batch"
-_Z = 1.96
+_Z = 1.96  # standard errors to each side of a 95% interval
 
 
 @dataclass(frozen=True)
 class ValidationSet:
+    """The facts about the validation set that say how far its scores can be trusted."""
+
     metric: str
     size: int
     unit: str  # nodes or edges
     is_at_chance: Callable[[float], bool]
-    effective_size: int | None = None  # for a metric that rests on a few of them
+    effective_size: int | None = None  # under `size` if the metric rests on a few rare examples
 
     def noise(self, score: float) -> float:
         """Half the width of the score's 95% interval."""
@@ -36,24 +38,28 @@ class ValidationSet:
 
     @property
     def chance(self) -> str:
+        """What the messages call the score of guessing."""
         return "the majority class" if self.unit == "nodes" else "chance"
 
 
 @dataclass
 class Advice:
+    """Puts the outcome of a finished race into words."""
+
     candidates: Sequence[Candidate]
     valid: ValidationSet
 
     @cached_property
-    def order(self) -> list[Candidate]:
-        """Those that may be recommended, best first."""
-        return [s for s in ranked(self.candidates) if not self.valid.is_at_chance(s.score)]
+    def ranking(self) -> list[Candidate]:
+        """The candidates that may be recommended, best first. None of them scores at chance."""
+        return [each for each in ranked(self.candidates) if not self.valid.is_at_chance(each.score)]
 
     def table(self) -> list[str]:
-        raced = [candidate for candidate in self.candidates if candidate.best.first.records]
+        """The lines of a table with a row for each method that ran, best first."""
+        raced = [candidate for candidate in self.candidates if candidate.best.search_runs.records]
         rest = sorted(raced, key=lambda candidate: -candidate.score if candidate.has_score else 1)
         rows = [("Method", "Valid", "Seeds", "Time (s)", "Budget (s)", "")]
-        for candidate in dict.fromkeys([*self.order, *rest]):
+        for candidate in dict.fromkeys([*self.ranking, *rest]):
             cells = ("", "", "")
             if candidate.has_score:
                 seeds = str(len(candidate.records))
@@ -64,10 +70,10 @@ class Advice:
         lines = [f"{a:<{width}}  {b:>6}  {c:>5}  {d:>8}  {e:>10}  {f}" for a, b, c, d, e, f in rows]
         return [line.rstrip() for line in lines]
 
-    def refusal(self) -> str:
-        """Why `order` is empty."""
+    def why_no_winner(self) -> str:
+        """The sentence that says why no method can be recommended, for an empty `ranking`."""
         if scored := ranked(self.candidates):
-            more = "more --seconds, " * any(candidate.is_improving for candidate in scored)
+            more = "more --seconds, " if any(each.is_improving for each in scored) else ""
             return (
                 f"No recommendation: nothing beat {self.valid.chance} (the best "
                 f"{self.valid.metric} was {scored[0].score:.4f}). Try {more}another model, or for "
@@ -78,56 +84,60 @@ class Advice:
         return "No recommendation: the time was too short for any method to reach a score."
 
     def reasons(self) -> list[str]:
-        winner = self.order[0]
-        scores = [curve.score for curve in winner.best.deciding.curves]
+        """Three lines: the winner's score and time, how sure its lead is, and a quicker rival."""
+        winner = self.ranking[0]
+        scores = [curve.score for curve in winner.best.deciding_runs.curves]
         spread = ""
         if interval := score_interval(scores):
             spread = f", 95% interval {interval[0]:.4f} to {interval[1]:.4f}"
         return [
             f"Validation {self.valid.metric} {winner.score:.4f} on {_seeds(len(scores))}{spread}. "
             f"It comes within {NEAR:g} of that after {winner.seconds:.2f} s of training.",
-            f"How sure: {self._lead()} {self._noise()}",
-            f"Quicker runner-up: {self._quicker()}",
+            f"How sure: {self._confidence()} {self._validation_noise()}",
+            f"Quicker runner-up: {self._quicker_rival()}",
         ]
 
-    def doubts(self) -> Iterator[str]:
-        if self.order:
-            yield from self._controls()
-            if self.order[0].is_improving:
+    def caveats(self) -> Iterator[str]:
+        """Notes on what could change the choice: strong controls, or runs that were cut short."""
+        if self.ranking:
+            yield from self._control_caveats()
+            if self.ranking[0].is_improving:
                 yield (
-                    f"{self.order[0].method} was still improving when its budget ended. A run with "
-                    "the file trains it to the end, so it should score more and take longer."
+                    f"{self.ranking[0].method} was still improving when its budget ended. A run "
+                    "with the file trains it to the end, so it should score more and take longer."
                 )
-            if names := [other.method for other in self.order[1:] if other.is_improving]:
+            if names := [other.method for other in self.ranking[1:] if other.is_improving]:
                 yield f"Still improving when stopped, and may win in the end: {', '.join(names)}."
-        lacking = [s for s in self.candidates if not s.has_score and not s.failure]
-        if names := [candidate.method for candidate in lacking]:
+        unscored = [each for each in self.candidates if not each.has_score and not each.failure]
+        if names := [candidate.method for candidate in unscored]:
             yield f"The time was too short to tell about {', '.join(names)}; give more --seconds."
 
     def _remark(self, candidate: Candidate) -> str:
+        """The last cell of the candidate's row in the table."""
         if failure := candidate.failure:
             return "{status} on seed {seed}: {error}".format(**failure.run)
         if not candidate.has_score:
-            return f"no score: {candidate.first.run['error']}"
+            return f"no score: {candidate.first_record.run['error']}"
         last = candidate.records[-1].epochs[-1]
-        holds = {
+        remarks = {
             "for comparison": not candidate.eligible,
             f"no better than {self.valid.chance}": self.valid.is_at_chance(candidate.score),
             "still improving": candidate.is_improving,
             "mostly preparing": candidate.is_improving
             and last["prepare_s"] > last[clock_of(last)] / 2,
         }
-        return ", ".join(remark for remark, is_so in holds.items() if is_so)
+        return ", ".join(remark for remark, applies in remarks.items() if applies)
 
-    def _lead(self) -> str:
-        if len(self.order) == 1:
+    def _confidence(self) -> str:
+        """Say how sure the winner's lead over the runner-up is, from their paired seeds."""
+        if len(self.ranking) == 1:
             return "no other method had a score to compare it with."
-        winner, second = self.order[:2]
+        winner, second = self.ranking[:2]
         leads = _leads(winner, second)
         lead, interval = fmean(leads), mean_interval(leads)
         text = f"against the runner-up, {second.method}, {lead:+.4f} on {_seeds(len(leads))}"
         if interval is None or len(leads) < MIN_SEEDS:
-            if second.best.further.records or not winner.best.further.records:
+            if second.best.confirm_runs.records or not winner.best.confirm_runs.records:
                 return f"the time was too short to tell: {text}, and ranking takes {MIN_SEEDS}."
             return f"not sure, as the other finalists dropped out: {text}."
         text += f" (paired 95% interval {interval[0]:+.4f} to {interval[1]:+.4f})"
@@ -140,35 +150,40 @@ class Advice:
             )
         return f"sure at this budget: {text}."
 
-    def _noise(self) -> str:
-        noise = self.valid.noise(self.order[0].score)
+    def _validation_noise(self) -> str:
+        noise = self.valid.noise(self.ranking[0].score)
         return (
             f"With {self.valid.size:,} validation {self.valid.unit}, any score is itself uncertain "
             f"by about {noise:.3f}."
         )
 
-    def _quicker(self) -> str:
-        winner, *others = self.order
+    def _quicker_rival(self) -> str:
+        """Say what the best of the quicker methods costs in score and saves in time."""
+        winner, *others = self.ranking
         other = next((other for other in others if is_quicker(other, winner)), None)
         if other is None:
-            return f"none. No method within {MOST_COST:g} of it reached its own score much sooner."
+            return (
+                f"none. No method within {MAX_SCORE_LOSS:g} of it reached its own score "
+                "much sooner."
+            )
         ours, theirs = paired_curves(winner, other)
         level = min(ours.score, theirs.score) - NEAR
-        own, its = ours.time_to(ours.score - NEAR), theirs.time_to(level)
+        winner_s, other_s = ours.time_to(ours.score - NEAR), theirs.time_to(level)
         cost = ours.score - theirs.score
         costs = f"costs {cost:.4f}" if cost > 0 else "costs nothing"
         text = (
-            f"{other.method} {costs} in score and saves {own - its:.2f} s of {own:.2f} s, on "
-            f"{_seeds(len(_leads(winner, other)))}."
+            f"{other.method} {costs} in score and saves {winner_s - other_s:.2f} s "
+            f"of {winner_s:.2f} s, on {_seeds(len(_leads(winner, other)))}."
         )
         if cost > 0:
             text += f" Stopped at that score, {winner.method} takes {ours.time_to(level):.2f} s."
         return text
 
-    def _controls(self) -> Iterator[str]:
-        winner = self.order[0]
-        scored = {s.method: s for s in self.candidates if s.has_score and not s.failure}
-        rival = next((other for other in self.order if other.method != GRAPH_FREE), None)
+    def _control_caveats(self) -> Iterator[str]:
+        """Notes if the MLP or the full-graph model does as well as the samplers."""
+        winner = self.ranking[0]
+        scored = {c.method: c for c in self.candidates if c.has_score and not c.failure}
+        rival = next((other for other in self.ranking if other.method != GRAPH_FREE), None)
         if rival and (mlp := scored.get(GRAPH_FREE)):
             ours, theirs = paired_curves(rival, mlp)
             noise = standard_error(ours.score, self.valid.size)
@@ -179,7 +194,7 @@ class Advice:
                     "model gains from the graph before you choose a sampler."
                 )
         full = scored.get(FULL_GRAPH)
-        sampler = next((other for other in self.order if other.has_loader), None)
+        sampler = next((other for other in self.ranking if other.has_loader), None)
         rival = sampler if full is winner else winner
         if full and rival:
             ours, theirs = paired_curves(rival, full)
@@ -191,9 +206,10 @@ class Advice:
 
 
 def _leads(first: Candidate, second: Candidate) -> list[float]:
+    """How far `first` scored above `second` on each seed that both ran."""
     ours, theirs = paired(first, second)
     return [a.score - b.score for a, b in zip(ours.curves, theirs.curves, strict=True)]
 
 
 def _seeds(count: int) -> str:
-    return f"{count} seed{'s' * (count != 1)}"
+    return "1 seed" if count == 1 else f"{count} seeds"

@@ -34,8 +34,8 @@ from bench.training.trainer import Row, Trainer
 
 
 @cache
-def planted(nodes: int = 600, edges: int = 6000) -> Dataset:
-    """Easy to learn, and with hubs wider than the usual fan-outs."""
+def easy_graph(nodes: int = 600, edges: int = 6000) -> Dataset:
+    """A small synthetic graph that is easy to learn, with hubs wider than the usual fan-outs."""
     quarter = nodes // 4
     spec = Generator(
         nodes=nodes,
@@ -56,10 +56,12 @@ def planted(nodes: int = 600, edges: int = 6000) -> Dataset:
 
 
 def split_of(dataset: Dataset) -> NodeSplit:
+    """The dataset's first split."""
     return next(iter(dataset.node_splits.values()))
 
 
 def isolate(dataset: Dataset, nodes: np.ndarray) -> Dataset:
+    """A copy of the dataset without any edge at `nodes`."""
     edges = edge_list(dataset.indptr, dataset.indices)
     ends = edges[~np.isin(edges, nodes).any(axis=1)].T.copy()
     indptr, indices = undirected_csr(ends[0], ends[1], dataset.num_nodes)
@@ -67,13 +69,18 @@ def isolate(dataset: Dataset, nodes: np.ndarray) -> Dataset:
 
 
 def with_one_label(dataset: Dataset) -> Dataset:
+    """A copy of the dataset with a single training node."""
     split = split_of(dataset)
     return replace(dataset, node_splits={"one": split._replace(train=split.train[:1])})
 
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
-    """DGL takes torch's thread count, and with several it numbers a block's nodes as they race."""
+    """Limit torch to one thread, so that DGL's samplers are repeatable.
+
+    DGL takes torch's thread count, and with several threads it numbers a block's nodes in whatever
+    order they reach them.
+    """
     numba.get_num_threads()  # starting numba's pool later would reset the count
     before = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -84,6 +91,7 @@ def one_torch_thread() -> Iterator[None]:
 
 
 def digest(batch: Batch) -> bytes:
+    """A hash of the batch's nodes, entries and weights."""
     arrays = [batch.outputs, batch.node_weights, batch.edge_weights]
     for block in batch.blocks:
         arrays += [block.sources, block.indptr, block.indices, block.weights]
@@ -91,6 +99,8 @@ def digest(batch: Batch) -> bytes:
 
 
 class _Recorder(Validator):
+    """A strict validator that also keeps the digest of each batch."""
+
     def __init__(self) -> None:
         super().__init__(exact_types=True)
         self.digests: list[bytes] = []
@@ -101,7 +111,7 @@ class _Recorder(Validator):
 
 
 class ModelSampler(SeedMethod):
-    """A plain sampler, through which a plug-in's model meets the rules."""
+    """A plain neighbour sampler. A plug-in's model is checked by training it with this method."""
 
     tested_model: type[Model]
 
@@ -110,6 +120,7 @@ class ModelSampler(SeedMethod):
 
 
 def sampler_for(model: type[Model]) -> type[Method]:
+    """A subclass of `ModelSampler` that trains this model alone."""
     members = {
         "name": model.name,
         "tested_model": model,
@@ -119,41 +130,51 @@ def sampler_for(model: type[Model]) -> type[Method]:
     return type(model.__name__, (ModelSampler,), members)
 
 
-def models_of(kind: type[Method]) -> list[str]:
-    """Those that it can be tried with. Another plug-in's model is not at hand."""
-    if issubclass(kind, ModelSampler):
-        return list(kind.models)
-    names = [name for name in capabilities(kind).models if name in BUILT_IN_MODELS]
+def models_of(method_class: type[Method]) -> list[str]:
+    """The names of the models that a check can try the method with.
+
+    Another plug-in's model is not loaded here, so a method must support a built-in one.
+    """
+    if issubclass(method_class, ModelSampler):
+        return list(method_class.models)
+    names = [name for name in capabilities(method_class).models if name in BUILT_IN_MODELS]
     expect(names, f"`models` should name one of {', '.join(BUILT_IN_MODELS)}")
     return names
 
 
 class CheckRun:
-    """Raises ContractError as soon as a hook returns what the harness could not use."""
+    """A short run in this process, on the CPU, with every batch validated.
 
-    def __init__(self, kind: type[Method], dataset: Dataset, seed: int = 0, **chosen: Any) -> None:
-        """Settings that are not `chosen` are the first that the method supports."""
-        depths = kind.depths or [2]
-        first = {"task": kind.tasks[0], "model": models_of(kind)[0], "depth": depths[0]}
+    It raises ContractError as soon as a hook returns something that the harness cannot use.
+    """
+
+    def __init__(
+        self, method_class: type[Method], dataset: Dataset, seed: int = 0, **chosen: Any
+    ) -> None:
+        """`chosen` holds settings. Task, model and depth default to the method's first ones."""
+        models, depths = models_of(method_class), method_class.depths or [2]
+        first = {"task": method_class.tasks[0], "model": models[0], "depth": depths[0]}
         small = {"split": next(iter(dataset.node_splits)), "hidden": 32, "epochs": 1}
-        settings = Settings.model_validate({**kind.default_settings, **first, **small, **chosen})
+        settings = Settings.model_validate(
+            {**method_class.default_settings, **first, **small, **chosen}
+        )
         if settings.task == "link":
             dataset = replace(hold_out_edges(dataset), features=dataset.features)
-        task = create_task(
-            dataset, settings, kind.tested_model if issubclass(kind, ModelSampler) else None
-        )
-        settings, params = fit_method(kind, kind.Params(), task)
-        expect(isinstance(params, kind.Params), "fit_params should return the parameters")
-        params = kind.Params.model_validate(params.model_dump(mode="json"))  # as a worker gets them
+        model = method_class.tested_model if issubclass(method_class, ModelSampler) else None
+        task = create_task(dataset, settings, model)
+        settings, params = fit_method(method_class, method_class.Params(), task)
+        expect(isinstance(params, method_class.Params), "fit_params should return the parameters")
+        # Through JSON, as a worker receives them.
+        params = method_class.Params.model_validate(params.model_dump(mode="json"))
 
         self.task, device, recorder = replace(task, settings=settings), Device("cpu"), _Recorder()
         timer = Timer(device.synchronize)
-        self.trainer = Trainer(kind, params, self.task, seed, device, timer, recorder)
+        self.trainer = Trainer(method_class, params, self.task, seed, device, timer, recorder)
         self.method: Any = self.trainer.method
         self.digests = recorder.digests
 
     def fit(self) -> tuple[Row, list[float]]:
-        """The run's row, and the loss of each epoch that had one."""
+        """Train, and return the run's row and the loss of each epoch that had one."""
         epochs: list[Row] = []
         row = self.trainer.fit(GpuMeter(None), epochs.append)
         return row, [epoch["loss"] for epoch in epochs if epoch["loss"] is not None]

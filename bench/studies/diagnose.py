@@ -32,6 +32,7 @@ from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 from bench.training.warm_up import warm_up
 
+# The columns that are copied from the run's plan.
 _PLANNED = (
     *("format_version", "dataset", "fingerprint", "split", "protocol", "synthetic"),
     *("method", "label", "role", "order", "params", "sweep", "seed", "code"),
@@ -47,6 +48,10 @@ COLUMNS = (
 
 
 def diagnose(request: Request, warm_epochs: int, repeats: int) -> list[Row]:
+    """Measure each planned run, write diagnosis.csv and return its rows.
+
+    A method that fails gets a row with its error, and the others go on.
+    """
     require_positive(warm_epochs=warm_epochs)
     check_counts(repeats=repeats, warm_epochs=warm_epochs)
     if repeats < 2:
@@ -69,17 +74,20 @@ def diagnose(request: Request, warm_epochs: int, repeats: int) -> list[Row]:
     }
 
     rows: list[Row] = []
-    made_for = None
+    reference_key = None
     for spec in plan.specs:
         method, model = load_classes(spec)
-        kind, task = method.kind, open_task(spec, model)
+        method_class, task = method.kind, open_task(spec, model)
+        # Methods with the same seed and shared settings are measured against one reference.
         shared = spec.seed, spec.settings.model_dump(exclude=set(PER_METHOD))
-        if shared != made_for:
-            reference, made_for = Reference(task, warm_epochs, spec.seed, placement.device), shared
+        if shared != reference_key:
+            reference = Reference(task, warm_epochs, spec.seed, placement.device)
+            reference_key = shared
         outcome: Row = {"status": "skipped", "error": "its model lacks the shared weights"}
         try:
-            params = kind.Params.model_validate(spec.params)
-            if measured := measure(kind, params, task, reference, repeats, not method.is_tested):
+            params = method_class.Params.model_validate(spec.params)
+            validate = not method.is_tested
+            if measured := measure(method_class, params, task, reference, repeats, validate):
                 outcome = measured | {"status": "ok"}
         except Exception as error:
             outcome = {"status": "failed", "error": describe(error)}
@@ -100,33 +108,36 @@ def _describe(row: Row) -> str:
 
 
 def measure(
-    kind: type[Method],
+    method_class: type[Method],
     params: Any,
     task: Task,
     reference: Reference,
     repeats: int,
     validate: bool = False,
 ) -> Row | None:
-    """A row of diagnosis.csv, or None if the method's model lacks the shared weights."""
+    """Measure a method's bias, variance and cost per batch at the reference's weights.
+
+    Returns those cells of diagnosis.csv, or None if the method's model cannot take the weights.
+    """
     epochs = len(reference.weights) - 1
     task = for_epochs(task, epochs, lr=0.0)
     device = Device(reference.device)
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():
         validator = Validator(timer.paused) if validate else None
-        trainer = Trainer(kind, params, task, reference.seed, device, timer, validator)
+        trainer = Trainer(method_class, params, task, reference.seed, device, timer, validator)
         shapes = {name: value.shape for name, value in trainer.method.model.state_dict().items()}
         if any(shapes.get(name) != value.shape for name, value in reference.weights[0].items()):
             return None
-        cost = _follow(trainer, reference)
-    return cost | _model_gap(trainer, reference) | _errors(trainer, reference, repeats)
+        cost = _replay_training(trainer, reference)
+    return cost | _model_gap(trainer, reference) | _bias_and_variance(trainer, reference, repeats)
 
 
-def _follow(trainer: Trainer, reference: Reference) -> Row:
-    """Train at a rate of 0 on each of the reference's weights in turn, and time the steps.
+def _replay_training(trainer: Trainer, reference: Reference) -> Row:
+    """Train at a learning rate of 0 on each of the reference's weights; return a step's cost.
 
-    That leaves what a method carries from step to step, such as a history, as training would:
-    filled, and one epoch behind the weights.
+    This leaves the method's state between steps, such as a history, as real training would: filled,
+    and one epoch behind the weights.
     """
 
     def load(epoch: int) -> None:
@@ -145,13 +156,16 @@ def _follow(trainer: Trainer, reference: Reference) -> Row:
 
 
 def _model_gap(trainer: Trainer, reference: Reference) -> Row:
+    """The relative squared error of the method's unsampled prediction, due to its model alone."""
     trainer.method.model.eval()
     with torch.no_grad():
         predicted = trainer.method.predict(trainer.task.train_nodes).numpy()
-    return {"model_gap2": _square(predicted - reference.outputs) / _square(reference.outputs)}
+    gap = predicted - reference.outputs
+    return {"model_gap2": _squared_norm(gap) / _squared_norm(reference.outputs)}
 
 
-def _errors(trainer: Trainer, reference: Reference, repeats: int) -> Row:
+def _bias_and_variance(trainer: Trainer, reference: Reference, repeats: int) -> Row:
+    """The bias and variance of the outputs and the gradient, over `repeats` epochs of batches."""
     task, method = trainer.task, trainer.method
     position = np.full(task.graph.num_nodes, -1)
     position[task.train_nodes] = np.arange(len(task.train_nodes))
@@ -175,13 +189,14 @@ def _errors(trainer: Trainer, reference: Reference, repeats: int) -> Row:
 
     if not outputs.measured.any():
         raise ValueError("no training node was drawn twice; raise --repeats")
-    mean_square = _square(reference.outputs[outputs.measured]) / outputs.measured.sum()
+    mean_square = _squared_norm(reference.outputs[outputs.measured]) / outputs.measured.sum()
     output = outputs.decompose().relative_to(float(mean_square))
     sampler, batch_choice, both = (
-        errors.decompose().relative_to(_square(reference.gradient))
+        errors.decompose().relative_to(_squared_norm(reference.gradient))
         for errors in (of_sampler, of_batch, of_both)
     )
-    # Seeds that the task draws are uniform, so they add no bias and their noise can be left out.
+    # A subgraph method chooses its own nodes, which may bias the gradient. The task draws a
+    # seed-driven method's nodes uniformly, so their noise can be left out of its bias.
     biased = both if isinstance(method, SubgraphMethod) else sampler
     return {
         "measured_node_share": float(outputs.measured.mean()),
@@ -196,5 +211,5 @@ def _errors(trainer: Trainer, reference: Reference, repeats: int) -> Row:
     }
 
 
-def _square(values: np.ndarray) -> float:
+def _squared_norm(values: np.ndarray) -> float:
     return float(np.square(values, dtype=np.float64).sum())

@@ -1,4 +1,4 @@
-"""Whether an edge list's direction is worth keeping, by a short run on each form of it."""
+"""Deciding whether to keep an edge list's direction, from a short run with it and one without."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -16,46 +16,49 @@ from bench.studies.rounds import NEAR
 from bench.studies.search import Runs, Search
 
 _SAMPLER = "graphsage"
-_SHARE = 0.05  # of the time that is left, for the training of each form
-_MOST_SHARE = 0.25  # and for all of its run
-_LEAST_GAIN = 0.01
+# Shares of the time that is left, for each form: to train, and for the whole run.
+_TRAINING_SHARE, _WALL_SHARE = 0.05, 0.25
+_MIN_GAIN = 0.01
 
 
 def choose_direction(
     request: Request, executor: Executor, store: Records, valid: ValidationSet
 ) -> tuple[Request, str | None]:
-    """The request with the better form, and what was found. Nothing is tried if anyone has said.
+    """Return the request with the better form of the graph, and a note on the two scores.
 
-    Unless the user chose the model, both forms get `rgcn`, which can tell the two ways apart.
+    Nothing is tried if the user or the dataset states the direction, or if the graph is symmetric.
+    Unless the user chose the model, both forms get `rgcn`, which can tell incoming edges from
+    outgoing ones.
     """
-    is_said = request.fixed.get("direction") or request.stored.direction
-    if is_said or open_dataset(request.stored.folder).symmetric:
+    is_stated = request.fixed.get("direction") or request.stored.direction
+    if is_stated or open_dataset(request.stored.folder).symmetric:
         return request, None
     model = request.fixed.get("model", "rgcn")
     kept = "directed" if model in BUILT_IN_MODELS and model != "rgcn" else "both"
-    forms = [_with(request, direction=direction, model=model) for direction in ("undirected", kept)]
+    forms = [_with_defaults(request, direction=each, model=model) for each in ("undirected", kept)]
     left, scores = executor.left, []
     for form in forms:
         search = Search(form, _SAMPLER, executor, store, NEAR)
-        record = search.run(search.plan({})[0], _SHARE * left, _MOST_SHARE * left)
+        record = search.run(search.plan({})[0], _TRAINING_SHARE * left, _WALL_SHARE * left)
         scores.append(Runs([record]).score if record else None)
-    plain, directed = scores
-    if plain is None or directed is None:
+    undirected, directed = scores
+    if undirected is None or directed is None:
         return request, "There was no time to try the edges' direction, so the graph is undirected."
-    found = (
-        f"With model={model}, {_SAMPLER} validated at {plain:.4f} undirected "
+    outcome = (
+        f"With model={model}, {_SAMPLER} validated at {undirected:.4f} undirected "
         f"and {directed:.4f} with direction={kept}"
     )
-    if directed - plain <= max(_LEAST_GAIN, valid.noise(directed)):
-        return request, f"{found}. That is no clear gain, so the race is undirected."
+    if directed - undirected <= max(_MIN_GAIN, valid.noise(directed)):
+        return request, f"{outcome}. That is no clear gain, so the race is undirected."
     with suppress(BadInput):
         plan_runs(forms[1])
-        return forms[1], f"{found}, so the race keeps the direction, with that model."
+        return forms[1], f"{outcome}, so the race keeps the direction, with that model."
     return (
         request,
-        f"{found}. The methods that were named cannot train that model, so the race is undirected.",
+        f"{outcome}. The methods that were named cannot train that model, so the race is "
+        "undirected.",
     )
 
 
-def _with(request: Request, **settings: str) -> Request:
+def _with_defaults(request: Request, **settings: str) -> Request:
     return replace(request, layers=[*request.layers, SettingsLayer("default", settings)])

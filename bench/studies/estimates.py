@@ -1,4 +1,4 @@
-"""The exact model at fixed weights, and the moments of a sampler's errors against it."""
+"""The exact outputs and gradient at fixed weights, and a sampler's bias and variance from them."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -21,6 +21,8 @@ from bench.training.trainer import Trainer
 
 
 class _Exact(SeedMethod):
+    """A method that keeps every neighbour, so that its outputs are exact."""
+
     name = "exact"
     precompute = ("on", "off")
 
@@ -29,22 +31,26 @@ class _Exact(SeedMethod):
 
 
 def for_epochs(task: Task, epochs: int, **changes: object) -> Task:
-    """Exactly so many, without dropout."""
+    """A copy of the task that trains for exactly `epochs`, without dropout and with `changes`."""
     changes |= {"stopping": "patience", "epochs": epochs, "patience": epochs, "budget": None}
     changes["dropout"] = 0.0
     return replace(task, settings=task.settings.model_copy(update=changes))
 
 
 class Reference:
-    """`weights` are those before and after each epoch of training; the last are measured at."""
+    """A model trained without sampling, and its exact outputs and gradient on the training nodes.
+
+    `weights` holds its state before training and after each epoch. `outputs` and `gradient` are
+    taken at the last of them, and `names` lists the parameters that the gradient covers.
+    """
 
     def __init__(self, task: Task, epochs: int, seed: int, device: str) -> None:
-        # No method's own optimiser settings may shape the weights that all of them get.
+        # Every method is measured at these weights, so they come from the default settings.
         neutral = {key: getattr(Settings(), key) for key in PER_METHOD}
         task = for_epochs(task, epochs, **neutral)
         settings, params = fit_method(_Exact, _Exact.Params(), task)
-        task, place = replace(task, settings=settings), Device(device)
-        self._trainer = Trainer(_Exact, params, task, seed, place, Timer(place.synchronize))
+        task, on_device = replace(task, settings=settings), Device(device)
+        self._trainer = Trainer(_Exact, params, task, seed, on_device, Timer(on_device.synchronize))
         self.seed, self.device = seed, device
 
         model = self._trainer.method.model
@@ -67,6 +73,7 @@ class Reference:
         return outputs_and_gradient(self._trainer, batch, targets, self.names)
 
     def _on_all_training_nodes(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
+        """The exact outputs of all training nodes, and the gradient of their mean loss."""
         count, size = task.num_examples, task.settings.batch_size
         assert size is not None
         outputs, gradient = [], np.zeros(1)
@@ -81,10 +88,10 @@ class Reference:
 def outputs_and_gradient(
     trainer: Trainer, batch: Batch, targets: Targets, names: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A step's rows, and its task loss's gradient in the named weights. Nothing is updated."""
+    """A batch's output rows, and its loss's gradient in the named weights. Nothing is updated."""
     method, device = trainer.method, trainer.device
     method.model.train()
-    # With a batch's own statistics, even whole neighbourhoods would not give a node one output.
+    # Use the running statistics, or a node's exact output would depend on the rest of its batch.
     for module in method.model.modules():
         if isinstance(module, torch.nn.BatchNorm1d):
             module.eval()
@@ -97,6 +104,12 @@ def outputs_and_gradient(
 
 
 class Decomposition(NamedTuple):
+    """A mean squared error, split into squared bias and variance.
+
+    `floor` is the squared bias that noise alone would show after so few draws. It has been
+    subtracted from `bias2`, which may therefore be negative.
+    """
+
     bias2: float
     variance: float
     floor: float
@@ -106,25 +119,25 @@ class Decomposition(NamedTuple):
 
 
 class RowErrors:
-    """The errors of output rows, each of which is drawn some number of times."""
+    """Accumulates the errors of output rows, each of which is drawn some number of times."""
 
     def __init__(self, rows: int, width: int) -> None:
         self._sums, self._squares = np.zeros((rows, width)), np.zeros(rows)
         self._counts = np.zeros(rows, np.int64)
 
     def add(self, rows: np.ndarray, errors: np.ndarray) -> None:
-        """`rows` are distinct."""
+        """Add one draw's errors. `rows` must be distinct."""
         self._sums[rows] += errors
         self._squares[rows] += np.square(errors, dtype=np.float64).sum(axis=1)
         self._counts[rows] += 1
 
     @property
     def measured(self) -> np.ndarray:
-        """One draw cannot tell bias from variance."""
+        """A mask of the rows drawn twice or more, as one draw cannot tell bias from variance."""
         return self._counts >= 2
 
     def decompose(self) -> Decomposition:
-        """The mean over the measured rows."""
+        """The bias, variance and noise floor, each averaged over the measured rows."""
         rows = self.measured
         n = self._counts[rows]
         square_of_mean = np.square(self._sums[rows]).sum(axis=1) / n**2
@@ -134,7 +147,10 @@ class RowErrors:
 
 
 class StepErrors:
-    """An error vector for each step. Epochs are independent, and the steps of one are not."""
+    """Accumulates an error vector for each step.
+
+    The steps of an epoch are not independent, so the noise floor is estimated from whole epochs.
+    """
 
     def __init__(self) -> None:
         self._sums: list[np.ndarray] = []

@@ -31,46 +31,56 @@ _SOURCE_KEYS = ("dataset", "path")
 _OFF = ("false", "no", "off", "none")
 
 
-class Listed(NamedTuple):
-    """A cell as the file gives it."""
+class ListedCell(NamedTuple):
+    """One cell of the study file: a dataset's entry with one of its models.
+
+    `tune` is its budget for tuning, or None if it is not tuned.
+    """
 
     request: Request
     tune: Budget | None
     notices: list[str]
 
 
-def read_study(path: Path, flags: Mapping[str, Any], assignments: Overrides) -> list[Listed]:
-    """Check all that needs no dataset. `flags` and `assignments` are the command line's."""
+def read_study(path: Path, flags: Mapping[str, Any], assignments: Overrides) -> list[ListedCell]:
+    """Read a study file into its cells, and check all that can be checked without a dataset.
+
+    `flags` and `assignments` come from the command line, and override the file.
+    """
     if not path.is_file():
         raise BadInput(f"the study file {path} does not exist")
     top = read_yaml(path)
     if not isinstance(top, dict):
         raise BadInput(f"{path} should hold `key: value` lines, such as `datasets: [demo]`")
     assignments = dict(assignments)
-    sections = {key: top.pop(key) for key in list(top) if key.partition(".")[0] == "slurm"}
+    slurm_keys = {key: top.pop(key) for key in list(top) if key.partition(".")[0] == "slurm"}
     with error_context(path):
         options = parse_params(Options, without_nulls({key: top.get(key) for key in _OPTIONS}))
-        slurm = take_slurm_options(left := flatten(sections), assignments)
-        if left:
+        slurm = take_slurm_options(unread := flatten(slurm_keys), assignments)
+        if unread:
             raise BadInput("`slurm` should be a section, such as {partition: gpu}")
     paths = {"out": options.out, "data_root": options.data_root}
-    placed = {key: path.parent / each.expanduser() for key, each in paths.items() if each}
+    resolved = {key: path.parent / each.expanduser() for key, each in paths.items() if each}
     plugins = [*(path.parent / p.expanduser() for p in options.plugins), *flags.get("plugins", ())]
-    options = options.updated(**{"out": Path("results", path.stem)} | placed, slurm=slurm)
+    options = options.updated(**{"out": Path("results", path.stem)} | resolved, slurm=slurm)
     common = Request(None, options.updated(**{**flags, "plugins": plugins}))
     with error_context(path):
         registry = common.registry
     with error_context("--set"):
-        last = read_entry({"settings": assignments}, registry)
+        from_set = read_entry({"settings": assignments}, registry)
     with error_context(path):
-        cells = _Reader(path.parent, common, registry, last).cells(top)
+        cells = _Reader(path.parent, common, registry, from_set).cells(top)
         _check_size(cells, registry)
     return cells
 
 
 @dataclass(frozen=True)
 class Entry:
-    """None is left to the level above, and False switches off what that level asks for."""
+    """What one level of a study sets: the top of the file, a dataset, a model or `--set`.
+
+    A field that is None is inherited from the level above. False switches off that level's `preset`
+    or `tune`.
+    """
 
     settings: Overrides = field(default_factory=dict)
     read: dict[str, Any] = field(default_factory=dict)
@@ -83,6 +93,7 @@ class Entry:
 
 @contextmanager
 def error_context(place: object) -> Iterator[None]:
+    """Put `place` before the message of any BadInput that is raised inside."""
     try:
         yield
     except BadInput as error:
@@ -90,7 +101,10 @@ def error_context(place: object) -> Iterator[None]:
 
 
 def named_sections(value: Any, key: str) -> list[tuple[str, dict[str, Any]]]:
-    """From `a, b`, from a mapping of names to sections, or from a list of names and sections."""
+    """Read the value of `datasets`, `models` or `methods` as pairs of a name and its section.
+
+    It may be text such as `a, b`, a mapping of names to sections, or a list of names and sections.
+    """
     if isinstance(value, str):
         value = [name.strip() for name in value.split(",") if name.strip()]
     elif isinstance(value, dict):
@@ -104,12 +118,13 @@ def named_sections(value: Any, key: str) -> list[tuple[str, dict[str, Any]]]:
     return sections
 
 
-def _named_section(item: Any, kind: str) -> tuple[str, dict[str, Any]]:
+def _named_section(item: Any, noun: str) -> tuple[str, dict[str, Any]]:
+    """Read one item of a list: `NAME`, `{name: NAME, ...}` or `NAME: {...}`."""
     if isinstance(item, str) and item:
         return item, {}
     if isinstance(item, dict):
         section = dict(item)
-        name = section.pop("name", None) or section.get(kind)
+        name = section.pop("name", None) or section.get(noun)
         if isinstance(name, str):
             return name, section
         if len(item) == 1 and name is None:
@@ -120,37 +135,42 @@ def _named_section(item: Any, kind: str) -> tuple[str, dict[str, Any]]:
 
 
 def read_entry(section: dict[str, Any], registry: Registry, others: Collection[str] = ()) -> Entry:
-    """Settings stand under `settings` or beside it. `others` are keys that the caller reads."""
+    """Read and check one section of the file.
+
+    Settings may stand under `settings` or beside it. `others` are keys that the caller reads
+    itself.
+    """
     section = {key: value for key, value in section.items() if key not in others}
-    own = {key: section.pop(key, None) for key in _KEYS}
+    given = {key: section.pop(key, None) for key in _KEYS}
     inline = (*Settings.model_fields, *registry.methods, "read")
     for key in section:
         if key not in inline and "." not in key:
             raise unknown("key", key, (*_KEYS, *others, *inline))
-    settings = _joined(flatten(section), flatten(_mapping(own["settings"], "settings")))
-    sweep = flatten(_mapping(own["sweep"], "sweep"))
+    settings = _merge(flatten(section), flatten(_mapping(given["settings"], "settings")))
+    sweep = flatten(_mapping(given["sweep"], "sweep"))
     methods = None
-    if own["methods"] is not None:
+    if given["methods"] is not None:
         methods = []
-        for name, params in named_sections(own["methods"], "methods"):
+        for name, params in named_sections(given["methods"], "methods"):
             if name in methods:
                 raise BadInput(f"`methods` has {quote(name)} twice; for two values, use `sweep`")
             methods.append(name)
             params.pop("method", None)
-            sweep = _joined(sweep, flatten({name: _mapping(params.pop("sweep", None), "sweep")}))
-            params = _joined(_mapping(params.pop("settings", None), "settings"), params)
-            settings = _joined(settings, flatten({name: params}))
-        methods = _with_all(methods, registry)
+            sweep = _merge(sweep, flatten({name: _mapping(params.pop("sweep", None), "sweep")}))
+            params = _merge(_mapping(params.pop("settings", None), "settings"), params)
+            settings = _merge(settings, flatten({name: params}))
+        methods = _expand_all(methods, registry)
 
     read = take_read_keys(settings).model_dump(exclude_unset=True)
-    sweep = {key: _values(key, values) for key, values in sweep.items()}
+    sweep = {key: _sweep_values(key, values) for key, values in sweep.items()}
     check_sweep(sweep)
     if "model" in sweep or not isinstance(settings.get("model", ""), str):
         raise BadInput("`model` takes one name; list several under `models`")
     check_names(registry, methods, [settings], sweep)
-    seeds = None if own["seeds"] is None else parse_params(Seeds, {"seeds": own["seeds"]}).seeds
+    seeds = None if given["seeds"] is None else parse_params(Seeds, {"seeds": given["seeds"]}).seeds
     settings = without_empty_sections(settings)
-    return Entry(settings, read, sweep, methods, seeds, _preset(own["preset"]), _tune(own["tune"]))
+    preset, tune = _preset(given["preset"]), _tune(given["tune"])
+    return Entry(settings, read, sweep, methods, seeds, preset, tune)
 
 
 def _mapping(value: Any, key: str) -> dict[str, Any]:
@@ -159,21 +179,23 @@ def _mapping(value: Any, key: str) -> dict[str, Any]:
     return value or {}
 
 
-def _joined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+def _merge(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Merge two mappings, and refuse a key that is in both."""
     for key in first.keys() & second.keys():
         raise BadInput(f"{shorten(key)} is given twice")
     return first | second
 
 
-def _with_all(names: list[str], registry: Registry) -> list[str]:
+def _expand_all(names: list[str], registry: Registry) -> list[str]:
+    """Replace `all` in a list of methods by every method that is available."""
     if ALL_METHODS not in names:
         return names
     every = (name for name, entry in registry.methods.items() if not why_unavailable(entry.kind))
     return [name for name in dict.fromkeys([*every, *names]) if name != ALL_METHODS]
 
 
-def _values(key: str, values: Any) -> list[Any]:
-    """A list, or text as `--sweep` takes it."""
+def _sweep_values(key: str, values: Any) -> list[Any]:
+    """The values of a swept key, from a list or from text as `--sweep` takes it."""
     if isinstance(values, str):
         return parse_yaml(f"[{values}]", f"the sweep of {shorten(key)}")
     if not values or not isinstance(values, list):
@@ -201,6 +223,8 @@ def _tune(value: Any) -> Budget | Literal[False] | None:
 
 
 class Seeds(Params):
+    """The `seeds` key: a count N, or the list of the seeds 0 to N-1."""
+
     seeds: int = Field(ge=1, le=MAX_COUNTS["seeds"])
 
     @field_validator("seeds", mode="before")
@@ -221,33 +245,36 @@ class _Model:
 
 @dataclass(frozen=True)
 class _Reader:
+    """Makes the cells of one file. Its relative paths start from `folder`."""
+
     folder: Path
     common: Request  # what all its requests share
     registry: Registry
-    last: Entry  # that of `--set`
+    from_set: Entry  # what `--set` gives, which applies to every cell
 
-    def cells(self, top: dict[str, Any]) -> list[Listed]:
+    def cells(self, top: dict[str, Any]) -> list[ListedCell]:
         if "dataset" in top:
             raise unknown("key", "dataset", ["datasets"])
-        first = read_entry(top, self.registry, ("datasets", "models", "slurm", *_OPTIONS))
-        usual = self._models(top.get("models"))
+        top_entry = read_entry(top, self.registry, ("datasets", "models", "slurm", *_OPTIONS))
+        file_models = self._models(top.get("models"))
         if top.get("datasets") is None:
             raise BadInput("it needs `datasets`, such as `datasets: [cora, pubmed]`")
-        cells: list[Listed] = []
+        cells: list[ListedCell] = []
         for number, (name, section) in enumerate(named_sections(top["datasets"], "datasets"), 1):
             place = f"dataset {number} ({shorten(name, 80)})"
             with error_context(place):
                 entry = read_entry(section, self.registry, ("models", *_SOURCE_KEYS))
                 source = self._source(next(filter(None, map(section.get, _SOURCE_KEYS)), name))
-                # An entry that sets `model` is not multiplied by the file's models.
                 models = self._models(section.get("models"))
-                models = models or usual * ("model" not in entry.settings)
+                # An entry that sets `model` is not multiplied by the file's models.
+                if not models and "model" not in entry.settings:
+                    models = file_models
             if len(cells) + len(models) > MAX_CELLS:
                 raise BadInput(f"its datasets and models make over {MAX_CELLS:,} cells, the limit")
             for model in models or [_Model("", Entry())]:
-                where = place + f", model {shorten(model.name)}" * bool(model.name)
+                where = f"{place}, model {shorten(model.name)}" if model.name else place
                 with error_context(where):
-                    cells.append(self._cell(where, source, first, entry, model))
+                    cells.append(self._cell(where, source, top_entry, entry, model))
         return cells
 
     def _models(self, value: Any) -> list[_Model]:
@@ -263,28 +290,35 @@ class _Reader:
         return models
 
     def _source(self, text: Any) -> str:
-        """As `--dataset` takes it, whatever the working directory."""
+        """Resolve a dataset's name or path to what `--dataset` takes in any working directory."""
         if not isinstance(text, str):
             raise BadInput(f"{quote(text)} is not a dataset's name or path")
         cards, path = all_cards(), self.folder / Path(text).expanduser()
         if text in cards:
             return text
-        for place in (path, *[home_of(text, self.common.options.data_root)] * (text == path.name)):
+        places = [path]
+        if text == path.name:  # a bare name may also be a folder under the data root
+            places.append(home_of(text, self.common.options.data_root))
+        for place in places:
             if place.exists():
                 return str(place.absolute())
         if text != path.name or path.suffix:
             raise BadInput(f"the dataset {path} does not exist")
         raise unknown("dataset", text, cards)
 
-    def _cell(self, name: str, source: str, top: Entry, dataset: Entry, model: _Model) -> Listed:
-        entries = top, dataset, model.entry, self.last
+    def _cell(
+        self, name: str, source: str, top: Entry, dataset: Entry, model: _Model
+    ) -> ListedCell:
+        """Merge the levels into one cell. Later ones win: top, dataset, model, `--set`."""
+        entries = top, dataset, model.entry, self.from_set
 
         def latest(key: str) -> Any:
+            """The key's value at the last level that sets it. None if that switches it off."""
             values = (getattr(entry, key) for entry in reversed(entries))
             return next((value for value in values if value is not None), None) or None
 
         sweep: dict[str, list[Any]] = {}
-        for entry in entries:
+        for entry in entries:  # a level that sets a key ends an earlier level's sweep of it
             sweep = {key: v for key, v in sweep.items() if key not in entry.settings} | entry.sweep
         check_sweep(sweep)
         methods = latest("methods")
@@ -308,10 +342,11 @@ class _Reader:
         )
         if latest("tune"):
             _check_tuning(request)
-        return Listed(request, latest("tune"), notices)
+        return ListedCell(request, latest("tune"), notices)
 
 
 def _check_tuning(cell: Request) -> None:
+    """Refuse a tuned cell that also has a preset, or that sweeps a shared setting."""
     if cell.preset:
         raise BadInput(
             "`preset` and `tune` both choose the methods' settings; "
@@ -325,7 +360,8 @@ def _check_tuning(cell: Request) -> None:
             )
 
 
-def _check_size(cells: Sequence[Listed], registry: Registry) -> None:
+def _check_size(cells: Sequence[ListedCell], registry: Registry) -> None:
+    """Refuse a study whose runs and trials together exceed the limit."""
     runs = 0
     for request, tune, _ in cells:
         methods = request.methods or registry.default_methods

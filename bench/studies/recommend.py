@@ -31,9 +31,9 @@ from bench.studies.rounds import MAX_SEEDS, NEAR, Candidate, Rounds
 from bench.studies.search import Point, Runs, Search
 from bench.studies.tune import write_config
 
-_NOTABLE_SHARE = 0.15  # of the seconds, for work that is done once
+_NOTABLE_SHARE = 0.15  # one-time work that takes more of the seconds than this gets a note
 _FILES = ("race.csv", "recommended.yaml", "recommendation.txt", "graph.yaml")
-# A method's own parameter with one of these names cannot be passed to it.
+# `bench.Loader` takes these names itself, so it cannot pass on a method's parameter of that name.
 LOADER_ARGUMENTS = (
     *("graph", "method", "nodes", "batch_size", "format", "seed", "shuffle", "depth", "model"),
     *("device", "plugins", "data_root", "offline"),
@@ -41,9 +41,9 @@ LOADER_ARGUMENTS = (
 
 
 def recommend(request: Request, executor: Executor, seconds: float) -> bool:
-    """Race until the executor's deadline, which is `seconds` after the command began.
+    """Race the methods, then print and store the advice. Returns whether one is recommended.
 
-    Returns whether there is a recommendation.
+    The race ends by the executor's deadline, which is about `seconds` after the command began.
     """
     request = replace(request, seeds=1 + MAX_SEEDS)
     plan, out = plan_runs(request), request.folder("recommend")
@@ -52,59 +52,65 @@ def recommend(request: Request, executor: Executor, seconds: float) -> bool:
     make_folder(folder)
     for notice in plan.notices:
         say(f"note: {notice}")
-    valid, starting_s, rows = _validation_set(plan.specs[0]), seconds - executor.left, list[Row]()
+    valid = _validation_set(plan.specs[0])
+    starting_s = seconds - executor.left
+    rows: list[Row] = []
 
     def report(stage: str, changes: Point, record: Record) -> None:
         rows.append(row := _row(stage, changes, record))
         write_csv(folder / "race.csv", list(row), rows)
         name = " ".join(filter(None, [row["method"], as_assignments(changes)]))
-        outcome = "valid {valid_score:.4f} in {total_s:.2f} s"
-        outcome = outcome if row["total_s"] else "{status}: {error}"
+        if row["total_s"]:
+            outcome = f"valid {row['valid_score']:.4f} in {row['total_s']:.2f} s"
+        else:
+            outcome = f"{row['status']}: {row['error']}"
         left = f"[{max(executor.left, 0):.0f} s left]"
-        say(f"{left} {stage}: {name} seed {row['seed']}: {outcome.format(**row)}")
+        say(f"{left} {stage}: {name} seed {row['seed']}: {outcome}")
 
     with TemporaryDirectory() as scratch:
         store = Records(Path(scratch, "runs"), blind=True)
-        asked, (request, direction) = request, choose_direction(request, executor, store, valid)
-        if direction:
-            say(f"note: {direction}")
-        plan = plan if request is asked else plan_runs(request)
+        directed, direction_note = choose_direction(request, executor, store, valid)
+        if direction_note:
+            say(f"note: {direction_note}")
+        if directed is not request:
+            request, plan = directed, plan_runs(directed)
         roles = {spec.method: spec.columns["role"] for spec in plan.specs}
-        with suppress(BadInput):
+        with suppress(BadInput):  # the MLP races for comparison wherever it can run
             roles |= {plan_runs(replace(request, methods=[GRAPH_FREE])).methods[0]: "control"}
         candidates = [
             Candidate(
                 Search(request, name, executor, store, NEAR),
-                not why_no_loader(request.registry.methods[name].kind),
-                name in plan.methods,
-                role == "control",
+                has_loader=not why_no_loader(request.registry.methods[name].kind),
+                eligible=name in plan.methods,
+                is_control=role == "control",
             )
             for name, role in roles.items()
         ]
-        most_budget = plan.specs[0].settings.budget or math.inf
-        Rounds(candidates, lambda: executor.left, report, most_budget).run()
+        max_budget = plan.specs[0].settings.budget or math.inf
+        Rounds(candidates, lambda: executor.left, report, max_budget).run()
 
     advice = Advice(candidates, valid)
-    found = direction, *advice.doubts(), *_done_once(starting_s, rows, seconds)
-    notes = [f"Note: {note}" for note in found if note]
+    caveats = direction_note, *advice.caveats(), *_one_time_costs(starting_s, rows, seconds)
+    notes = [f"Note: {caveat}" for caveat in caveats if caveat]
     lines = ["", *advice.table(), ""] if rows else []
-    if advice.order:
+    if advice.ranking:
         if folder != out:
             _replace_earlier(out, folder)
-        folder, spec = out, advice.order[0].best.specs[0]
+        folder, spec = out, advice.ranking[0].best.specs[0]
         lines += [f"Use {spec.method} with {as_assignments(_settings_of(spec))}", *advice.reasons()]
         lines += [*notes, "", *_run_lines(request, spec, out)]
-        lines += _loader_lines(request, advice.order, out)
+        lines += _loader_lines(request, advice.ranking, out)
     else:
-        lines += [advice.refusal(), *notes]
+        lines += [advice.why_no_winner(), *notes]
         if folder != out:
             lines.append(f"The earlier recommendation in {out} stands; this race is in {folder}.")
     write_atomically(folder / "recommendation.txt", text := "\n".join(lines) + "\n")
     print(text, end="")
-    return bool(advice.order)
+    return bool(advice.ranking)
 
 
 def _replace_earlier(out: Path, unfinished: Path) -> None:
+    """Back up the earlier recommendation's files, and move this race's table into `out`."""
     for name in (name for name in _FILES if (out / name).exists()):
         (out / name).rename(backup_path(out, out / name))
     (unfinished / "race.csv").rename(out / "race.csv")
@@ -120,11 +126,13 @@ def _validation_set(spec: RunSpec) -> ValidationSet:
 
 
 def _settings_of(spec: RunSpec) -> Point:
+    """The run's per-method settings, where they are set, and the method's parameters."""
     values = {key: getattr(spec.settings, key) for key in PER_METHOD} | spec.params
     return {key: v for key, v in values.items() if v is not None or key in spec.params}
 
 
 def _run_lines(request: Request, spec: RunSpec, out: Path) -> list[str]:
+    """Write recommended.yaml, and return the lines that say how to train with it."""
     path, chosen = out / "recommended.yaml", {spec.method: _settings_of(spec)}
     name = request.stored.name
     heading = f"# Chosen on the validation scores of {name!r}; see recommendation.txt."
@@ -132,11 +140,15 @@ def _run_lines(request: Request, spec: RunSpec, out: Path) -> list[str]:
     return ["Train it:", f"  {request.run_command({}, {}, config=path)}"]
 
 
-def _loader_lines(request: Request, order: list[Candidate], out: Path) -> list[str]:
-    lines, winner = [], order[0]
+def _loader_lines(request: Request, ranking: list[Candidate], out: Path) -> list[str]:
+    """The lines that give the `bench.Loader` call of the best method that has one.
+
+    If the graph needs `read` keys, this also writes graph.yaml, which the call then names.
+    """
+    lines, winner = [], ranking[0]
     if reason := why_no_loader(request.registry.methods[winner.method].kind):
         lines.append(f"{winner.method} has no bench.Loader form, as it {reason}.")
-    if (chosen := next((each for each in order if each.has_loader), None)) is None:
+    if (chosen := next((each for each in ranking if each.has_loader), None)) is None:
         return lines
     spec, graph = chosen.best.specs[0], request.dataset
     options: dict[str, Any] = {"plugins": list(map(str, request.options.plugins))}
@@ -157,7 +169,8 @@ def _loader_lines(request: Request, order: list[Candidate], out: Path) -> list[s
     ]
 
 
-def _done_once(starting_s: float, rows: Sequence[Row], seconds: float) -> Iterator[str]:
+def _one_time_costs(starting_s: float, rows: Sequence[Row], seconds: float) -> Iterator[str]:
+    """Notes on work that took much of the race's time, and that a second race need not repeat."""
     if starting_s > _NOTABLE_SHARE * seconds:
         yield (
             f"Starting and loading the graph took {starting_s:.0f} s of the {seconds:g}. "
@@ -171,6 +184,7 @@ def _done_once(starting_s: float, rows: Sequence[Row], seconds: float) -> Iterat
 
 
 def _row(stage: str, changes: Point, record: Record) -> Row:
+    """The run's row of race.csv."""
     run, runs = record.run, Runs([record])
     return {
         "stage": stage,
@@ -187,23 +201,26 @@ def _row(stage: str, changes: Point, record: Record) -> Row:
     }
 
 
-def why_no_loader(kind: type[Method]) -> str | None:
-    if issubclass(kind, WholeGraphMethod):
+def why_no_loader(method_class: type[Method]) -> str | None:
+    """Why `bench.Loader` cannot run the method, as words to follow "it", or None if it can."""
+    if issubclass(method_class, WholeGraphMethod):
         return "trains on the whole graph"
-    if not kind.follows_edges:
+    if not method_class.follows_edges:
         return "joins nodes that have no edge"
-    return "has a forward pass of its own" if capabilities(kind).own_forward else None
+    return "has a forward pass of its own" if capabilities(method_class).own_forward else None
 
 
 def loader_line(graph: str | Path, spec: RunSpec, options: Mapping[str, Any]) -> str:
-    """The call whose batches, features and `settings` are those of the run."""
+    """The source of a `bench.Loader` call with the run's batches, features and settings."""
     settings, dataset = spec.settings, open_dataset(spec.dataset_folder)
     arguments: Point = {"batch_size": settings.batch_size} if settings.batch_size else {}
     arguments |= {key: v for key, v in spec.params.items() if key not in LOADER_ARGUMENTS}
-    plain = Settings(scaling="none", precompute="off", split=next(iter(dataset.node_splits), None))
+    # A setting is spelt out only where it differs from what the loader does by default.
+    first_split = next(iter(dataset.node_splits), None)
+    defaults = Settings(scaling="none", precompute="off", split=first_split)
     if settings.task == "link":
-        plain = plain.model_copy(update={"split": settings.split})
-        if isinstance(arguments.get("edges"), int):  # GraphSAINT's, which `batch_size` sets too
+        defaults = defaults.model_copy(update={"split": settings.split})
+        if isinstance(arguments.get("edges"), int):  # GraphSAINT's size, also set by `batch_size`
             arguments["batch_size"] = arguments["edges"]
         arguments["edges"] = "train"
         if settings.link_targets == "hidden":
@@ -213,7 +230,7 @@ def loader_line(graph: str | Path, spec: RunSpec, options: Mapping[str, Any]) ->
     if not dataset.symmetric:
         arguments["direction"] = settings.direction
     for key in LOADER_SETTINGS:
-        if key not in spec.params and getattr(settings, key) != getattr(plain, key):
+        if key not in spec.params and getattr(settings, key) != getattr(defaults, key):
             arguments[key] = getattr(settings, key)
     arguments |= {key: value for key, value in options.items() if value}
     words = [repr(str(graph)), repr(spec.method), *(f"{k}={v!r}" for k, v in arguments.items())]
@@ -221,7 +238,7 @@ def loader_line(graph: str | Path, spec: RunSpec, options: Mapping[str, Any]) ->
 
 
 def loader_differences(spec: RunSpec) -> Iterator[str]:
-    """What a loop needs beside the line, and where its batches are not those of the race."""
+    """Notes on what a loop needs besides `loader_line`, and how it differs from the race."""
     settings = spec.settings
     if settings.precompute == "on" and settings.link_targets == "kept":
         yield "precompute='on' is for bench.GNN; leave it out with format='pyg' or 'dgl'."
@@ -229,20 +246,24 @@ def loader_differences(spec: RunSpec) -> Iterator[str]:
         yield "Score on the graph of a loader without protocol='inductive'."
     if settings.task == "link" and settings.link_targets == "hidden":
         yield "The loader hides each batch's own targets, while the race hid a fixed share."
-    if any(not kind.width for kind in open_dataset(spec.dataset_folder).node_types):
+    if any(not node_type.width for node_type in open_dataset(spec.dataset_folder).node_types):
         yield "A type without features has fixed random rows, while the race learned them."
     for key in (key for key in spec.params if key in LOADER_ARGUMENTS):
         yield f"The loader cannot set {spec.method}.{key}, and takes its default."
 
 
 def reading_card(dataset: StoredDataset) -> str:
-    """`bench.Loader` takes no `read` keys, but it takes a card that holds them."""
+    """The text of a dataset card that holds the dataset's `read` keys.
+
+    `bench.Loader` takes no such keys, but it takes a card.
+    """
     files = dataset.files
     assert files is not None
     keys = files.keys.given
-    if path := files.paths.get("edges") or (
-        "edges 1" not in files.paths and files.paths["edges 0"]
-    ):
+    path = files.paths.get("edges")
+    if not path and "edges 1" not in files.paths:  # the edges are in one file
+        path = files.paths["edges 0"]
+    if path:
         keys |= {"edges": files.name(path)}
     values = {
         "name": "graph",

@@ -33,13 +33,13 @@ Space = dict[str, list[Any]]
 
 LEARNING_RATES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 WEIGHT_DECAYS = (0.0, 1e-5, 1e-4, 5e-4)
-_RANDOM_TRIALS = 5
-_ASKS = 10  # of TPE for a new point, before a random one is taken
+_RANDOM_TRIALS = 5  # TPE proposes at random until this many trials have ended
+_ASKS = 10  # times that TPE is asked for a new point, before a random one is taken
 
 
 @dataclass
 class Runs:
-    """Seeds of one point. They end with the first that does not finish."""
+    """The runs of one point, seed by seed. Only the last can be one that did not finish."""
 
     records: list[Record] = field(default_factory=list)
 
@@ -55,7 +55,10 @@ class Runs:
 
     @property
     def curves(self) -> list[Curve]:
-        """Empty after a failure. A run that a clock or the pruner ended keeps what it reached."""
+        """The validation curve of each run, or none at all after a failure.
+
+        A run that was timed out or pruned keeps the part of its curve that it reached.
+        """
         is_scored = self.status in ("ok", "timeout", PRUNED)
         return [Curve.of(record.epochs) for record in self.records if is_scored and record.epochs]
 
@@ -69,39 +72,48 @@ class Runs:
 
     @property
     def seconds(self) -> float:
-        """Of training and validation, so that nobody pays for being first to compile a kernel."""
+        """What the runs cost: the time of their training and validation.
+
+        That way no trial pays for being the first to compile a kernel. Only runs without a curve
+        count by their wall time.
+        """
         if not self.curves:
             return sum(record.wall_s for record in self.records)
         ends = (r.run if r.finished else r.epochs[-1] for r in self.records if r.epochs)
         return sum(end[clock_of(end)] + end["eval_s"] for end in ends)
 
     def time_to_best(self, within: float = 0.0) -> float | None:
+        """The mean training time until a run comes `within` of its own best score."""
         times = [curve.time_to(curve.score - within) for curve in self.curves]
         return fmean(times) if times else None
 
 
 @dataclass(eq=False)
 class Trial:
-    """A point, its seeds in the search, and as a finalist its further seeds.
+    """One point of a search, with its runs in the search and, for a finalist, on further seeds.
 
-    `specs` has a run for each seed. Without a point they have the method's defaults.
+    `specs` has a run for each seed. An empty `point` means the method's defaults.
     """
 
     number: int
     point: Point
     specs: Sequence[RunSpec]
-    first: Runs = field(default_factory=Runs)
-    further: Runs = field(default_factory=Runs)
+    search_runs: Runs = field(default_factory=Runs)
+    confirm_runs: Runs = field(default_factory=Runs)
 
     @property
-    def deciding(self) -> Runs:
-        """The seeds of the search favour whoever was lucky in it, so new ones are judged alone."""
-        further = self.further.records if self.further.status == "ok" else []
-        return Runs(further if len(further) > 1 else self.first.records + further)
+    def deciding_runs(self) -> Runs:
+        """The runs that the trial is judged on: those on further seeds, if it has two or more.
+
+        The search's own seeds favour whoever was lucky on them, so they count only when there are
+        fewer.
+        """
+        further = self.confirm_runs.records if self.confirm_runs.status == "ok" else []
+        return Runs(further if len(further) > 1 else self.search_runs.records + further)
 
     def merit(self, within: float) -> float:
-        """What TPE follows: half the time is worth `within` of score."""
-        score, seconds = self.first.score, self.first.time_to_best(within)
+        """The value that TPE maximises: the score, less `within` for each doubling of the time."""
+        score, seconds = self.search_runs.score, self.search_runs.time_to_best(within)
         if score is None or seconds is None:
             return -math.inf
         return score - within * math.log2(max(seconds, 1e-6))
@@ -109,9 +121,10 @@ class Trial:
 
 @dataclass(eq=False)
 class Search:
-    """One method's trials. No test score leaves their processes.
+    """Plans and runs the trials of one method. No test score leaves their processes.
 
-    `request.seeds` covers the further seeds too. A score that is `within` of another is as good.
+    `request.seeds` must include the finalists' further seeds. Scores that differ by at most
+    `within` count as equally good.
     """
 
     request: Request
@@ -126,13 +139,14 @@ class Search:
         return Pruner(self.within)
 
     def plan(self, point: Point) -> list[RunSpec]:
-        """A run for each seed. Raises BadInput if the method refuses the point."""
+        """Plan the point's run on each seed. Raises BadInput if the method refuses the point."""
         tuned = {f"{self.method}.{key}": value for key, value in point.items()}
         specs = plan_runs(replace(self.request, methods=[self.method], name=""), tuned).specs
         return [replace(spec, blind=True) for spec in specs]
 
     @cached_property
     def space(self) -> tuple[Space, Point]:
+        """The choices for each setting that is searched, and the default of each."""
         return space_of(self.plan({})[0], self.request)
 
     @cached_property
@@ -140,11 +154,12 @@ class Search:
         return Proposals(self.space[0], opening_points(*self.space))
 
     def add(self, point: Point) -> Trial | None:
-        """A new trial, which has not run yet. A point that is refused makes none."""
+        """Add a trial of the point, without running it. None if the method refuses the point."""
         try:
             self.trials.append(Trial(len(self.trials) + 1, point, self.plan(point)))
         except BadInput:
-            if not self.trials:  # the defaults did plan, so the fault is in the declared space
+            # The first point is the defaults, so if it is refused the search space is at fault.
+            if not self.trials:
                 raise
             return None
         return self.trials[-1]
@@ -152,7 +167,10 @@ class Search:
     def run(
         self, spec: RunSpec, seconds: float | None, limit_s: float = math.inf, prunes: bool = False
     ) -> Record | None:
-        """Train for at most `seconds`, and `limit_s` of wall time. None after the deadline."""
+        """Do one run, with at most `seconds` of training and `limit_s` of wall time.
+
+        Returns None if the executor's deadline has passed.
+        """
         job = Job(replace(spec, seconds=seconds), self.store, limit_s)
         if prunes:
             job = replace(job, prune=partial(self._pruner.reason, settings=spec.settings))
@@ -166,22 +184,26 @@ class Search:
                 proposals.report(None)
                 continue
             for spec in trial.specs[:seeds]:
-                if trial.first.status == "ok":
-                    # First seeds are compared with first seeds.
+                if trial.search_runs.status == "ok":
+                    # Only seed 0 is pruned, as the pruner knows the other trials by that seed.
                     if (record := self.run(spec, seconds, prunes=spec.seed == 0)) is None:
                         self.trials.pop()
                         return
-                    trial.first.records.append(record)
-            if trial.first.status == "ok":
-                self._pruner.add(trial.number, trial.first.records[0].epochs)
+                    trial.search_runs.records.append(record)
+            if trial.search_runs.status == "ok":
+                self._pruner.add(trial.number, trial.search_runs.records[0].epochs)
             proposals.report(trial.merit(self.within))
             yield trial
 
     def steps(self) -> list[Point]:
-        """The values next to each default, the most promising first, for a search of few trials."""
-        (space, defaults), steps = self.space, []
-        places = {"precompute": 0, "lr": 1, "weight_decay": 3}
-        for key in sorted(space, key=lambda key: places.get(key, 2)):
+        """Single changes from the defaults to a neighbouring value, the most promising first.
+
+        They take the place of TPE where there is time for only a few trials.
+        """
+        space, defaults = self.space
+        steps: list[Point] = []
+        priority = {"precompute": 0, "lr": 1, "weight_decay": 3}
+        for key in sorted(space, key=lambda key: priority.get(key, 2)):
             choices, at = space[key], space[key].index(defaults[key])
             near = (at + 1, at - 1) if is_ordered(choices) else (at - 1, at + 1)
             steps += [{key: choices[index]} for index in near if 0 <= index < len(choices)]
@@ -194,30 +216,30 @@ def confirm(
     run: Callable[[Trial, int], Record | None],
     has_time: Callable[[list[Trial]], bool],
 ) -> list[Trial]:
-    """Give all finalists each further seed in turn. Returns those that never failed.
+    """Run all finalists on each further seed in turn, and return those that never failed.
 
     A seed counts only if `run` gives every finalist a record for it, so that they can be paired.
     """
-    standing = list(finalists)
+    remaining = list(finalists)
     for seed in seeds:
-        if not standing or not has_time(standing):
+        if not remaining or not has_time(remaining):
             break
-        records = list(takewhile(bool, (run(trial, seed) for trial in standing)))
-        if len(records) < len(standing):
+        records = list(takewhile(bool, (run(trial, seed) for trial in remaining)))
+        if len(records) < len(remaining):
             break
-        for trial, record in zip(standing, filter(None, records), strict=True):
-            trial.further.records.append(record)
-        standing = [trial for trial in standing if trial.further.status == "ok"]
-    return standing
+        for trial, record in zip(remaining, filter(None, records), strict=True):
+            trial.confirm_runs.records.append(record)
+        remaining = [trial for trial in remaining if trial.confirm_runs.status == "ok"]
+    return remaining
 
 
 def best_of(trials: Sequence[Trial], within: float) -> Trial:
-    """The one that comes near the best score first."""
-    return trials[choose([trial.deciding.curve for trial in trials], within)]
+    """The trial whose deciding runs first come `within` of the best score."""
+    return trials[choose([trial.deciding_runs.curve for trial in trials], within)]
 
 
 def space_of(spec: RunSpec, request: Request) -> tuple[Space, Point]:
-    """The choices for each key that is not fixed, and the defaults, which are among them."""
+    """The choices for each setting that the user did not fix, and the default among them."""
     entry, model = load_classes(spec)
     method, settings, task = entry.kind, spec.settings, open_task(spec, model)
     declared: dict[str, Any] = {"lr": LEARNING_RATES, "weight_decay": WEIGHT_DECAYS}
@@ -237,7 +259,8 @@ def space_of(spec: RunSpec, request: Request) -> tuple[Space, Point]:
     for key, values in declared.items():
         if key in fixed or f"{method.name}.{key}" in fixed:
             continue
-        # Through JSON, as the defaults came: tuples become lists and NumPy's numbers Python's.
+        # The defaults came through JSON, so the choices must too, or a tuple would differ from
+        # its list. NumPy's numbers become Python's on the way.
         plain = json.loads(json.dumps([*values, current.get(key)], default=lambda v: v.item()))
         choices = [value for index, value in enumerate(plain) if value not in plain[:index]]
         space[key] = sorted(choices) if is_ordered(choices) else choices
@@ -245,7 +268,7 @@ def space_of(spec: RunSpec, request: Request) -> tuple[Space, Point]:
 
 
 def opening_points(space: Space, defaults: Point) -> list[Point]:
-    """The defaults, the other `precompute`, and both at the next higher learning rate.
+    """The first points to try: the defaults, the other `precompute`, and both at a higher `lr`.
 
     These two settings move the time most, and a few random trials would seldom find them.
     """
@@ -256,6 +279,7 @@ def opening_points(space: Space, defaults: Point) -> list[Point]:
 
 
 def is_ordered(choices: list[Any]) -> bool:
+    """Whether the choices are all numbers."""
     return all(type(value) in (int, float) for value in choices)
 
 
@@ -303,6 +327,7 @@ class Proposals:
         self._study.tell(self._trial, score, self._failed if score is None else None)
 
     def _unseen(self) -> tuple[int, ...]:
+        """A random point that has not been proposed, as an index into each key's choices."""
         while True:
             positions = tuple(int(self._rng.integers(len(c))) for c in self._space.values())
             if positions not in self._seen:

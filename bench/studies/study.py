@@ -28,14 +28,17 @@ from bench.runs.spec import RunSpec, series_of
 from bench.runs.store import Store
 from bench.runs.tables import TABLES, read_whole_rows, write_sealed
 from bench.runs.timetable import Cell
-from bench.studies.file import Listed, error_context, read_study
+from bench.studies.file import ListedCell, error_context, read_study
 from bench.studies.tune import FINALISTS, Budget, tune
 
-_TUNING_OVERRUN = 1.3  # a search finishes its last trial, and its processes take time to start
+_TUNING_OVERRUN = 1.3  # a search overruns its seconds by its last trial and its processes' starts
 
 
 class Study:
-    """Reading the file loads its datasets and plans every run, but writes no result."""
+    """A study file, planned and ready to run.
+
+    Making one loads its datasets and plans every run, but writes no result.
+    """
 
     def __init__(
         self,
@@ -47,14 +50,16 @@ class Study:
     ) -> None:
         listed = read_study(path, flags, assignments)
         options = listed[0].request.options
-        self.out, self.notes = options.out or Path(), list[str]()
-        self._executor, cells = Executor.configure(options), []
+        self.out = options.out or Path()
+        self.notes: list[str] = []
+        self._executor = Executor.configure(options)
         if (self.out / "runs").is_dir() and not any(self.out.glob("*/*-*-*/runs")):
             raise BadInput(f"{self.out} holds the results of a `run`; give the study another `out`")
-        plugins = (typed := dict(flags)).pop("plugins", ())
+        typed = dict(flags)
+        plugins = typed.pop("plugins", ())
         command = format_command(typed, assignments, {}, plugins, "study", str(path))
         offline = options.model_copy(update={"offline": options.offline or not download})
-        is_absent = False
+        cells, needs_fetch = [], False
         for each in listed:
             request = replace(each.request, command=command, options=offline)
             with error_context(f"{path}: {request.name}"), loading_within(options.minutes, started):
@@ -66,11 +71,11 @@ class Study:
                 except NotFetched as error:
                     if options.offline:
                         raise
-                    is_absent = True
+                    needs_fetch = True
                     self.notes.append(f"{request.name} is not planned: run `{error.command}` first")
                 except Unsupported as error:
                     self.notes.append(f"{request.name} has no method that can run; {error.notice}")
-        if not cells and not is_absent:
+        if not cells and not needs_fetch:
             raise BadInput(f"{path}: {self.notes[0]}")
         self.race = Race(cells, self._executor, started)
 
@@ -78,7 +83,7 @@ class Study:
         return [*(f"note: {note}" for note in self.notes), *self.race.describe()]
 
     def run(self) -> bool:
-        """Returns whether every search and every run ended well."""
+        """Do the searches and runs that are not stored. Returns whether all of them ended well."""
         make_folder(self.out)
         cells = self.race.cells
         tunings = (cell.searches for cell in cells if isinstance(cell.searches, _CellTuning))
@@ -94,9 +99,10 @@ class Study:
         self._gather_tables()
         return finished and all(search.chosen is not None for search in searches.values())
 
-    def _cell(self, listed: Listed) -> Cell:
+    def _cell(self, listed: ListedCell) -> Cell:
+        """Plan a cell's runs, and give it its folder and its tuning."""
         request, plan = listed.request, plan_cell(listed.request)
-        # Named by what is compared and not by its place in the file, so that entries can move.
+        # The folder is named by what is compared, so that entries can move within the file.
         shared = {k: v for k, v in plan.specs[0].shared.items() if k not in request.sweep}
         swept = sorted(request.sweep.keys() & Settings.model_fields.keys() - set(PER_METHOD))
         digest = hash_text(request.stored.fingerprint, sorted(shared.items()), swept)[:8]
@@ -109,23 +115,27 @@ class Study:
         return Cell(request, replace(plan, notices=[*listed.notices, *plan.notices]), store, tuning)
 
     def _gather_tables(self) -> None:
-        """Write the rows that the file asks for now into the study's own CSVs."""
+        """Write the study's own CSVs, from the cells' rows that the file currently asks for."""
         ids: dict[Path, set[str]] = {}
         for cell in self.race.cells:
             for row in filter(lambda row: row["run_id"], cell.rows):
                 ids.setdefault(cell.store.out, set()).add(row["run_id"])
         with FileLock(self.out / ".lock"):
             for name in TABLES if ids else ():
-                tables = ((read_whole_rows(folder / name), own) for folder, own in ids.items())
-                table = pd.concat(cells[cells["run_id"].isin(own)] for cells, own in tables)
+                tables = ((read_whole_rows(folder / name), keep) for folder, keep in ids.items())
+                table = pd.concat(rows[rows["run_id"].isin(keep)] for rows, keep in tables)
                 text = with_unix_rows(table.to_csv(index=False, lineterminator="\r\n"))
-                # A seal of its own, so that what a `run` wrote here is backed up.
+                # The study keeps its own checksum, so that what a `run` wrote here is backed up.
                 for notice in write_sealed(self.out, self.out / name, text, "hash"):
                     say(f"note: {notice}")
 
 
 def plan_cell(request: Request, tuned: Overrides | None = None) -> Plan:
-    """A cell's runs. A sweep starts from the tuned values, unless one cannot work at some point."""
+    """Plan a cell's runs, with the `tuned` values if there are any.
+
+    A sweep starts from the untuned settings instead if a tuned value cannot work at one of its
+    points.
+    """
     try:
         swept = plan_runs(request, tuned, bar=not tuned)
     except BadInput as error:
@@ -135,7 +145,7 @@ def plan_cell(request: Request, tuned: Overrides | None = None) -> Plan:
         swept.notices.append(f"the sweep starts from the untuned settings, as {error}")
     if len({bool(spec.columns["sweep"]) for spec in swept.specs}) == 1:
         return swept
-    # Swept runs are not ranked, so a method would leave the comparison for being swept.
+    # Swept runs are not ranked, so a swept method also runs without its sweep.
     ranked = plan_runs(replace(request, sweep={}), tuned, bar=not tuned)
     specs = [*ranked.specs, *(spec for spec in swept.specs if spec.columns["sweep"])]
     notices = list(dict.fromkeys([*ranked.notices, *swept.notices]))
@@ -147,10 +157,10 @@ class _MethodSearch:
     """The tuning of one method of one cell. It can be pickled, and called as a Slurm job."""
 
     request: Request
-    spec: RunSpec  # with its defaults
+    spec: RunSpec  # the method's run with its defaults
     budget: Budget
     executor: Executor
-    choice_file: Path  # holds the choice, or null if no trial finished
+    choice_file: Path  # JSON: the choice, or null if no trial finished
 
     @property
     def method(self) -> str:
@@ -162,31 +172,40 @@ class _MethodSearch:
 
     @property
     def chosen(self) -> Overrides | None:
+        """The stored choice, as `METHOD.key` overrides, or None if there is none."""
         with suppress(OSError, ValueError):
             if isinstance(values := json.loads(self.choice_file.read_bytes()), dict):
                 return values
         return None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A job finds the plug-ins again, and runs on its own node."""
+        """Pickle it without the plug-ins' classes and the cluster.
+
+        A job loads the plug-ins again, and runs its trials on its own node.
+        """
         datasets = {k: v for k, v in self.request.cache.items() if isinstance(v, StoredDataset)}
         place = self.executor.placements, self.executor.policy
         request = replace(self.request, cache=datasets)
         return vars(self) | {"request": request, "executor": Executor(*place)}
 
     def __call__(self, seconds: float | None = None) -> None:
+        """Run the search and store its choice. `seconds` bounds each of its runs."""
         make_folder(folder := self.choice_file.parent)
         with FileLock(folder / ".lock"):
-            if self.chosen is None:  # or another command has done it
+            if self.chosen is None:  # another command may have tuned it in the meantime
                 trial = tune(self.request, self.method, self.budget, self.executor, folder, seconds)
                 values = trial and {f"{self.method}.{k}": v for k, v in trial.point.items()}
-                if self.executor.left > 0:  # a search that was cut short is no equal one
+                # A search that the deadline cut short had less than the others, so it is not kept.
+                if self.executor.left > 0:
                     write_atomically(self.choice_file, json.dumps(values))
 
 
 @dataclass(frozen=True)
 class _CellTuning:
-    """A search for each method, so that adding one leaves the others' choices alone."""
+    """The tuning of one cell, as the timetable's `Searches`.
+
+    Each method has a search of its own, so that adding a method leaves the others' choices alone.
+    """
 
     request: Request
     budget: Budget
@@ -195,13 +214,19 @@ class _CellTuning:
 
     @classmethod
     def of(cls, request: Request, budget: Budget, out: Path, executor: Executor) -> "_CellTuning":
+        """Make a search for each of the cell's methods.
+
+        A search's folder is named by the settings that it starts from, and its choice's file also
+        by the budget and the machine. A larger budget therefore reuses the trials, and chooses
+        again.
+        """
         folder, placement, searches = out.resolve() / "tuning", executor.placements[0], []
         for spec in plan_runs(replace(request, sweep={}, seeds=1)).specs:
-            own = {key.removeprefix(f"{spec.method}.") for key in request.fixed}
-            fixed = sorted(own & {*PER_METHOD, *spec.params})
+            user_keys = {key.removeprefix(f"{spec.method}.") for key in request.fixed}
+            fixed = sorted(user_keys & {*PER_METHOD, *spec.params})
             search = f"{spec.method}-{hash_text(spec.columns['params'], fixed)[:8]}"
-            kind = placement.device.partition(":")[0], placement.threads
-            choice = hash_text(series_of(spec.columns), budget.model_dump(), kind)[:8]
+            machine = placement.device.partition(":")[0], placement.threads
+            choice = hash_text(series_of(spec.columns), budget.model_dump(), machine)[:8]
             choice_file = folder / search / f"chosen-{choice}.json"
             searches.append(_MethodSearch(request, spec, budget, executor, choice_file))
         return cls(request, budget, searches, folder)
@@ -211,6 +236,7 @@ class _CellTuning:
         return f"{self.budget} each; {stored} of {len(self.searches)} stored"
 
     def plan(self, methods: list[str]) -> Plan:
+        """Plan the runs of these methods with the choices that are stored."""
         tuned = {key: v for search in self.searches for key, v in (search.chosen or {}).items()}
         return plan_cell(replace(self.request, methods=methods), tuned) if methods else Plan([], [])
 

@@ -28,7 +28,7 @@ from bench.studies.curves import MARGIN, choose
 from bench.studies.search import Point, Runs, Search, Trial, best_of, confirm
 
 FINALISTS = 4
-_CONFIRMING_SHARE = 1 / 3  # the most of a budget of seconds that is kept from the search
+_CONFIRMING_SHARE = 1 / 3  # at most this much of a budget of seconds is kept for the finalists
 
 
 class Budget(Params):
@@ -55,26 +55,34 @@ class Budget(Params):
 
 @dataclass
 class Tuner:
-    """Spends one method's budget. No trial starts once it is spent. `seconds` bounds each run."""
+    """Spends one method's budget: first on trials, and then on confirming the finalists.
+
+    No trial starts once the budget is spent. `seconds` bounds the training of each run.
+    """
 
     search: Search
     budget: Budget
     seconds: float | None = None
 
     def explore(self) -> Iterator[Trial]:
+        """Run and yield trials until the budget is spent, or the search has no more points."""
         for trial in self.search.explore(self.budget.seeds, self.seconds):
             yield trial
             if self._is_spent():
                 return
 
     def finalists(self) -> list[Trial]:
-        """The defaults, the highest score, the quickest near it, and others by their merit."""
-        finished = [trial for trial in self.search.trials if trial.first.status == "ok"]
+        """The trials to confirm on further seeds, at most `FINALISTS` of them.
+
+        In order: the defaults, the highest score, the quickest near it, and others near it by their
+        merit.
+        """
+        finished = [trial for trial in self.search.trials if trial.search_runs.status == "ok"]
         if not finished:
             return []
-        curves, within = [trial.first.curve for trial in finished], self.budget.within
-        least = max(curve.score for curve in curves) - within - MARGIN
-        near = [trial for trial, c in zip(finished, curves, strict=True) if c.score >= least]
+        curves, within = [trial.search_runs.curve for trial in finished], self.budget.within
+        min_score = max(curve.score for curve in curves) - within - MARGIN
+        near = [trial for trial, c in zip(finished, curves, strict=True) if c.score >= min_score]
         ranked = [
             *(trial for trial in finished if trial.number == 1),
             finished[choose(curves, 0)],
@@ -84,26 +92,32 @@ class Tuner:
         return list(dict.fromkeys(ranked))[:FINALISTS]
 
     def choose(self) -> Trial | None:
-        """The best finalist on further seeds, of those that never failed."""
+        """Confirm the finalists on further seeds, and return the best. None if no trial finished.
+
+        One that fails on a further seed is chosen only if all do.
+        """
         budget, finalists = self.budget, self.finalists()
-        standing = confirm(
+        remaining = confirm(
             finalists,
             range(budget.seeds, budget.seeds + budget.confirm),
             lambda trial, seed: self.search.run(trial.specs[seed], self.seconds),
             lambda trials: len(trials) > 1 and self._spent_s() < (budget.seconds or math.inf),
         )
-        return best_of(standing or finalists, budget.within) if finalists else None
+        return best_of(remaining or finalists, budget.within) if finalists else None
 
     def _spent_s(self) -> float:
-        return sum(trial.first.seconds + trial.further.seconds for trial in self.search.trials)
+        return sum(
+            trial.search_runs.seconds + trial.confirm_runs.seconds for trial in self.search.trials
+        )
 
     def _is_spent(self) -> bool:
-        """A budget of seconds must pay for the confirmation too."""
-        budget, kept = self.budget, 0.0
+        """Whether the search must stop. A budget of seconds keeps some back for the finalists."""
+        budget, reserved = self.budget, 0.0
         if budget.seconds and len(finalists := self.finalists()) > 1:
-            needed = sum(trial.first.seconds for trial in finalists) * budget.confirm / budget.seeds
-            kept = min(needed, _CONFIRMING_SHARE * budget.seconds)
-        is_over = self._spent_s() + kept >= (budget.seconds or math.inf)
+            searched_s = sum(trial.search_runs.seconds for trial in finalists)
+            needed = searched_s * budget.confirm / budget.seeds
+            reserved = min(needed, _CONFIRMING_SHARE * budget.seconds)
+        is_over = self._spent_s() + reserved >= (budget.seconds or math.inf)
         return is_over or len(self.search.trials) >= (budget.trials or math.inf)
 
 
@@ -123,13 +137,13 @@ def tune(
     is_endless = settings.stopping == "work" and settings.budget is None
     tuner = Tuner(search, budget, seconds or (LONGEST_S if is_endless else None))
     for trial in tuner.explore():
-        say(_describe(method, trial, trial.first, within))
+        say(_describe(method, trial, trial.search_runs, within))
     chosen = tuner.choose()
-    for trial in (trial for trial in search.trials if trial.further.records):
-        say(f"finalist {_describe(method, trial, trial.further, within)}")
+    for trial in (trial for trial in search.trials if trial.confirm_runs.records):
+        say(f"finalist {_describe(method, trial, trial.confirm_runs, within)}")
     with store.lock("tables"):
         path = folder / "tuned.yaml"
-        others = _kept_choices(request, path) if path.exists() else {}
+        others = _earlier_choices(request, path) if path.exists() else {}
         rows = [_row(method, trial, trial is chosen, within) for trial in search.trials]
         _write_trials(folder / "trials.csv", method, rows)
         if chosen:
@@ -160,21 +174,27 @@ def tune_all(request: Request, budget: Budget) -> bool:
 def _describe_choice(method: str, trial: Trial | None, within: float) -> str:
     if trial is None:
         return f"{method}: no trial finished"
-    doubts = [record.run["warnings"] for record in trial.deciding.records]
-    if trial.further.status != "ok":
-        doubts.append("every finalist failed on a further seed")
-    warning = "".join(f"; {doubt}" for doubt in dict.fromkeys(filter(None, doubts)))
-    return f"chose {_describe(method, trial, trial.deciding, within)}{warning}"
+    warnings = [record.run["warnings"] for record in trial.deciding_runs.records]
+    if trial.confirm_runs.status != "ok":
+        warnings.append("every finalist failed on a further seed")
+    caveats = "".join(f"; {warning}" for warning in dict.fromkeys(filter(None, warnings)))
+    return f"chose {_describe(method, trial, trial.deciding_runs, within)}{caveats}"
 
 
 def write_config(
     path: Path, heading: str, request: Request, chosen: Mapping[str, Point], **more: Any
 ) -> None:
-    """A `--config` file with the chosen settings, what the user fixed, and how they were chosen."""
+    """Write a `--config` file with the chosen settings and all that the user fixed.
+
+    It also holds the graph's fingerprint and checksums of the values, by which a run can tell that
+    it is on another graph or that the file was edited.
+    """
     values = more | _shared(request)
     for name, point in chosen.items():
-        own = {k.partition(".")[2]: v for k, v in request.fixed.items() if k.startswith(f"{name}.")}
-        values[name] = own | point
+        fixed = {
+            k.partition(".")[2]: v for k, v in request.fixed.items() if k.startswith(f"{name}.")
+        }
+        values[name] = fixed | point
     if request.read_keys.given:
         values["read"] = request.read_keys.given
     values[TUNED_AS] = list(checksums(_as_read(values, *more, TUNED_ON, "read")).values())
@@ -182,18 +202,23 @@ def write_config(
 
 
 def _shared(request: Request) -> dict[str, Any]:
+    """The keys of the file that belong to no method: the fingerprint and the fixed settings."""
     fixed = {key: value for key, value in request.fixed.items() if "." not in key}
     return {TUNED_ON: request.stored.fingerprint} | fixed
 
 
 def _as_read(values: Mapping[str, Any], *without: str) -> dict[str, Any]:
-    """The values as `--config` will give them back."""
+    """The values as `--config` will read them back, less the keys in `without`."""
     lines = (as_line(key, value) for key, value in values.items() if key not in without)
     return flatten(parse_yaml("\n".join(lines), "the settings") or {})
 
 
-def _kept_choices(request: Request, path: Path) -> dict[str, Point]:
-    """The choices in an earlier tuned.yaml. One for another problem, or edited, is backed up."""
+def _earlier_choices(request: Request, path: Path) -> dict[str, Point]:
+    """Read the methods' choices from an earlier tuned.yaml, so that the new file keeps them.
+
+    If that file is for another problem or was edited, it is moved to backups/ with its trials.csv,
+    and no choice is kept.
+    """
     with suppress(BadInput):
         values = {k: v for k, v in read_config(path).items() if not k.startswith("read.")}
         sums = values.pop(TUNED_AS, None)
@@ -201,8 +226,10 @@ def _kept_choices(request: Request, path: Path) -> dict[str, Point]:
         values.pop(TUNED_ON, None)
         if is_same and (sums is None or set(sums) == set(checksums(values).values())):
             choices: dict[str, Point] = {}
-            for key in (key for key in values if "." in key):
-                choices.setdefault(key.partition(".")[0], {})[key.partition(".")[2]] = values[key]
+            for key, value in values.items():
+                method, dot, setting = key.partition(".")
+                if dot:
+                    choices.setdefault(method, {})[setting] = value
             return choices
     for file in filter(Path.exists, (path, path.with_name("trials.csv"))):
         file.rename(backup := backup_path(path.parent, file))
@@ -215,11 +242,8 @@ def _write_trials(path: Path, method: str, rows: list[Row]) -> None:
     earlier = []
     if path.exists():
         try:
-            earlier = [
-                r
-                for r in read_cells(path).map(restore).to_dict("records")
-                if r.get("method") != method
-            ]
+            stored = read_cells(path).map(restore).to_dict("records")
+            earlier = [row for row in stored if row.get("method") != method]
         except BadInput:
             path.rename(backup_path(path.parent, path))
     if rows:
@@ -227,7 +251,8 @@ def _write_trials(path: Path, method: str, rows: list[Row]) -> None:
 
 
 def _row(method: str, trial: Trial, is_chosen: bool, within: float) -> Row:
-    first, further = trial.first, trial.further
+    """The trial's row of trials.csv."""
+    first, further = trial.search_runs, trial.confirm_runs
     return {
         "method": method,
         "number": trial.number,
@@ -250,5 +275,6 @@ def _describe(method: str, trial: Trial, runs: Runs, within: float) -> str:
     outcome = runs.error if runs.status == PRUNED else f"{runs.status}: {runs.error}"
     if runs.status == "ok":
         outcome = f"valid {runs.score:.4f}, near it after {runs.time_to_best(within):.2f} s"
-        outcome += f", on {len(runs.records)} seeds" * (len(runs.records) > 1)
+        if len(runs.records) > 1:
+            outcome += f", on {len(runs.records)} seeds"
     return f"{method} trial {trial.number}: {outcome} ({as_assignments(trial.point)})"

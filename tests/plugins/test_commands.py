@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import bench
-from bench.cli.tools import _report, list_, new_method
+from bench.cli.tools import _check_file, list_, new_method
 from support.plugins import write_method
 
 
@@ -64,10 +64,10 @@ def test_check_outlives_a_method_that_ends_its_process(here):
 
 
 def test_check_reports_a_fault_and_refuses_a_file_that_does_not_load(here, capsys):
-    assert not _report(write_method(here, "def sample_layer(*arguments): pass"))
+    assert not _check_file(write_method(here, "def sample_layer(*arguments): pass"))
     assert "FAIL  batches" in capsys.readouterr().out
     with pytest.raises(bench.BadInput, match=r"SyntaxError.*line 13"):
-        _report(write_method(here, "def"))
+        _check_file(write_method(here, "def"))
 
 
 @pytest.mark.parametrize("package", ["dgl", "pymetis"])

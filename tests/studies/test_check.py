@@ -24,7 +24,7 @@ def test_every_method_passes(name):
 
 
 def spoil(*statements):
-    """A `sample_layer` that alters a right block."""
+    """The source of a `sample_layer` that draws a valid block and then runs `statements`."""
     lines = ["block = bench.sample_neighbours(self.graph, nodes, 3, rng)", *statements]
     return hook("sample_layer(self, nodes, layer, rng)", *lines, "return block")
 

@@ -11,11 +11,8 @@ def test_the_figure_shows_the_csv_and_a_failure_costs_one_row(tmp_path):
     assert yoso_bench(*words, "--warm-epochs", 1, "--sweep", "graphsage.fanouts=[1,1],[4,4]") == 1
 
     failed, few, skipped, many = read_rows(campaign.out / "diagnosis.csv")
-    assert (failed["status"], skipped["status"], failed["output_bias2"]) == (
-        "failed",
-        "skipped",
-        "",
-    )
+    assert (failed["status"], failed["output_bias2"]) == ("failed", "")
+    assert skipped["status"] == "skipped"
     variances = [float(row["output_variance"]) for row in (many, few)]
     assert 0 < variances[0] < variances[1]
     assert (campaign.out / "diagnosis.png").read_bytes().startswith(b"\x89PNG")

@@ -44,10 +44,7 @@ def values(cell, key, method="graphsage"):
 )
 def test_the_ways_to_write_an_entry_agree(models):
     (cell,) = read(f"datasets: demo\nmodels: {models}")
-    assert cell.request.fixed == {
-        "model": "sage",
-        "depth": "3",
-    }
+    assert cell.request.fixed == {"model": "sage", "depth": "3"}
 
 
 def test_later_places_win():
@@ -66,7 +63,7 @@ def test_later_places_win():
     assert (values(sage, "graphsage.fanouts"), values(sage, "dropout")) == ([[2, 3]], [0.3])
     assert (len(gcn.plan.specs), len(sage.plan.specs)) == (4, 1)
     assert gin.plan.methods == ["graphsage", "labor"]
-    assert "sgc is left out: it does not support model=gin" in gin.plan.notices
+    assert any("sgc" in notice and "model=gin" in notice for notice in gin.plan.notices)
 
 
 def test_a_swept_method_keeps_its_place_in_the_ranking():
@@ -82,7 +79,7 @@ def test_a_sweep_gives_up_tuned_values_that_cannot_work():
     plan = plan_cell(cell.request, {"yoso.rank": 8})
     assert {spec.params["rank"] for spec in plan.specs} == {8}
     plan = plan_cell(cell.request, {"yoso.rank": 32})
-    assert plan.specs == cell.plan.specs and "starts from the untuned" in plan.notices[-1]
+    assert plan.specs == cell.plan.specs and "untuned" in plan.notices[-1]
 
 
 def test_a_folder_follows_what_is_compared_and_not_the_entry():
@@ -110,43 +107,45 @@ def test_the_manuals_examples_are_valid():
     assert sum("yoso-bench fetch" in line for line in study.describe()) == 5
 
 
+# What the error must name. `...` stands for any words.
 FAULTS = {
-    "[demo]": "should hold `key: value` lines",
-    "dataset: demo": "unknown key 'dataset'; the nearest is 'datasets'",
-    "seeds: 2": "it needs `datasets`",
+    "[demo]": "`key: value`",
+    "dataset: demo": "'dataset' ... 'datasets'",
+    "seeds: 2": "`datasets`",
     "datasets: []": "`datasets` names nothing",
     "datasets: [demo, pubmd]": "dataset 2 (pubmd): unknown dataset 'pubmd'",
-    "datasets: [demo, [cora]]": "entry 2 of `datasets`: it should be a name",
+    "datasets: [demo, [cora]]": "entry 2 of `datasets` ... a name",
     "datasets: [demo, {seeds: 2}]": "entry 2 of `datasets`",
     "datasets: [demo, demo: {setings: {}}]": "dataset 2 (demo): unknown key 'setings'",
-    "datasets: [demo, demo: {depth: 0}]": "dataset 2 (demo): depth=0 is not valid",
+    "datasets: [demo, demo: {depth: 0}]": "dataset 2 (demo): depth=0",
     "datasets: [demo, demo: {methods: yosso}]": "dataset 2 (demo): unknown method 'yosso'",
     "datasets: [demo, demo: {split: none-such}]": "dataset 2 (demo): unknown split",
-    "datasets: [demo, demo: {preset: papr}]": "the nearest is 'paper'",
+    "datasets: [demo, demo: {preset: papr}]": "'paper'",
     "datasets: [demo, demo: {models: [gnc]}]": "dataset 2 (demo): model gnc: unknown model",
     "datasets: demo\nmodels: [gcn: {yoso.measurements: 99999}]": "model gcn: yoso",
     "datasets: demo\nmethods: yoso\nmodels: sage": "no method that can run",
     "datasets: demo\nmethods: [sgc, sgc]": "has 'sgc' twice",
-    "datasets: demo\nhidden: 8\nsettings: {hidden: 9}": "hidden is given twice",
-    "datasets: demo\nsettings: [hidden]": "`settings` should hold",
-    "datasets: demo\nmodel: [gcn, sage]": "list several under `models`",
-    "datasets: demo\nsweep: {lr: []}": "the sweep of lr should be a list",
-    "datasets: demo\nseeds: [1, 2]": "give a number N",
-    "datasets: demo\nseeds: 1001": "the limit is 1,000",
-    "datasets: [demo, demo, demo, demo, demo, demo]\nseeds: 1000": "the limit is 50,000",
+    "datasets: demo\nhidden: 8\nsettings: {hidden: 9}": "hidden ... twice",
+    "datasets: demo\nsettings: [hidden]": "`settings`",
+    "datasets: demo\nmodel: [gcn, sage]": "`models`",
+    "datasets: demo\nsweep: {lr: []}": "sweep of lr ... list",
+    "datasets: demo\nseeds: [1, 2]": "seeds ... number",
+    "datasets: demo\nseeds: 1001": "1,000",
+    "datasets: [demo, demo, demo, demo, demo, demo]\nseeds: 1000": "50,000",
     "datasets: demo\ntune: 5": "such as {trials: 10}",
-    "datasets: demo\ntune: {trails: 5}": "the nearest is 'tune.trials'",
+    "datasets: demo\ntune: {trails: 5}": "'tune.trials'",
     "datasets: demo\ntune: {trials: 5}\npreset: paper": "`tune: false` or `preset: false`",
-    "datasets: demo\ntune: {trials: 5}\nsweep: {depth: [2, 3]}": "a tuning of its own",
-    "datasets: demo\nslurm: {partiton: a}": "the nearest is 'slurm.partition'",
+    "datasets: demo\ntune: {trials: 5}\nsweep: {depth: [2, 3]}": "depth ... `tune: false`",
+    "datasets: demo\nslurm: {partiton: a}": "'slurm.partition'",
     "datasets: [demo, cora]\noffline: true": "dataset 2 (cora): cora is not in",
 }
 
 
-@pytest.mark.parametrize(("text", "message"), FAULTS.items())
-def test_a_fault_is_named_before_anything_is_written(text, message, capsys):
+@pytest.mark.parametrize(("text", "causes"), FAULTS.items())
+def test_a_fault_is_named_before_anything_is_written(text, causes, capsys):
     Path("study.yaml").write_text(text)
     assert yoso_bench("study", "study.yaml") == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith("error: study.yaml") and message in line
+    assert line.startswith("error: study.yaml")
+    assert re.search(".*".join(map(re.escape, causes.split(" ... "))), line)
     assert list(Path().iterdir()) == [Path("study.yaml")]

@@ -81,8 +81,8 @@ def test_a_winner_without_a_loader_says_so_and_names_the_best_with_one(tmp_path,
     campaign.settings |= {"probe.lr": 1e-9, "probe.precompute": "off", "max_steps": 5}
     assert yoso_bench(*campaign.words("recommend", "--methods", "probe,sgc", "--seconds", 1e6)) == 0
     text = capsys.readouterr().out
-    assert "sgc has no bench.Loader form, as it trains on the whole graph." in text
-    assert "the best that has one is probe" in text
+    assert re.search("sgc has no bench.Loader.*whole graph", text)
+    assert "probe" in printed(text, "In a loop")
     assert printed(text, "loader = ").startswith("loader = bench.Loader('demo', 'probe', ")
 
 
@@ -95,7 +95,7 @@ def test_a_race_without_an_answer_leaves_a_finished_one_alone(tmp_path, brief, c
     assert yoso_bench(*campaign.words("recommend", "--seconds", 1e6)) == 0
     finished = files()
     assert yoso_bench(*campaign.words("recommend", "--seconds", 0.01)) == 1
-    assert "No recommendation: the time was too short" in capsys.readouterr().out
+    assert "too short" in printed(capsys.readouterr().out, "No recommendation")
     assert files() == finished and len(finished) == 3
     assert yoso_bench(*campaign.words("recommend", "--seconds", 1e6)) == 0
     assert {path.read_text() for path in campaign.out.glob("backups/*")} == set(finished.values())

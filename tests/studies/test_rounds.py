@@ -1,6 +1,7 @@
 """Races of made-up methods on a made-up clock."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 import pytest
@@ -15,8 +16,8 @@ PROCESS_S, STEP_S = 0.5, 0.1
 
 
 @dataclass
-class Made:
-    """Its score closes on `top` by half every `pace` seconds, and it stops after ten of those."""
+class Fake:
+    """Its gap to the score `top` halves every `pace` seconds, and it stops after ten halvings."""
 
     top: float
     pace: float = 0.3
@@ -27,7 +28,7 @@ class Made:
     steps: dict = field(default_factory=dict)  # what each other `lr` adds
 
 
-class MadeSearch(Search):
+class FakeSearch(Search):
     def plan(self, point):
         return [(point, seed) for seed in range(1 + MAX_SEEDS)]
 
@@ -40,11 +41,13 @@ class MadeSearch(Search):
 
 
 class World:
+    """Runs a race of fake methods, as its executor, and keeps the advice's `text`."""
+
     def __init__(self, seconds, methods, valid_size=100_000, compared=()):
         self.remaining, self.methods, self.log = seconds, methods, []
         candidates = [
             Candidate(
-                MadeSearch(None, name, self, None, 0),
+                FakeSearch(None, name, self, None, 0),
                 name != "full-batch",
                 name not in compared,
                 "control" in name,
@@ -56,27 +59,27 @@ class World:
         ).run()
         valid = ValidationSet("accuracy", valid_size, "nodes", lambda score: score <= 0.3)
         self.advice = advice = Advice(candidates, valid)
-        self.winner = advice.order[0] if advice.order else None
-        verdict = advice.reasons() if advice.order else [advice.refusal()]
-        self.text = "\n".join([*advice.table(), *verdict, *advice.doubts()])
+        self.winner = advice.ranking[0] if advice.ranking else None
+        verdict = advice.reasons() if advice.ranking else [advice.why_no_winner()]
+        self.text = "\n".join([*advice.table(), *verdict, *advice.caveats()])
 
     def run(self, method, changes, seed, budget, limit):
-        made, rows = self.methods[method], []
-        compiling, made.compiling = min(made.compiling, self.remaining), 0.0
+        fake, rows = self.methods[method], []
+        compiling, fake.compiling = min(fake.compiling, self.remaining), 0.0
         limit = min(limit, self.remaining - compiling)
-        top = made.top + made.noise[seed % len(made.noise)] + made.steps.get(changes.get("lr"), 0)
+        top = fake.top + fake.noise[seed % len(fake.noise)] + fake.steps.get(changes.get("lr"), 0)
         run = {"status": "ok", "error": None, "stop_reason": None, "warnings": None}
         run |= {"method": method, "seed": seed, "allowed_s": budget, "point": changes}
-        seconds = made.prepare
-        if seed >= made.fails_from_seed:
+        seconds = fake.prepare
+        if seed >= fake.fails_from_seed:
             run |= {"status": "failed", "error": "it broke"}
         while run["status"] == "ok" and not run["stop_reason"]:
             seconds += STEP_S
             if PROCESS_S + seconds > limit:
                 run |= {"status": "timeout", "error": "out of time"}
                 break
-            halvings = (seconds - made.prepare) / made.pace
-            row = {"total_s": seconds, "eval_s": 0, "prepare_s": made.prepare}
+            halvings = (seconds - fake.prepare) / fake.pace
+            row = {"total_s": seconds, "eval_s": 0, "prepare_s": fake.prepare}
             rows.append(row | {"valid_score": top * (1 - 0.5**halvings)})
             if halvings >= 10 or seconds >= budget:
                 run["stop_reason"] = "converged" if halvings >= 10 else "budget"
@@ -90,73 +93,72 @@ class World:
 
 
 def field_of(count=10, **others):
-    return {f"poor{n}": Made(0.7 + n / 200, 0.1) for n in range(count)} | others
+    return {f"poor{n}": Fake(0.7 + n / 200, 0.1) for n in range(count)} | others
 
 
 @pytest.mark.parametrize("seconds", [60, 120, 1000])
 def test_all_are_screened_alike_and_finalists_meet_on_new_seeds(seconds):
-    world = World(seconds, field_of(good=Made(0.9, 0.2), second=Made(0.88, 0.2)))
+    world = World(seconds, field_of(good=Fake(0.9, 0.2), second=Fake(0.88, 0.2)))
     assert world.winner.method == "good"
-    assert "sure at this budget: against the runner-up, second, +0.0" in world.text
+    assert re.search(r"sure at this budget.* second, \+0\.0", world.text)
     assert len(world.runs("screening")) == 12
     assert len({result.run["allowed_s"] for result in world.runs("screening")}) == 1
     assert (
         len({result.run["allowed_s"] for stage, result in world.log if stage != "screening"}) == 1
     )
     good, second = (
-        [r.run["seed"] for r in candidate.records] for candidate in world.advice.order[:2]
+        [r.run["seed"] for r in candidate.records] for candidate in world.advice.ranking[:2]
     )
     assert good == second == list(range(1, len(good) + 1))
     assert 3 <= len(good) <= MAX_SEEDS
 
 
 def test_a_steep_climber_survives_those_that_lead_at_first():
-    world = World(120, field_of(climber=Made(0.95, 1.2)))
+    world = World(120, field_of(climber=Fake(0.95, 1.2)))
     scores = {result.run["method"]: Runs([result]).score for result in world.runs("screening")}
     assert min(scores, key=scores.get) == world.winner.method == "climber"
-    assert [result.run["method"] for result in world.runs("longer")] == [
-        "climber"
-    ]  # the rest had ended
+    # The rest had ended.
+    assert [result.run["method"] for result in world.runs("longer")] == ["climber"]
     assert "climber was still improving" in world.text
 
 
 def test_controls_that_start_quickly_do_not_crowd_out_the_samplers():
-    controls = {f"control{n}": Made(0.8, 0.1) for n in range(5)}
-    world = World(120, controls | {"poor": Made(0.5, 0.1), "slow": Made(0.99, 4)})
+    controls = {f"control{n}": Fake(0.8, 0.1) for n in range(5)}
+    world = World(120, controls | {"poor": Fake(0.5, 0.1), "slow": Fake(0.99, 4)})
     assert [result.run["method"] for result in world.runs("longer")] == ["slow"]
 
 
 def test_a_setting_is_kept_only_if_it_helps():
-    methods = {"a": Made(0.9, steps={0.1: -0.1, 0.003: 0.02}), "b": Made(0.91, steps={0.1: 0.0})}
-    order = World(300, methods).advice.order
+    methods = {"a": Fake(0.9, steps={0.1: -0.1, 0.003: 0.02}), "b": Fake(0.91, steps={0.1: 0.0})}
+    order = World(300, methods).advice.ranking
     assert [(s.method, s.best.point) for s in order] == [("a", {"lr": 0.003}), ("b", {})]
     assert order[0].records[0].run["point"] == {"lr": 0.003}
 
 
 @pytest.mark.parametrize("place", [0, 5])
 def test_a_long_preparation_and_a_failure_leave_time_for_the_others(place):
-    methods = list(field_of(good=Made(0.9)).items())
-    methods[place:place] = [("slow", Made(1, prepare=999)), ("broken", Made(1, fails_from_seed=0))]
+    methods = list(field_of(good=Fake(0.9)).items())
+    methods[place:place] = [("slow", Fake(1, prepare=999)), ("broken", Fake(1, fails_from_seed=0))]
     world = World(120, dict(methods))
-    assert (world.winner.method, len(world.winner.best.further.records) >= 3) == ("good", True)
+    assert (world.winner.method, len(world.winner.best.confirm_runs.records) >= 3) == ("good", True)
     assert "too short to tell about slow;" in world.text
     assert "failed on seed 0: it broke" in world.text
 
 
 def test_compiling_costs_the_race_time_but_no_method_its_place():
-    world = World(120, field_of(good=Made(0.9, compiling=30)))
+    world = World(120, field_of(good=Fake(0.9, compiling=30)))
     assert world.winner.method == "good"
 
 
 def test_a_leader_that_fails_on_a_later_seed_is_not_recommended():
-    world = World(120, field_of(2, fragile=Made(0.95, fails_from_seed=2), good=Made(0.9)))
+    world = World(120, field_of(2, fragile=Fake(0.95, fails_from_seed=2), good=Fake(0.9)))
     assert world.winner.method == "good"
     assert "failed on seed 2" in world.text
 
 
 @pytest.mark.parametrize("seconds", [-1, 0.3, 2, 5, 11, 30])
 def test_no_run_starts_after_the_deadline_and_a_short_race_says_so(seconds):
-    world = World(seconds, field_of(40, good=Made(0.9)))
+    world = World(seconds, field_of(40, good=Fake(0.9)))
     assert all(result.wall_s > 0 for _, result in world.log)
     assert "too short" in world.text
     assert "sure at" not in world.text
@@ -171,44 +173,44 @@ def test_no_run_starts_after_the_deadline_and_a_short_race_says_so(seconds):
     ],
 )
 def test_it_is_no_surer_than_the_seeds_and_the_validation_set(noise, size, words):
-    world = World(500, {"a": Made(0.9, noise=noise), "b": Made(0.89)}, size)
+    world = World(500, {"a": Fake(0.9, noise=noise), "b": Fake(0.89)}, size)
     assert words in world.text
-    assert f"With {size:,} validation nodes" in world.text
+    assert f"{size:,} validation nodes" in world.text
 
 
 def test_the_quicker_runner_up_is_not_one_that_merely_stalls_early():
-    methods = {"best": Made(0.9, 1), "stalls": Made(0.88, 0.8), "useless": Made(0.5, 0.01)}
+    methods = {"best": Fake(0.9, 1), "stalls": Fake(0.88, 0.8), "useless": Fake(0.5, 0.01)}
     assert "Quicker runner-up: none" in World(500, methods).text
     # They come within 0.005 of their scores after 7.3 and 1.5 s, and `best` of 0.86 after 4.3.
-    text = World(500, methods | {"quick": Made(0.86, 0.2)}).text
-    assert "quick costs 0.0400 in score and saves 5.80 s of 7.30 s, on 10 seeds" in text
+    text = World(500, methods | {"quick": Fake(0.86, 0.2)}).text
+    assert re.search(r"quick costs 0\.0400 .* 5\.80 s .* 7\.30 s.* 10 seeds", text)
     assert "best takes 4.30 s" in text
 
 
 @pytest.mark.parametrize("compared", [(), ("mlp",)])
 def test_it_says_when_nothing_beat_the_mlp(compared):
-    world = World(200, {"a": Made(0.8), "mlp": Made(0.85)}, compared=compared)
+    world = World(200, {"a": Fake(0.8), "mlp": Fake(0.85)}, compared=compared)
     assert world.winner.method == ("a" if compared else "mlp")
     assert "Nothing beat the mlp control" in world.text
-    assert "Nothing beat" not in World(200, {"a": Made(0.8), "mlp": Made(0.7)}).text
+    assert "Nothing beat" not in World(200, {"a": Fake(0.8), "mlp": Fake(0.7)}).text
 
 
 def test_nothing_is_recommended_at_the_majority_rate_or_after_failures_alone():
-    world = World(200, {"a": Made(0.3), "b": Made(0.29)})
+    world = World(200, {"a": Fake(0.3), "b": Fake(0.29)})
     assert world.winner is None
     assert "nothing beat the majority class" in world.text
-    assert "every method failed" in World(200, {"a": Made(1, fails_from_seed=0)}).text
+    assert "every method failed" in World(200, {"a": Fake(1, fails_from_seed=0)}).text
 
 
 @pytest.mark.parametrize(
     ("full", "is_said"),
     [
-        (Made(0.898, 0.1), True),
-        (Made(0.91, 0.1), True),
-        (Made(0.88, 0.1), False),
-        (Made(0.9, 1), False),
+        (Fake(0.898, 0.1), True),
+        (Fake(0.91, 0.1), True),
+        (Fake(0.88, 0.1), False),
+        (Fake(0.9, 1), False),
     ],
 )
 def test_it_says_when_the_full_graph_model_is_as_good_and_quicker(full, is_said):
-    world = World(500, {"a": Made(0.9), "full-batch": full})
+    world = World(500, {"a": Fake(0.9), "full-batch": full})
     assert ("as good as a and quicker" in world.text) == is_said

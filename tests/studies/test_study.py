@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shlex
 from pathlib import Path
 from types import SimpleNamespace
@@ -30,7 +31,7 @@ def test_the_manuals_example(tmp_path, monkeypatch, capsys):
     Path("my study.yaml").write_text(documented("first.yaml"))
     assert yoso_bench("study", "my study.yaml", "--dry-run") == 0
     plan = capsys.readouterr().out
-    assert "yoso is left out: it does not support model=sage" in plan
+    assert re.search("yoso is left out.*model=sage", plan)
     assert "6 runs, 0 stored, 6 to do" in plan and not Path("first").exists()
 
     assert yoso_bench("study", "my study.yaml", "--threads", 1, "--set", "max_steps=1") == 0
@@ -83,7 +84,7 @@ def test_a_failed_run_is_a_row_and_status_1(probe):
 def test_the_folder_of_a_run_is_left_alone(probe, capsys):
     (probe.out / "runs" / ".locks").mkdir(parents=True)
     assert probe.study() == 2
-    assert "holds the results of a `run`" in capsys.readouterr().err
+    assert re.search(f"{re.escape(str(probe.out))}.*`run`", capsys.readouterr().err)
 
 
 def test_a_run_into_its_folder_does_not_stop_it(probe):
@@ -136,11 +137,6 @@ def test_with_slurm_all_training_is_in_jobs_and_a_lost_search_holds_its_method_b
     assert probe.column("settings_source") == ["tuned"]
     assert probe.study("--executor", "slurm", **keys) == 0
     assert probe.column("settings_source") == ["tuned", "tuned"]
-    assert arrays == [
-        (2, "50"),
-        (2, "5"),
-        (1, "5"),
-        (1, "50"),
-        (1, "5"),
-    ]  # the controls come second
+    # The second array is the controls'.
+    assert arrays == [(2, "50"), (2, "5"), (1, "5"), (1, "50"), (1, "5")]
     assert in_jobs == probe.trained

@@ -19,11 +19,11 @@ def validations(scores, pace=1.0, passes=1.0):
     ]
 
 
-class Made(Search):
+class FakeSearch(Search):
     """`curve(point, seed)` gives a run's validations, or None for one that diverges."""
 
     def __init__(self, curve, space, first):
-        super().__init__(None, "made", None, None, 0.005)
+        super().__init__(None, "fake", None, None, 0.005)
         self.curve, self.started, self.proposals = curve, [], Proposals(space, first)
 
     def plan(self, point):
@@ -42,7 +42,7 @@ class Made(Search):
 
 def tuned(curve, choices, **budget):
     first = [{"a": choice} for choice in choices]
-    search = Made(lambda point, seed: curve(point["a"], seed), {"a": list(choices)}, first)
+    search = FakeSearch(lambda point, seed: curve(point["a"], seed), {"a": list(choices)}, first)
     tuner = Tuner(search, Budget(trials=99, **budget))
     list(tuner.explore())
     return search, tuner.choose()
@@ -58,7 +58,10 @@ def test_the_patience_after_a_score_is_not_its_time():
     curves = {"patient": validations([0.9] * 30), "late": validations([0.5, 0.6, 0.9])}
     search, chosen = tuned(lambda name, seed: curves[name], ["late", "patient"])
     assert chosen.point == {"a": "patient"}
-    assert [(t.first.seconds, t.first.time_to_best()) for t in search.trials] == [(3, 3), (30, 1)]
+    assert [(t.search_runs.seconds, t.search_runs.time_to_best()) for t in search.trials] == [
+        (3, 3),
+        (30, 1),
+    ]
 
 
 def test_a_mean_curve_keeps_the_score_of_a_run_that_has_ended():
@@ -69,7 +72,7 @@ def test_a_mean_curve_keeps_the_score_of_a_run_that_has_ended():
 
 def test_among_equal_scores_the_search_goes_to_the_quick():
     space = {key: list(range(9)) for key in "abc"}
-    search = Made(
+    search = FakeSearch(
         lambda p, seed: validations([0.9], 2.0 ** p["a"]), space, [dict.fromkeys(space, 8)]
     )
     trials = Tuner(search, Budget(trials=24)).explore()
@@ -98,7 +101,10 @@ def test_only_a_trial_that_is_behind_in_every_way_is_pruned(rows, is_pruned):
 def test_a_pruned_trial_costs_what_it_ran_and_gets_no_more_seeds():
     curves = {"good": validations([0.9] * 20), "bad": validations([0.5] * 20)}
     search, chosen = tuned(lambda name, seed: curves[name], ["good", "bad"], seeds=2)
-    assert [(t.first.status, t.first.seconds) for t in search.trials] == [("ok", 40), (PRUNED, 3)]
+    assert [(t.search_runs.status, t.search_runs.seconds) for t in search.trials] == [
+        ("ok", 40),
+        (PRUNED, 3),
+    ]
     assert search.started == [("good", 0), ("good", 1), ("bad", 0)]
     assert chosen.number == 1
 
@@ -109,7 +115,7 @@ def test_luck_on_the_first_seed_does_not_beat_the_defaults():
 
     search, chosen = tuned(curve, ["default", *"abcdef"])
     assert chosen.point == {"a": "default"}
-    assert sorted(len(t.further.records) for t in search.trials) == [0, 0, 0, 3, 3, 3, 3]
+    assert sorted(len(t.confirm_runs.records) for t in search.trials) == [0, 0, 0, 3, 3, 3, 3]
 
 
 def test_a_finalist_that_diverges_on_another_seed_is_not_chosen():
