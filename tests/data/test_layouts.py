@@ -150,7 +150,8 @@ def test_a_card_and_the_command_line_take_the_same_keys(tmp_path, capsys):
     inspect(str(tmp_path), assignments=[f"read.{k}={v}" for k, v in keys.items()])
     assert stored.fingerprint in capsys.readouterr().out
     options = {"methods": ["sgc"], "seeds": 1, "threads": 1, "out": tmp_path / "out"}
-    (run,) = bench.run(tmp_path, settings={"read": keys, "epochs": 1}, **options).to_dict("records")
+    settings = {"read": keys, "epochs": 1, "target": 1.0}  # with a target, no exact model is run
+    (run,) = bench.run(tmp_path, settings=settings, **options).to_dict("records")
     assert (run["status"], run["fingerprint"]) == ("ok", stored.fingerprint)
     assert "--set read.label=-1" in run["command"]
 

@@ -65,7 +65,10 @@ def test_a_year_beside_one_hot_columns_is_learnt_from_by_default(tmp_path, capfd
     no_edges = np.empty((0, 2), int)
     labels = ONE_HOT.argmax(axis=1) + 6 * (YEAR >= 2012) * (ONE_HOT[:, 0] > 0)
     graph = {"edges": no_edges, "features": np.c_[ONE_HOT, YEAR], "labels": labels}
-    runs = bench.run(graph, methods=["graphsage"], seeds=1, threads=1, out=tmp_path)
+    settings = {"target": 1.0}  # so that no exact model is trained to set one
+    runs = bench.run(
+        graph, methods=["graphsage"], seeds=1, settings=settings, threads=1, out=tmp_path
+    )
     assert runs["test_score"][0] > 0.95
     assert "note: scaling=mixed: " in capfd.readouterr().err
 
