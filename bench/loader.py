@@ -20,11 +20,11 @@ from bench.graph.graph import Graph
 from bench.interop.dgl_samplers import why_dgl_stays_on_host
 from bench.loaders.bench_batches import BenchBatches
 from bench.loaders.epochs import Epochs
-from bench.loaders.inputs import Inputs, Job, input_ids
-from bench.loaders.methods import Choice, MethodSampler
+from bench.loaders.inputs import Inputs, Job, batch_input_ids
+from bench.loaders.methods import MethodChoice, MethodSampler
 from bench.loaders.neighbours import NeighbourSampler
 from bench.loaders.sample import Sample, Seeds, without_targets
-from bench.loaders.sources import Source
+from bench.loaders.sources import GraphSource
 from bench.loaders.tables import RowReader
 from bench.loaders.threads import start_kernel_threads, survive_fork
 from bench.loading.device import Device
@@ -33,8 +33,8 @@ from bench.plugins.origins import why_not_importable
 
 _SETTINGS = (*LOADER_SETTINGS, "features", "cache_share")
 _FORMATS = {"bench": (), "dgl": ("dgl",), "pyg": ("torch_geometric",)}
-# What serves in place of the arguments of PyG's, DGL's and torch's loaders.
-_INSTEAD = {
+# What to use instead, and the arguments of PyG's, DGL's and torch's loaders that it replaces.
+_REPLACEMENTS = {
     "`fanouts`, which start at the input layer": "num_neighbors",
     "`graph`": "data dataset",
     "`nodes`": "input_nodes indices",
@@ -71,7 +71,7 @@ class Loader:
             and `"test"` are the parts of a link task, on its training graph.
         negatives: Pairs that are no edge, for each link. 1 by default.
         hide_targets: Whether a batch's links are kept out of its messages, in both directions.
-        batch_size: Nodes or links in a batch. For a subgraph method it sets its own size.
+        batch_size: Nodes or links in a batch. It sets a subgraph method's size parameter.
         format: `"dgl"` yields what DGL's `DataLoader` does, `"pyg"` a `Data` as PyG's loaders do,
             and `"bench"` a `DeviceBatch`.
         seed: One seed gives the same epochs, each with batches of its own.
@@ -131,11 +131,11 @@ class Loader:
             raise unknown("format", format, _FORMATS)
         if reason := why_not_importable(_FORMATS[format]):
             raise BadInput(f"format={format!r} is unavailable: {reason}")
-        self._choice = choice = Choice(method, plugins)
+        self._choice = choice = MethodChoice(method, plugins)
         names = "edges negatives hide_targets drop_last direction workers num_workers use_ddp"
         given = {name: self._arguments[name] for name in names.split()}
-        own, options = _sort_arguments(choice, given | params)
-        fanouts = getattr(choice.parse(own), "fanouts", None)
+        method_params, options = _split_arguments(choice, given | params)
+        fanouts = getattr(choice.parse(method_params), "fanouts", None)
         edges = options.get("edges")
         chosen = {key: options[key] for key in (*_SETTINGS, "direction") if key in options}
         settings = {"scaling": "none", "precompute": "off", **chosen} | {
@@ -145,9 +145,9 @@ class Loader:
             "batch_size": batch_size,
             "workers": options.get("workers") or options.get("num_workers") or None,
         }
-        self._asked: Settings = parse_params(Settings, settings)
-        self._hides = bool(options.get("hide_targets"))
-        _check_combination(self._asked, format, nodes, options)
+        self._given_settings: Settings = parse_params(Settings, settings)
+        self._hide_targets = bool(options.get("hide_targets"))
+        _check_combination(self._given_settings, format, nodes, options)
 
         self._format, self._device = format, None if device is None else torch.device(device)
         is_on_gpu = self._device is not None and self._device.type == "cuda"
@@ -155,7 +155,7 @@ class Loader:
             raise BadInput(f"{reason}, or leave `device` out")
         holds_out = isinstance(edges, str) and edges in NodeSplit._fields
         root = Path(data_root) if data_root else None
-        self._source = source = Source(graph, self._asked, holds_out, root, offline)
+        self._source = source = GraphSource(graph, self._given_settings, holds_out, root, offline)
         self._user, self._relation, self._edge_ids = source.graph, None, None
         self._inputs: Inputs
         if edges is None:
@@ -169,9 +169,9 @@ class Loader:
             self.dataset = torch.tensor(self._inputs.ends.T)
         self.data = graph
 
-        self._workers = self._asked.workers if choice.samples_ahead else None
+        self._workers = self._given_settings.workers if choice.samples_ahead else None
         self._reader = RowReader(ring_size(self._workers or 0))
-        self._method, self._neighbours = self._make_sampler(own)
+        self._method, self._neighbours = self._make_sampler(method_params)
         size = batch_size or default_batch_size(len(self._inputs))
         self._epochs = Epochs(
             self._inputs,
@@ -182,31 +182,39 @@ class Loader:
             seed,
             options.get("use_ddp"),
         )
-        if not self._epochs.may_be_divided:  # or else its seed is yet to be agreed on
+        if not self._epochs.may_be_divided:  # ranks must first agree on a seed
             self._epochs.prepare()
 
-    def _make_sampler(self, own: Mapping[str, Any]) -> tuple[Any, Any]:
-        choice, settings, user = self._choice, self._asked, self._user
+    def _make_sampler(self, method_params: Mapping[str, Any]) -> tuple[Any, Any]:
+        """A `MethodSampler` and a `NeighbourSampler`, of which one is None.
+
+        The second serves GraphSAGE in PyG's and DGL's formats, where a fan-out counts edges.
+        """
+        choice, settings, user = self._choice, self._given_settings, self._user
         if self._format != "bench" and choice.name == "graphsage":
-            fanouts = choice.kind.fit_params(choice.parse(own), None, settings).fanouts[::-1]
+            fanouts = choice.method_class.fit_params(
+                choice.parse(method_params), None, settings
+            ).fanouts[::-1]
             by_relation = dict.fromkeys(user.relations, fanouts)
-            return None, NeighbourSampler(user, by_relation, settings.depth, corrects=True)
+            return None, NeighbourSampler(user, by_relation, settings.depth, with_corrections=True)
         pairs, classes = None, 0
-        if not choice.is_built_in or settings.precompute != "off":  # which may read features
+        if not choice.is_built_in or settings.precompute != "off":  # either may read features
             pairs, classes = self.graph, self._source.dataset.num_classes
         elif self._format == "bench":
             pairs = self._graph_with(np.empty((user.num_nodes, 0), np.float32))
         if pairs:
             settings = settings.model_copy(update={"direction": self._source.direction})
         device = self._device or torch.device("cpu")
-        sampler = MethodSampler(user, choice, own, settings, self._inputs, pairs, device, classes)
+        sampler = MethodSampler(
+            user, choice, method_params, settings, self._inputs, pairs, device, classes
+        )
         if self._format == "bench":
             self._batches = BenchBatches(user, sampler, self._source.feature_table, self._reader)
         return sampler, None
 
     def _graph_with(self, features: Any) -> Graph:
         dataset = replace(self._source.dataset, features=features)
-        return graph_of(dataset, self._asked, self._choice.model(self._asked))
+        return graph_of(dataset, self._given_settings, self._choice.model(self._given_settings))
 
     @cached_property
     def graph(self) -> Graph:
@@ -216,10 +224,10 @@ class Loader:
     def settings(self) -> Settings:
         if self._method:
             return self._method.setup.settings
-        return self._asked.with_defaults(batch_size=self._epochs.size)
+        return self._given_settings.with_defaults(batch_size=self._epochs.size)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process opens the graph itself, and goes on from the same epoch."""
+        """Pickle the arguments and the epoch, so that a copy opens the graph and goes on."""
         return partial(type(self), **self._arguments), (), {"epoch": self._epochs.epoch}
 
     def __setstate__(self, state: Mapping[str, int]) -> None:
@@ -240,11 +248,12 @@ class Loader:
         return iter(ahead)
 
     def __len__(self) -> int:
-        """Batches in an epoch. A subgraph method's number varies, so it is the latest epoch's."""
+        """The number of batches in an epoch. For a subgraph method, that of the latest epoch."""
         survive_fork()
         return len(self._epochs)
 
     def _make(self, job: Job) -> Any:
+        """The batch of a job, in the loader's format and on its device."""
         survive_fork()
         if self._method is None:
             seeds = self._inputs.seeds(job)
@@ -252,13 +261,14 @@ class Loader:
         else:
             drawn = self._method.draw(job)
             if self._format == "bench":
-                own = drawn if self._choice.is_built_in else deepcopy(drawn)  # it may reuse arrays
-                return self._batches.make(own, self._hides)
+                if not self._choice.is_built_in:  # a plug-in may reuse its arrays
+                    drawn = deepcopy(drawn)
+                return self._batches.make(drawn, self._hide_targets)
             sampler, seeds, arguments = self._method, drawn.seeds, (drawn,)  # type: ignore[assignment]
         samples = (
             sampler.layers(*arguments) if self._format == "dgl" else [sampler.hops(*arguments)]
         )
-        if self._hides:
+        if self._hide_targets:
             samples = [without_targets(self._user, sample, seeds) for sample in samples]
         form = self._as_dgl if self._format == "dgl" else self._as_pyg
         return _moved(form(samples, seeds, job), self._device)
@@ -266,13 +276,16 @@ class Loader:
     def _as_pyg(self, samples: list[Sample], seeds: Seeds, job: Job) -> Any:
         from bench.loaders.pyg_batches import as_pyg, label_links, label_nodes
 
-        batch, names = as_pyg(self._user, samples[0], self._reader), input_ids(self._inputs, job)
+        batch, input_ids = (
+            as_pyg(self._user, samples[0], self._reader),
+            batch_input_ids(self._inputs, job),
+        )
         if seeds.ends is None:
-            label_nodes(batch, self._user, seeds, names)
+            label_nodes(batch, self._user, seeds, input_ids)
         else:
             labels = (torch.arange(seeds.ends.shape[1]) < seeds.positives).float()
             ends = torch.from_numpy(self._user.places_by_type(seeds.nodes)[seeds.ends])
-            label_links(batch, self._relation, names, ends, labels, None)
+            label_links(batch, self._relation, input_ids, ends, labels, None)
         return batch
 
     def _as_dgl(self, samples: list[Sample], seeds: Seeds, job: Job) -> tuple[Any, ...]:
@@ -292,9 +305,12 @@ class Loader:
         return inputs, *graphs, blocks
 
 
-def _sort_arguments(choice: Choice, given: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
-    """The method's parameters, and the loader's options. A name that both have is the method's."""
-    own, options = {}, {}
+def _split_arguments(choice: MethodChoice, given: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+    """Split keywords into the method's parameters and the loader's options.
+
+    A name that both have goes to the method, but for `edges` that are not a number.
+    """
+    method_params, options = {}, {}
     for name, value in given.items():
         is_option = name in Loader.__init__.__kwdefaults__ or name in _SETTINGS  # type: ignore[operator]
         is_links = name == "edges" and not isinstance(value, Integral)
@@ -303,19 +319,20 @@ def _sort_arguments(choice: Choice, given: Mapping[str, Any]) -> tuple[dict[str,
         if is_option and (is_links or name not in choice.parameters):
             options[name] = value
             continue
-        for other, names in _INSTEAD.items():
+        for other, names in _REPLACEMENTS.items():
             if name in names.split() and name not in choice.parameters:
                 raise BadInput(f"bench.Loader has no `{name}`; use {other}")
-        own[name] = value
-    return own, options
+        method_params[name] = value
+    return method_params, options
 
 
 def _check_combination(
     settings: Settings, format: str, nodes: Any, options: Mapping[str, Any]
 ) -> None:
     if settings.task == "node":
-        for name in {"negatives", "hide_targets"} & options.keys():
-            raise BadInput(f"`{name}` is for links; give `edges` too")
+        for name in ("negatives", "hide_targets"):
+            if name in options:
+                raise BadInput(f"`{name}` is for links; give `edges` too")
     elif not (isinstance(nodes, str) and nodes == "train"):
         raise BadInput("give `nodes` or `edges`, and not both")
     elif isinstance(options["edges"], Integral):

@@ -69,34 +69,41 @@ class NeighborLoader(PygLoader, loader.NeighborLoader):
             raise BadInput(
                 "'input_time' and 'time_attr' are conflicting: the first needs the second"
             )
-        graph, kind, given = self._graph, None, input_nodes
+        graph, node_type, given = self._graph, None, input_nodes
         if graph.has_types:
-            kind, given = (given, None) if isinstance(given, str) else _named(given, "input_nodes")
-            kind = graph.node_type(kind)
-        ids, is_mask = chosen_ids("`input_nodes`", given, graph.sizes[kind])
-        names = _one_each("input_id", input_id, len(ids))
-        names = to_numpy(names) if names is not None else ids if is_mask else None
-        self._times = times = _one_each("input_time", input_time, len(ids))
+            node_type, given = (
+                (given, None) if isinstance(given, str) else _type_and_values(given, "input_nodes")
+            )
+            node_type = graph.node_type(node_type)
+        ids, is_mask = chosen_ids("`input_nodes`", given, graph.sizes[node_type])
+        input_ids = _checked_length("input_id", input_id, len(ids))
+        if input_ids is not None:
+            input_ids = to_numpy(input_ids)
+        elif is_mask:
+            input_ids = ids
+        self._times = times = _checked_length("input_time", input_time, len(ids))
         if time_attr is not None and times is None:
-            if kind not in self._node_times:
+            if node_type not in self._node_times:
                 raise BadInput(f"the seeds have no {time_attr!r} of their own; give `input_time`")
-            times = self._node_times[kind][ids]
-        self._kind = kind
-        self._start(NodeInputs(ids + graph.first[kind], names, _as_times(times)), kwargs)
+            times = self._node_times[node_type][ids]
+        self._node_type = node_type
+        self._start(
+            NodeInputs(ids + graph.first_id[node_type], input_ids, _as_times(times)), kwargs
+        )
 
     @property
     def node_sampler(self) -> Any:
-        """What `inference` of PyG's models asks of it."""
+        """A stand-in for PyG's sampler, with the `num_neighbors` that its `inference` reads."""
         if self._draws_subgraphs:
             raise BadInput(f"method={self.method!r} does not give every node in turn")
         return SimpleNamespace(num_neighbors=self.num_neighbors)
 
-    def _metadata(self, job: Job, seeds: Seeds, names: Tensor) -> tuple[Any, ...]:
-        return names, None if self._times is None else self._times[torch.tensor(job.examples)]
+    def _metadata(self, job: Job, seeds: Seeds, input_ids: Tensor) -> tuple[Any, ...]:
+        return input_ids, None if self._times is None else self._times[torch.tensor(job.examples)]
 
     def _label(self, batch: Any, seeds: Seeds, metadata: tuple[Any, ...]) -> None:
         label_nodes(batch, self._graph, seeds, metadata[0])
-        store_of(batch, self._kind)["seed_time"] = metadata[1]
+        store_of(batch, self._node_type)["seed_time"] = metadata[1]
 
 
 class LinkNeighborLoader(PygLoader, loader.LinkNeighborLoader):
@@ -144,19 +151,19 @@ class LinkNeighborLoader(PygLoader, loader.LinkNeighborLoader):
         self._relation, ends = self._links(edge_label_index)
         if neg_sampling_ratio:
             neg_sampling = NegativeSampling("binary", neg_sampling_ratio)
-        self.neg_sampling = draws = NegativeSampling.cast(neg_sampling)
-        count, self._triplets = ends.shape[1], draws is not None and draws.is_triplet()
-        self._labels = labels = _one_each("edge_label", edge_label, count)
+        self.neg_sampling = strategy = NegativeSampling.cast(neg_sampling)
+        count, self._triplets = ends.shape[1], strategy is not None and strategy.is_triplet()
+        self._labels = labels = _checked_length("edge_label", edge_label, count)
         if self._triplets and labels is not None:
             raise BadInput("'edge_label' needs to be undefined with triplets, which have no labels")
-        if draws is not None and labels is not None and count and labels.min() == 0:
-            self._labels = labels + 1  # 0 is now the negatives'
-        self._times = _one_each("edge_label_time", edge_label_time, count)
-        names = _one_each("input_id", input_id, count)
+        if strategy is not None and labels is not None and count and labels.min() == 0:
+            self._labels = labels + 1  # as in PyG, 0 is kept for the negatives
+        self._times = _checked_length("edge_label_time", edge_label_time, count)
+        input_ids = _checked_length("input_id", input_id, count)
         inputs = LinkInputs(
             ends,
-            None if draws is None else self._negatives(draws),
-            None if names is None else to_numpy(names),
+            None if strategy is None else self._negatives(strategy),
+            None if input_ids is None else to_numpy(input_ids),
             _as_times(self._times),
             disjoint or time_attr is not None,
             self._triplets,
@@ -164,45 +171,54 @@ class LinkNeighborLoader(PygLoader, loader.LinkNeighborLoader):
         self._start(inputs, kwargs)
 
     def _links(self, given: Any) -> tuple[EdgeType, np.ndarray]:
+        """The relation that `edge_label_index` names, and its links as two rows of global ids."""
         graph, key = self._graph, None
         if graph.has_types:
             is_name = isinstance(given, str) or (
                 isinstance(given, tuple | list) and all(isinstance(part, str) for part in given)
             )
-            name, given = (given, None) if is_name else _named(given, "edge_label_index")
+            name, given = (given, None) if is_name else _type_and_values(given, "edge_label_index")
             key = graph.edge_type(name)
         if given is None:
             if key not in graph.relations:
                 raise BadInput(f"the relation {key} has no edges; give its `edge_label_index`")
             given = graph.relations[key][2:4]
-        kinds = key[::2] if key else (None, None)
-        return key, global_pairs(graph, "`edge_label_index`", given, kinds)
+        end_types = key[::2] if key else (None, None)
+        return key, global_pairs(graph, "`edge_label_index`", given, end_types)
 
-    def _negatives(self, draws: Any) -> RandomPairs:
+    def _negatives(self, strategy: Any) -> RandomPairs:
         graph, sides = self._graph, []
-        kinds = self._relation[::2] if self._relation else (None, None)
-        for kind, name in zip(kinds, ("src_weight", "dst_weight"), strict=True):
-            count, weights = graph.sizes[kind], getattr(draws, name, getattr(draws, "weight", None))
-            if (weights := _one_each(name, weights, count)) is not None:
+        end_types = self._relation[::2] if self._relation else (None, None)
+        for node_type, name in zip(end_types, ("src_weight", "dst_weight"), strict=True):
+            count, weights = (
+                graph.sizes[node_type],
+                getattr(strategy, name, getattr(strategy, "weight", None)),
+            )
+            if (weights := _checked_length(name, weights, count)) is not None:
                 if not (weights.isfinite().all() and weights.min() >= 0 and weights.max() > 0):
                     raise BadInput(f"`{name}` should be finite, not negative and not all zeros")
                 weights = to_numpy(weights)
-            nodes = np.arange(count) + graph.first[kind]
-            sides.append(Candidates(nodes, weights, self._node_times.get(kind)))
-        return RandomPairs(draws.amount, None if self._triplets else sides[0], sides[1])
+            nodes = np.arange(count) + graph.first_id[node_type]
+            sides.append(Candidates(nodes, weights, self._node_times.get(node_type)))
+        return RandomPairs(strategy.amount, None if self._triplets else sides[0], sides[1])
 
-    def _metadata(self, job: Job, seeds: Seeds, names: Tensor) -> tuple[Any, ...]:
+    def _metadata(self, job: Job, seeds: Seeds, input_ids: Tensor) -> tuple[Any, ...]:
         ends = torch.from_numpy(self._graph.places_by_type(seeds.nodes)[seeds.ends])
         examples, count, total = torch.tensor(job.examples), seeds.positives, ends.shape[1]
         times = None if self._times is None else self._times[examples]
         if self._triplets:
             negatives = ends[1, count:].view(-1, count).t().contiguous().squeeze(-1)
-            return names, ends[0, :count], ends[1, :count], negatives, times
+            return input_ids, ends[0, :count], ends[1, :count], negatives, times
         labels = None if self._labels is None else self._labels[examples]
         if total > count:
             labels = torch.ones(count) if labels is None else labels
             labels = torch.cat([labels, labels.new_zeros(total - count, *labels.shape[1:])])
-        return names, ends, labels, None if times is None else times[torch.arange(total) % count]
+        return (
+            input_ids,
+            ends,
+            labels,
+            None if times is None else times[torch.arange(total) % count],
+        )
 
     def _label(self, batch: Any, seeds: Seeds, metadata: tuple[Any, ...]) -> None:
         key = self._relation
@@ -210,12 +226,14 @@ class LinkNeighborLoader(PygLoader, loader.LinkNeighborLoader):
             label_links(batch, key, *metadata)
             return
         label_links(batch, key, metadata[0], None, None, None)
-        source, target = (store_of(batch, kind) for kind in (key[::2] if key else (None, None)))
+        source, target = (
+            store_of(batch, node_type) for node_type in (key[::2] if key else (None, None))
+        )
         source["src_index"], target["dst_pos_index"], target["dst_neg_index"] = metadata[1:4]
         source["seed_time"] = target["seed_time"] = metadata[4]
 
 
-def _named(given: Any, what: str) -> tuple[Any, Any]:
+def _type_and_values(given: Any, what: str) -> tuple[Any, Any]:
     if not (
         isinstance(given, tuple | list)
         and len(given) == 2
@@ -225,7 +243,8 @@ def _named(given: Any, what: str) -> tuple[Any, Any]:
     return given[0], given[1]
 
 
-def _one_each(what: str, values: Any, count: int) -> Any:
+def _checked_length(what: str, values: Any, count: int) -> Any:
+    """`values` as a tensor on the host, which must have `count` rows. None stays None."""
     if values is None:
         return None
     values = torch.as_tensor(values).cpu()

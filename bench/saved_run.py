@@ -36,7 +36,8 @@ from bench.results import saved
 from bench.results.schema import FORMAT_VERSION
 from bench.tasks.node import for_all_classes
 
-_OF_FILES = {"edges", "nodes", "header", "no_header"}
+# The read keys that describe the training graph's files, and those that ask for no labels.
+_FILE_KEYS = {"edges", "nodes", "header", "no_header"}
 _NO_TASK = {"label": (), "split": (), "masks": ()}
 
 
@@ -71,11 +72,12 @@ class SavedRun:
             raise saved.damaged(path) from error
 
     def _has(self, name: str) -> bool:
+        """Whether the run saved a file of this name."""
         return name in self._facts.get("checksums", ())
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        """A row for each node, under the dataset's own ids and names of classes."""
+        """A table with a row for each node, under the dataset's own ids and names of classes."""
         return self._load(saved.PREDICTIONS)
 
     @cached_property
@@ -85,7 +87,7 @@ class SavedRun:
 
     @cached_property
     def model(self) -> Model:
-        """With those weights, in evaluation mode. Not for a method with a model of its own."""
+        """The trained model, in evaluation mode. Refused for a method with a model of its own."""
         facts = self._facts
         if facts["own_model"]:
             raise BadInput(
@@ -104,7 +106,7 @@ class SavedRun:
 
     @cached_property
     def decoder(self) -> torch.nn.Module:
-        """Under link_decoder=mlp, `decoder(rows[u], rows[v])` gives the logits of links."""
+        """The decoder of link_decoder=mlp. `decoder(rows[u], rows[v])` gives links' logits."""
         if not (self._has(saved.DECODER) or (self._folder / saved.DECODER).exists()):
             raise BadInput("the run has no decoder; a link's score is the dot product of two rows")
         decoder = MlpDecoder(self._facts["width_out"])
@@ -123,45 +125,65 @@ class SavedRun:
         """
         facts, stored = self._facts, self._read(graph, Path(data_root) if data_root else None)
         names = read_names(stored.folder)
-        is_own = stored.fingerprint == facts["fingerprint"].partition("-")[0]
-        is_same = is_own and names.features in (None, facts.get("features") or names.features)
-        if self._has(saved.OUTPUTS) and is_same and self._has_own_details(stored):
+        same_graph = stored.fingerprint == facts["fingerprint"].partition("-")[0]
+        same_columns = same_graph and names.features in (
+            None,
+            facts.get("features") or names.features,
+        )
+        if self._has(saved.OUTPUTS) and same_columns and self._has_same_details(stored):
             outputs = self._load(saved.OUTPUTS)
         else:
-            outputs = self._outputs(stored, names, is_own, is_same)
+            outputs = self._outputs(stored, names, same_graph, same_columns)
         if self.settings.task == "link" and self.settings.link_loss == "cosine" and self.weights:
             return torch.nn.functional.normalize(outputs, dim=1)
         return for_all_classes(outputs, facts["classes"]) if facts.get("classes") else outputs
 
     def _read(self, graph: Any, data_root: Path | None) -> StoredDataset:
-        """Files are read by the run's keys where those fit, as new nodes may have no labels."""
+        """Load a graph, with the run's read keys if it is a user's files and they fit.
+
+        Fewer keys are tried in turn, as the files may have other names, or no labels.
+        """
         keys = self._facts.get("read") or {}
-        if isinstance(graph, str | os.PathLike) and Path(graph).suffix not in (".yaml", ".yml"):
-            columns = {key: keys[key] for key in keys.keys() - _OF_FILES}
-            for attempt in (keys, columns, columns | _NO_TASK) * Path(graph).expanduser().exists():
+        path = Path(graph) if isinstance(graph, str | os.PathLike) else None
+        if path and path.suffix not in (".yaml", ".yml") and path.expanduser().exists():
+            columns = {key: keys[key] for key in keys.keys() - _FILE_KEYS}
+            for attempt in (keys, columns, columns | _NO_TASK):
                 with suppress(BadInput):
                     return load_dataset(graph, data_root, keys=ReadKeys(**attempt))
         return load_dataset(graph, data_root)
 
-    def _has_own_details(self, stored: StoredDataset) -> bool:
+    def _has_same_details(self, stored: StoredDataset) -> bool:
+        """Whether the edges' direction, attributes and held-out pairs are those of the run.
+
+        True also if the run did not depend on them, and so did not record their hash.
+        """
         details = self._facts["fingerprint"].partition("-")[2]
         return details in ("", read_details(stored.folder))
 
-    def _outputs(self, stored: StoredDataset, names: Names, is_own: bool, is_same: bool) -> Tensor:
+    def _outputs(
+        self, stored: StoredDataset, names: Names, same_graph: bool, same_columns: bool
+    ) -> Tensor:
+        """Evaluate the model on every node.
+
+        `same_graph` says that the fingerprint is the run's, and `same_columns` that the names of
+        the features are too.
+        """
         model, settings, dataset = self.model, self.settings, open_dataset(stored.folder)
-        if settings.embeddings and not is_own:
+        if settings.embeddings and not same_graph:
             raise BadInput(
                 "the model has learned embeddings, so it predicts on its own graph alone"
             )
-        if (self._facts.get("typed") or dataset.node_types) and not is_same:
+        if (self._facts.get("typed") or dataset.node_types) and not same_columns:
             raise BadInput("with types of node, a model predicts on its own graph alone")
         ids = names.nodes or range(dataset.num_nodes)
         if dataset.node_types:
             features = open_problem(stored.folder, settings).features
         else:
-            features = self._features_of(dataset, names, None if is_own else ids)
+            features = self._features_of(dataset, names, None if same_graph else ids)
         if settings.task == "link":
-            dataset = self._without_held_out(dataset, ids, is_own and self._has_own_details(stored))
+            dataset = self._without_held_out(
+                dataset, ids, same_graph and self._has_same_details(stored)
+            )
         dataset = self._with_trained_edges(replace(dataset, features=features), names)
         whole = graph_of(dataset, settings, self._spec)
         if self._spec.reads_types and whole._sizes != settings._sizes:
@@ -171,19 +193,22 @@ class SavedRun:
         nodes = np.arange(whole.num_nodes)
         return evaluate(model, whole, nodes, lambda: whole._features, settings.depth)
 
-    def _without_held_out(self, dataset: Dataset, ids: Sequence[Any], is_own: bool) -> Dataset:
-        """Less the pairs that the run was scored on, and any that this graph holds out itself."""
-        if is_own:
+    def _without_held_out(self, dataset: Dataset, ids: Sequence[Any], same_graph: bool) -> Dataset:
+        """The graph without the pairs that the run was scored on, or that it holds out itself."""
+        if same_graph:
             return hold_out_edges(dataset)
         pairs = given_held_out(dataset)
         if self._has(saved.HELD_OUT):
-            ours = places_among(self.predictions["id"], ids)[self._load(saved.HELD_OUT).numpy()]
-            pairs = np.concatenate([pairs, ours[(ours >= 0).all(axis=1)]])
+            run_pairs = places_among(self.predictions["id"], ids)[
+                self._load(saved.HELD_OUT).numpy()
+            ]
+            pairs = np.concatenate([pairs, run_pairs[(run_pairs >= 0).all(axis=1)]])
         return without_pairs(dataset, pairs)
 
     def _with_trained_edges(self, dataset: Dataset, names: Names) -> Dataset:
+        """The graph with the edge weights and attributes that the model was trained to read."""
         facts, edges = self._facts, dataset.edges
-        if "relations" not in facts:  # a run from before graphs had weights saw the pairs alone
+        if "relations" not in facts:  # an older format, whose runs saw unweighted pairs alone
             return replace(dataset, edges=None, relations=(), symmetric=True)
         if facts["weighted"] and (edges is None or edges.weights is None):
             raise BadInput("the graph's edges have no weights, and the model was trained with them")
@@ -203,22 +228,24 @@ class SavedRun:
         return dataset
 
     def _features_of(self, dataset: Dataset, names: Names, ids: Sequence[Any] | None) -> Any:
-        """`ids` are None for the run's own graph."""
+        """The features, ordered and scaled as in training. `ids` are None for the run's graph."""
         facts, raw = self._facts, dataset.features
-        own = dataset.num_nodes * self.settings.embeddings
-        due = 0 if facts["random_features"] else facts["width_in"] - own
+        embedded = dataset.num_nodes if self.settings.embeddings else 0
+        expected = 0 if facts["random_features"] else facts["width_in"] - embedded
         if names.features and facts.get("features"):
             raw = in_trained_order(raw, names.features, facts["features"])
-        if (width := 0 if raw is None else raw.shape[1]) != due:
-            raise BadInput(f"the graph has {width} features, and the model was trained on {due}")
-        if raw is None and not own:
+        if (width := 0 if raw is None else raw.shape[1]) != expected:
+            raise BadInput(
+                f"the graph has {width} features, and the model was trained on {expected}"
+            )
+        if raw is None and not embedded:
             raw = self._random_features(dataset.num_nodes, ids)
         if raw is not None:
             raw = scaled(raw, self.settings.scaling, np.array(facts["moments"]))
-        return with_embeddings(raw, own) if own else raw
+        return with_embeddings(raw, embedded) if embedded else raw
 
     def _random_features(self, count: int, ids: Sequence[Any] | None) -> Matrix:
-        """A node has the row that it had in training, and a new node a new one."""
+        """Random features, in which a node has the row that it had in training, or a new one."""
         if ids is None:
             return random_features(count, self.settings.random_features)
         rows, known = places_among(ids, self.predictions["id"]), len(self.predictions)
@@ -232,14 +259,13 @@ class SavedRun:
 
     @cached_property
     def _spec(self) -> ModelSpec:
-        plugin, code = (
-            discover(self._plugins).model(self.settings.model),
-            self._facts.get("model_code"),
-        )
+        plugin = discover(self._plugins).model(self.settings.model)
+        code = self._facts.get("model_code")
         if plugin and code not in (None, plugin.own_hash()):
-            kept = f"; pass the copy that was kept, {self._folder / saved.MODEL}"
+            copy = self._folder / saved.MODEL
+            advice = f"; pass the copy that was kept, {copy}" if self._has(saved.MODEL) else ""
             raise BadInput(
                 f"the code of the model {self.settings.model} in {plugin.origin} is not the code "
-                f"that was trained{kept * self._has(saved.MODEL)}"
+                f"that was trained{advice}"
             )
         return model_spec(self.settings, plugin.kind if plugin else None)

@@ -1,1 +1,1 @@
-"""DGL's samplers as methods, and our batches in DGL's and PyG's forms."""
+"""DGL's samplers as methods."""

@@ -24,16 +24,17 @@ class _DglMethod(Method):
     sampler: Any
 
     def make_sampler(self, dgl: Any) -> Any:
-        """The sampler for `self.dgl_graph`. `dgl` is the module. Charged to `prepare_s`."""
+        """Return a sampler for `self.dgl_graph`. `dgl` is the module. Charged to `prepare_s`."""
         raise NotImplementedError(f"{type(self).__name__} needs `make_sampler`")
 
     def start_epoch(self, rng: np.random.Generator) -> None:
-        """DGL draws from a generator of its own, and from torch's, which the harness seeds."""
+        """Seed DGL's own generator. DGL also draws from torch's, which the harness seeds."""
         import dgl
 
         dgl.seed(int(rng.integers(1 << 31)))
 
     def _start_dgl(self, layout: str, rng: np.random.Generator) -> None:
+        """Build `dgl_graph` in the layout `csc` or `csr`, and then its `sampler`."""
         import dgl
 
         dgl.utils.set_num_threads(torch.get_num_threads())
@@ -50,14 +51,14 @@ class _DglMethod(Method):
             self.sampler = self.make_sampler(dgl)
 
     def block_of(self, sampled: Any, *, renormalise: bool = False, edge_ids: bool = False) -> Block:
-        """A subgraph of `self.dgl_graph`, weighted as by `induced_subgraph`."""
+        """A subgraph of `self.dgl_graph` as a `Block`, weighted as by `induced_subgraph`."""
         graph, nodes = self.graph, sampled.ndata[_NODE_ID].numpy()
         indptr, columns, order = (part.numpy() for part in sampled.adj_tensors(self._layout))
         if renormalise:
             row, column = scales(np.diff(indptr), graph.model)
         else:
             row, column = graph._P.row[nodes], graph._P.column[nodes]
-        entries = _weigh(indptr, columns, row, column, np.ones_like(row), graph._P.loops)
+        entries = _weighted_csr(indptr, columns, row, column, np.ones_like(row), graph._P.loops)
         block = Block(nodes, nodes, *entries)
         if edge_ids:
             ids = sampled.edata[_EDGE_ID].numpy()
@@ -70,7 +71,7 @@ class _DglMethod(Method):
 class DglBlockMethod(_DglMethod, SeedMethod):
     """Override `make_sampler` to return a DGL sampler of seeds, for `self.setup.hops` layers.
 
-    A node that drew k of its d neighbours weighs each P_vu · d / k, times the block's
+    If a node drew k of its d neighbours, each has the weight P_vu · d / k, times the block's
     `edge_weights` if the sampler sets them.
 
     The harness constructs it with:
@@ -96,14 +97,18 @@ class DglBlockMethod(_DglMethod, SeedMethod):
         graph, sources = self.graph, sampled.srcdata[_NODE_ID].numpy()
         targets = sources[: sampled.num_dst_nodes()]
         indptr, indices, order = (part.numpy() for part in sampled.adj_tensors("csc"))
-        boost = (graph.degree[targets] / np.maximum(np.diff(indptr), 1)).astype(np.float32)
+        correction = (graph.degree[targets] / np.maximum(np.diff(indptr), 1)).astype(np.float32)
         row, column = graph._P.row[targets], graph._P.column[sources]
         block = Block(
-            targets, sources, *_weigh(indptr, indices, row, column, boost, graph._P.loops)
+            targets,
+            sources,
+            *_weighted_csr(indptr, indices, row, column, correction, graph._P.loops),
         )
         if "edge_weights" in sampled.edata:
-            own = sampled.edata["edge_weights"].numpy()
-            block.weights *= _by_entry(own[order] if len(order) else own, indptr, graph._P.loops, 1)
+            weights = sampled.edata["edge_weights"].numpy()
+            block.weights *= _by_entry(
+                weights[order] if len(order) else weights, indptr, graph._P.loops, 1
+            )
         return with_edge_weights(graph, block)
 
 
@@ -126,27 +131,34 @@ class DglSubgraphMethod(_DglMethod, SubgraphMethod):
             yield self.batch_of(self.block_of(sampled, renormalise=True))
 
 
-def _by_entry(values: np.ndarray, indptr: np.ndarray, loops: bool, own: int) -> np.ndarray:
-    """A value for each of DGL's edges, with `own` in the places of the self loops."""
-    return np.insert(values, indptr[:-1], own) if loops else values
+def _by_entry(values: np.ndarray, indptr: np.ndarray, loops: bool, loop_value: int) -> np.ndarray:
+    """A value for each entry of a block, from one for each of DGL's edges.
+
+    With `loops`, each row starts with a self loop, which gets `loop_value`.
+    """
+    return np.insert(values, indptr[:-1], loop_value) if loops else values
 
 
 @serial
-def _weigh(
+def _weighted_csr(
     indptr: np.ndarray,
     indices: np.ndarray,
     row: np.ndarray,
     column: np.ndarray,
-    boost: np.ndarray,
+    correction: np.ndarray,
     loops: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Keeps DGL's numbering, in which target i is source i, so that it is not paid for twice."""
+    """A block's `indptr`, `indices` and `weights`: P's factors times each row's `correction`.
+
+    It keeps DGL's numbering, in which target i is source i, so that DGL is not timed for numbering
+    the nodes twice. With `loops`, each row starts with a self loop.
+    """
     offsets = indptr + np.arange(len(indptr)) * loops
     columns, weights = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
     for i in range(len(row)):
         if loops:
             columns[offsets[i]], weights[offsets[i]] = i, row[i] * column[i]
-        shift, scale = (i + 1) * loops, row[i] * boost[i]
+        shift, scale = (i + 1) * loops, row[i] * correction[i]
         for e in range(indptr[i], indptr[i + 1]):
             columns[np.uint64(e + shift)] = indices[e]
             weights[np.uint64(e + shift)] = scale * column[np.uint64(indices[e])]
@@ -154,7 +166,7 @@ def _weigh(
 
 
 def why_dgl_stays_on_host() -> str | None:
-    """None if the installed DGL can put a graph on a GPU. PyPI's cannot."""
+    """Why the installed DGL cannot put a graph on a GPU, or None if it can. PyPI's cannot."""
     import dgl
 
     if dgl.get_global_func("device_api.cuda", allow_missing=True):

@@ -12,9 +12,9 @@ from bench.graph.batch import Block
 from bench.graph.features import Features
 from bench.graph.graph import Graph
 from bench.kernels.edge_weights import renormalised
-from bench.loaders.methods import Drawn, MethodSampler
+from bench.loaders.methods import DrawnBatch, MethodSampler
 from bench.loaders.sample import hidden_pairs
-from bench.loaders.tables import Floats, RowReader
+from bench.loaders.tables import FloatTable, RowReader
 from bench.loaders.user_graph import UserGraph, is_among, pair_keys
 from bench.loading.device import Device
 from bench.loading.loader import BatchLoader, DeviceBatch
@@ -38,10 +38,10 @@ class LoaderBatch(DeviceBatch):
 
 
 @dataclass
-class _Rows:
-    """Stands for the features, of which it reads a batch's rows alone."""
+class _LazyFeatures:
+    """A stand-in for `Features` that reads only a batch's rows of the user's table."""
 
-    table: Floats
+    table: FloatTable
     reader: RowReader
 
     def load(self, ids: np.ndarray, device: Device) -> torch.Tensor:
@@ -49,22 +49,24 @@ class _Rows:
 
 
 class BenchBatches:
+    """Finishes and loads a method's batches as a run does, for the format `"bench"`."""
+
     def __init__(
-        self, user: UserGraph, sampler: MethodSampler, table: Floats, reader: RowReader
+        self, user: UserGraph, sampler: MethodSampler, table: FloatTable, reader: RowReader
     ) -> None:
         self._user, self._sampler, self._reader = user, sampler, reader
         setup = sampler.setup
         self._is_px = setup.settings.precompute == "on"
         self._features: Any = (
-            Features.of(setup.compact_inputs) if self._is_px else _Rows(table, reader)
+            Features.of(setup.compact_inputs) if self._is_px else _LazyFeatures(table, reader)
         )
 
-    def make(self, drawn: Drawn, hides_targets: bool) -> LoaderBatch:
+    def make(self, drawn: DrawnBatch, hide_targets: bool) -> LoaderBatch:
         (batch, seeds, rows, weights), graph = drawn, self._sampler.graph
-        if hides_targets:
+        if hide_targets:
             hidden = np.sort(pair_keys(*hidden_pairs(seeds)))
             distinct = {id(block): block for block in batch.blocks}
-            kept = {key: _without(graph, block, hidden) for key, block in distinct.items()}
+            kept = {key: _without_pairs(graph, block, hidden) for key, block in distinct.items()}
             batch = replace(batch, blocks=[kept[id(block)] for block in batch.blocks])
         device = Device(str(self._sampler.setup.device), reuse_buffers=False)
         loader = BatchLoader(graph, self._features, device, self._is_px)
@@ -80,29 +82,34 @@ class BenchBatches:
         return loaded
 
     def _edges_of(self, block: Block) -> dict[Any, Any]:
-        user, sampler, found, first = self._user, self._sampler, {}, 0
+        """The user's edges behind a block, as an item of `LoaderBatch.edges`."""
+        user, sampler, by_relation, first = self._user, self._sampler, {}, 0
         rows = np.arange(len(block.targets))
         edges = sampler.edges_of(block, rows, block.correction(sampler.graph))
         for key, relation in user.relations.items():
             end = first + len(relation.sources)
-            own = edges.where((edges.positions >= first) & (edges.positions < end))
-            ids, first = relation.user_ids(own.positions - first).astype(np.int64), end
+            selected = edges.where((edges.positions >= first) & (edges.positions < end))
+            ids, first = relation.user_ids(selected.positions - first).astype(np.int64), end
             parts = {
                 name: self._reader.rows((key, name), table, ids, user.axis_of(name, table))
                 for name, table in user.edge_tables(key).items()
             }
             parts = {"e_id": torch.from_numpy(ids)} | parts
-            parts["edge_index"] = torch.from_numpy(own.ends).to(user.id_type)
-            parts["correction"] = torch.from_numpy(own.correction)
-            found[key] = {
+            parts["edge_index"] = torch.from_numpy(selected.ends).to(user.id_type)
+            parts["correction"] = torch.from_numpy(selected.correction)
+            by_relation[key] = {
                 name: part.to(sampler.setup.device) if isinstance(part, torch.Tensor) else part
                 for name, part in parts.items()
             }
-        return found if user.has_types else found[None]
+        return by_relation if user.has_types else by_relation[None]
 
 
-def _without(graph: Graph, block: Block, hidden: np.ndarray) -> Block:
-    """A mean is taken over the entries that are left, or its sum would betray the others."""
+def _without_pairs(graph: Graph, block: Block, hidden: np.ndarray) -> Block:
+    """The block without the entries whose pair keys are in the sorted `hidden`.
+
+    Self loops stay. A mean is taken over the entries that are left, or a row's sum would reveal
+    that some were hidden.
+    """
     sources, targets = block.sources[block.indices], block.per_entry(block.targets)
     kept = ~is_among(pair_keys(sources, targets), hidden) | (sources == targets)
     rest = replace(

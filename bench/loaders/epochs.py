@@ -1,4 +1,4 @@
-"""The jobs of each epoch, of which every rank of a DDP run gets its own, and equally many."""
+"""Cutting each epoch into jobs. Under DDP the ranks get different jobs, and equally many."""
 
 import hashlib
 from collections.abc import Iterator
@@ -10,17 +10,19 @@ import numpy as np
 
 from bench.errors import BadInput
 from bench.loaders.inputs import Inputs, Job
-from bench.loaders.ranks import Ranks, Team, is_distributed
+from bench.loaders.ranks import Rendezvous, Team, is_distributed
 
-if TYPE_CHECKING:  # GraphSAGE starts without the harness
+if TYPE_CHECKING:  # GraphSAGE starts without the rest of the harness
     from bench.loaders.methods import MethodSampler
 
 
 @dataclass
 class Epochs:
-    """`size` is None for a subgraph method. With `use_ddp` None, a loader that shuffles is divided.
+    """A loader's epochs. Each pass over it yields the jobs of the next one.
 
-    One that does not is taken to evaluate, for which each rank needs all that it was given.
+    `size` is the batch size, or None for a subgraph method. If `use_ddp` is None, the ranks divide
+    a loader that shuffles. One that does not is taken to be for evaluation, in which each rank
+    needs all its inputs.
     """
 
     inputs: Inputs
@@ -32,23 +34,26 @@ class Epochs:
     use_ddp: bool | None
 
     def __post_init__(self) -> None:
-        self.epoch, self._ranks = 0, None
+        self.epoch, self._rendezvous = 0, None
         self.given_team: Team | None = None
         self._planned: list[Job] | None = None
         self._last_length: int | None = None
         if self.shuffle if self.use_ddp is None else self.use_ddp:
             digest = hashlib.sha256(self.inputs.ends.tobytes()).hexdigest()
             name = self.method.name if self.method else ""
-            kind = f"{type(self.inputs).__name__} {name} {self.drop_last}"
-            self._ranks = Ranks(kind, digest, len(self.inputs), self.seed, bool(self.use_ddp))
+            group = f"{type(self.inputs).__name__} {name} {self.drop_last}"
+            self._rendezvous = Rendezvous(
+                group, digest, len(self.inputs), self.seed, bool(self.use_ddp)
+            )
 
     @property
     def team(self) -> Team | None:
-        return self.given_team or (self._ranks.team() if self._ranks else None)
+        """The ranks that divide the work, or None. The first use may wait for them."""
+        return self.given_team or (self._rendezvous.team() if self._rendezvous else None)
 
     @property
     def may_be_divided(self) -> bool:
-        return self._ranks is not None and is_distributed()
+        return self._rendezvous is not None and is_distributed()
 
     def prepare(self) -> None:
         if self.method:
@@ -57,18 +62,18 @@ class Epochs:
     def __iter__(self) -> Iterator[Job]:
         self.epoch += 1
         if self.size is not None:
-            return self._seeded_jobs(self.size)
+            return self._seed_jobs(self.size)
         planned, self._planned = self._planned, None
         jobs = self._subgraph_jobs(self.epoch) if planned is None else planned
         if not isinstance(jobs, list):
-            return self._counting(jobs)
+            return self._recording_length(jobs)
         self._last_length = len(jobs)
         return iter(jobs)
 
     def __len__(self) -> int:
-        """A subgraph method's number varies. It is that of the latest epoch, or of the first."""
+        """The number of batches. For a subgraph method, that of the latest or the first epoch."""
         if self.size is not None:
-            return self._count(self.size)
+            return self._num_batches(self.size)
         if self._last_length is None:
             assert self.method
             if not (self.method.plans_ahead or self.team):
@@ -77,14 +82,17 @@ class Epochs:
             self._last_length = len(self._planned)
         return self._last_length
 
-    def _counting(self, jobs: Iterator[Job]) -> Iterator[Job]:
+    def _recording_length(self, jobs: Iterator[Job]) -> Iterator[Job]:
         count = 0
         for count, job in enumerate(jobs, 1):  # noqa: B007
             yield job
         self._last_length = count
 
     def _stream(self, epoch: int) -> tuple[int, ...]:
-        """Ranks that share their inputs draw the same epoch, of which each takes a part."""
+        """The seed of an epoch's random stream. Epoch 0 is the method's `prepare`.
+
+        Ranks that share their inputs draw the same epoch, of which each takes a part.
+        """
         if (team := self.team) is None:
             return self.seed, epoch
         return (team.seed, epoch) if team.shared else (self.seed, epoch, team.rank)
@@ -96,7 +104,8 @@ class Epochs:
             self.method.start_epoch(rng)
         return rng
 
-    def _count(self, size: int) -> int:
+    def _num_batches(self, size: int) -> int:
+        """The number of batches of at most `size` seeds, which is the same in every rank."""
         counts = [len(self.inputs)]
         if team := self.team:
             ranks = len(team.counts)
@@ -105,38 +114,47 @@ class Epochs:
                 raise BadInput(f"each of the {ranks} ranks needs a node or link, and one has none")
         return min(counts) // size if self.drop_last else min(ceil(max(counts) / size), *counts)
 
-    def _seeded_jobs(self, size: int) -> Iterator[Job]:
+    def _seed_jobs(self, size: int) -> Iterator[Job]:
         rng, total, team = self._start(self.epoch), len(self.inputs), self.team
         order = rng.choice(total, total, replace=False) if self.shuffle else np.arange(total)
         if team and team.shared:
             order, rng = order[team.rank :: len(team.counts)], rng.spawn(team.rank + 1)[-1]
-        return (Job(part, rng.spawn(1)[0]) for part in cut(order, self._count(size), size))
+        return (
+            Job(part, rng.spawn(1)[0]) for part in cut_batches(order, self._num_batches(size), size)
+        )
 
     def _subgraph_jobs(self, epoch: int) -> Any:
+        """This rank's jobs of a subgraph method: a list, or an iterator that draws as it goes."""
         assert self.method
         rng, team = self._start(epoch), self.team
         jobs = self.method.subgraph_jobs(rng)
-        if team is None:  # a list, or how far workers had got would change the later epochs
+        if team is None:  # listed now, so that the workers' progress cannot change later epochs
             return list(jobs) if self.method.plans_ahead else jobs
         listed = list(jobs)
         if team.shared:
-            return _deal(listed, team, len(self.inputs), rng)
-        assert self._ranks
-        counts = self._ranks.exchange(f"epoch {epoch}", len(listed))
-        return _stretch(listed, max(counts), rng) if min(counts) else []
+            return _divide_subgraphs(listed, team, len(self.inputs), rng)
+        assert self._rendezvous
+        counts = self._rendezvous.exchange(f"epoch {epoch}", len(listed))
+        return _split_jobs(listed, max(counts), rng) if min(counts) else []
 
 
-def cut(order: np.ndarray, count: int, size: int) -> list[np.ndarray]:
-    """Just so many batches of at most `size`: full ones, or even ones if those would be too few."""
+def cut_batches(order: np.ndarray, count: int, size: int) -> list[np.ndarray]:
+    """Cut `order` into exactly `count` batches of at most `size`, dropping what is left over.
+
+    They are full but for the last, or of even sizes if full ones would be too few.
+    """
     steps = np.arange(count + 1)
     bounds = steps * size if len(order) > (count - 1) * size else steps * len(order) // count
     return np.split(order, bounds)[1:-1]
 
 
-def _deal(jobs: list[Job], team: Team, total: int, rng: np.random.Generator) -> list[Job]:
-    """This rank's subgraphs. An example that several ranks meet is the output of one alone.
+def _divide_subgraphs(
+    jobs: list[Job], team: Team, total: int, rng: np.random.Generator
+) -> list[Job]:
+    """This rank's part of the subgraphs that all ranks drew, padded with repeats to equally many.
 
-    Its loss weight there grows by the meetings that it gave up, so the epoch's loss is unchanged.
+    An example in the subgraphs of several ranks is an output of one rank alone. Its loss weight
+    there grows to make up for the others, so the epoch's loss is unchanged.
     """
     if not jobs:
         return []
@@ -151,18 +169,22 @@ def _deal(jobs: list[Job], team: Team, total: int, rng: np.random.Generator) -> 
         owners[free[:1]] = i % ranks
     order = order[owners[examples[order]] < 0]
     owners[examples[order]] = holders[order]
-    met = np.bincount(examples[: sum(sizes[:drawn])], minlength=total)
-    kept = np.bincount(examples[owners[examples] == holders], minlength=total).clip(min=1)
-    own = []
+    times_drawn = np.bincount(examples[: sum(sizes[:drawn])], minlength=total)
+    times_kept = np.bincount(examples[owners[examples] == holders], minlength=total).clip(min=1)
+    rank_jobs = []
     for job in jobs[team.rank :: ranks]:
-        mine = job.examples[owners[job.examples] == team.rank]
-        mine = mine if len(mine) else job.examples[:1]  # there are fewer examples than ranks
-        own.append(job._replace(examples=mine, shares=met[mine] / kept[mine]))
-    return own
+        outputs = job.examples[owners[job.examples] == team.rank]
+        outputs = (
+            outputs if len(outputs) else job.examples[:1]
+        )  # there are fewer examples than ranks
+        rank_jobs.append(
+            job._replace(examples=outputs, loss_factors=times_drawn[outputs] / times_kept[outputs])
+        )
+    return rank_jobs
 
 
-def _stretch(jobs: list[Job], count: int, rng: np.random.Generator) -> list[Job]:
-    """So many jobs, by giving the largest ones' examples in two halves."""
+def _split_jobs(jobs: list[Job], count: int, rng: np.random.Generator) -> list[Job]:
+    """Make `count` jobs by splitting the largest in two, each with half of the examples."""
     while len(jobs) < count:
         i = max(range(len(jobs)), key=lambda i: len(jobs[i].examples))
         job, half = jobs[i], len(jobs[i].examples) // 2

@@ -14,7 +14,7 @@ from bench.loaders.sample import Seeds
 from bench.loaders.user_graph import UserGraph, checked_ids, is_among, pair_keys, to_numpy
 
 _REDRAWS = 16
-# From a batch's links, their times and the nodes to draw among (None for all), to its negatives.
+# Draws a batch's negatives, given its links, their times and the nodes allowed (None for all).
 Negatives = Callable[[np.ndarray, Any, np.ndarray | None, np.random.Generator], np.ndarray]
 
 
@@ -28,15 +28,18 @@ class Job(NamedTuple):
     examples: np.ndarray
     rng: np.random.Generator
     subgraph: Any = None
-    shares: np.ndarray | None = None
+    loss_factors: np.ndarray | None = None
 
 
 @dataclass
 class NodeInputs:
-    """Global ids. A batch's `input_id` is from `names`, or else its examples' places."""
+    """The nodes that a loader goes through, as global ids.
+
+    `input_ids` are what a batch reports as PyG's `input_id`; by default, the nodes' places.
+    """
 
     nodes: np.ndarray
-    names: np.ndarray | None = None
+    input_ids: np.ndarray | None = None
     times: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -44,6 +47,7 @@ class NodeInputs:
 
     @cached_property
     def ends(self) -> np.ndarray:
+        """Each node as a link to itself, so that nodes and links can be treated alike."""
         return np.stack([self.nodes, self.nodes])
 
     def seeds(self, job: Job, among: np.ndarray | None = None) -> Seeds:
@@ -53,14 +57,15 @@ class NodeInputs:
 
 @dataclass
 class LinkInputs:
-    """Two rows of global ids. With `disjoint`, each end of each link is a seed of its own.
+    """The links that a loader goes through, as two rows of global ids.
 
-    With `triplets`, negative j shares the source of link `j % count`.
+    With `disjoint`, each end of each link is a seed of its own. With `triplets`, negative j of a
+    batch of n links shares the source of link `j % n`.
     """
 
     ends: np.ndarray
     negatives: Negatives | None = None
-    names: np.ndarray | None = None
+    input_ids: np.ndarray | None = None
     times: np.ndarray | None = None
     disjoint: bool = False
     triplets: bool = False
@@ -73,6 +78,7 @@ class LinkInputs:
         return np.unique(self.ends)
 
     def seeds(self, job: Job, among: np.ndarray | None = None) -> Seeds:
+        """The ends of a job's links and of their negatives, which are drawn `among` some nodes."""
         pairs, count = self.ends[:, job.examples], len(job.examples)
         times = None if self.times is None else self.times[job.examples]
         if self.negatives:
@@ -95,10 +101,10 @@ class LinkInputs:
 Inputs = NodeInputs | LinkInputs
 
 
-def input_ids(inputs: Inputs, job: Job) -> torch.Tensor:
+def batch_input_ids(inputs: Inputs, job: Job) -> torch.Tensor:
     """PyG's `input_id`."""
-    names = inputs.names
-    return torch.from_numpy(job.examples.copy() if names is None else names[job.examples])
+    input_ids = inputs.input_ids
+    return torch.from_numpy(job.examples.copy() if input_ids is None else input_ids[job.examples])
 
 
 def chosen_ids(what: str, given: Any, count: int, unit: str = "node") -> tuple[np.ndarray, bool]:
@@ -117,15 +123,16 @@ def chosen_ids(what: str, given: Any, count: int, unit: str = "node") -> tuple[n
     return np.flatnonzero(values), True
 
 
-def global_pairs(graph: UserGraph, what: str, pairs: Any, kinds: tuple[Any, Any]) -> np.ndarray:
-    """From a row of sources and a row of targets, each of one type."""
+def global_pairs(graph: UserGraph, what: str, pairs: Any, end_types: tuple[Any, Any]) -> np.ndarray:
+    """Two rows of global ids, from a row of sources and a row of targets within their types."""
     rows = [to_numpy(row) for row in pairs] if len(pairs) == 2 else []
     if not rows or rows[0].ndim != 1 or rows[0].shape != rows[1].shape:
         raise BadInput(f"{what} should be a row of sources and a row of targets, of shape (2, n)")
     return np.stack(
         [
-            checked_ids(what, row, graph.sizes[kind]).astype(np.int64) + graph.first[kind]
-            for row, kind in zip(rows, kinds, strict=True)
+            checked_ids(what, row, graph.sizes[node_type]).astype(np.int64)
+            + graph.first_id[node_type]
+            for row, node_type in zip(rows, end_types, strict=True)
         ]
     )
 
@@ -140,6 +147,7 @@ class Candidates:
         self._sums = None if self._weights is None else np.append(0, np.cumsum(self._weights))
 
     def among(self, nodes: np.ndarray | None) -> "Candidates":
+        """The candidates that are among `nodes`, or all for None. Not for those with times."""
         if nodes is None:
             return self
         places = nodes - self._nodes[0]
@@ -148,7 +156,10 @@ class Candidates:
         return Candidates(self._nodes[places], weights)
 
     def draw(self, ends: np.ndarray, times: Any, rng: np.random.Generator) -> np.ndarray:
-        """A node for each of `ends`, from no later than its time; itself, if there is none."""
+        """Draw a replacement for each of `ends`, from no later than its time.
+
+        An end for which there is no candidate is kept.
+        """
         counts = np.full(len(ends), len(self._nodes))
         if self._times is not None:
             counts = np.searchsorted(self._times, times, "right")
@@ -162,7 +173,10 @@ class Candidates:
 
 @dataclass
 class RandomPairs:
-    """PyG's negatives, which may happen to be edges. Without `sources`, a link keeps its own."""
+    """Draws negatives as PyG does: `amount` random pairs for each link, which may be edges.
+
+    Without `sources`, a negative keeps the source of its link.
+    """
 
     amount: float
     sources: Candidates | None
@@ -180,9 +194,10 @@ class RandomPairs:
 
 
 class NonEdges:
-    """For each link in turn, `amount` other targets of the same group, not joined to its source.
+    """Draws `amount` negatives for each link, which keep its source and are no edge.
 
-    Only a source that is joined to nearly all of them may be left with an edge.
+    A new target is of the same group as the link's. Redraws are limited, so a source that is joined
+    to nearly all of that group may be left with an edge.
     """
 
     def __init__(self, amount: int, edges: np.ndarray, groups: np.ndarray) -> None:

@@ -27,22 +27,26 @@ _FROM_DGL = {"feat": "x", "label": "y"}
 
 
 def as_pyg(graph: UserGraph, sample: Sample, reader: RowReader, by_hop: bool = True) -> Any:
-    """Whatever else a PyG graph holds is passed on. `by_hop` adds the numbers of each hop."""
+    """A sample as a `Data` or `HeteroData`, with its rows of the user's tables.
+
+    Whatever else a PyG graph holds is passed on. `by_hop` adds each hop's numbers of nodes and
+    edges.
+    """
     empty = HeteroData if graph.has_types else Data
-    batch = copy.copy(graph.source) if graph.library == "pyg" else empty()
-    for kind, nodes in sample.nodes.items():
-        store, tables = store_of(batch, kind), graph.node_tables(kind)
+    batch = copy.copy(graph.original) if graph.library == "pyg" else empty()
+    for node_type, nodes in sample.nodes.items():
+        store, tables = store_of(batch, node_type), graph.node_tables(node_type)
         if graph.library == "dgl":
             tables = {_FROM_DGL.get(name, name): table for name, table in tables.items()}
         if "num_nodes" in store or graph.library != "pyg":
             store["num_nodes"] = len(nodes)
-        _fill(store, graph, kind, tables, nodes, reader)
+        _fill(store, graph, node_type, tables, nodes, reader)
         if "n_id" not in tables:
             store["n_id"] = torch.from_numpy(nodes).to(graph.id_type)
-        _put(store, "batch", sample.examples and sample.examples[kind], graph.id_type)
-        if sample.loss_weights and len(weights := sample.loss_weights[kind]):
+        _put(store, "batch", sample.examples and sample.examples[node_type], graph.id_type)
+        if sample.loss_weights and len(weights := sample.loss_weights[node_type]):
             store["loss_weight"] = torch.from_numpy(weights)
-        _put(store, "num_sampled_nodes", sample.node_counts[kind] if by_hop else None)
+        _put(store, "num_sampled_nodes", sample.node_counts[node_type] if by_hop else None)
     for key, hops in sample.edges.items():
         store = store_of(batch, key)
         _put(store, "num_sampled_edges", [hop.ends.shape[1] for hop in hops] if by_hop else None)
@@ -51,7 +55,7 @@ def as_pyg(graph: UserGraph, sample: Sample, reader: RowReader, by_hop: bool = T
 
 
 def _put(store: Any, name: str, value: Any, dtype: torch.dtype | None = None) -> None:
-    """None takes the name away."""
+    """Set an attribute, with an array as a tensor. None deletes it."""
     store[name] = torch.from_numpy(value).to(dtype) if isinstance(value, np.ndarray) else value
 
 
@@ -75,21 +79,22 @@ def _add_edges(
     sample: Sample,
     reader: RowReader,
 ) -> None:
+    """Give `store` a relation's edges and tables, in each form of adjacency that the user has."""
     relation, tables = graph.relations[key], graph.edge_tables(key)
     is_corrected = all(hop.correction is not None for hop in hops)
-    origin = store_of(graph.source, relation.origin) if graph.library == "pyg" else {}
+    origin = store_of(graph.original, relation.origin) if graph.library == "pyg" else {}
     forms = {name: origin[name] for name in ADJACENCIES if name in origin}
     if graph.library == "dgl" and key is None:  # nodes and edges share one set of names
-        tables = {"edge_" * (name in store) + name: table for name, table in tables.items()}
-    if "adj_t" in forms:  # so that the edges' tables follow its entries
+        tables = {f"edge_{name}" if name in store else name: t for name, t in tables.items()}
+    if "adj_t" in forms:  # the edges' tables must be in the order of its entries
         hops = [hop.where(np.lexsort(hop.ends)) for hop in hops]
-    ends = reader.joined((key, "ends"), [hop.ends for hop in hops], graph.id_type)
+    ends = reader.concatenate((key, "ends"), [hop.ends for hop in hops], graph.id_type)
     ids = None
-    if hops[0].positions is None:  # PyG does not say which edge a reversed one of a type is
+    if hops[0].positions is None:  # PyG's `to_bidirectional` drops a typed graph's edge ids
         for name in tables:
             store[name] = None
     else:
-        ids = reader.joined(
+        ids = reader.concatenate(
             (key, "ids"), [relation.user_ids(h.positions) for h in hops], torch.long
         )
         _fill(store, graph, key, tables, ids.numpy(), reader)
@@ -97,7 +102,7 @@ def _add_edges(
         store["e_id"] = ids
     if is_corrected:
         parts: Any = [hop.correction for hop in hops]
-        store["correction"] = reader.joined((key, "correction"), parts, torch.float32)
+        store["correction"] = reader.concatenate((key, "correction"), parts, torch.float32)
     if "num_edges" in store:
         store["num_edges"] = ends.shape[1]
     if graph.library != "pyg" or "edge_index" in forms:
@@ -105,23 +110,27 @@ def _add_edges(
     shape = len(sample.nodes[relation.source]), len(sample.nodes[relation.target])
     for name, like in forms.items():
         index, size = (ends.flip(0), shape[::-1]) if name == "adj_t" else (ends, shape)
-        # Beside an edge_index, a matrix has an order of its own.
+        # The ids are those of `edge_index` if there is one, and then do not index the matrix.
         store[name] = _matrix_like(like, index, None if "edge_index" in origin else ids, size)
 
 
 def _matrix_like(like: Any, index: Tensor, ids: Tensor | None, shape: tuple[int, int]) -> Any:
-    is_torchs = isinstance(like, Tensor)
-    values = like.values() if is_torchs and like.layout == torch.sparse_csr else None
+    """A matrix with entries at `index`, of the class, layout and device of `like`.
+
+    Its values are the entries `ids` of `like`. Without `ids`, it is unweighted.
+    """
+    is_tensor = isinstance(like, Tensor)
+    values = like.values() if is_tensor and like.layout == torch.sparse_csr else None
     values = sparse_entries(like)[2] if values is None else values
-    device = like.device if is_torchs else like.device()
+    device = like.device if is_tensor else like.device()
     values = None if ids is None or values is None else values[ids.to(device)]
     rows, columns = index.long().to(device)
-    if not is_torchs:
+    if not is_tensor:
         return type(like)(row=rows, col=columns, value=values, sparse_sizes=shape)
     values = torch.ones(len(rows), dtype=like.dtype, device=device) if values is None else values
     order = (rows * shape[1] + columns).argsort(stable=True)
     rows, columns, values = rows[order], columns[order], values[order]
-    if like.layout == torch.sparse_csr:  # which keeps repeats apart
+    if like.layout == torch.sparse_csr:  # built directly, as coalescing would merge repeats
         starts = torch.searchsorted(rows, torch.arange(shape[0] + 1, device=device))
         return torch.sparse_csr_tensor(starts, columns, values, shape, check_invariants=False)
     matrix = torch.sparse_coo_tensor(
@@ -132,23 +141,24 @@ def _matrix_like(like: Any, index: Tensor, ids: Tensor | None, shape: tuple[int,
     )
 
 
-def label_nodes(batch: Any, graph: UserGraph, seeds: Seeds, names: Tensor) -> None:
-    for kind, index in graph.by_type(seeds.nodes).items():
-        if len(own := names[index]):
-            store = store_of(batch, kind)
-            store["input_id"], store["batch_size"] = own, len(own)
+def label_nodes(batch: Any, graph: UserGraph, seeds: Seeds, input_ids: Tensor) -> None:
+    """Set `input_id` and `batch_size` for each type of node that has seeds."""
+    for node_type, index in graph.by_type(seeds.nodes).items():
+        if len(ids := input_ids[index]):
+            store = store_of(batch, node_type)
+            store["input_id"], store["batch_size"] = ids, len(ids)
 
 
 def label_links(
-    batch: Any, key: EdgeType, names: Tensor, ends: Any, labels: Any, times: Any
+    batch: Any, key: EdgeType, input_ids: Tensor, ends: Any, labels: Any, times: Any
 ) -> None:
     store = store_of(batch, key)
-    store["input_id"], store["edge_label_index"] = names, ends
+    store["input_id"], store["edge_label_index"] = input_ids, ends
     store["edge_label"], store["edge_label_time"] = labels, times
 
 
 def as_output(graph: UserGraph, sample: Sample, metadata: Any, by_hop: bool) -> Any:
-    """PyG's `SamplerOutput` or `HeteroSamplerOutput`."""
+    """A sample as PyG's `SamplerOutput` or `HeteroSamplerOutput`."""
     fields: dict[str, Any] = {"row": {}, "col": {}, "edge": {}}
     for key, hops in sample.edges.items():
         ends = np.concatenate([hop.ends for hop in (NO_EDGES, *hops)], axis=1)
@@ -166,15 +176,21 @@ def as_output(graph: UserGraph, sample: Sample, metadata: Any, by_hop: bool) -> 
 
 
 def from_output(graph: UserGraph, out: Any, sample: Sample) -> tuple[Sample, bool]:
-    """The sample that `out` has become, and whether it is still numbered by hop."""
+    """The inverse of `as_output`: `out` as a sample, and whether it is still numbered by hop.
+
+    The user may have changed `out`, so its ids are checked. `sample` gives the loss weights.
+    """
 
     def field(name: str) -> Any:
         value = getattr(out, name)
         return value if graph.has_types or value is None else {None: value}
 
     nodes, sizes, edges = field("node"), field("num_sampled_edges"), {}
-    nodes = {kind: nodes.get(kind, NO_EDGES.positions) for kind in graph.sizes}
-    nodes = {kind: checked_ids("`node`", ids, graph.sizes[kind]) for kind, ids in nodes.items()}
+    nodes = {node_type: nodes.get(node_type, NO_EDGES.positions) for node_type in graph.sizes}
+    nodes = {
+        node_type: checked_ids("`node`", ids, graph.sizes[node_type])
+        for node_type, ids in nodes.items()
+    }
     for key in graph.relations:
         sides = (field(name).get(key, NO_EDGES.positions) for name in ("row", "col"))
         ends, ids = np.stack([*map(to_numpy, sides)]), (field("edge") or {}).get(key)
@@ -184,7 +200,9 @@ def from_output(graph: UserGraph, out: Any, sample: Sample) -> tuple[Sample, boo
             Edges(ends[:, start:end], None if ids is None else ids[start:end])  # type: ignore[arg-type]
             for start, end in pairwise(bounds)
         ]
-    examples = field("batch") and {kind: to_numpy(ids) for kind, ids in field("batch").items()}
-    nodes = {kind: ids.astype(np.int64) for kind, ids in nodes.items()}
+    examples = field("batch") and {
+        node_type: to_numpy(ids) for node_type, ids in field("batch").items()
+    }
+    nodes = {node_type: ids.astype(np.int64) for node_type, ids in nodes.items()}
     counts = field("num_sampled_nodes")
     return Sample(nodes, counts, edges, examples, sample.loss_weights), bool(sizes and counts)

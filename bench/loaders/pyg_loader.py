@@ -15,8 +15,8 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.sampler import NumNeighbors
 
 from bench.errors import BadInput, unknown
-from bench.loaders.epochs import Epochs, cut
-from bench.loaders.inputs import Inputs, Job, input_ids
+from bench.loaders.epochs import Epochs, cut_batches
+from bench.loaders.inputs import Inputs, Job, batch_input_ids
 from bench.loaders.neighbours import NeighbourSampler
 from bench.loaders.pyg_batches import as_output, as_pyg, from_output
 from bench.loaders.ranks import Team
@@ -26,20 +26,21 @@ from bench.loaders.threads import survive_fork
 from bench.loaders.user_graph import from_library, incoming, store_of, to_numpy
 from bench.loading.prefetch import Prefetcher, ring_size
 
-_OF_TORCH = set(inspect.signature(DataLoader.__init__).parameters) - {"self"}
+_TORCH_OPTIONS = set(inspect.signature(DataLoader.__init__).parameters) - {"self"}
 _SUBGRAPH_TYPES = ("directional", "bidirectional", "induced")
-# Each of these is about worker processes. Without them, threads do the same work sooner.
-_OF_PROCESSES = (
+# Options that need worker processes. Without any of them, workers are threads, which are faster.
+_PROCESS_OPTIONS = (
     *("transform", "transform_sampler_output"),
     *("worker_init_fn", "multiprocessing_context", "timeout"),
 )
 
 
 @dataclass
-class _Places(Sequence[int]):
-    """The loader's `dataset`, which lets a whole job through to `collate_fn`.
+class _InputPlaces(Sequence[int]):
+    """The loader's `dataset`: the inputs' places. It passes a whole job on to `collate_fn`.
 
-    Lightning rebuilds a loader from its named arguments and this, so it holds the method's own.
+    It holds the method's `params`, as Lightning rebuilds a loader from its named arguments and its
+    dataset alone.
     """
 
     size: int
@@ -56,8 +57,8 @@ class _Places(Sequence[int]):
 
 
 @dataclass
-class _Jobs:
-    """In place of the batch sampler. torch starts it twice, so it does nothing until it is read."""
+class _JobSampler:
+    """Yields jobs in place of torch's batch sampler. It is lazy, as torch starts it twice."""
 
     loader: "PygLoader"
 
@@ -66,9 +67,10 @@ class _Jobs:
 
 
 class PygLoader(DataLoader):
-    """A subclass calls `_read_graph` and then `_start`. Each argument is an attribute.
+    """The base of both loaders. A subclass's constructor calls `_read_graph` and then `_start`.
 
-    It derives from its namesake in PyG too, as PyG's models check for that.
+    Each argument becomes an attribute. A subclass also derives from its namesake in PyG, as PyG's
+    models check for that.
     """
 
     _get_iterator = DataLoader._get_iterator  # PyG's would filter each batch again
@@ -82,14 +84,16 @@ class PygLoader(DataLoader):
     filter_per_worker: bool | None
     method: str
 
-    def _metadata(self, job: Job, seeds: Seeds, names: Tensor) -> tuple[Any, ...]:
-        """That of PyG's `SamplerOutput`."""
+    def _metadata(self, job: Job, seeds: Seeds, input_ids: Tensor) -> tuple[Any, ...]:
+        """A batch's `metadata`, as PyG's `SamplerOutput` holds it."""
         raise NotImplementedError
 
     def _label(self, batch: Any, seeds: Seeds, metadata: tuple[Any, ...]) -> None:
+        """Write `metadata` into the batch, under PyG's names."""
         raise NotImplementedError
 
     def _read_graph(self, arguments: Mapping[str, Any]) -> None:
+        """Keep and check the constructor's arguments, and read the graph and its times."""
         survive_fork()
         self._given = given = {k: v for k, v in arguments.items() if k not in ("self", "kwargs")}
         self.__dict__.update(given)
@@ -100,13 +104,13 @@ class PygLoader(DataLoader):
             )
         if given["neighbor_sampler"] is not None:
             raise BadInput("`neighbor_sampler` is not supported; choose a sampler with `method`")
-        kind = getattr(given["subgraph_type"], "value", given["subgraph_type"])
-        self._subgraph_type = kind = kind if given["directed"] else "induced"
-        if kind not in _SUBGRAPH_TYPES:
-            raise unknown("subgraph_type", str(kind), _SUBGRAPH_TYPES)
+        subgraph_type = getattr(given["subgraph_type"], "value", given["subgraph_type"])
+        self._subgraph_type = subgraph_type = subgraph_type if given["directed"] else "induced"
+        if subgraph_type not in _SUBGRAPH_TYPES:
+            raise unknown("subgraph_type", str(subgraph_type), _SUBGRAPH_TYPES)
         if given["temporal_strategy"] not in ("uniform", "last"):
             raise unknown("temporal_strategy", str(given["temporal_strategy"]), ("uniform", "last"))
-        if kind == "induced" and (given["disjoint"] or self.time_attr is not None):
+        if subgraph_type == "induced" and (given["disjoint"] or self.time_attr is not None):
             name = "disjoint" if given["disjoint"] else "time_attr"
             raise BadInput(f"'{name}' sampling not supported with subgraph_type='induced'")
         self._graph = graph = from_library(self.data)
@@ -118,42 +122,48 @@ class PygLoader(DataLoader):
 
     def _attribute(self, option: str, keys: Any, tables_of: Any) -> dict[Any, np.ndarray]:
         """The values that an option names, for each type or relation that has them."""
-        name, found = self._given[option], {}
-        for key in keys if name is not None else ():
+        name, by_key = self._given[option], {}
+        if name is None:
+            return {}
+        for key in keys:
             if name in tables_of(key):
                 values = to_numpy(store_of(self.data, key)[name])
                 if values.size != len(values) or (values != values).any():
                     raise BadInput(f"{option}={name!r} should be one number for each node or edge")
-                found[key] = values.reshape(len(values))
+                by_key[key] = values.reshape(len(values))
             elif key is not None and name in store_of(self.data, key):
                 raise BadInput(f"{option}={name!r} has the wrong length in {key}")
-        return found
+        return by_key
 
     def _start(self, inputs: Inputs, kwargs: Mapping[str, Any]) -> None:
-        options = {name: value for name, value in kwargs.items() if name in _OF_TORCH}
-        params = {name: value for name, value in kwargs.items() if name not in _OF_TORCH}
+        """Set up torch's `DataLoader` and the sampler. `kwargs` are torch's or the method's."""
+        options = {name: value for name, value in kwargs.items() if name in _TORCH_OPTIONS}
+        params = {name: value for name, value in kwargs.items() if name not in _TORCH_OPTIONS}
         params = getattr(options.pop("dataset", None), "params", {}) | params
-        own = options.pop("collate_fn", None)
-        if own is not None and not isinstance(getattr(own, "__self__", None), PygLoader):
+        collate_fn = options.pop("collate_fn", None)
+        if collate_fn is not None and not isinstance(
+            getattr(collate_fn, "__self__", None), PygLoader
+        ):
             raise BadInput("`collate_fn` is not supported; change a batch with `transform`")
         if options.get("batch_size", 1) is None:
             raise BadInput("batch_size=None is not supported; give a number, or a `batch_sampler`")
-        dataset: Any = _Places(len(inputs), params)
+        dataset: Any = _InputPlaces(len(inputs), params)
         DataLoader.__init__(self, dataset, collate_fn=self.collate_fn, **options)
         self._inputs, self._method, self._draws_subgraphs = inputs, None, False
         fanouts, depth = self._fanouts()
         if self.method == "graphsage":
-            for name in params:
-                known = {*self._given, *_OF_TORCH}
+            if params:
+                name, known = next(iter(params)), {*self._given, *_TORCH_OPTIONS}
                 raise BadInput(f"{unknown('argument', name, known)}; `{name}` is not supported")
             self._neighbours = self._neighbour_sampler(fanouts, depth)
         else:
             self._method = self._method_sampler(fanouts, depth, params, options)
         pins = self.pin_memory and torch.cuda.is_available()
         self._reader = RowReader(ring_size(self.num_workers, self.prefetch_factor or 1), pins)
-        self._epochs = self._plan(options)
+        self._epochs = self._make_epochs(options)
 
     def _fanouts(self) -> tuple[dict[Any, list[int]], int]:
+        """`num_neighbors` as a list for each relation, and the number of hops."""
         given = self.num_neighbors
         values = given.values if isinstance(given, NumNeighbors) else given
         if isinstance(values, Mapping) and not self._graph.has_types:
@@ -172,7 +182,8 @@ class PygLoader(DataLoader):
         graph, given = self._graph, self._given
         weights = self._attribute("weight_attr", graph.relations, graph.edge_tables)
         if self.weight_attr is not None and not graph.has_types and not weights:
-            values = self.data.stores[0].get(self.weight_attr, ())  # as many as there are nodes
+            # With as many edges as nodes, the weights may have been taken for a table of nodes.
+            values = self.data.stores[0].get(self.weight_attr, ())
             weights = (
                 {None: to_numpy(values).ravel()} if len(values) == graph.num_edges[None] else {}
             )
@@ -196,25 +207,28 @@ class PygLoader(DataLoader):
         params: Mapping[str, Any],
         options: Mapping[str, Any],
     ) -> Any:
-        # Late, so that GraphSAGE starts without the harness.
+        # Imported late, so that GraphSAGE starts without the rest of the harness.
         from bench.config.settings import Settings, parse_params
-        from bench.loaders.methods import Choice, MethodSampler
+        from bench.loaders.methods import MethodChoice, MethodSampler
 
-        choice = Choice(self.method, self._given["plugins"])
+        choice = MethodChoice(self.method, self._given["plugins"])
         self._draws_subgraphs = choice.draws_subgraphs
         refused = [k for k in ("replace", "disjoint", "time_attr", "weight_attr") if self._given[k]]
         if len({tuple(counts) for counts in fanouts.values()}) > 1:
             refused.append("num_neighbors for each relation")
-        if self.num_workers and not choice.is_built_in:
-            refused += ["num_workers"] * (self._needs_processes or not choice.samples_ahead)
+        allows_workers = choice.is_built_in or (choice.samples_ahead and not self._needs_processes)
+        if self.num_workers and not allows_workers:
+            refused.append("num_workers")
         if choice.draws_subgraphs:
-            refused += ["batch_size"] * ("batch_size" in options and not choice.takes_batch_size)
-            refused += ["batch_sampler"] * (options.get("batch_sampler") is not None)
-            is_plain = isinstance(options.get("sampler"), DistributedSampler | None)
-            refused += ["sampler"] * (not is_plain)
-        for name in refused:
+            if "batch_size" in options and not choice.takes_batch_size:
+                refused.append("batch_size")
+            if options.get("batch_sampler") is not None:
+                refused.append("batch_sampler")
+            if not isinstance(options.get("sampler"), DistributedSampler | None):
+                refused.append("sampler")
+        if refused:
             raise BadInput(
-                f"`{name}` is not supported with method={self.method!r}; 'graphsage' has it"
+                f"`{refused[0]}` is not supported with method={self.method!r}; 'graphsage' has it"
             )
         if "fanouts" in choice.parameters:
             if "fanouts" in params:
@@ -232,13 +246,13 @@ class PygLoader(DataLoader):
         settings = parse_params(Settings, chosen)
         return MethodSampler(self._graph, choice, params, settings, self._inputs)
 
-    def _plan(self, options: Mapping[str, Any]) -> Epochs:
+    def _make_epochs(self, options: Mapping[str, Any]) -> Epochs:
         use_ddp, sampler = self._given["use_ddp"], options.get("sampler")
         if sampler is not None or options.get("batch_sampler") is not None:
             if use_ddp:
                 raise BadInput("`use_ddp` cannot go with a `sampler`, which then divides the work")
             use_ddp = False
-        # Read and not drawn, so that a model's first weights are those that it has beside PyG.
+        # Hash the state: a draw would give a model other initial weights than with PyG's loader.
         state = (self.generator or torch.default_generator).get_state().numpy()
         seed = int.from_bytes(hashlib.sha256(state.tobytes()).digest()[:8])
         size = None if self._draws_subgraphs else self.batch_size or 1
@@ -251,26 +265,31 @@ class PygLoader(DataLoader):
 
     @property
     def _needs_processes(self) -> bool:
-        return any(getattr(self, name) not in (None, 0) for name in _OF_PROCESSES)
+        return any(getattr(self, name) not in (None, 0) for name in _PROCESS_OPTIONS)
 
     @property
-    def _plans_itself(self) -> bool:
+    def _uses_epochs(self) -> bool:
+        """Whether the jobs come from `Epochs`, and not from torch's batch sampler."""
         return self._draws_subgraphs or self._epochs.team is not None
 
     @property
     def _index_sampler(self) -> Any:
-        return _Jobs(self)
+        return _JobSampler(self)
 
     def _jobs(self) -> Iterator[Job]:
-        if self._plans_itself:
+        if self._uses_epochs:
             yield from self._epochs
             return
         batches: Any = self.batch_sampler
         if type(self.sampler) is DistributedSampler and self.batch_size and not self.drop_last:
-            # It repeats some inputs to even out the ranks, where shorter batches do as well.
-            own = len(range(self.sampler.rank, len(self._inputs), self.sampler.num_replicas))
-            if own >= len(batches):
-                batches = cut(np.array(list(self.sampler)[:own]), len(batches), self.batch_size)
+            # It repeats inputs to even out the ranks. Drop the repeats, and cut shorter batches.
+            num_distinct = len(
+                range(self.sampler.rank, len(self._inputs), self.sampler.num_replicas)
+            )
+            if num_distinct >= len(batches):
+                batches = cut_batches(
+                    np.array(list(self.sampler)[:num_distinct]), len(batches), self.batch_size
+                )
         rng = None
         for places in batches:
             if rng is None:  # after the sampler's own draw, so that its order is PyG's
@@ -284,7 +303,7 @@ class PygLoader(DataLoader):
 
     def __len__(self) -> int:
         survive_fork()
-        return len(self._epochs if self._plans_itself else self.batch_sampler)  # type: ignore[arg-type]
+        return len(self._epochs if self._uses_epochs else self.batch_sampler)  # type: ignore[arg-type]
 
     def __iter__(self) -> Any:
         survive_fork()
@@ -292,7 +311,7 @@ class PygLoader(DataLoader):
         if self.num_workers == 0:
             return super().__iter__()
         if self._needs_processes:
-            if self._method is None and len(self._inputs):  # or each worker loads the kernels
+            if self._method is None and len(self._inputs):  # load the kernels before the fork
                 self._draw(Job(np.zeros(1, np.int64), np.random.default_rng(0)))
             batches = super().__iter__()
         else:
@@ -301,19 +320,22 @@ class PygLoader(DataLoader):
             batches = iter(  # type: ignore[assignment]
                 Prefetcher(self._jobs(), self._work, self.num_workers, is_serial, ahead)
             )
-        return map(self.filter_fn, batches) if self._filters_last else batches
+        return map(self.filter_fn, batches) if self._filters_in_main else batches
 
     def __call__(self, index: Any) -> Any:
         """The batch of those places among the inputs."""
         out = self.collate_fn(index)
-        return self.filter_fn(out) if self._filters_last else out
+        return self.filter_fn(out) if self._filters_in_main else out
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
     @cached_property
-    def _filters_last(self) -> bool:
-        """Whether rows are read in the loop's own thread. A worker process cannot use the GPU."""
+    def _filters_in_main(self) -> bool:
+        """Whether `filter_fn` reads the rows in the loop's own thread, and not in a worker.
+
+        By default it does so only for data on a GPU, which a worker process cannot use.
+        """
         if self.num_workers == 0 or self.filter_per_worker is not None:
             return self.num_workers > 0 and not self.filter_per_worker
         return self._needs_processes and self.data.is_cuda
@@ -329,7 +351,7 @@ class PygLoader(DataLoader):
             self._epochs.prepare()
             index = Job(to_numpy(index).astype(np.int64).reshape(-1), self._new_stream())
         drawn = self._draw(index)
-        return drawn if self._filters_last else self.filter_fn(drawn)
+        return drawn if self._filters_in_main else self.filter_fn(drawn)
 
     def _draw(self, job: Job) -> tuple[Sample, Seeds, tuple[Any, ...]]:
         if self._method is None:
@@ -342,9 +364,10 @@ class PygLoader(DataLoader):
             sample = self._induced(sample)
         if self.hide_targets:
             sample = without_targets(self._graph, sample, seeds)
-        return sample, seeds, self._metadata(job, seeds, input_ids(self._inputs, job))
+        return sample, seeds, self._metadata(job, seeds, batch_input_ids(self._inputs, job))
 
     def filter_fn(self, drawn: Any) -> Any:
+        """Turn what `_draw` returned into a batch: read its rows, and apply the transforms."""
         sample, seeds, metadata = drawn
         graph, by_hop = self._graph, self._subgraph_type == "directional"
         if self._subgraph_type == "bidirectional" or self.transform_sampler_output:
@@ -366,10 +389,12 @@ class PygLoader(DataLoader):
         }
 
     def _induced(self, sample: Sample) -> Sample:
-        """With every edge among its nodes."""
-        places = {kind: np.full(size, -1, np.int32) for kind, size in self._graph.sizes.items()}
-        for kind, nodes in sample.nodes.items():
-            places[kind][nodes[::-1]] = np.arange(len(nodes))[::-1]  # of repeats, the first
+        """The sample with every edge among its nodes."""
+        places = {
+            node_type: np.full(size, -1, np.int32) for node_type, size in self._graph.sizes.items()
+        }
+        for node_type, nodes in sample.nodes.items():
+            places[node_type][nodes[::-1]] = np.arange(len(nodes))[::-1]  # of repeats, the first
         edges = {}
         for key, relation in self._graph.relations.items():
             arcs, targets = self._incoming[key].of(sample.nodes[relation.target])

@@ -23,9 +23,9 @@ class Seeds(NamedTuple):
 
 
 class Edges(NamedTuple):
-    """A source's and a target's place for each edge, its position in its relation, and its weight.
+    """Sampled edges, with their `ends` as two rows of places among the sample's nodes.
 
-    The weight is the sampler's correction.
+    `positions` are their places in their relation, and `correction` is the sampler's weight.
     """
 
     ends: np.ndarray
@@ -44,8 +44,8 @@ NO_EDGES = Edges(np.empty((2, 0), np.int32), np.empty(0, np.int64))
 class Sample:
     """Each type's nodes, with the seeds first, and each relation's edges, both hop by hop.
 
-    `examples` are those of `Seeds` for every node, if each seed has a subgraph of its own.
-    `loss_weights` are for the seeds.
+    If each seed has a subgraph of its own, `examples` says for every node which node or link of the
+    batch it serves. `loss_weights` are for the seeds.
     """
 
     nodes: dict[NodeType, np.ndarray]
@@ -56,14 +56,17 @@ class Sample:
 
 
 def hidden_pairs(seeds: Seeds) -> np.ndarray:
-    """The target edges in both directions, as two rows of global ids."""
+    """A batch's positive links in both directions, as two rows of global ids."""
     assert seeds.ends is not None
     pairs = seeds.nodes[seeds.ends[:, : seeds.positives]]
     return np.concatenate([pairs, pairs[::-1]], axis=1)
 
 
 def without_targets(graph: UserGraph, sample: Sample, seeds: Seeds) -> Sample:
-    """Less every edge between the ends of a target. A subgraph of its own hides its own alone."""
+    """The sample without any edge between the two ends of a positive link.
+
+    If each link has a subgraph of its own, that link alone is hidden there.
+    """
     pairs = hidden_pairs(seeds)
     keys = pair_keys(*pairs)
     known, edges = np.sort(keys), dict(sample.edges)
@@ -71,14 +74,14 @@ def without_targets(graph: UserGraph, sample: Sample, seeds: Seeds) -> Sample:
         source, target = graph.relations[key][:2]
         edges[key] = []
         for hop in hops:
-            found = pair_keys(
-                sample.nodes[source][hop.ends[0]] + graph.first[source],
-                sample.nodes[target][hop.ends[1]] + graph.first[target],
+            edge_keys = pair_keys(
+                sample.nodes[source][hop.ends[0]] + graph.first_id[source],
+                sample.nodes[target][hop.ends[1]] + graph.first_id[target],
             )
             if sample.examples is None:
-                is_hidden = is_among(found, known)
+                is_hidden = is_among(edge_keys, known)
             else:
-                own = keys.reshape(2, -1)[:, sample.examples[target][hop.ends[1]]]
-                is_hidden = (found == own).any(axis=0)
+                example_keys = keys.reshape(2, -1)[:, sample.examples[target][hop.ends[1]]]
+                is_hidden = (edge_keys == example_keys).any(axis=0)
             edges[key].append(hop.where(~is_hidden))
     return replace(sample, edges=edges)

@@ -13,21 +13,21 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from bench.kernels.dense import gather_rows
 from bench.loaders.threads import start_kernel_threads
-from bench.loaders.user_graph import runs, sparse_entries
+from bench.loaders.user_graph import expand_ranges, sparse_entries
 from bench.loading.disk import DiskFeatures
 
-_SMALL = 1 << 17  # bytes, under which the allocator reuses memory anyway
-_LINE = 64
+_SMALL_BYTES = 1 << 17  # bytes, under which the allocator reuses memory anyway
+_CACHE_LINE = 64  # bytes
 _INTEGERS = {1: np.uint8, 2: np.int16, 4: np.int32, 8: np.int64}
 
 
-class Floats(NamedTuple):
+class FloatTable(NamedTuple):
     """A table whose rows are made float32 as they are read."""
 
     table: Any
 
 
-class _Sparse(NamedTuple):
+class _CsrTable(NamedTuple):
     origin: Any
     starts: np.ndarray
     columns: np.ndarray
@@ -35,16 +35,17 @@ class _Sparse(NamedTuple):
 
 
 class RowReader:
-    """A batch is the user's to keep, so its memory comes back only when nothing refers to it.
+    """Reads rows of any kind of table, into blocks of memory that it reuses.
 
-    Fresh pages would cost three times the copy that fills them. Up to `spare` freed blocks are
-    kept under each name.
+    Fresh pages would cost three times the copy that fills them. A batch is the user's to keep, so
+    its memory is reused only when nothing refers to it. Up to `spare` freed blocks are kept under
+    each name.
     """
 
     def __init__(self, spare: int, pinned: bool = False) -> None:
         self._spare, self._pinned = spare, pinned
         self._freed: dict[Any, deque[np.ndarray]] = {}
-        self._sparse: dict[Any, _Sparse] = {}
+        self._sparse: dict[Any, _CsrTable] = {}
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return RowReader, (self._spare,)  # another process must not touch the GPU
@@ -54,38 +55,42 @@ class RowReader:
         return self._pinned and torch.utils.data.get_worker_info() is None
 
     def pin(self, batch: Any) -> Any:
-        """The rest of a batch, if its rows are pinned."""
+        """Pin the rest of a batch, if this reader pins its rows."""
         return pin_memory(batch) if self._pins else batch
 
     def empty(self, name: Any, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        """An uninitialised tensor, in a block that was freed under `name` if one fits."""
         size = prod(shape) * dtype.itemsize
         if self._pins:  # torch reuses these itself
             return torch.empty(shape, dtype=dtype, pin_memory=True)
-        if size < _SMALL or dtype.itemsize not in _INTEGERS:
+        if size < _SMALL_BYTES or dtype.itemsize not in _INTEGERS:
             return torch.empty(shape, dtype=dtype)
         freed = self._freed.setdefault(name, deque(maxlen=self._spare))
         try:
             block = freed.pop()
         except IndexError:
             block = None
-        if block is None or not size + _LINE <= len(block) <= 8 * size:
+        if block is None or not size + _CACHE_LINE <= len(block) <= 8 * size:
             block = np.empty(size + size // 4, np.uint8)  # NumPy asks for huge pages
         # Through a memoryview, so that every view and tensor of it keeps `lease` alive.
-        count, skip = prod(shape), -block.ctypes.data % _LINE
+        count, skip = prod(shape), -block.ctypes.data % _CACHE_LINE
         lease = np.frombuffer(block.data, _INTEGERS[dtype.itemsize], count, skip)
         weakref.finalize(lease, freed.append, block).atexit = False
         return torch.from_numpy(lease.reshape(shape)).view(dtype)
 
-    def joined(self, name: Any, parts: list[np.ndarray], dtype: torch.dtype) -> Tensor:
-        """The parts side by side."""
+    def concatenate(self, name: Any, parts: list[np.ndarray], dtype: torch.dtype) -> Tensor:
+        """Join arrays along their last axis, in reused memory."""
         shape = *parts[0].shape[:-1], sum(part.shape[-1] for part in parts)
         out = self.empty(name, shape, dtype)
         np.concatenate(parts, axis=-1, out=out.numpy())
         return out
 
     def rows(self, name: Any, table: Any, ids: np.ndarray, axis: int = 0) -> Any:
-        """A dense tensor where the table holds numbers. `ids` are int64, and within it."""
-        if isinstance(table, Floats):
+        """The rows `ids` of a table, as a dense tensor if it holds numbers.
+
+        `ids` must be int64 and within the table.
+        """
+        if isinstance(table, FloatTable):
             rows = self.rows(name, table.table, ids)
             if rows.dtype == torch.float32 or not rows.is_cpu:
                 return rows.float()
@@ -121,7 +126,7 @@ class RowReader:
         width = prod(table.shape[1:]) * table.itemsize
         if not (table.flags.c_contiguous and table.flags.aligned):  # `take` would copy all of it
             raw[:] = table[ids]
-        elif raw.nbytes < _SMALL or width < _LINE or width % 4:
+        elif raw.nbytes < _SMALL_BYTES or width < _CACHE_LINE or width % 4:
             table.take(ids, 0, raw, "clip")
         else:
             words = table.reshape(len(table), -1).view(np.float32)
@@ -134,21 +139,21 @@ class RowReader:
 
     def _densify(self, name: Any, table: Any, ids: np.ndarray) -> Tensor:
         if name not in self._sparse or self._sparse[name].origin is not table:
-            self._sparse[name] = _by_rows(table)
+            self._sparse[name] = _as_csr(table)
         _, starts, columns, values = self._sparse[name]
-        places, rows = runs(starts[ids], starts[ids + 1] - starts[ids])
+        places, rows = expand_ranges(starts[ids], starts[ids + 1] - starts[ids])
         out = self.empty(name, (len(ids), table.shape[1]), values.dtype).zero_()
         cells = torch.from_numpy(rows * table.shape[1] + columns[places])
         out.view(-1).index_add_(0, cells, values[torch.from_numpy(places)])
         return out.to(table.device) if isinstance(table, Tensor) else out
 
 
-def _by_rows(table: Any) -> _Sparse:
+def _as_csr(table: Any) -> _CsrTable:
     if not isinstance(table, Tensor):
         matrix = table.tocsr()
-        return _Sparse(table, matrix.indptr, matrix.indices, torch.tensor(matrix.data))
+        return _CsrTable(table, matrix.indptr, matrix.indices, torch.tensor(matrix.data))
     rows, columns, values = sparse_entries(table.detach().cpu())
     assert values is not None
     order = rows.argsort(stable=True)
     starts = np.searchsorted(rows[order].numpy(), np.arange(table.shape[0] + 1))
-    return _Sparse(table, starts, columns[order].numpy(), values[order])
+    return _CsrTable(table, starts, columns[order].numpy(), values[order])

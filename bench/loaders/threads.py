@@ -22,7 +22,10 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def start_kernel_threads() -> None:
-    """Starting them would set torch's number too, where the two share OpenMP."""
+    """Start numba's threads, as many as torch has, and leave torch's number unchanged.
+
+    Where the two share OpenMP, starting numba's would set torch's number too.
+    """
     count = torch.get_num_threads()
     numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
     torch.set_num_threads(count)
@@ -31,8 +34,8 @@ def start_kernel_threads() -> None:
 def survive_fork() -> None:
     """In a fork, keep torch and the kernels to one thread, as a DataLoader does in its workers.
 
-    A larger team would wait for ever on the parent's threads. To prevent that, numba ends a child
-    of the process that started its pool. A team of one is safe, so the child takes the pool over.
+    More threads would wait for ever on the parent's. To prevent that, numba kills a child of the
+    process that started its pool. One thread is safe, so the child takes the pool over.
     """
     global _is_fresh_fork
     if not _is_fresh_fork:

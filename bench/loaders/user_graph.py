@@ -23,35 +23,41 @@ _NO_ORDER = np.empty(0, np.int64)
 
 
 class Incoming(NamedTuple):
-    """The edges into node v are `arcs[starts[v]:starts[v + 1]]`, as rows of source and position."""
+    """Edges grouped by target. Those into node v are `arcs[starts[v]:starts[v + 1]]`.
+
+    An arc is a row of two numbers: the edge's source, and its position in the list of edges.
+    """
 
     starts: np.ndarray
     arcs: np.ndarray
 
     def of(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """All arcs into these nodes, and for each the place of its target among them."""
-        places, owners = runs(self.starts[nodes], self.starts[nodes + 1] - self.starts[nodes])
+        places, owners = expand_ranges(
+            self.starts[nodes], self.starts[nodes + 1] - self.starts[nodes]
+        )
         return self.arcs[places], owners
 
 
-def runs(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The members of runs of consecutive numbers, and the run of each."""
-    owners = np.repeat(np.arange(len(starts)), sizes)
-    return np.arange(len(owners)) + (starts - np.cumsum(sizes) + sizes)[owners], owners
+def expand_ranges(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All numbers of the ranges `start` to `start + size`, and the index of each one's range."""
+    range_of = np.repeat(np.arange(len(starts)), sizes)
+    return np.arange(len(range_of)) + (starts - np.cumsum(sizes) + sizes)[range_of], range_of
 
 
 def incoming(
     sources: np.ndarray, targets: np.ndarray, count: int, order: np.ndarray = _NO_ORDER
 ) -> Incoming:
-    """A target's edges stay as they are listed, or as `order` lists them."""
+    """Group edges by target, for `count` nodes. A group keeps their order, or that of `order`."""
     arcs = np.empty((len(sources), 2), np.int32 if len(sources) < 2**31 else np.int64)
     return Incoming(group_by_target(sources, targets, order, arcs, count), arcs)
 
 
 class Relation(NamedTuple):
-    """`ids` are the user's edges that these are, if they are not all of them in their order.
+    """The edges from one type of node to another, as ids within those types.
 
-    `origin` is the relation that holds their tables: itself, or the one that it reverses.
+    `origin` is the relation that holds their tables: itself, or the one that it reverses. `ids` are
+    the user's ids of these edges, or None if they are all of the user's, in order.
     """
 
     source: NodeType
@@ -71,54 +77,59 @@ class Relation(NamedTuple):
 
 @dataclass
 class UserGraph:
-    """`source` is the PyG or DGL object, whose tables are looked up anew for every batch.
+    """The number of nodes of each type, the relations, and the way to their tables.
 
-    `columns` are tables in their place, or those of any other graph, by type and by relation.
+    `original` is the PyG or DGL object, whose tables are looked up anew for every batch. `tables`
+    holds those of any other graph, and node tables that replace the original's, under the keys
+    `("nodes", type)` and `("edges", relation)`.
     """
 
     sizes: dict[NodeType, int]
     relations: dict[EdgeType, Relation]
     library: str | None = None
-    source: Any = None
+    original: Any = None
     id_type: torch.dtype = torch.int64
-    columns: dict[tuple[str, Any], dict[str, Any]] = field(default_factory=dict)
+    tables: dict[tuple[str, Any], dict[str, Any]] = field(default_factory=dict)
     num_edges: dict[EdgeType, int] = field(default_factory=dict)  # as the user listed them
 
     def __post_init__(self) -> None:
         self.num_edges = self.num_edges or {k: len(r.sources) for k, r in self.relations.items()}
         self.starts = np.cumsum([0, *self.sizes.values()])
-        self.first = dict(zip(self.sizes, self.starts.tolist(), strict=False))
+        self.first_id = dict(zip(self.sizes, self.starts.tolist(), strict=False))
         self.num_nodes, self.has_types = int(self.starts[-1]), None not in self.sizes
         if self.num_nodes >= 2**31:
             raise BadInput(f"the graph has {self.num_nodes:,} nodes, and the limit is 2**31")
 
-    def node_tables(self, kind: NodeType) -> Mapping[str, Any]:
-        own = self.columns.get(("nodes", kind), {})
+    def node_tables(self, node_type: NodeType) -> Mapping[str, Any]:
+        stored = self.tables.get(("nodes", node_type), {})
         if self.library == "dgl":
-            data = self.source.nodes[kind].data if kind else self.source.ndata
-            return {name: data[name] for name in data if name != "_ID"} | own
-        return dict(self._pyg_tables(kind, of_nodes=True)) | own if self.library else own
+            data = self.original.nodes[node_type].data if node_type else self.original.ndata
+            return {name: data[name] for name in data if name != "_ID"} | stored
+        return dict(self._pyg_tables(node_type, of_nodes=True)) | stored if self.library else stored
 
     def edge_tables(self, key: EdgeType) -> Mapping[str, Any]:
         key = self.relations[key].origin
         if self.library == "dgl":
-            data = self.source.edges[key].data if key else self.source.edata
+            data = self.original.edges[key].data if key else self.original.edata
             return {name: data[name] for name in data if name != "_ID"}
         if self.library == "pyg":
             return dict(self._pyg_tables(key, of_nodes=False))
-        return self.columns.get(("edges", key), {})
+        return self.tables.get(("edges", key), {})
 
     def axis_of(self, name: str, table: Any) -> int:
         """The axis along which a table has an item for each node or edge."""
         is_array = self.library == "pyg" and isinstance(table, Tensor | np.ndarray)
-        return self.source.__cat_dim__(name, table, None) if is_array else 0
+        return self.original.__cat_dim__(name, table, None) if is_array else 0
 
     def _pyg_tables(self, key: Any, of_nodes: bool) -> Iterator[tuple[str, Any]]:
-        """They are known by their length. Where that says nothing, `edge` in the name decides."""
+        """The attributes of a PyG store that have an item for each node, or for each edge.
+
+        Their length tells. With as many edges as nodes, `edge` in the name decides.
+        """
         count = (self.sizes if of_nodes else self.num_edges)[key]
-        is_unclear = key is None and self.sizes[None] == self.num_edges.get(None)
-        for name, table in store_of(self.source, key).items():
-            if name in ADJACENCIES or (is_unclear and ("edge" in name) == of_nodes):
+        is_ambiguous = key is None and self.sizes[None] == self.num_edges.get(None)
+        for name, table in store_of(self.original, key).items():
+            if name in ADJACENCIES or (is_ambiguous and ("edge" in name) == of_nodes):
                 continue
             if isinstance(table, list | tuple) or type(table).__name__ == "TensorFrame":
                 length = len(table)
@@ -137,14 +148,14 @@ class UserGraph:
         return name
 
     def edge_type(self, name: Any) -> EdgeType:
-        """From a triple, a relation's name, or the types at its two ends."""
+        """The relation that `name` means: a triple, its middle name, or the types at its ends."""
         parts = (name,) if isinstance(name, str) else tuple(name)
         triples = [key for key in self.relations if key]
-        found = [key for key in triples if parts in (key, key[1:2], key[::2])]
-        if len(found) == 1:
-            return found[0]
-        if not found and len(parts) == 3 and {parts[0], parts[2]} <= self.sizes.keys():
-            return parts  # targets need carry no messages
+        matches = [key for key in triples if parts in (key, key[1:2], key[::2])]
+        if len(matches) == 1:
+            return matches[0]
+        if not matches and len(parts) == 3 and {parts[0], parts[2]} <= self.sizes.keys():
+            return parts  # links to predict may be of a relation that has no edges
         raise BadInput(f"{name!r} should name one of the graph's relations: {triples}")
 
     def types_of(self, nodes: np.ndarray) -> np.ndarray:
@@ -156,7 +167,7 @@ class UserGraph:
         if len(self.sizes) == 1:
             return dict.fromkeys(self.sizes, slice(None))
         types = self.types_of(nodes)
-        return {kind: np.flatnonzero(types == t) for t, kind in enumerate(self.sizes)}
+        return {node_type: np.flatnonzero(types == t) for t, node_type in enumerate(self.sizes)}
 
     def places_by_type(self, nodes: np.ndarray) -> np.ndarray:
         """Each node's place among those of these global ids that have its type."""
@@ -167,8 +178,8 @@ class UserGraph:
 
     def global_ends(self, relation: Relation) -> tuple[np.ndarray, np.ndarray]:
         return (
-            relation.sources.astype(np.int32) + np.int32(self.first[relation.source]),
-            relation.targets.astype(np.int32) + np.int32(self.first[relation.target]),
+            relation.sources.astype(np.int32) + np.int32(self.first_id[relation.source]),
+            relation.targets.astype(np.int32) + np.int32(self.first_id[relation.target]),
         )
 
     def all_ends(self) -> np.ndarray:
@@ -177,14 +188,14 @@ class UserGraph:
         return np.concatenate([np.empty((2, 0), np.int32), *ends], axis=1)
 
     @cached_property
-    def joined(self) -> Incoming:
+    def all_incoming(self) -> Incoming:
         """The edges of `all_ends`, sorted by target and then by source."""
         sources, targets = self.all_ends()
         order = incoming(targets, sources, self.num_nodes).arcs[:, 1].astype(np.int64)
         return incoming(sources, targets, self.num_nodes, order)
 
     def with_reverses(self, of_all: bool) -> "UserGraph":
-        """With the reverse of every edge, or of each whose pair is listed one way alone."""
+        """The graph with reverse edges added: of all, or of those listed in one direction only."""
         listed = None if of_all else np.sort(pair_keys(*self.all_ends()))
         relations = dict(self.relations)
         for key, relation in self.relations.items():
@@ -211,11 +222,12 @@ class UserGraph:
 
 
 def pair_keys(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """One int64 for each ordered pair of nodes."""
     return targets.astype(np.int64) << 32 | sources
 
 
 def is_among(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """`known` is sorted."""
+    """Whether each key is in `known`, which must be sorted."""
     if len(known) == 0:
         return np.zeros(len(keys), bool)
     return known[np.searchsorted(known, keys).clip(max=len(known) - 1)] == keys
@@ -226,8 +238,8 @@ def store_of(data: Any, key: Any) -> Any:
     return data.stores[0] if key is None else data[key]
 
 
-def library_of(source: Any) -> str | None:
-    return "dgl" if hasattr(source, "ndata") else "pyg" if hasattr(source, "stores") else None
+def library_of(graph: Any) -> str | None:
+    return "dgl" if hasattr(graph, "ndata") else "pyg" if hasattr(graph, "stores") else None
 
 
 def to_numpy(values: Any) -> np.ndarray:
@@ -238,7 +250,7 @@ def to_numpy(values: Any) -> np.ndarray:
 
 
 def checked_ids(what: str, values: Any, count: int, unit: str = "node") -> np.ndarray:
-    """Kernels check no bounds."""
+    """`values` as a contiguous array of ids below `count`, as the kernels check no bounds."""
     ids = to_numpy(values)
     if ids.size == 0:
         return ids.astype(np.int64)
@@ -265,19 +277,21 @@ def sparse_entries(matrix: Any) -> tuple[Tensor, Tensor, Tensor | None]:
     return rows, columns, values
 
 
-def from_library(source: Any) -> UserGraph:
-    """A DGL graph or a PyG `Data` or `HeteroData`. Nothing is copied, and no table is read."""
-    return _from_dgl(source) if library_of(source) == "dgl" else _from_pyg(source)
+def from_library(graph: Any) -> UserGraph:
+    """Wrap a DGL graph, a `Data` or a `HeteroData`. Nothing is copied, and no table is read."""
+    return _from_dgl(graph) if library_of(graph) == "dgl" else _from_pyg(graph)
 
 
 def _from_dgl(graph: Any) -> UserGraph:
     is_plain = graph.is_homogeneous
-    sizes = {None if is_plain else kind: graph.num_nodes(kind) for kind in graph.ntypes}
+    sizes = {
+        None if is_plain else node_type: graph.num_nodes(node_type) for node_type in graph.ntypes
+    }
     relations = {}
     for triple in graph.canonical_etypes:
-        key, kinds = (None, (None, None)) if is_plain else (triple, triple[::2])
+        key, end_types = (None, (None, None)) if is_plain else (triple, triple[::2])
         sources, targets = map(to_numpy, graph.edges(etype=triple))
-        relations[key] = Relation(kinds[0], kinds[1], sources, targets, key)
+        relations[key] = Relation(end_types[0], end_types[1], sources, targets, key)
     return UserGraph(sizes, relations, "dgl", graph, graph.idtype)
 
 
@@ -288,15 +302,18 @@ def _from_pyg(data: Any) -> UserGraph:
         if (pair := _pyg_ends(store_of(data, key), key)) is not None:
             ends[key] = pair
             id_type = torch.int32 if to_numpy(pair[0]).dtype == np.int32 else torch.int64
-    for kind in data.node_types if is_typed else [None]:
-        sizes[kind] = _count_nodes(store_of(data, kind), kind)
+    for node_type in data.node_types if is_typed else [None]:
+        sizes[node_type] = _count_nodes(store_of(data, node_type), node_type)
     relations = {}
     for key, pair in ends.items():
-        kinds, what = (key[::2], f"the relation {key}") if key else ((None, None), "the graph")
-        for kind in set(kinds) - sizes.keys():
-            raise BadInput(f"{what} has nodes of the type {kind!r}; give those `x` or `num_nodes`")
-        sources, targets = (checked_ids(what, pair[i], sizes[kinds[i]]) for i in (0, 1))
-        relations[key] = Relation(kinds[0], kinds[1], sources, targets, key)
+        end_types, what = (key[::2], f"the relation {key}") if key else ((None, None), "the graph")
+        for node_type in end_types:
+            if node_type not in sizes:
+                raise BadInput(
+                    f"{what} has nodes of the type {node_type!r}; give those `x` or `num_nodes`"
+                )
+        sources, targets = (checked_ids(what, pair[i], sizes[end_types[i]]) for i in (0, 1))
+        relations[key] = Relation(end_types[0], end_types[1], sources, targets, key)
     return UserGraph(sizes, relations, "pyg", data, id_type)
 
 
@@ -315,9 +332,11 @@ def _pyg_ends(store: Any, key: EdgeType) -> tuple[Any, Any] | None:
     return (torch.empty(0, dtype=torch.int64),) * 2 if key is None else None
 
 
-def _count_nodes(store: Any, kind: NodeType) -> int:
-    if "num_nodes" not in store and hasattr(store.get("x"), "tocsr"):  # which PyG does not know
+def _count_nodes(store: Any, node_type: NodeType) -> int:
+    if "num_nodes" not in store and hasattr(store.get("x"), "tocsr"):  # PyG cannot size SciPy's
         return store["x"].shape[0]
     if (count := store.num_nodes) is None:
-        raise BadInput(f"give {f'the type {kind!r}' if kind else 'the graph'} `x` or `num_nodes`")
+        raise BadInput(
+            f"give {f'the type {node_type!r}' if node_type else 'the graph'} `x` or `num_nodes`"
+        )
     return int(count)

@@ -193,16 +193,16 @@ def test_a_plug_in_is_validated_and_may_reuse_its_arrays(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "yoso"}, "forward pass of its own"),
-        ({"method": "vr-gcn"}, "forward pass of its own"),
+        ({"method": "yoso"}, "forward pass"),
+        ({"method": "vr-gcn"}, "forward pass"),
         ({"method": "graphsag"}, "the nearest is 'graphsage'"),
         ({"format": "pyG"}, "the nearest is 'pyg'"),
         ({"fanout": 3}, "the nearest is 'graphsage.fanouts'"),
-        ({"fanouts": (3, 3), "depth": 3}, "each of the 3 layers"),
+        ({"fanouts": (3, 3), "depth": 3}, "3 layers"),
         ({"batch_size": 0}, "batch_size=0"),
-        ({"nodes": [1, 1]}, "none twice"),
-        ({"nodes": []}, "at least one"),
-        ({"nodes": [600]}, "names node 600"),
+        ({"nodes": [1, 1]}, "`nodes`.*twice"),
+        ({"nodes": []}, "`nodes`.*at least one"),
+        ({"nodes": [600]}, "node 600"),
         ({"nodes": "val"}, "the nearest is 'valid'"),
     ],
 )

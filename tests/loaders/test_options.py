@@ -30,7 +30,7 @@ def test_pygs_models_take_it_for_their_inference():
     model = needs("torch_geometric.nn").GraphSAGE(4, 8, num_layers=2).eval()
     rows = model.inference(pyg.NeighborLoader(data, [-1], batch_size=64))
     torch.testing.assert_close(rows, model(data.x, data.edge_index))
-    with pytest.raises(bench.BadInput, match="every node in turn"):
+    with pytest.raises(bench.BadInput, match="cluster-gcn"):
         model.inference(pyg.NeighborLoader(data, [-1], method="cluster-gcn"))
 
 

@@ -55,18 +55,21 @@ def test_every_edge_is_the_users_with_its_id_and_attributes(method, graph, forma
     data, seen = weighted(graph()), set()
     nodes = ("item", None) if graph is typed_graph else None
     loader = bench.Loader(data, method, nodes=nodes, format=format, batch_size=12, model="gcn")
-    for batch in [batch for _ in range(12) for batch in loader]:
-        for key, ends, tables in layers_of(batch, format):
-            own, ids = data[key] if key else data, tables["e_id"]
-            assert torch.equal(own.edge_index[:, ids], ends)
-            for name in ("edge_attr", "edge_weight", "edge_time"):
-                if name in own:
-                    torch.testing.assert_close(tables[name], own[name][ids], rtol=0, atol=0)
-            seen |= {(key, e) for e in ids.tolist()}
-    key = ("user", "follows", "user") if graph is typed_graph else None
-    index = (data[key] if key else data).edge_index
-    loops = {(key, e) for e in (index[0] == index[1]).nonzero().ravel().tolist()}
-    assert loops & seen and len(seen) > data.num_edges / 3
+    looped = ("user", "follows", "user") if graph is typed_graph else None
+    index = (data[looped] if looped else data).edge_index
+    loops = {(looped, e) for e in (index[0] == index[1]).nonzero().ravel().tolist()}
+    for _ in range(6):  # two epochs at a time, until enough edges were checked
+        for batch in [*loader, *loader]:
+            for key, ends, tables in layers_of(batch, format):
+                store, ids = data[key] if key else data, tables["e_id"]
+                assert torch.equal(store.edge_index[:, ids], ends)
+                for name in ("edge_attr", "edge_weight", "edge_time"):
+                    if name in store:
+                        torch.testing.assert_close(tables[name], store[name][ids], rtol=0, atol=0)
+                seen |= {(key, e) for e in ids.tolist()}
+        if loops & seen and len(seen) > data.num_edges / 3:
+            return
+    pytest.fail("12 epochs had no self loop, or no more than a third of the edges")
 
 
 @pytest.mark.parametrize("method", ["graphsage", "labor", "cluster-gcn"])

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.loaders.epochs import _deal, cut
+from bench.loaders.epochs import _divide_subgraphs, cut_batches
 from bench.loaders.inputs import Job
 from bench.loaders.ranks import Team
 from support.plugins import needs
@@ -73,11 +73,13 @@ def test_dealing_subgraphs_keeps_each_examples_weight(ranks):
     jobs = [Job(rng.choice(100, 30, replace=False), rng) for _ in range(5)]
     weights, owners = np.zeros(100), []
     for rank in range(ranks):
-        own = _deal(jobs, Team(rank, [100] * ranks, True, 0), 100, np.random.default_rng(1))
+        own = _divide_subgraphs(
+            jobs, Team(rank, [100] * ranks, True, 0), 100, np.random.default_rng(1)
+        )
         assert len(own) == -(-5 // ranks)
         owners += {int(example) for job in own for example in job.examples}
         for job in own:
-            weights[job.examples] += job.shares
+            weights[job.examples] += job.loss_factors
     assert len(owners) == len(set(owners))
     due = np.bincount(np.concatenate([job.examples for job in jobs]), minlength=100)
     np.testing.assert_allclose(weights, due)
@@ -87,4 +89,4 @@ def test_dealing_subgraphs_keeps_each_examples_weight(ranks):
     ("total", "count", "due"), [(7, 2, [4, 3]), (8, 3, [2, 3, 3]), (9, 2, [4, 4]), (3, 0, [])]
 )
 def test_cutting_into_a_given_number_of_batches(total, count, due):
-    assert [len(part) for part in cut(np.arange(total), count, 4)] == due
+    assert [len(part) for part in cut_batches(np.arange(total), count, 4)] == due
