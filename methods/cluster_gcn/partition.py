@@ -3,7 +3,8 @@
 The paper uses METIS, which on a large graph takes minutes and several copies of the edges. With
 `clusters`, METIS cuts a much smaller graph of clusters, and each node then moves to the part that
 holds most of its neighbours. Both steps are size-constrained label propagation (Meyerhenke, Sanders
-and Schulz 2014).
+and Schulz 2014). Where even the clusters are too many for METIS, they are grouped by label
+propagation too, which cuts a few points more of the edges.
 """
 
 from typing import Any
@@ -15,6 +16,7 @@ from scipy.sparse import csr_array
 import bench
 
 _CLUSTERS_A_PART = 6
+MOST_METIS_CLUSTERS = 100_000  # which take it a few seconds
 _KEPT_EDGES = 8  # the heaviest of each cluster
 _COUNTED_EDGES = 32  # of each node, evenly spaced
 _IMBALANCE = 0.05
@@ -40,10 +42,23 @@ def partition(
     heavy = _heaviest_edges(*edges, clusters.astype(np.int32), members, starts, _KEPT_EDGES)
     coarse = csr_array(heavy, (len(sizes), len(sizes)))
     coarse = coarse.maximum(coarse.T)
-    weights = {"vweights": sizes, "eweights": coarse.data.astype(np.int64)}
-    owners = _metis(parts, coarse.indptr, coarse.indices, rng, **weights)[clusters]
+    if len(sizes) > MOST_METIS_CLUSTERS:
+        owners = _pack(parts, coarse, sizes)[clusters]
+    else:
+        weights = {"vweights": sizes, "eweights": coarse.data.astype(np.int64)}
+        owners = _metis(parts, coarse.indptr, coarse.indices, rng, **weights)[clusters]
     least, most = int(size * (1 - _IMBALANCE)), int(size * (1 + _IMBALANCE)) + 1
     return bench.propagate_labels(*edges, owners, least, most, _SWEEPS, 2 * _VOTERS)
+
+
+def _pack(parts: int, coarse: csr_array, sizes: np.ndarray) -> np.ndarray:
+    """Each cluster's part: groups of neighbouring clusters fill the parts one after another."""
+    edges, alone = (coarse.indptr.astype(np.int64), coarse.indices), np.arange(len(sizes))
+    groups = bench.propagate_labels(*edges, alone, 0, len(sizes) // parts, _SWEEPS, _VOTERS)
+    order, owners = np.argsort(groups, kind="stable"), np.empty(len(sizes), np.int64)
+    ends = np.cumsum(sizes[order])
+    owners[order] = (ends - 1) * parts // ends[-1]
+    return owners
 
 
 def _metis(

@@ -33,7 +33,7 @@ from .counts import count_edges, count_nodes
 MOST_BOOST = 10_000.0
 NEIGHBOURS = 4  # that a node should find in its batch, beside those that it was drawn with
 LEAST_NODES, MOST_NODES = 6_000, 120_000  # in a large graph's batch; the most bounds its memory
-SPARSE_DEGREE, SPARSE_ROOTS = 16, 500  # under that mean degree, a batch has this many walks
+SPARSE_DEGREE, SPARSE_ROOTS = 16, 500  # under that mean degree, so few walks may make a batch
 NODES_A_SECOND = 5_000  # in a batch, for each second of a budget, which leaves about 200 steps
 LEAST_COVERAGE, MOST_COVERAGE = 10, 50  # the most is the authors'
 MOST_DRAWS, DRAWS_A_SECOND = 2_000_000, 200_000  # nodes that pre-sampling draws
@@ -158,6 +158,17 @@ class GraphSaintEdge(GraphSaint):
     samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            edges: The edges drawn. By default N/10, up to n/2, where n is 4N/d up to N/16, held
+                between 6,000 and 120,000. A `budget` holds n to 5,000 for each second, or 6,000.
+            coverage: Pre-sampling ends when it has met so many times the training nodes. By default
+                2 million / N, held between 10 and the authors' 50. A `budget` under 10 s lowers the
+                2 million in proportion.
+            messages: `counts` is the paper's estimator. `rescaled` is biased, and far less noisy.
+        """
+
         edges: PositiveInt | None = None
         coverage: int | None = Field(default=None, ge=1, le=10_000)
         messages: Messages = "counts"
@@ -196,6 +207,15 @@ class GraphSaintWalk(GraphSaint):
     samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            roots: The walks. By default N/20, up to a fifth of the n of `graphsaint-edge`. For
+                nodes where d is under 16, at most N/200 or 500, whichever is more.
+            walk_length: The steps of a walk.
+            coverage, messages: As for `graphsaint-edge`.
+        """
+
         roots: PositiveInt | None = None
         walk_length: PositiveInt = 4
         coverage: int | None = Field(default=None, ge=1, le=10_000)
@@ -205,7 +225,8 @@ class GraphSaintWalk(GraphSaint):
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         walks = _batch_nodes(graph, settings) // 5  # a walk visits 5 nodes
         if len(graph.indices) < SPARSE_DEGREE * graph.num_nodes and settings.task == "node":
-            walks = SPARSE_ROOTS  # a walk brings its nodes' few neighbours along
+            # A walk brings its few neighbours along. Many small subgraphs are slow to count.
+            walks = min(walks, max(SPARSE_ROOTS, graph.num_nodes // 200))
         roots = max(2, min(graph.num_nodes // 20, walks))
         return params.with_defaults(roots=roots, coverage=_coverage(graph, settings))
 

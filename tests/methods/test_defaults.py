@@ -46,8 +46,8 @@ def test_graphsaint_keeps_a_few_neighbours_on_a_large_dense_graph(kind):
     assert 77 * batch_nodes(kind, 870_000, 77) / 870_000 == pytest.approx(4, rel=0.01)
 
 
-def test_few_walks_make_a_batch_on_a_sparse_graph_of_any_size():
-    assert fit(GraphSaintWalk, 100_000, 4).roots == fit(GraphSaintWalk, 10**7, 12).roots == 500
+def test_few_walks_make_a_batch_on_a_sparse_graph():
+    assert [fit(GraphSaintWalk, nodes, 4).roots for nodes in (50_000, 10**6)] == [500, 5000]
     assert fit(GraphSaintWalk, 100_000, 4, task="link").roots > 1000
 
 

@@ -57,8 +57,22 @@ def test_cutting_clusters_is_within_a_tenth_of_metis_on_a_real_graph(real_data):
     assert cuts["metis"] != cuts["clusters"] < 1.1 * cuts["metis"]
 
 
+def test_too_many_clusters_for_metis_still_give_even_parts_that_keep_most_edges(
+    real_data, monkeypatch
+):
+    monkeypatch.setitem(partition.__globals__, "MOST_METIS_CLUSTERS", 0)
+    dataset = open_dataset(load_dataset("pubmed", real_data, offline=True).folder)
+    graph = bench.Graph(dataset.indptr, dataset.indices, dataset.features)
+    owners = partition(graph, 200, "clusters", np.random.default_rng(0))
+    sizes = np.bincount(owners, minlength=200) * 200 / graph.num_nodes
+    assert 0.6 < sizes.min() <= sizes.max() < 1.4
+    assert np.mean(np.repeat(owners, graph.degree) == owners[graph.indices]) > 0.5
+
+
+@pytest.mark.parametrize("most", [0, 100_000], ids=["packed", "metis"])
 @pytest.mark.parametrize("edges", [[], [(0, leaf) for leaf in range(1, 200)]], ids=["none", "star"])
-def test_cutting_clusters_copes_with_a_graph_that_has_none(edges):
+def test_cutting_clusters_copes_with_a_graph_that_has_none(edges, most, monkeypatch):
+    monkeypatch.setitem(partition.__globals__, "MOST_METIS_CLUSTERS", most)
     owners = partition(graph_of(edges, 200), 4, "clusters", np.random.default_rng(0))
     assert np.bincount(owners, minlength=4).min() > 35
 
