@@ -10,7 +10,7 @@ _ROOT = Path("/sys/fs/cgroup")
 
 
 def cpu_quota() -> float | None:
-    """In cores: the least that this process's group or one above it allows."""
+    """The fewest cores that this process's group or one above it allows, or None."""
     quotas = []
     for folder in _folders("cpu"):
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
@@ -21,7 +21,7 @@ def cpu_quota() -> float | None:
 
 
 def memory_limits() -> Iterator[int]:
-    """In bytes, of this process's group and of those above it."""
+    """The limits in bytes of this process's group and of those above it."""
     for folder in _folders("memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):
             with suppress(OSError, ValueError):
@@ -39,7 +39,7 @@ def oom_kills() -> int:
 
 
 def _folders(controller: str) -> Iterator[Path]:
-    """From this process's group up to the root, which is all that some containers see."""
+    """This process's group and those above it. Some containers see only the root."""
     with suppress(OSError):
         for line in _MEMBERSHIP.read_text(errors="replace").splitlines():
             _, controllers, group = line.split(":", 2)

@@ -19,7 +19,7 @@ class ContractError(Exception):
 
 
 def printable(text: str) -> str:
-    """With escapes for what would break a line or steer a terminal."""
+    """The text with escapes for what would break a line or steer a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -53,12 +53,13 @@ def describe(error: BaseException) -> str:
 
 
 def install_command(package: str) -> str:
-    """With this interpreter, as a bare `pip` may belong to another environment."""
+    """The pip command for this interpreter, as a bare `pip` may be another environment's."""
     return shlex.join([sys.executable, "-m", "pip", "install", package])
 
 
 @contextmanager
 def reading(path: object) -> Iterator[None]:
+    """Turn any error of a parser inside into a BadInput that names `path`."""
     try:
         yield
     except (BadInput, MemoryError):

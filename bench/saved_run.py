@@ -261,11 +261,11 @@ class SavedRun:
     def _spec(self) -> ModelSpec:
         plugin = discover(self._plugins).model(self.settings.model)
         code = self._facts.get("model_code")
-        if plugin and code not in (None, plugin.own_hash()):
+        if plugin and code not in (None, plugin.module_hash()):
             copy = self._folder / saved.MODEL
             advice = f"; pass the copy that was kept, {copy}" if self._has(saved.MODEL) else ""
             raise BadInput(
                 f"the code of the model {self.settings.model} in {plugin.origin} is not the code "
                 f"that was trained{advice}"
             )
-        return model_spec(self.settings, plugin.kind if plugin else None)
+        return model_spec(self.settings, plugin.cls if plugin else None)

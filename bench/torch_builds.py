@@ -42,7 +42,7 @@ class NoBuild(Exception):
 
 
 def find_gpus() -> list[Gpu]:
-    """As nvidia-smi lists them, which works whatever torch there is."""
+    """The GPUs that nvidia-smi lists, which needs no torch."""
     for fields in ("name,driver_version,compute_cap", "name,driver_version"):
         command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
         try:
@@ -58,7 +58,7 @@ def find_gpus() -> list[Gpu]:
 
 
 def pip_arguments(gpus: list[Gpu]) -> str:
-    """For the newest torch that runs on all the GPUs."""
+    """What to give `pip install` for the newest torch that runs on all the GPUs."""
     if not gpus:
         return LATEST
     builds, system = _builds_for(gpus), (sys.platform, platform.machine())

@@ -6,6 +6,7 @@ The contenders alternate. Each run has a fresh process, with the watch or withou
 """
 
 import argparse
+import math
 import multiprocessing
 import subprocess
 import sys
@@ -39,7 +40,8 @@ def main() -> None:
     def run(watches: bool) -> tuple[float, float]:
         """The run's seconds, and its share of waiting."""
         (receiver, sender), (watched, _parent) = context.Pipe(False), context.Pipe(False)
-        process = context.Process(target=work, args=(watches, spec, placement, sender, watched))
+        arguments = spec, placement, None, math.inf, sender, watched
+        process = context.Process(target=work, args=(watches, *arguments))
         process.start()
         while (message := receiver.recv())[0] != "done":
             pass

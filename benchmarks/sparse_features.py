@@ -53,7 +53,7 @@ def main() -> None:
         settings = fit_to_dataset(bench.Settings(max_steps=STEPS), open_dataset(folder))
         problem = open_problem(folder, settings)
         table = csr_array(problem.features)
-        gains = " | ".join(f"{gain(problem, settings, methods[m].kind):.1f}" for m in METHODS)
+        gains = " | ".join(f"{gain(problem, settings, methods[m].cls):.1f}" for m in METHODS)
         print(f"| `{name}` | {table.shape[1]:,} | {table.nnz / table.shape[0]:.0f} | {gains} |")
 
 

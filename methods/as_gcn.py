@@ -45,6 +45,13 @@ class AsGcn(bench.SeedMethod):
     takes_sparse = takes_ranks = True
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            samples: The draws for a layer. By default 8 times `batch_size`.
+            penalty: The weight of the variance in the loss.
+        """
+
         samples: PositiveInt | None = None
         penalty: NonNegativeFloat = 0.5
 

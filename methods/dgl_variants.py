@@ -39,6 +39,12 @@ class ClusterGcnDgl(_Variant, bench.DglSubgraphMethod, ClusterGcn):
     label = "Cluster-GCN (DGL)"
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            parts, parts_per_batch: As for `cluster-gcn`.
+        """
+
         parts: PositiveInt | None = None
         parts_per_batch: PositiveInt | None = None
 

@@ -28,6 +28,13 @@ class FastGcn(bench.SeedMethod):
     precompute = ("on", "off")
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            samples: The draws for a layer. By default enough that a row keeps about 16 entries, up
+                to N. Fewer leave rows empty, which `empty_row_share` shows.
+        """
+
         samples: PositiveInt | None = None
 
     @classmethod

@@ -27,8 +27,13 @@ class GraphSage(bench.SeedMethod):
     samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
-        # Input layer first: with (25, 10) an output draws 10 neighbours, and each of those 25.
-        # -1 takes all.
+        """The sampler's parameters.
+
+        Attributes:
+            fanouts: The neighbours that a node draws, input layer first; -1 takes all. By default
+                25, and 10 for each further layer.
+        """
+
         fanouts: tuple[PositiveInt | Annotated[int, Field(ge=-1, le=-1)], ...] | None = None
 
     @classmethod

@@ -52,8 +52,16 @@ class Labor(bench.SeedMethod):
     samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
-        fanouts: tuple[PositiveInt, ...] | None = None  # each layer's k, input layer first
-        batch_dependency: PositiveInt = 1  # κ
+        """The sampler's parameters.
+
+        Attributes:
+            fanouts: Each layer's k, input layer first. By default GraphSAGE's.
+            batch_dependency: κ, the batches over which a node's random number drifts to a new one,
+                so that a cache hits more. Each batch stays unbiased.
+        """
+
+        fanouts: tuple[PositiveInt, ...] | None = None
+        batch_dependency: PositiveInt = 1
 
     @classmethod
     def fit_params(cls, params: Any, graph: bench.Graph, settings: bench.Settings) -> Params:

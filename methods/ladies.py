@@ -54,6 +54,15 @@ class Ladies(bench.SeedMethod):
     samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            samples: The draws for the last layer. By default enough that a row keeps about 10
+                entries, or half of a shorter row.
+            lower_samples: The draws for each other layer. By default the same for 25 entries, or
+                `samples` if you give that.
+        """
+
         samples: PositiveInt | None = None
         lower_samples: PositiveInt | None = None
 

@@ -34,7 +34,13 @@ class Pladies(bench.SeedMethod):
     samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
-        # Each layer's budget, input layer first, or one for all.
+        """The sampler's parameters.
+
+        Attributes:
+            samples: One budget, or one a layer, input layer first. By default enough that a row
+                keeps about 16 entries, or all of a shorter row.
+        """
+
         samples: PositiveInt | tuple[PositiveInt, ...] | None = None
 
     @classmethod

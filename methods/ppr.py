@@ -46,6 +46,15 @@ class Ppr(bench.SeedMethod):
     samples_ahead = True
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            neighbours: The most visited nodes that a node keeps.
+            walks: The walks from each node.
+            walk_length: The steps of a walk.
+            restart: The chance of a restart, by which a later visit counts less.
+        """
+
         neighbours: int = Field(default=16, ge=1, le=1_000)
         walks: int = Field(default=32, ge=1, le=100_000)
         walk_length: int = Field(default=2, ge=1, le=100)

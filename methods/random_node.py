@@ -31,6 +31,13 @@ class RandomNode(bench.SubgraphMethod):
     samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            nodes: The nodes in a batch. By default 2N/d up to N/16, held between 6,000 and 120,000,
+                and at most N/2.
+        """
+
         nodes: PositiveInt | None = None
 
     @classmethod

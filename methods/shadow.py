@@ -35,7 +35,13 @@ class Shadow(bench.SeedMethod):
     precompute = ("off",)  # PX would reach outside the subgraph
 
     class Params(bench.Params):
-        # The farthest hop first, as GraphSAGE's: with (5, 20) a seed draws 20, and each of those 5.
+        """The sampler's parameters.
+
+        Attributes:
+            fanouts: The neighbours that a node draws in each hop, the farthest first. By default 10
+                and 20, or one hop of 128 if d is over 40 or `depth` is 1.
+        """
+
         fanouts: tuple[PositiveInt, ...] | None = Field(default=None, min_length=1)
 
     @classmethod

@@ -52,7 +52,14 @@ class Sign(Sgc):
     samples_ahead = True
 
     class Params(bench.Params):
-        hops: int | None = Field(default=None, ge=1, le=256)  # r
+        """The method's parameters.
+
+        Attributes:
+            hops: The highest power of P. By default twice the depth, as far as YOSO's basis
+                reaches, or the depth if that table would pass 512 MiB.
+        """
+
+        hops: int | None = Field(default=None, ge=1, le=256)
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:

@@ -73,7 +73,13 @@ class Sgc(Smoothed):
     unseen: Any = None  # the whole graph's smoothed features, in an inductive run
 
     class Params(bench.Params):
-        # The paper's model has one, the depth. Several stand side by side, as in YOSO's basis.
+        """The method's parameters.
+
+        Attributes:
+            powers: The powers of P whose products with X stand side by side. By default the depth
+                alone; `2,4` gives the span of YOSO's first predictions.
+        """
+
         powers: tuple[PositiveInt, ...] | None = Field(default=None, min_length=1)
 
     @classmethod

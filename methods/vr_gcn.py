@@ -33,6 +33,12 @@ class VrGcn(bench.SeedMethod):
     samples_ahead = True
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            fanout: The neighbours that a node draws.
+        """
+
         fanout: PositiveInt = 2
 
     @classmethod

@@ -30,7 +30,7 @@ def run(seeds: Seeds = 3, **given: Any) -> None:
     started = time.monotonic()
     from bench.config.resolve import shared_settings
     from bench.data.load import needs_of_dataset
-    from bench.results.schema import SAVED
+    from bench.results.schema import SAVED_FOLDER
     from bench.runs.race import Race, race_of
     from bench.runs.seats import launched_size
 
@@ -51,7 +51,7 @@ def run(seeds: Seeds = 3, **given: Any) -> None:
     if rows:
         _conclude(request.folder(), _plots(request), rows)
     if request.options.save and any(row["status"] == "ok" for row in rows):
-        print(f"Saved:   {request.folder() / SAVED}, in a folder for each run_id")
+        print(f"Saved:   {request.folder() / SAVED_FOLDER}, in a folder for each run_id")
     raise Exit(int(not finished))
 
 

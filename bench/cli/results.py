@@ -43,13 +43,13 @@ def _default_out(folders: list[Path]) -> Path:
 
     Tuning trials and superseded runs lie inside a result folder, so they get plots/NAME/SUBFOLDER.
     """
-    from bench.results.schema import SUPERSEDED
+    from bench.results.schema import SUPERSEDED_FOLDER
 
     place = folders[0].resolve()
     is_tuning = (place / "trials.csv").exists()
     if len(folders) > 1 or not (is_tuning or (place / "runs.csv").exists()):
         return Path("plots")
-    if is_tuning or place.name == SUPERSEDED:
+    if is_tuning or place.name == SUPERSEDED_FOLDER:
         return Path("plots", place.parent.name, place.name)
     return Path("plots", place.name)
 

@@ -60,7 +60,7 @@ def list_(**given: Any) -> None:
     print("Methods (a size of none follows the graph)")
     width = max(map(len, registry.methods)) + 2
     for name, entry in registry.methods.items():
-        method, reason = entry.kind, why_unavailable(entry.kind)
+        method, reason = entry.cls, why_unavailable(entry.cls)
         role = method.role + ("" if method.by_default else ", opt-in")
         defaults = method.Params().model_dump(mode="json") | dict(method.default_settings)
         text = f"unavailable: {reason}" if reason else _as_assignments(defaults)
@@ -70,7 +70,7 @@ def list_(**given: Any) -> None:
 
     print(f"\nModels\n  {', '.join(BUILT_IN_MODELS)}")
     for name, entry in registry.models.items():
-        reason = why_unavailable(entry.kind)
+        reason = why_unavailable(entry.cls)
         print(f"  {name}" + (f" is unavailable: {reason}" if reason else f", from {entry.origin}"))
 
     cards = all_cards()
@@ -201,10 +201,10 @@ def _check_file(file: Path) -> bool:
     entries = discover([file]).defined_in(file)
     passed = True
     for entry in entries:
-        if reason := why_unavailable(entry.kind):
-            raise BadInput(f"{entry.kind.name} is unavailable: {reason}")
-        print(entry.kind.name, flush=True)
-        for rule, status, text in check_plugin(entry.kind):
+        if reason := why_unavailable(entry.cls):
+            raise BadInput(f"{entry.cls.name} is unavailable: {reason}")
+        print(entry.cls.name, flush=True)
+        for rule, status, text in check_plugin(entry.cls):
             passed &= status != "fail"
             mark = "FAIL" if status == "fail" else status
             print(f"  {mark:<6}{rule:<13}{text}".rstrip(), flush=True)

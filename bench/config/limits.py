@@ -1,4 +1,4 @@
-"""The most that a command may ask for. docs/limits.md states each of these."""
+"""The most that a command may ask for."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ def check_counts(**counts: int | None) -> None:
 
 
 def check_sweep(sweep: Mapping[str, Sequence[Any]]) -> None:
-    """By the lengths alone, before any point is made."""
+    """Refuse an empty or too large sweep by its lengths, before any point is made."""
     points = 1
     for key, values in sweep.items():
         if len(values) == 0:
@@ -37,7 +37,7 @@ def check_sweep(sweep: Mapping[str, Sequence[Any]]) -> None:
 
 
 def count_runs(methods: Iterable[str], sweep: Mapping[str, Sequence[Any]]) -> int:
-    """For one seed. A sweep of one method's parameter does not multiply the other methods."""
+    """The runs for one seed. A sweep of one method's parameter multiplies only that method."""
     return sum(
         math.prod(len(sweep[key]) for key in sweep if key.rpartition(".")[0] in ("", method))
         for method in methods

@@ -36,19 +36,19 @@ def read_config(path: Path) -> Overrides:
 
 
 def check_config(path: Path | None) -> Path | None:
-    """For the command line, which can then refuse a file without the seconds that torch takes."""
+    """Refuse a bad configuration file at once, before the command line imports torch."""
     if path is not None:
         read_config(path)
     return path
 
 
 def parse_assignments(assignments: Iterable[str]) -> Overrides:
-    """Of a key that is given twice the last value counts, so a script's can be overridden."""
+    """Parse `KEY=VALUE` words. A key's last value counts, so a script's can be overridden."""
     return dict(_split(assignment, "--set") for assignment in assignments)
 
 
 def parse_sweeps(assignments: Iterable[str]) -> dict[str, list[Any]]:
-    """`KEY=a,b,c`; a value that is itself a list goes in brackets: `KEY=[25,10],[10,5]`."""
+    """Parse `KEY=a,b,c` words. A value that is a list has brackets: `KEY=[25,10],[10,5]`."""
     sweep = {}
     for key, values in (_split(assignment, "--sweep") for assignment in assignments):
         origin = f"--sweep {shorten(key)}"
@@ -81,7 +81,7 @@ def sweep_points(sweep: Mapping[str, Sequence[Any]]) -> list[Overrides]:
 
 
 def as_flags(settings: Overrides, sweep: Mapping[str, Sequence[Any]]) -> list[str] | None:
-    """The words that give these values again, or None if one cannot be typed."""
+    """The `--set` and `--sweep` words for these values, or None if one cannot be typed."""
     try:
         pairs = [("--set", f"{key}={_setting(value)}") for key, value in settings.items()]
         pairs += [("--sweep", f"{k}={','.join(map(_in_yaml, v))}") for k, v in sweep.items()]

@@ -34,12 +34,12 @@ def check_keys(values: Overrides, params: Mapping[str, type[Params]]) -> None:
             raise BadInput(f"{key} cannot be set for one method, as all share it; set {field}")
         raise unknown("setting", key, [name for name in own if name.endswith(f".{key}")] or valid)
     shared_settings([SettingsLayer("user", values)])
-    for name, kind in params.items():
-        resolve_method(name, kind, [SettingsLayer("user", values)])
+    for name, params_class in params.items():
+        resolve_method(name, params_class, [SettingsLayer("user", values)])
 
 
 def without_empty_sections(values: Overrides) -> Overrides:
-    """`yoso:` with nothing under it sets nothing, while `batch_size:` sets None."""
+    """Drop a section such as `yoso:` with nothing under it. `batch_size:` stays, as None."""
     return {
         key: value
         for key, value in values.items()
@@ -59,7 +59,7 @@ def shared_settings(layers: Sequence[SettingsLayer]) -> Settings:
 
 
 def _overridden(values: Overrides, later: Overrides) -> Overrides:
-    """An earlier setting gives way to a later one that contradicts it, as a card's to a user's."""
+    """Merge `later` over `values`, and drop the earlier settings that it contradicts."""
     stale = {"stopping"} if later.keys() & set(STOPPING_KEYS) else set()
     if later.get("budget") is not None:
         stale |= set(STOPPING_KEYS)
@@ -71,9 +71,9 @@ def _overridden(values: Overrides, later: Overrides) -> Overrides:
 
 
 def resolve_method(
-    name: str, kind: type[Params], layers: Sequence[SettingsLayer]
+    name: str, params_class: type[Params], layers: Sequence[SettingsLayer]
 ) -> tuple[Settings, Any, str]:
-    """The method's settings, its own parameters, and the last source that spoke of it."""
+    """The method's settings, its own parameters, and the last source that set any of them."""
     prefix, source = f"{name}.", "default"
     shared: Overrides = {}
     own: Overrides = {}
@@ -88,7 +88,7 @@ def resolve_method(
         own |= {key: value for key, value in special.items() if key not in PER_METHOD}
         if special or (layer.source == "user" and general.keys() - {*PROBLEM_KEYS, "target"}):
             source = layer.source
-    return parse_params(Settings, shared), parse_params(kind, own, prefix), source
+    return parse_params(Settings, shared), parse_params(params_class, own, prefix), source
 
 
 def is_tuned(name: str, layers: Sequence[SettingsLayer]) -> bool:

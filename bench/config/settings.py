@@ -53,25 +53,63 @@ class Params(BaseModel):
 
 
 class Settings(Params):
-    """The task, the model and the stopping rule: the same for every method in a comparison.
+    """The task, the model and the stopping rule, which all methods of a comparison share.
 
-    The fields are the keys of `--set`. docs/protocol.md gives the meaning of each.
+    The fields are the keys of `--set`. A model also finds the graph's `num_relations`,
+    `num_node_types` and `edge_width` here.
 
     Attributes:
-        task, split, protocol, metric: The problem, and how it is scored.
-        direction: Which way messages go. None is the form in which the graph came.
-        scaling, random_features, embeddings: The features.
-        model, depth, hidden, dropout, norm, residual, heads: The model.
-        stopping, patience_scale, epochs, patience, budget, validations, max_steps: When a run
-            is validated, and when it ends.
-        target: The validation score that it is timed to.
-        pipeline, workers, sampler, features, cache_share, precision: How batches reach the
-            device.
-        world_size: The processes that train the run together, each on batches of `batch_size`.
-        link_loss, link_decoder, link_negatives, link_targets, link_target_share, link_edges:
-            For task=link.
-        lr, weight_decay, batch_size, precompute: The only ones that may differ between methods.
-        num_relations, num_node_types, edge_width: No keys, but the graph's sizes, for a model.
+        task: Classify nodes, or predict links. A graph without labels has `link`.
+        split: By default the dataset's first. Planetoid graphs have `full` and `public`, and a
+            graph with several has `0`, `1`, ... Under `all`, seed i takes split i.
+        protocol: Under `inductive`, a method prepares and trains on the training nodes alone.
+        metric: `accuracy`, `micro-f1`, `macro-f1`, `roc-auc`, `average-precision`, `hits@K` or
+            `mrr`. By default the card's, or the format's.
+        direction: Which way messages go. By default as the graph came.
+        scaling: How the features are scaled. `auto` chooses by the columns.
+        random_features: The width of the seeded features of a graph, or a type of node, that has
+            none.
+        embeddings: Learn a row for each node, as a one-hot column of the features.
+        model: `gcn`, `sage`, `gat`, `gin`, `rgcn`, or the name of your own.
+        depth: The number of layers.
+        hidden: Their width, which `gat` shares among its heads.
+        dropout: The rate after each hidden layer's ReLU.
+        norm: The normalisation before that ReLU.
+        residual: Add a layer's input to its output. All `depth` layers are then hidden ones, and a
+            linear layer gives the outputs.
+        heads: The attention heads of `gat`.
+        stopping: The rule that ends a run. Giving `patience`, `epochs` or `budget` chooses it.
+        patience_scale: Multiplies the default rule's waits, and divides the rise of its bars.
+        epochs: The most epochs, under stopping=epochs or patience.
+        patience: The epochs without a higher score that end a run, under stopping=patience.
+        budget: The seconds of training, preparation included. It also cuts off any other rule.
+        validations: How often a run with a budget is validated, at equal times.
+        target: The validation score that runs are timed to. By default the card's, or the exact
+            model's.
+        max_steps: The most batches in an epoch.
+        pipeline: `serial` shows where the time goes, and `overlap` how long you will wait.
+        workers: Threads that make batches; by default as many as `--threads`, up to 4. Giving it
+            chooses `overlap`.
+        sampler: Where batches are sampled.
+        features: Where the features lie. `cache` keeps the most used rows on the device. All but
+            `host` make sparse features dense.
+        cache_share: The share of the rows that `cache` keeps on the device, or `disk` in memory.
+        precision: `bf16` is for the forward pass's dense products alone, and needs compute
+            capability 8. `fp32` never uses TF32.
+        world_size: The processes that train a run together, each on batches of `batch_size`.
+        link_loss: Binary cross-entropy, or the YOSO paper's margin loss with a margin of 0.5, which
+            also scores by cosine.
+        link_decoder: `mlp` passes the product of a pair's rows through a trained hidden layer.
+        link_negatives: A non-edge keeps one end of an edge, or under `uniform` draws both.
+        link_targets: Under `hidden`, a training edge is either a target or carries messages.
+        link_target_share: The share of the training edges that are targets under `hidden`.
+        link_edges: The most targets in a step of a subgraph or whole-graph method.
+        lr: Adam's learning rate.
+        weight_decay: Adam's weight decay.
+        batch_size: Output nodes or edges in a step. By default about an eighth of them, from 16 to
+            1,024. `yoso` and `sgc` take 4,096 labels or `link_edges` edges, and `sign` 1,024.
+        precompute: Whether the first layer's PX is computed once. `auto` is the method's own
+            choice, where the model allows it.
     """
 
     task: Literal["node", "link"] = "node"
@@ -142,7 +180,7 @@ class Settings(Params):
     @model_validator(mode="before")
     @classmethod
     def _choose_stopping(cls, values: Any) -> Any:
-        """Giving a limit chooses the rule that reads it."""
+        """Set `stopping` to the rule that reads the limit that was given."""
         if not isinstance(values, Mapping) or "stopping" in values:
             return values
         given = [key for key in STOPPING_KEYS if values.get(key) not in (None, *_NONE)]
@@ -151,7 +189,7 @@ class Settings(Params):
     @model_validator(mode="before")
     @classmethod
     def _choose_pipeline(cls, values: Any) -> Any:
-        """Giving `workers` chooses the pipeline that has them. A serial one has none."""
+        """Default to pipeline=overlap if `workers` is given, and drop them if it is serial."""
         if not isinstance(values, Mapping) or values.get("workers") in (None, *_NONE):
             return values
         if values.get("pipeline") == "serial":
@@ -180,7 +218,7 @@ class Settings(Params):
     @field_validator("precompute", mode="before")
     @classmethod
     def _read_switch(cls, value: Any) -> Any:
-        """To YAML, `false`, `no` and `off` are one value."""
+        """Read YAML's other spellings of `on` and `off`, such as `true` and `no`."""
         return _SWITCH.get(str(value).lower(), value) if isinstance(value, str | bool) else value
 
     @field_validator("metric")
@@ -201,10 +239,10 @@ LOADER_SETTINGS = (
 )
 
 
-def parse_params(kind: type[BaseModel], values: Mapping[str, Any], prefix: str = "") -> Any:
-    """Validate `values` as a `kind`, or name the first fault and the nearest valid choice."""
+def parse_params(params_class: type[BaseModel], values: Mapping[str, Any], prefix: str = "") -> Any:
+    """Validate `values`, or raise BadInput with the first fault and the nearest valid choice."""
     try:
-        return kind.model_validate(values)
+        return params_class.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
     if not fault["loc"]:
@@ -212,14 +250,16 @@ def parse_params(kind: type[BaseModel], values: Mapping[str, Any], prefix: str =
         raise BadInput(f"{prefix.rstrip('.')}: {cause}" if prefix else cause)
     field = str(fault["loc"][0])
     if fault["type"] == "extra_forbidden":
-        raise unknown("setting", prefix + field, (prefix + name for name in kind.model_fields))
+        raise unknown(
+            "setting", prefix + field, (prefix + name for name in params_class.model_fields)
+        )
     reason = fault["msg"].replace("Input should", "it should").removeprefix("Value error, ")
     if field in values and values[field] is None:
         raise BadInput(f"{prefix}{field} has no value; give one, or leave it out for the default")
     if fault["type"] == "less_than_equal":
         reason = f"the limit is {fault['ctx']['le']:,}"
     if fault["type"] == "literal_error":
-        options = get_args(kind.model_fields[field].annotation)
+        options = get_args(params_class.model_fields[field].annotation)
         choices = [str(c) for o in options if o is not type(None) for c in get_args(o) or [o]]
         reason += f"; the nearest is {nearest(shorten(fault['input']), choices)!r}"
     raise BadInput(f"{prefix}{field}={shorten(values.get(field, ''))} is not valid: {reason}")

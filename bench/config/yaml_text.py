@@ -24,7 +24,10 @@ def read_yaml(path: Traversable) -> Any:
 
 
 def parse_yaml(source: str | bytes, origin: object) -> Any:
-    """Dicts, lists, None and text. Scalars are left for pydantic, so `007` and `no` stay text."""
+    """Parse YAML into dicts, lists, None and text.
+
+    Scalars are left for pydantic, so `007` and `no` stay text.
+    """
     if len(source) > MAX_BYTES:
         raise BadInput(f"{origin} is larger than {MAX_BYTES / 1e6:g} MB, the limit for YAML")
     try:
@@ -50,14 +53,14 @@ def parse_yaml(source: str | bytes, origin: object) -> Any:
 
 
 def without_nulls(section: Any) -> Any:
-    """For a pydantic model: an empty section, or a key with no value, is as if left out."""
+    """A section without its keys that have no value, so that pydantic takes their defaults."""
     if isinstance(section, dict):
         return {key: value for key, value in section.items() if value is not None}
     return {} if section is None else section
 
 
 class _Refusal(Exception):
-    """Its arguments are a place in the text and the reason."""
+    """YAML that is valid but refused. Its arguments are a place in the text and the reason."""
 
 
 def _check_size(mark: Any, values: int, depth: int) -> None:
@@ -69,7 +72,7 @@ def _check_size(mark: Any, values: int, depth: int) -> None:
 
 
 class TextLoader(yaml.BaseLoader):
-    """Knows no type but null and the merge key, and stops parsing at the limits."""
+    """A loader that knows no type but null and the merge key, and stops at the limits."""
 
     values = depth = 0
 
@@ -87,7 +90,7 @@ TextLoader.add_implicit_resolver(_MERGE, re.compile(r"<<\Z"), ["<"])
 
 
 class _Builder:
-    """Copies what an alias stands for, so the limits also hold for a file that aliases multiply."""
+    """Builds values from nodes. It copies aliases, so the limits count what those expand to."""
 
     values = characters = 0
 
@@ -136,7 +139,7 @@ class _Builder:
 
 
 def as_line(key: str, value: Any) -> str:
-    """A line of YAML. Scalars are read back as text, so they get quotes only where they must."""
+    """`key: value` as a line of YAML, with quotes only where `parse_yaml` needs them."""
     text = parse_yaml(json.dumps({key: value}, ensure_ascii=False), key)
     return yaml.dump(text, Dumper=_Untyped, default_flow_style=True, width=10**6).strip()[1:-1]
 

@@ -13,7 +13,7 @@ _MODEL_HOOKS = ("build_model", "forward", "predict")
 
 @dataclass(frozen=True)
 class Capabilities:
-    """`own_X` says that the method has a hook X of its own, in place of the harness's."""
+    """What the harness may ask of a method. `own_X` means that it overrides the hook X."""
 
     own_build_model: bool
     own_forward: bool
@@ -37,6 +37,7 @@ class Capabilities:
 
     @property
     def knows_its_model(self) -> bool:
+        """Whether it overrides a hook that depends on the model's architecture."""
         return self.own_build_model or self.own_forward or self.own_predict
 
     @property
@@ -51,12 +52,12 @@ class Capabilities:
 
     @property
     def builds_in_parallel(self) -> bool:
-        """For a subgraph method: whether the harness calls `node_sets` and `subgraph_on` itself."""
+        """Whether the harness calls a subgraph method's `node_sets` and `subgraph_on` itself."""
         return self.samples_ahead and not self.own_subgraphs
 
 
 def capabilities(method: type) -> Capabilities:
-    """Those of a method's class, which are worked out once."""
+    """The capabilities of a method's class, worked out at the first call."""
     return _work_out(method)
 
 
@@ -64,14 +65,14 @@ def capabilities(method: type) -> Capabilities:
 def _work_out(method: Any) -> Capabilities:
     def depth(attribute: str) -> int:
         """How far up its base classes the attribute is set."""
-        return next(place for place, kind in enumerate(method.__mro__) if attribute in vars(kind))
+        return next(place for place, base in enumerate(method.__mro__) if attribute in vars(base))
 
     def is_own(hook: str) -> bool:
-        base = next(kind for kind in method.__mro__ if kind.__module__ == "bench.contract.method")
+        base = next(each for each in method.__mro__ if each.__module__ == "bench.contract.method")
         return getattr(method, hook, None) is not getattr(base, hook, None)
 
     def covers(attribute: str, *hooks: str) -> bool:
-        """Whether it is set by the class that overrides these hooks, or by a subclass of that."""
+        """Whether the attribute is set by the class that overrides these hooks, or below it."""
         return all(depth(attribute) <= depth(hook) for hook in hooks if is_own(hook))
 
     models = method.models

@@ -44,7 +44,7 @@ class Workload(ABC):
 
     @property
     def num_examples(self) -> int:
-        """Training nodes or edges."""
+        """The number of training nodes or edges."""
         return len(self.train_nodes)
 
     @cached_property
@@ -54,7 +54,7 @@ class Workload(ABC):
         return mask
 
     def setup(self, output_width: int, device: torch.device, sparse: bool = False) -> Setup:
-        """With `sparse`, sparse features reach the model as they are."""
+        """The `Setup` that a method gets. With `sparse`, sparse features stay sparse."""
         settings = self.settings._with_sizes(self.graph._sizes)
         return Setup(
             settings, self.train_nodes, output_width, device, self.graph, self.model, sparse
@@ -66,24 +66,27 @@ class Examples(Workload):
 
     @abstractmethod
     def seeds(self, examples: np.ndarray, rng: np.random.Generator) -> Seeds:
-        """For a seed-driven step over these of the `num_examples`."""
+        """The output nodes and targets of a step that trains on these examples, given by index."""
 
     def whole_graph_seeds(self, rng: np.random.Generator) -> Seeds:
         return self.seeds(np.arange(self.num_examples), rng)
 
     @abstractmethod
     def targets_inside(self, batch: Batch, rng: np.random.Generator) -> Targets | None:
-        """For a subgraph; None if it holds nothing to learn from."""
+        """The targets that a subgraph holds, or None if it has nothing to learn from."""
 
     def order(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The `count` examples of an epoch."""
+        """The indices of an epoch's `count` examples, in random order."""
         return rng.choice(self.num_examples, count, replace=False)
 
 
 def make_loader(
     method: Method, examples: Examples, device: Device, seed: int, rank: int = 0
 ) -> BatchLoader:
-    """For a method that has prepared. PX is computed here, and what stays on the device copied."""
+    """Build the loader of a prepared method.
+
+    This computes PX, and copies what stays on the device.
+    """
     if not isinstance(method, WholeGraphMethod):
         _ = method.setup.device_graph
     plan, features = partial(plan_epoch, method, examples, rank=rank), _features(method, examples)
@@ -92,6 +95,7 @@ def make_loader(
 
 
 def _features(method: Method, examples: Examples) -> Features:
+    """The table that batches read their features from, placed as `settings.features` asks."""
     setup, settings = method.setup, examples.settings
     if isinstance(method, WholeGraphMethod) and not method._capabilities.own_sample:
         return method.graph._features  # no row is read, so PX is not made
@@ -109,7 +113,10 @@ def _features(method: Method, examples: Examples) -> Features:
 def plan_epoch(
     method: Method, examples: Examples, rng: np.random.Generator, rank: int = 0
 ) -> Iterator[Draw]:
-    """A rank's draws. Each has a random stream of its own, so they may be made in any order."""
+    """One rank's draws for an epoch.
+
+    Each has its own random stream, so they may be made in any order.
+    """
     method.start_epoch(rng)
     if not isinstance(method, SubgraphMethod):
         assert isinstance(method, SeedMethod | WholeGraphMethod)
@@ -126,16 +133,16 @@ def _seeded_draws(
 ) -> Iterator[Draw]:
     size, count = examples.settings.batch_size, examples.num_examples
 
-    def draw(chosen: np.ndarray | None, own: np.random.Generator) -> Step:
+    def draw(chosen: np.ndarray | None, stream: np.random.Generator) -> Step:
         if size is None:
-            nodes, targets = examples.whole_graph_seeds(own)
+            nodes, targets = examples.whole_graph_seeds(stream)
         else:
-            chosen = examples.order(min(size, count), own) if chosen is None else chosen
-            nodes, targets = examples.seeds(chosen, own)
-        return method.sample(nodes, own), targets
+            chosen = examples.order(min(size, count), stream) if chosen is None else chosen
+            nodes, targets = examples.seeds(chosen, stream)
+        return method.sample(nodes, stream), targets
 
     if isinstance(method, WholeGraphMethod):
-        return (partial(draw, None, own) for own in rng.spawn(method.setup.whole_graph_steps))
+        return (partial(draw, None, stream) for stream in rng.spawn(method.setup.whole_graph_steps))
     assert size is not None
     if examples.settings.max_steps:
         count = min(count, size * examples.settings.max_steps)
@@ -146,9 +153,9 @@ def _seeded_draws(
 def _node_set_draws(
     method: SubgraphMethod, examples: Examples, rng: np.random.Generator
 ) -> Iterator[Draw]:
-    def draw(nodes: np.ndarray, own: np.random.Generator) -> Step | None:
+    def draw(nodes: np.ndarray, stream: np.random.Generator) -> Step | None:
         batch = method.subgraph_on(nodes)
-        targets = examples.targets_inside(batch, own)
+        targets = examples.targets_inside(batch, stream)
         return None if targets is None else (batch, targets)
 
     for nodes in an_epoch_of(method.node_sets(rng), lambda nodes: nodes, examples):
@@ -167,7 +174,7 @@ def _subgraph_draws(
 def an_epoch_of(
     subgraphs: Iterator[T], nodes_of: Callable[[T], np.ndarray], examples: Workload
 ) -> Iterator[T]:
-    """Subgraphs until they have held as many training nodes as there are."""
+    """Yield subgraphs until they have held as many training nodes as the graph has."""
     trained = seen = 0
     for subgraph in subgraphs:
         yield subgraph
@@ -189,6 +196,7 @@ class EpochProgress:
         self._length = min(inf if self._is_subgraphs else steps, examples.settings.max_steps or inf)
 
     def after(self, batch: Batch) -> float:
+        """Count a batch, and return the share of the epoch that is then done."""
         self._steps += 1
         if self._is_subgraphs:
             self._trained += int(np.count_nonzero(self._examples.is_train[batch.outputs]))

@@ -23,24 +23,28 @@ def needs_transpose(method: Method, batch: Batch, index: int) -> bool:
 
 
 def sums_while_reading(method: Method, batch: Batch) -> bool | None:
-    """Whether the first layer has an own term, or None if it cannot be applied in reading."""
+    """How the first layer can be applied while features are read, or None if it cannot.
+
+    True means that it has a self term, and so needs the targets' rows beside the sums.
+    """
     if method._capabilities.own_forward or not _starts_from_features(method, batch):
         return None
     model, block = method.model, batch.blocks[0]
     if model._residual or not is_layered(model) or not _aggregates_first(method, batch):
         return None
     is_mostly_reading = len(block.indices) <= _MOST_READS * len(block.sources)
-    return model.layers[0].has_own_term if is_mostly_reading else None
+    return model.layers[0].has_self_term if is_mostly_reading else None
 
 
 def _starts_from_features(method: Method, batch: Batch) -> bool:
+    """Whether the model is a built-in one whose first block reads raw features."""
     model = getattr(method, "model", None)
     is_whole = type(model) is GNN and len(batch.blocks) == len(model.layers)
     return is_whole and method.setup.settings.precompute != "on"
 
 
 def _aggregates_first(method: Method, batch: Batch) -> bool:
-    """Otherwise it aggregates the features' product with the weights, which needs a gradient."""
+    """Whether the first layer computes (PX)W, and not P(XW), whose gradient goes through P."""
     if not is_linear(method.model, 0) or Features.of(method.setup.compact_inputs).is_sparse:
         return False
     block = (batch._layers or batch.blocks)[0]

@@ -70,7 +70,7 @@ class Setup:
         return self._own_mover or Mover(Device(str(self.device)))
 
     def _px_of(self, graph: Graph) -> KeptPx:
-        """For evaluation. Training never reads what it computes off the clock."""
+        """Evaluation's store of PX, which is filled off the clock and hidden from training."""
         if graph not in self._kept_px:
             is_made = graph is self._graph and self.settings.precompute == "on"
             table = Features.of(self.compact_inputs) if is_made else None
@@ -98,7 +98,7 @@ class Setup:
         return self._takes_sparse or self._graph._features.is_on_disk
 
     def _inputs_of(self, graph: Graph) -> Matrix:
-        """With PX, X stands beside it where P has no loops, for the layer's own term."""
+        """X, or PX under precompute=on. Where P has no loops it is [PX, X], for the self term."""
         features = graph.compact_features
         if self.settings.precompute != "on":
             return features
@@ -131,7 +131,7 @@ class Setup:
         self._mover.store(rows, values)
 
     def put(self, item: np.ndarray | Rows) -> Tensor:
-        """An array or rows of a table on the run's device, for reading. It counts as Mem2GPU."""
+        """Copy an array or `Rows` to the run's device, for reading. It counts as Mem2GPU."""
         return self._mover.put(item)
 
     @cached_property
@@ -143,12 +143,12 @@ class Setup:
 
     @property
     def hops(self) -> int:
-        """Blocks in a batch: one a layer, less the first layer's if it is precomputed."""
+        """The number of blocks in a batch: one a layer, less one if the first is precomputed."""
         return self.settings.depth - (self.settings.precompute == "on")
 
     @property
     def whole_graph_steps(self) -> int:
-        """Steps in an epoch of a whole-graph method."""
+        """The number of steps in an epoch of a whole-graph method."""
         return min(WHOLE_GRAPH_STEPS, self.settings.max_steps or WHOLE_GRAPH_STEPS)
 
 
@@ -170,43 +170,71 @@ class Output(NamedTuple):
 
 
 class Method:
-    """Subclass one of the three kinds below. A class that sets `name` is a method."""
+    """The base of all methods.
+
+    Subclass `SeedMethod`, `SubgraphMethod` or `WholeGraphMethod`, and set `name`. An instance has
+    `graph`, `params` and `setup`, and once it has prepared also `model` and `kept`.
+
+    Attributes:
+        name: Lower-case letters, digits and hyphens. A class that sets it is a method.
+        label: Its name in figures and tables; `name` if empty.
+        role: `baseline`, `proposed`, `control`, or `variant` of a baseline.
+        order: Its place in lists and figures. The baselines have 10 to 22.
+        by_default: Whether it runs without being named in `--methods`.
+        requires: Modules without which it is unavailable. Import them inside the hooks.
+        unbiased: Whether each block's expectation is its rows of P, which `check` then tests.
+        follows_edges: False if a block may join nodes that are no neighbours. The method is then
+            left out on weighted graphs, under a model that reads types, and from the loaders. A
+            subgraph method then predicts links under link_targets=hidden alone.
+        tasks: The tasks that it supports.
+        models: The models that it supports. The default four stand for any, with `rgcn`, `norm`,
+            `residual` and plug-ins. A class that overrides `build_model`, `forward` or `predict`
+            has plain `gcn` and `sage` unless it sets this.
+        graphs: What it takes beside plain graphs. `rgcn` on several relations counts as weighted.
+        depths: The depths that it supports; None for any.
+        precompute: The values that it supports. `auto` takes the first that the model allows.
+        takes_sparse: Whether sparse features may reach it as they are, with only `len(rows)`,
+            `rows[:count]` and `rows @ weight`, or for a built-in layer. A class that overrides
+            `build_model` or `forward` gets dense ones unless it sets this.
+        by_layer: Set it if its `forward` calls `forward_layer` itself. It then does not support a
+            model with a `forward` of its own.
+        takes_ranks: Whether training changes nothing but its weights, so that several processes can
+            divide its batches. A class that overrides `forward` or `after_step` must set it again.
+        samples_ahead: Set it if several threads may draw batches at once, and ahead of the steps:
+            no hook that samples reads the model, keeps a state or reuses an array. `Rows` of a
+            writeable table are still read at their step. It is not inherited.
+        samples_on_device: Set it if it samples from `setup.device_graph` under sampler=device. It
+            is not inherited.
+        default_settings: Its own defaults for `lr`, `weight_decay` and `batch_size`, which cards
+            and users override.
+        Params: Its parameters, as a subclass of `bench.Params`. Each needs a type and a default.
+    """
 
     name: ClassVar[str]
-    label: ClassVar[str] = ""  # in figures; the name if empty
-    role: ClassVar[str] = "baseline"  # or "proposed", "control", or "variant" of a baseline
-    order: ClassVar[int] = 50  # its place in lists and figures
-    by_default: ClassVar[bool] = True  # whether it runs without being named in --methods
-    requires: ClassVar[Sequence[str]] = ()  # modules without which it is unavailable
-    unbiased: ClassVar[bool] = False  # whether each block's expectation is its rows of P
-    follows_edges: ClassVar[bool] = True  # or a block may join nodes that are no neighbours
+    label: ClassVar[str] = ""
+    role: ClassVar[str] = "baseline"
+    order: ClassVar[int] = 50
+    by_default: ClassVar[bool] = True
+    requires: ClassVar[Sequence[str]] = ()
+    unbiased: ClassVar[bool] = False
+    follows_edges: ClassVar[bool] = True
 
     tasks: ClassVar[Sequence[str]] = ("node", "link")
-    # All four stand for any model. With a `build_model`, `forward` or `predict` of its own, a
-    # method has plain `gcn` and `sage` alone unless it sets this.
     models: ClassVar[Sequence[str]] = ANY_MODEL
-    graphs: ClassVar[Sequence[str]] = ("directed", "weighted")  # beside plain ones
-    depths: ClassVar[Sequence[int] | None] = None  # any
-    precompute: ClassVar[Sequence[str]] = ("off", "on")  # `auto`: the first that the model allows
-    # Whether its own `build_model` and `forward` only multiply rows of features, with `@` or in a
-    # built-in layer. Sparse features then reach it as they are, and else as a dense tensor.
+    graphs: ClassVar[Sequence[str]] = ("directed", "weighted")
+    depths: ClassVar[Sequence[int] | None] = None
+    precompute: ClassVar[Sequence[str]] = ("off", "on")
     takes_sparse: ClassVar[bool] = True
-    # Whether its own `forward` calls `forward_layer`, and so would pass over a model's `forward`.
     by_layer: ClassVar[bool] = False
-    # Whether ranks that hold the same weights can divide its batches: it keeps no other state that
-    # training changes. A class that overrides `forward` or `after_step` must set it again.
     takes_ranks: ClassVar[bool] = True
-    # Neither of the next two is inherited. The first says that batches depend on nothing that
-    # training changes but `Rows` of a history, and that threads may draw several at once.
     samples_ahead: ClassVar[bool] = False
-    samples_on_device: ClassVar[bool] = False  # whether it can use `setup.device_graph`
-    # Its own defaults for lr, weight_decay or batch_size. Cards and users override them.
+    samples_on_device: ClassVar[bool] = False
     default_settings: ClassVar[Mapping[str, Any]] = {}
 
     Params: ClassVar[Any] = Params
 
-    model: Any  # from `build_model`, on the device
-    kept: dict[str, Any]  # from `keep_on_device`
+    model: Any
+    kept: dict[str, Any]
 
     def __init__(self, graph: Graph, params: Any, setup: Setup) -> None:
         self.graph, self.params, self.setup = graph, params, setup
@@ -217,7 +245,10 @@ class Method:
 
     @classmethod
     def fit_params(cls, params: Any, graph: Graph, settings: Settings) -> Any:
-        """Fill in the sizes that follow the graph; raise BadInput for one that cannot work."""
+        """Return `params` with the sizes that follow the graph filled in.
+
+        Raise BadInput for a size that cannot work.
+        """
         return params
 
     @classmethod
@@ -229,38 +260,44 @@ class Method:
         """One-time work, charged to `prepare_s` with the constructor and `build_model`."""
 
     def build_model(self) -> torch.nn.Module:
+        """The module to train, called as `model(features, blocks)`. By default the shared one."""
         setup = self.setup
         return setup._model.kind(
             self.graph.compact_features.shape[1], setup.output_width, setup.settings
         )
 
     def keep_on_device(self) -> Mapping[str, Movable]:
-        """What to move once, charged to `mem2gpu_s`. It arrives as `self.kept`."""
+        """Arrays, `Rows` and blocks by name, to be moved once. They arrive as `self.kept`."""
         return {}
 
     def start_epoch(self, rng: np.random.Generator) -> None:
-        """Charged to `sampling_s`."""
+        """Called before each epoch's batches, and charged to `sampling_s`."""
 
     def forward(self, batch: DeviceBatch) -> Output:
         """A row for each of the batch's outputs, charged to `compute_s`."""
         return Output(self.model(batch.features, batch.blocks))
 
     def after_step(self) -> None:
-        """Follows the optimiser's step, charged to `compute_s`."""
+        """Called after each step of the optimiser, and charged to `compute_s`."""
 
     def evaluation_batch(self, graph: Graph, nodes: np.ndarray) -> Batch:
-        """For a method whose model is defined on its batches, and not on whole neighbourhoods.
+        """The batch on which `nodes` are scored, if the model is defined on sampled batches.
 
-        `predict` and `predict_unseen` then run `forward` on these. It should draw nothing afresh.
+        `predict` and `predict_unseen` then run `forward` on it, and not on whole neighbourhoods. It
+        should give a node the same neighbours every time.
         """
         raise NotImplementedError
 
     def predict(self, nodes: np.ndarray) -> Tensor:
-        """Output rows on the host, charged to `eval_s`. It must leave training as it was."""
+        """Output rows on the host, by default `exact_outputs`. It must leave training as it was."""
         return self._evaluate(self.graph, nodes)
 
     def predict_unseen(self, graph: Graph, nodes: np.ndarray) -> Tensor:
-        """`predict` under protocol=inductive, where `graph` is the whole one, with its own ids."""
+        """`predict` on the whole `graph`, when `self.graph` lacks held-out nodes or target edges.
+
+        A class that overrides `predict` and not this supports neither protocol=inductive nor
+        link_targets=hidden.
+        """
         return self._evaluate(graph, nodes)
 
     def details(self) -> Mapping[str, Any]:
@@ -299,9 +336,11 @@ class Method:
 
 
 class SeedMethod(Method):
-    """Is given distinct output nodes. Override `sample_layer`, or `sample` for more control.
+    """A method that samples a neighbourhood for the output nodes that the harness gives it.
 
-    The harness constructs it with:
+    Override `sample_layer`, or `sample` for more control. The nodes are distinct.
+
+    Args:
         graph: What it may train on, read-only.
         params: Its `Params`, after `fit_params`.
         setup: The settings, the training nodes and the device.
@@ -318,6 +357,7 @@ class SeedMethod(Method):
         raise NotImplementedError(f"{type(self).__name__} needs `sample_layer_on_device`")
 
     def sample(self, seeds: np.ndarray, rng: np.random.Generator) -> Batch:
+        """The whole batch whose outputs are `seeds`. By default `sample_layer` for each layer."""
         if graph := self.setup.device_graph:
             return Batch(seeds, self._blocks_on_device(graph, seeds, graph.generator(rng)))
         blocks: list[Block] = []
@@ -343,9 +383,9 @@ class SeedMethod(Method):
 
 
 class SubgraphMethod(Method):
-    """Chooses the nodes itself; the task takes the labels or the edges among them.
+    """A method that chooses a batch's nodes itself. The task uses the labels or edges among them.
 
-    The harness constructs it with:
+    Args:
         graph: What it may train on, read-only.
         params: Its `Params`, after `fit_params`.
         setup: The settings, the training nodes and the device.
@@ -353,9 +393,9 @@ class SubgraphMethod(Method):
 
     @classmethod
     def for_batch_size(cls, params: Any, graph: Graph, size: int, share: float) -> Any:
-        """`params` with the sizes left open set for a loader's `batch_size`.
+        """Fill in the unset sizes of `params` so that a batch suits a loader's `batch_size`.
 
-        That is `size`, which is that `share` of the loader's nodes or links.
+        `size` is that batch size, and `share` its share of the loader's nodes or links.
         """
         return params
 
@@ -364,11 +404,11 @@ class SubgraphMethod(Method):
         return map(self.subgraph_on, self.node_sets(rng))
 
     def node_sets(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """With `subgraph_on`, in place of `subgraphs`: each batch's outputs, without repeats."""
+        """Yield each batch's distinct nodes. Define it and `subgraph_on`, or else `subgraphs`."""
         raise NotImplementedError(f"{type(self).__name__} needs `subgraphs`")
 
     def subgraph_on(self, nodes: np.ndarray) -> Batch:
-        """The costly part of a batch, which several workers can then do at once."""
+        """Build the batch on `nodes`. Several workers may call it at once."""
         raise NotImplementedError(f"{type(self).__name__} needs `subgraph_on`")
 
     def batch_of(self, subgraph: Block) -> Batch:
@@ -377,17 +417,26 @@ class SubgraphMethod(Method):
 
 
 class WholeGraphMethod(Method):
-    """Keeps what it needs on the device, and gives the rows `batch.outputs` in `forward`.
+    """A method that samples no batches, and keeps what it needs on the device.
 
-    The harness constructs it with:
+    Its `forward` gives the rows of `batch.outputs`.
+
+    Args:
         graph: What it may train on, read-only.
         params: Its `Params`, after `fit_params`.
         setup: The settings, the training nodes and the device.
+
+    Attributes:
+        takes_batches: Set it if a step with fewer outputs is cheaper. A step then has `batch_size`
+            random labels or edges, and otherwise all labels. A class that overrides `forward` must
+            set it again.
+        takes_disk: Set it if it leaves `DiskFeatures` on disk, and it then runs under
+            features=disk. A class that overrides `prepare`, `keep_on_device` or `forward` must set
+            it again.
+        takes_ranks: False, as it has no batches to divide.
     """
 
-    # Whether a step with fewer outputs is cheaper. It is then given `batch_size` labels or edges.
     takes_batches: ClassVar[bool] = False
-    # Whether it leaves `DiskFeatures`, and the tables that it makes from them, on disk.
     takes_disk: ClassVar[bool] = False
     takes_ranks: ClassVar[bool] = False
 

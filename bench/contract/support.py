@@ -33,17 +33,20 @@ def takes_sparse(method: type[Method], examples: Workload) -> bool:
 
 
 def learns_embeddings(method: type[Method]) -> bool:
-    """Whether it learns rows for a graph's featureless types. PX would hold stale ones."""
+    """Whether the method learns embeddings for the node types that have no features.
+
+    One that must precompute does not, as PX would hold stale ones.
+    """
     return capabilities(method).learns_embeddings and "off" in method.precompute
 
 
 def supported_values(method: type[Method], settings: Settings) -> dict[str, Sequence[Any]]:
     """For each setting that the method restricts, the values that it takes."""
     values: dict[str, Sequence[Any]] = {"task": method.tasks}
-    able = capabilities(method)
-    if not able.trains_any_model:
-        values["model"] = able.models
-        if able.knows_its_model:
+    supports = capabilities(method)
+    if not supports.trains_any_model:
+        values["model"] = supports.models
+        if supports.knows_its_model:
             values |= {"norm": ["none"], "residual": [False]}
     if issubclass(method, SubgraphMethod) and not method.follows_edges and settings.task == "link":
         values["link_targets"] = ["hidden"]  # or its entries would be taken for edges to predict
@@ -51,13 +54,13 @@ def supported_values(method: type[Method], settings: Settings) -> dict[str, Sequ
         values["depth"] = method.depths
     if "directed" not in method.graphs and settings.direction == "directed":
         values["direction"] = ["undirected"]
-    if not able.predicts_unseen:
+    if not supports.predicts_unseen:
         values["protocol"] = ["transductive"]
         if settings.task == "link":
             values["link_targets"] = ["kept"]
-    if not (issubclass(method, WholeGraphMethod) or able.samples_on_device):
+    if not (issubclass(method, WholeGraphMethod) or supports.samples_on_device):
         values["sampler"] = ["host"]
-    if not able.takes_disk:
+    if not supports.takes_disk:
         values["features"] = ["host", "device", "cache"]
     if settings.precompute != "auto":
         values["precompute"] = method.precompute
@@ -67,7 +70,7 @@ def supported_values(method: type[Method], settings: Settings) -> dict[str, Sequ
 def check_support(
     method: type[Method], settings: Settings, model: ModelSpec, graph: Graph | None = None
 ) -> Settings:
-    """The settings with `precompute` decided. Raises Unsupported."""
+    """The settings with `precompute` decided. Raises Unsupported if the method cannot run."""
 
     def spell(key: str, value: Any) -> str:
         return f"{key}={str(value).lower()}"
@@ -135,7 +138,7 @@ def default_batch_size(examples: int) -> int:
 
 
 def _whole_graph_batch(settings: Settings, examples: Workload) -> int | None:
-    """None stands for every label, or for `link_edges` edges."""
+    """A whole-graph method's batch size. None means every label, or `link_edges` edges."""
     if settings.task == "link":
         return settings.batch_size
     size = settings.batch_size or _LABELS_A_STEP

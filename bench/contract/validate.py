@@ -22,7 +22,10 @@ from bench.models.model import Model
 
 
 class NotFinite(ContractError, FloatingPointError):
-    """It counts as divergence, as a sampler's weights may follow the model's."""
+    """A block's weights are not finite.
+
+    It counts as divergence, as a sampler's weights may follow the model's.
+    """
 
 
 def expect(condition: Any, otherwise: str) -> None:
@@ -39,9 +42,9 @@ def expect_type(value: Any, kind: type, what: str) -> None:
 class Validator:
     """Wraps a method's hooks, which then raise ContractError for what the harness could not use.
 
-    The checks run inside `pause()`, which may stop a clock. Only an `exact_types` validator
-    refuses 64-bit numbers where 32 are due, or the reverse: they cost time, but are not wrong.
-    Without `batches`, those are trusted, as a built-in sampler's are.
+    The checks run inside `pause()`, which may stop a clock. With `exact_types` it also refuses
+    64-bit numbers where 32 are due, or the reverse; those cost time, but are not wrong. With
+    `batches=False` the batches go unchecked, as a built-in sampler's do.
     """
 
     def __init__(
@@ -79,7 +82,7 @@ class Validator:
         return model
 
     def accept(self, batch: Any, seeds: np.ndarray | None) -> Batch:
-        """`seeds` are the nodes that were asked for, or None if the method chose them."""
+        """Check a batch and return it. `seeds` are the nodes asked for, or None for a subgraph."""
         with self._pause():
             self._check_batch(batch, seeds, self.method.graph)
         return batch
@@ -153,10 +156,10 @@ class Validator:
         else:
             is_asked = np.array_equal(outputs, seeds)
             expect(is_asked, "batch.outputs should be `seeds`, in their order")
-        able = method._capabilities
+        supports = method._capabilities
         # With a module and an evaluation of its own, it may mean anything by its blocks.
-        is_free = able.own_build_model and able.own_predict
-        if not (is_free or able.own_forward or isinstance(method, WholeGraphMethod)):
+        is_free = supports.own_build_model and supports.own_predict
+        if not (is_free or supports.own_forward or isinstance(method, WholeGraphMethod)):
             expect(
                 len(blocks) == method._num_blocks(),
                 f"the batch has {len(blocks)} blocks and should have setup.hops = "
@@ -169,7 +172,7 @@ class Validator:
         above, name = outputs, "batch.outputs"
         for index, block in reversed(list(enumerate(blocks))):
             # A forward pass that repeats a block may take the rows that it lacks from elsewhere.
-            if able.own_forward and index and block is blocks[index - 1]:
+            if supports.own_forward and index and block is blocks[index - 1]:
                 continue
             expect(
                 np.array_equal(block.targets, above),
@@ -178,14 +181,14 @@ class Validator:
             )
             above, name = block.sources, f"blocks[{index}].sources"
         if batch.inputs is not None:
-            expect(able.own_forward, "batch.inputs needs a `forward` of the method's own")
+            expect(supports.own_forward, "batch.inputs needs a `forward` of the method's own")
             self._check_ids(batch.inputs, graph.num_nodes, "batch.inputs", "node ids")
         self._check_movables(batch.extras, "batch.extras")
         if seeds is None:
             _check_subgraph(batch, method)
 
     def _check_movables(self, items: Any, what: str) -> None:
-        """These are the method's own, so a block among them need not hold edges of the graph."""
+        """Check a method's extra arrays and blocks, which need not hold edges of the graph."""
         expect_type(items, Mapping, what)
         for name, item in items.items():
             where = f"{what}[{name!r}]"
@@ -268,7 +271,10 @@ def _check_weights(weights: np.ndarray, what: str) -> None:
 def _is_transpose(
     block: Block, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray
 ) -> bool:
-    """By what both do to a random vector, which takes one pass and no sorting."""
+    """Whether the CSR arrays are the block's transpose.
+
+    It compares their products with a random vector, which takes one pass and no sorting.
+    """
     rows, columns = len(block.targets), len(block.sources)
     if len(indptr) != columns + 1 or indices.max(initial=-1) >= rows:
         return False

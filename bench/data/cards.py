@@ -117,15 +117,39 @@ class Generator(_Section):
 
 
 class Card(_Section):
+    """A YAML file that describes a dataset. Pass it as `--dataset`, or put it in `datasets/`.
+
+    Attributes:
+        name: The dataset's name.
+        description: One line about it.
+        format: A format, or a list of them. By default it is detected.
+        folder: Where the files are, relative to the card. By default `NAME` in the data root or
+            beside the card, or else the card's own folder.
+        read: The `read` keys of its tables.
+        metric: Its default metric.
+        direction: Its default direction, where the files do not say.
+        target: The validation score to race to, on its default task, split and model.
+        synthetic: Marks every row and figure as synthetic.
+        generator: With `format: generated`, the sizes of a synthetic graph.
+        downloads: A list of `{file, url}`, where a `.zip` is unpacked. A file that differs from its
+            `sha256` is refused, and one that differs from `reported_sha256` gives a warning.
+        counts: Any of `nodes`, `edges`, `listed_edges`, `features`, `classes`, `train`, `valid` and
+            `test`, which are checked on loading.
+        fingerprint: As `inspect` prints it for the first format, to recognise a copy that is given
+            by path.
+        recipes: For `node` or `link`: the `settings`, their `source` (`default`, `tuned` or
+            `published`), and under `splits` the recipes that take its place on those.
+        recipes_of: The name of a card whose recipes it borrows.
+    """
+
     name: PlainName
     description: str
-    # With several formats, `fingerprint` is that of the first. With none, the format is detected.
     format: Format | tuple[Format, ...] = ()
     folder: str | None = None
     read: ReadKeys = ReadKeys()
     metric: str | None = Field(default=None, pattern=METRIC_PATTERN)
-    direction: Direction | None = None  # for files that do not say
-    target: float | None = Field(default=None, ge=0, le=1)  # on its default task, split and model
+    direction: Direction | None = None
+    target: float | None = Field(default=None, ge=0, le=1)
     synthetic: bool = False
     generator: Generator | None = None
     downloads: tuple[Download, ...] = ()

@@ -217,7 +217,7 @@ class Dataset:
             )
 
 
-def is_suitable(metric: str, dataset: Dataset) -> bool:
+def supports_metric(metric: str, dataset: Dataset) -> bool:
     """Whether the dataset's labels, or its held-out edges and negatives, can give the metric."""
     if metric == dataset.metric:
         return True

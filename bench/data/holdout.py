@@ -27,7 +27,7 @@ class Groups:
         self._sizes = np.bincount(groups)
         self._starts = np.cumsum(self._sizes) - self._sizes
 
-    def stand_ins(self, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw_alike(self, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each of `nodes`, a uniformly drawn node of its group."""
         groups = self._groups[nodes]
         return self._members[self._starts[groups] + rng.integers(self._sizes[groups])]
@@ -205,7 +205,7 @@ def _non_edges(
         if len(keys) >= count:
             return np.stack(np.divmod(rng.permutation(keys)[:count], n), axis=1)
         ends = (
-            draws.stand_ins(like[rng.integers(len(like), size=count)].T, rng)
+            draws.draw_alike(like[rng.integers(len(like), size=count)].T, rng)
             if draws
             else rng.integers(n, size=(2, count))
         )

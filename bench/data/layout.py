@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from bench.data.cache import cache_root, map_array
+from bench.data.checksums import build_once
 from bench.data.dataset import Dataset
-from bench.data.sealed import build_once
 from bench.errors import BadInput
 from bench.kernels.clusters import propagate_labels
 from bench.kernels.row_file import RowFile

@@ -19,14 +19,14 @@ from bench.data.cache import (
     write_dataset,
 )
 from bench.data.cards import Card, Counts, Generator, all_cards, read_card
-from bench.data.dataset import Dataset, is_suitable
+from bench.data.checksums import build_once
+from bench.data.dataset import Dataset, supports_metric
 from bench.data.digests import file_digest, hash_text
 from bench.data.formats import Files, recognise
 from bench.data.memory import TooLarge, require_memory, require_table
 from bench.data.needs import Needs, needs_of, needs_of_card
 from bench.data.obtain import home_of, obtain
 from bench.data.read_keys import ReadKeys
-from bench.data.sealed import build_once
 from bench.data.tables.files import prefix_of
 from bench.errors import BadInput, shorten, unknown
 
@@ -267,7 +267,7 @@ def _load_card(card: Card, home: Path, offline: bool, must_fit: bool, source: st
 
 def _with_card(card: Card, folder: Path, files: Files | None) -> StoredDataset:
     dataset = open_dataset(folder)
-    if card.metric and not is_suitable(card.metric, dataset):
+    if card.metric and not supports_metric(card.metric, dataset):
         raise BadInput(f"{card.name} cannot be scored by {card.metric}; it suits {dataset.metric}")
     return StoredDataset(card.name, folder, read_fingerprint(folder), card, card.synthetic, files)
 

@@ -101,7 +101,7 @@ def allocate(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
-def place_for(table: Any, limit: float) -> dict[str, Any]:
+def disk_settings(table: Any, limit: float) -> dict[str, Any]:
     """The settings that put the features on disk, if `limit` bytes cannot hold them twice.
 
     Twice, as a run may derive a second table. Empty if they fit, are sparse, or this is not Linux.

@@ -6,8 +6,8 @@ import numpy as np
 
 from bench.config.settings import Settings
 from bench.data.cache import map_fields, save_fields
+from bench.data.checksums import build_once
 from bench.data.dataset import Dataset, EdgeList, Messages
-from bench.data.sealed import build_once
 from bench.graph.edge_table import EdgeTable, NodeTypes
 from bench.graph.graph import Graph
 from bench.models.spec import ModelSpec

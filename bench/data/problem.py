@@ -14,7 +14,8 @@ from bench.data.cache import (
     write_dataset,
     write_features,
 )
-from bench.data.dataset import Dataset, is_suitable
+from bench.data.checksums import build_once, is_intact
+from bench.data.dataset import Dataset, supports_metric
 from bench.data.holdout import hide_targets, hold_out_edges, link_metric, link_split_name
 from bench.data.inductive import training_part
 from bench.data.memory import require_disk, require_table
@@ -29,7 +30,6 @@ from bench.data.scaling import (
     stays_sparse,
     with_embeddings,
 )
-from bench.data.sealed import build_once, is_intact
 from bench.errors import BadInput, unknown
 from bench.graph.features import Matrix, dense, row_chunks
 
@@ -66,7 +66,7 @@ def fit_to_dataset(settings: Settings, dataset: Dataset, metric: str | None = No
         )
     if settings.split not in (None, *splits):
         raise unknown("split", str(settings.split), splits)
-    if settings.metric and not is_suitable(settings.metric, dataset):
+    if settings.metric and not supports_metric(settings.metric, dataset):
         raise BadInput(
             f"task={settings.task} on this dataset cannot be scored by {settings.metric}; "
             f"it suits {metric or dataset.metric}"

@@ -23,9 +23,38 @@ Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
 class ReadKeys(BaseModel):
-    """A card's `read:` section, or `--set read.KEY=VALUE`. None leaves it to the usual names.
+    """What a user's files and columns are, where the usual names do not say.
 
-    A column is given by its name, by a pattern such as `f*`, or by its number, counted from 1.
+    Give these as `--set read.KEY=A,B`, or under `read:` in a card or a configuration. A column is
+    given by its name, by a pattern such as `f*`, or by its number from 1 (-1 is the last). `[]`
+    means none.
+
+    Attributes:
+        edges: The file of edges.
+        nodes: All files about the nodes.
+        header: The files whose first line is a header, if that is in doubt.
+        no_header: Those whose first line is a row.
+        rows: The order of a file without ids: that of the first table that has them, or of the ids.
+        source: The column of an edge's source.
+        target: The column of its target.
+        node_types: The types of the two ends, where each has ids of its own.
+        weight: The column of the edges' weights.
+        edge_type: The column of their types.
+        edge_label: The column of their labels, in which 0 is a negative.
+        edge_split: The column of their split.
+        edge_features: The columns of their attributes.
+        id: The column of the nodes' ids; a list if the tables call it differently.
+        label: One column, or several of 0s and 1s.
+        no_label: The words that mean no label, in place of the usual ones.
+        label_separator: What stands between several labels in a cell, such as `;` or `space`.
+        label_case: Whether `A` and `a` are two classes.
+        split: The columns of the splits.
+        masks: The training, validation and test masks.
+        parts: The split's words for training, validation and test, such as `0,1,2`.
+        features: The feature columns, beside any matrix or JSON. One that is named without a `*` is
+            kept whatever it looks like, and up to 1,000 different words in it become one-hot.
+        feature_numbers: Columns that list the numbers of the features that a node has.
+        ignore: Columns to leave out.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)

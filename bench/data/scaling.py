@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from bench.data.memory import allocate, require_table
 from bench.graph.features import Matrix, compact, dense, row_chunks
 
-MEANINGS = {
+SCALING_MEANINGS = {
     "auto": "each type's rows are scaled as suits them, to about unit length",
     "l2": "each row has unit length",
     "l1": "each row's absolute values add up to 1",

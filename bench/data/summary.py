@@ -8,7 +8,7 @@ from bench.data.dataset import UNLABELLED, Dataset, NodeType
 from bench.data.edge_lists import describe_direction
 from bench.data.holdout import link_metric, link_split_name, node_groups
 from bench.data.load import StoredDataset
-from bench.data.scaling import MEANINGS, default_scaling
+from bench.data.scaling import SCALING_MEANINGS, default_scaling
 from bench.errors import shorten
 
 _LISTED = 8
@@ -100,7 +100,10 @@ def _features(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:
     recipe = stored.card and stored.card.recipes.get("link" if dataset.labels is None else "node")
     scaling = (recipe and recipe.settings.get("scaling")) or "auto"
     scaling = default_scaling(features) if scaling == "auto" and not dataset.node_types else scaling
-    return [("features", text), ("scaling", f"{scaling}: {MEANINGS.get(scaling, 'unknown')}")]
+    return [
+        ("features", text),
+        ("scaling", f"{scaling}: {SCALING_MEANINGS.get(scaling, 'unknown')}"),
+    ]
 
 
 def _targets(stored: StoredDataset, dataset: Dataset) -> list[tuple[str, str]]:

@@ -41,11 +41,12 @@ class Block:
     """One layer's weighted adjacency in CSR form.
 
     Args:
-        targets: The node of each row.
+        targets: The node of each row, as int64.
         sources: The node of each column. Every model but a plain GCN needs the targets to come
             first.
-        indptr, indices: Row i has entries in the columns `indices[indptr[i]:indptr[i + 1]]`.
-        weights: For each entry, the model's normalisation P times the sampler's `correction`.
+        indptr, indices: Row i has entries in the columns `indices[indptr[i]:indptr[i + 1]]`. They
+            are int64 and int32.
+        weights: For each entry, the model's P times the sampler's `correction`, as float32.
         edge_ids: Each entry's position in `graph.indices`, or -1 for a self loop, if a kernel
             was asked for it or the graph is weighted.
         learned: Set it if the forward pass replaces the weights by ones that need a gradient.
@@ -70,6 +71,7 @@ class Block:
         return np.repeat(row_values, np.diff(self.indptr))
 
     def row_sums(self) -> np.ndarray:
+        """The sum of each row's weights."""
         totals = np.concatenate([[0], np.cumsum(self.weights, dtype=np.float64)])
         return np.diff(totals[self.indptr])
 
@@ -140,15 +142,16 @@ class NodeTargets(NamedTuple):
 
     @property
     def examples(self) -> int:
-        """Its weight in a mean with other batches. A weighted loss stands for the whole graph's."""
+        """The batch's weight in a mean over ranks. A weighted loss is a whole graph's, so 1."""
         return len(self.labels) if self.weights is None else 1
 
 
 class LinkTargets(NamedTuple):
-    """`ends` are places among the outputs: a row of sources, of targets and of negative targets.
+    """The edges and non-edges that a batch's loss scores, as arrays or as tensors.
 
-    A fourth row holds the negatives' own sources, if they have any. `shares` of the loss have a
-    row for the edges and one for the negatives.
+    `ends` are positions among the outputs, with a row each for the sources, the targets and the
+    negative targets. A fourth holds the negatives' sources, if those differ. `shares` of the loss
+    have a row for the edges and one for the negatives.
     """
 
     ends: Any

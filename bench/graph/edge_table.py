@@ -34,7 +34,7 @@ class EdgeTable(NamedTuple):
 
 
 class NodeTypes(NamedTuple):
-    """Type t is the ids `starts[t]:starts[t + 1]`.
+    """The ranges of ids that are the node types: type t is `starts[t]:starts[t + 1]`.
 
     The `featureless` types share the last `embedding_width` columns of the features.
     """

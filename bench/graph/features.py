@@ -31,7 +31,7 @@ class Features(ABC):
 
     @staticmethod
     def of(matrix: Matrix) -> "Features":
-        """The matrix as it is, without a copy."""
+        """Wrap an array or a SciPy matrix, without a copy."""
         if isinstance(matrix, Features):
             return matrix
         return SparseFeatures(matrix) if issparse(matrix) else DenseFeatures(matrix)
@@ -42,7 +42,7 @@ class Features(ABC):
 
     @property
     def disk_bytes(self) -> int | None:
-        """Moved so far by it and the tables made from it, if it is on disk."""
+        """The bytes read and written by this table and those made from it. None in memory."""
         return None
 
     def read(self, ids: np.ndarray | slice) -> "Features":
@@ -50,20 +50,21 @@ class Features(ABC):
         return Features.of(self.matrix[ids])
 
     def pieces(self, ids: np.ndarray) -> Iterator[tuple[Any, Matrix]]:
-        """Those rows, a few megabytes at a time, in the order that reads quickest.
+        """Yield the rows `ids` a few megabytes at a time, in the order that reads quickest.
 
-        Each piece comes after its positions among `ids`, which are distinct.
+        A piece is a pair: positions among `ids`, which are distinct, and their rows.
         """
         is_all = len(ids) == self.shape[0] and self.is_whole and (ids[1:] > ids[:-1]).all()
-        for part in row_chunks(len(ids), self.shape[1] // (1 + 15 * self.is_sparse)):
+        width = self.shape[1] // 16 if self.is_sparse else self.shape[1]
+        for part in row_chunks(len(ids), width):
             yield part, self.read(part if is_all else ids[part]).matrix
 
     def in_order(self, ids: np.ndarray) -> np.ndarray:
-        """Sorted `ids` in the order in which their rows lie."""
+        """Sorted `ids`, rearranged into the order in which their rows are stored."""
         return ids
 
     def empty(self, shape: tuple[int, ...], ids: np.ndarray) -> "Features":
-        """A table that can hold the rows `ids`, each of that shape, and lies where this does."""
+        """A new table for the rows `ids`, each of that shape, on disk if this one is."""
         rows = np.empty((len(ids), *shape), np.float32)
         if len(ids) == self.shape[0]:
             return DenseFeatures(rows)
@@ -110,7 +111,7 @@ class DenseFeatures(Features):
 
 
 class SomeFeatures(Features):
-    """The rows `ids` of a table of `count`, as of a layer that only some nodes need."""
+    """A table of `count` rows that stores only the rows `ids`, as of a layer's outputs."""
 
     is_whole = False
 
@@ -155,7 +156,10 @@ class SparseFeatures(Features):
 
 
 def row_chunks(rows: int, width: int, *tables: Matrix) -> Iterator[slice]:
-    """After each chunk, those of the `tables` that are large mapped files let go of their pages."""
+    """Slices that cover the rows, a few million values at a time.
+
+    After each, any of `tables` that is a large mapped file releases its pages.
+    """
     step, maps = max(1, _CHUNK_VALUES // max(width, 1)), [*filter(None, map(_large_map, tables))]
     for start in range(0, rows, step):
         yield slice(start, start + step)
@@ -173,15 +177,15 @@ def _large_map(table: Any) -> mmap.mmap | None:
 
 
 def is_quicker_sparse(values: int, shape: tuple[int, ...]) -> bool:
-    """`values` counts those that are not zero."""
+    """Whether a table with so many non-zero `values` trains quicker in CSR form."""
     cost = _VALUE_COST * int(values) + _ROW_COST * shape[0]
     return cost < shape[0] * shape[1] and values < 2**31  # kernels count entries in 32 bits
 
 
 def compact(table: Any, room: Callable[..., np.ndarray] = np.empty) -> Matrix:
-    """In whichever form trains quicker. That depends on the values alone, not on their source.
+    """The table as float32, dense or CSR, whichever trains quicker.
 
-    `room(shape, dtype)` gives the array for a dense copy.
+    The choice depends on the values alone. `room(shape, dtype)` allocates a dense copy.
     """
     if issparse(table):
         table = scipy.sparse.csr_array(table, dtype=np.float32, copy=True)

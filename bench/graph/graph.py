@@ -26,7 +26,7 @@ class Propagation(NamedTuple):
 
 
 class _WeightedPropagation:
-    """Stands for P where two factors a node are not all of it, and refuses to give them."""
+    """A weighted graph's `P`, which raises if it is read as two factors a node."""
 
     def __init__(self, P: Propagation) -> None:
         self.indptr, self.indices, self.loops = P.indptr, P.indices, P.loops
@@ -112,6 +112,9 @@ class Graph:
     Attributes:
         compact_features: `features`, or a SciPy CSR array where they are kept sparse, or
             `DiskFeatures` under features=disk.
+        num_nodes, num_edges: An undirected edge counts once.
+        P: The model's normalisation. P_vu is `P.row[v] * P.column[u]` on an edge, and for u = v if
+            `P.loops`. On a weighted graph, use `factors()`.
         degree, weighted_degree: The number of a row's entries, and the sum of their weights.
         weighted: Whether P has a factor for each entry, from weights or from `rgcn`'s means.
         symmetric: Whether P is its own transpose.
@@ -169,7 +172,7 @@ class Graph:
         self.P: Any = _WeightedPropagation(self._P) if self.weighted else self._P
         self._tracks_edges = self.weighted or _edges is not None  # every block then has edge ids
         self._has_details = _edges is not None or _node_types is not None
-        # P is then not symmetric, for a reason that a method need not have thought of.
+        # A method may still mark its blocks as symmetric, so the harness clears that.
         self._defies_symmetry = directed or model == "rgcn"
 
     @property
@@ -178,11 +181,13 @@ class Graph:
 
     @cached_property
     def features(self) -> np.ndarray:
-        """A dense row for each node. Features in another form are made so at the first use."""
+        """A dense row for each node. Sparse features, or those on disk, are expanded once."""
         return read_only(self._features.dense(), np.float32)
 
     def factors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """P's entry e, from u to v, is `row[v] * column[u] * values[e]`.
+        """The arrays `row`, `column` and `values` that make up P.
+
+        Its entry e, from u to v, is `row[v] * column[u] * values[e]`.
 
         `values` is empty unless the graph is `weighted`. A self loop has the first two alone.
         """
@@ -203,22 +208,17 @@ class Graph:
     @property
     def _sizes(self) -> tuple[int, int, int]:
         """The number of relations, of node types and of an edge's attributes."""
-        edges, types = (
-            self._edges,
-            1 if self._node_types is None else len(self._node_types.starts) - 1,
-        )
-        return (
-            (1, types, 0)
-            if edges is None
-            else (edges.num_relations, types, edges.attributes.shape[1])
-        )
+        types = 1 if self._node_types is None else len(self._node_types.starts) - 1
+        if self._edges is None:
+            return 1, types, 0
+        return self._edges.num_relations, types, self._edges.attributes.shape[1]
 
     @cached_property
     def _scratch(self) -> Scratch:
         return Scratch(self.num_nodes)
 
     def _ids(self, nodes: np.ndarray, dtype: type = np.int64) -> np.ndarray:
-        """Kernels check no bounds, and -1 would silently mean the last node."""
+        """Node ids as a checked, read-only vector. Kernels check no bounds, and -1 would wrap."""
         ids = np.asarray(nodes)  # checked before it is narrowed, which could wrap an id around
         if ids.ndim != 1 or (len(ids) and ids.dtype == bool):
             raise IndexError(f"node ids should be a vector, not {ids.dtype} of shape {ids.shape}")

@@ -60,7 +60,7 @@ def validate_weights(
 
 @numba.njit(cache=True, nogil=True)
 def _scan(indptr: np.ndarray, indices: np.ndarray) -> tuple[int, int, np.uint64]:
-    """The first fault and its row; and a sum of hashes in which an edge's directions cancel."""
+    """The first fault, its row, and a hash that is 0 if each edge is there in both directions."""
     count, balance = len(indptr) - 1, np.uint64(0)
     half, odd = np.uint64(32), np.uint64(0xD6E8FEB86659FD93)
     for v in range(count):

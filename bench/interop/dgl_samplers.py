@@ -69,12 +69,12 @@ class _DglMethod(Method):
 
 
 class DglBlockMethod(_DglMethod, SeedMethod):
-    """Override `make_sampler` to return a DGL sampler of seeds, for `self.setup.hops` layers.
+    """Override `make_sampler(dgl)` to return a DGL sampler of seeds, for `setup.hops` layers.
 
     If a node drew k of its d neighbours, each has the weight P_vu · d / k, times the block's
     `edge_weights` if the sampler sets them.
 
-    The harness constructs it with:
+    Args:
         graph, params, setup: As for any method.
     """
 
@@ -113,12 +113,13 @@ class DglBlockMethod(_DglMethod, SeedMethod):
 
 
 class DglSubgraphMethod(_DglMethod, SubgraphMethod):
-    """Override `make_sampler` to return a DGL sampler of induced subgraphs.
+    """Override `make_sampler(dgl)` to return a DGL sampler of induced subgraphs.
 
     Each is renormalised by its own degrees. For other weights, or a sampler that must be told
-    what to take, override `subgraphs` too.
+    what to take, override `subgraphs` too. It has `self.sampler` and `self.dgl_graph`, and
+    `self.block_of(subgraph, renormalise=False, edge_ids=False)` makes a block of DGL's result.
 
-    The harness constructs it with:
+    Args:
         graph, params, setup: As for any method.
     """
 

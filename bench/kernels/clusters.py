@@ -52,7 +52,7 @@ def propagate_labels(
 
 @inline
 def _tally_of(label: int) -> np.uint32:
-    """Two labels seldom share one, and then only mislead a single vote."""
+    """The label's slot in a table of votes. Two seldom share one, and then mislead one vote."""
     return np.uint32(np.uint32(label) * np.uint32(0x9E3779B9)) >> np.uint32(32 - _TALLY_BITS)
 
 
@@ -68,6 +68,7 @@ def _choose(
     sweep: int,
     parts: int,
 ) -> np.ndarray:
+    """For each of `nodes`, its voters' commonest label among the clusters that have room."""
     choices, last = np.empty(len(nodes), np.int32), len(nodes) - 1
     for part in prange(parts):
         votes, seen = np.zeros(1 << _TALLY_BITS, np.uint8), np.empty(voters, np.int32)

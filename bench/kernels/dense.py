@@ -96,7 +96,7 @@ def _stream_line(typing_context: Any, table: Any, source: Any, out: Any, target:
 
 @intrinsic
 def _fence(typing_context: Any) -> Any:
-    """Streamed stores are unordered; other threads and the GPU's copy must see them all."""
+    """Make the streamed stores, which are unordered, visible to other threads and to the GPU."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.fence("seq_cst")

@@ -89,13 +89,15 @@ class DeviceGraph:
         graph._weights_were_read = True
 
     def put(self, array: np.ndarray) -> Tensor:
+        """Copy an array to the device."""
         return self._put(array) if self._put else as_tensor(array).to(self.device)
 
     def generator(self, rng: np.random.Generator) -> torch.Generator:
+        """A torch generator on the device, seeded from `rng`."""
         return torch.Generator(self.device).manual_seed(int(rng.integers(1 << 63)))
 
     def uniform(self, shape: int | tuple[int, ...], generator: torch.Generator) -> Tensor:
-        """On [0, 1), in float64: float32 has too few values for a hub's neighbours."""
+        """Uniform draws on [0, 1), in float64: float32 has too few values for a hub."""
         size = (shape,) if isinstance(shape, int) else shape
         return torch.rand(size, generator=generator, dtype=torch.float64, device=self.device)
 
@@ -104,13 +106,14 @@ class DeviceGraph:
         return self._entries(nodes, *self._ranks(self.degree[nodes]))
 
     def block(self, nodes: Tensor, entries: Entries, targets_first: bool = True) -> TensorBlock:
-        """Without `targets_first`, a node is a source only if it has an entry."""
+        """The block of these entries. Without `targets_first`, a source must have an entry."""
         sources, indices = self._number(nodes if targets_first else nodes[:0], entries.columns)
         edge_ids = entries.edge_ids if self._graph._tracks_edges else None
         indptr = _offsets(entries, len(nodes))
         return TensorBlock(nodes, sources, indptr, indices, entries.weights, edge_ids)
 
     def with_targets_first(self, block: TensorBlock) -> TensorBlock:
+        """The same entries, with the targets added in front of the sources."""
         if block._has_targets_first():
             return block
         sources, places = self._number(block.targets, block.sources)
@@ -135,7 +138,7 @@ class DeviceGraph:
         return mass.index_add_(0, entries.columns, entries.weights.double().square())
 
     def restricted_block(self, nodes: Tensor, entries: Entries, boost: Tensor) -> TensorBlock:
-        """Column u is multiplied by `boost[u]`, and left out if that is 0."""
+        """The block with column u multiplied by `boost[u]`, or left out if that is 0."""
         kept = entries.where((boost > 0)[entries.columns])
         return self.block(nodes, kept.times(boost[kept.columns]), targets_first=False)
 
@@ -145,12 +148,8 @@ class DeviceGraph:
         local[nodes] = _count(len(nodes), local)
         entries = self.entries(nodes)
         entries = entries.where(local[entries.columns] >= 0)
-        indptr, indices, weights = (
-            _offsets(entries, len(nodes)),
-            local[entries.columns],
-            entries.weights,
-        )
-        block = TensorBlock(nodes, nodes, indptr, indices, weights, entries.edge_ids)
+        indptr, indices = _offsets(entries, len(nodes)), local[entries.columns]
+        block = TensorBlock(nodes, nodes, indptr, indices, entries.weights, entries.edge_ids)
         block.renormalised = renormalise
         if renormalise and self._graph.weighted:
             block.weights = self.put(renormalised(self._graph, host_block(block)).weights)

@@ -74,7 +74,10 @@ def _draw_distinct(weights: np.ndarray, count: int, key: np.uint64) -> np.ndarra
 
 @serial
 def _first_above(cumulative: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Binary searches in step with each other, so that their cache misses overlap."""
+    """For each point, the first position whose sum exceeds it.
+
+    The binary searches run in step, so that their cache misses overlap.
+    """
     low, span = np.zeros(len(points), np.int64), len(cumulative)
     while span > 1:
         half = span >> 1

@@ -15,7 +15,7 @@ def find_entries(graph: Graph, block: Block) -> np.ndarray:
 
 
 def with_edge_weights(graph: Graph, block: Block) -> Block:
-    """The block, changed in place, with its edge ids and the factor of P that each entry has."""
+    """Give the block its edge ids and multiply its entries by the edges' weights, in place."""
     if graph._tracks_edges and block.edge_ids is None:
         block.edge_ids = find_entries(graph, block)
     if graph.weighted:
@@ -25,9 +25,9 @@ def with_edge_weights(graph: Graph, block: Block) -> Block:
 
 
 def renormalised(graph: Graph, block: Block) -> Block:
-    """`with_edge_weights` for a block that holds whole rows of a subgraph, by its own degrees.
+    """Weigh a subgraph's block by the weighted degrees inside it, in place.
 
-    Under `gcn` its targets must be its sources.
+    It must hold whole rows of the subgraph, and under `gcn` its targets must be its sources.
     """
     block.renormalised = True
     if not graph._tracks_edges:
@@ -92,7 +92,7 @@ def _of_nodes(types: NodeTypes, nodes: np.ndarray) -> BlockDetails:
 
 
 def _grouped(graph: Graph, block: Block, details: BlockDetails) -> BlockDetails:
-    """With the targets sorted by type, and the entries by relation."""
+    """`details` with the order of the targets by type, and of the entries by relation."""
     (relations, node_types, _), count = graph._sizes, len(block.targets)
     if details.node_type is not None:
         own = details.node_type[:count]

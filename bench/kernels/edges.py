@@ -97,7 +97,7 @@ def transpose(
 
 @serial
 def two_sides(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """0 or 1 for each node, so that every edge joins the sides; or nothing, if that cannot be."""
+    """Each node's side, 0 or 1, if the graph is bipartite. Otherwise an empty array."""
     sides, queue = np.full(len(indptr) - 1, -1, np.int64), np.empty(len(indptr), np.int64)
     for root in range(len(sides)):
         if sides[root] >= 0:
@@ -117,7 +117,7 @@ def two_sides(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
 @loads_quickly
 @serial
 def number_nodes(first: np.ndarray, ids: np.ndarray, local: np.ndarray) -> np.ndarray:
-    """Replace `ids` by positions in the result: `first`, then the others as they appear."""
+    """List `first` and then the other `ids` as they appear, and turn `ids` into positions there."""
     found = np.empty(min(len(first) + len(ids), len(first) + len(local)) + 1, np.int64)
     for i, v in enumerate(first):
         found[i], local[v] = v, i

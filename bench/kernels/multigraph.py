@@ -44,7 +44,7 @@ def group_by_target(
 def draw_uniform(
     starts: np.ndarray, sizes: np.ndarray, fanout: int, replace: bool, key: int, out: np.ndarray
 ) -> None:
-    """For each run of arcs, the places of `fanout` of them; of all if it is negative."""
+    """Write to `out` the places of `fanout` uniform arcs of each run; of all if it is negative."""
     bits, widest, slot = np.uint64(key), 0, 0
     for size in sizes:
         widest = max(widest, size)

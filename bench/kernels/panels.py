@@ -61,7 +61,7 @@ def power_in_panels(graph: Graph, values: np.ndarray, hops: int) -> np.ndarray:
 def _fill(
     values: np.ndarray, order: np.ndarray, first: int, column: np.ndarray, panel: np.ndarray
 ) -> None:
-    """A panel's rows are scaled by P's column factors, so that a hop only adds them."""
+    """Copy columns from `first` into a panel, times P's column factors, so that a hop only adds."""
     for i in prange(len(panel)):
         later = order[np.minimum(np.int64(i) + _ROWS_AHEAD, len(order) - 1)]
         for offset in range(0, panel.shape[1] + 1, LINE):
@@ -82,7 +82,7 @@ def _hop(
     first: int,
     chunks: np.ndarray,
 ) -> None:
-    """Row i's sum times `factors[i]` goes to `out[order[i]]`, from the column `first`."""
+    """Multiply a panel by P. Row i's sum times `factors[i]` goes to `out[order[i], first:]`."""
     indptr, indices, _, _, loops = P
     own = np.float32(loops)
     for chunk in prange(len(chunks) - 1):

@@ -70,7 +70,7 @@ def power_times(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
 
 
 def _propagate_pieces(graph: Graph, table: Features, nodes: np.ndarray, out: np.ndarray) -> None:
-    """Each source's row is read once for many targets, and added to all that hear from it."""
+    """`propagate` for a table read in pieces, each source's row once for many targets."""
     distinct, firsts, copies = np.unique(nodes, return_index=True, return_inverse=True)
     offsets = row_offsets(graph.indptr, distinct, NO_CAP, 1)[:-1]
     out[:] = 0
@@ -170,7 +170,7 @@ def _sparse_product(
     out: np.ndarray,
     chunks: np.ndarray,
 ) -> None:
-    """With `own_rows`, those rows of `values` are copied beside the sums."""
+    """Write a CSR matrix times `values` to `out`, and any `own_rows` of `values` beside it."""
     width = values.shape[1]
     for chunk in prange(len(chunks) - 1):
         for i in range(chunks[chunk], chunks[chunk + 1]):

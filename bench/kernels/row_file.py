@@ -28,12 +28,12 @@ _thread = threading.local()
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """A forked process needs threads of its own."""
+    """The threads that read and write, by process id, as a forked process needs its own."""
     return ThreadPoolExecutor(_IN_FLIGHT, "disk")
 
 
 class RowFile:
-    """Takes an open file. `folder` names its place in an error."""
+    """An open file of rows, switched to direct I/O. `folder` names its place in an error."""
 
     def __init__(self, file: IO[bytes], width: int, folder: Path) -> None:
         import fcntl
@@ -119,7 +119,7 @@ def _transfer(
     buffer: np.ndarray,
     write: bool,
 ) -> int:
-    """The bytes that were moved, or -1 if the disk failed."""
+    """Read or write these spans. Returns the bytes moved, or -1 if the disk failed."""
     width, moved = rows.shape[1], 0
     for span in spans:
         first, last = bounds[span], bounds[span + 1]

@@ -17,7 +17,10 @@ _UNREACHED = 1 << 14
 
 
 class Copies(NamedTuple):
-    """A place for each node of each subgraph. Its row of places begins at `starts`."""
+    """The nodes of all subgraphs, with a place for each time that a node is in one.
+
+    A place's row of entries begins at `starts`.
+    """
 
     nodes: np.ndarray
     hops: np.ndarray  # from the seed, inside the subgraph
@@ -86,7 +89,7 @@ def seed_subgraphs(
 def _weighted_degrees(
     graph: Graph, copies: Copies, entries: np.ndarray, places: np.ndarray
 ) -> np.ndarray:
-    """For those places, the weights of their edges inside the subgraph. Rows start with a loop."""
+    """Each of `places`' sum of edge weights inside its subgraph. A row starts with a loop."""
     counts = copies.degrees[places]
     offsets = np.concatenate([[0], np.cumsum(counts)])
     slots = np.repeat(copies.starts[places] + 1 - offsets[:-1], counts) + np.arange(offsets[-1])
@@ -107,10 +110,8 @@ def _explore(
     while True:  # the entries cannot be counted in advance, but the scratch keeps its size
         nodes, degrees = np.zeros((2, count), np.int32)
         hops = np.full(count, _UNREACHED, np.int16)
-        copies, entries = (
-            Copies(nodes, hops, degrees, np.empty(count, np.int64)),
-            scratch.slots(room),
-        )
+        copies = Copies(nodes, hops, degrees, np.empty(count, np.int64))
+        entries = scratch.slots(room)
         if _search(graph._P, seeds, firsts, members, layers, *copies, entries, chunks):
             return copies, entries
         room *= 2
@@ -118,7 +119,7 @@ def _explore(
 
 @inline
 def _cell(table: np.ndarray, nodes: np.ndarray, node: int) -> np.uint64:
-    """Where a hash table of places holds that of `node`, or else the empty cell that would."""
+    """The cell of a hash table that holds the place of `node`, or the empty one that would."""
     mask = np.uint64(len(table) - 1)
     cell = (np.uint64(node) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
     while table[cell] >= 0 and nodes[np.uint32(table[cell])] != node:

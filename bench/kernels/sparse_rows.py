@@ -32,12 +32,10 @@ def transposed_product(
     out: np.ndarray,
     threads: int,
 ) -> None:
-    """Xᵀ @ rows. A thread owns a range of X's columns, so the threads do not change the sums."""
+    """Write Xᵀ @ rows to `out`. A thread owns a range of X's columns, so sums keep their order."""
     for thread in prange(threads):
-        low, high = (
-            len(out) * np.int64(thread) // threads,
-            len(out) * (np.int64(thread) + 1) // threads,
-        )
+        low = len(out) * np.int64(thread) // threads
+        high = len(out) * (np.int64(thread) + 1) // threads
         out[low:high] = 0
         for i in range(len(indptr) - 1):
             row, start, stop = rows[i], indptr[i], indptr[i + 1]

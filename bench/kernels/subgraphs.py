@@ -24,9 +24,10 @@ _TINY = np.float32(1e-30)
 
 
 class Selection(NamedTuple):
-    """Row i keeps `indptr[i + 1] - indptr[i]` entries, listed from `starts[i]` in the scratch.
+    """The entries of P that lie between two sets of nodes.
 
-    An entry has a position among the sources, and a rank in its row of the graph (-1: a loop).
+    Row i has `indptr[i + 1] - indptr[i]` of them, listed from `starts[i]` in the scratch. Each has
+    a position among the sources, and a rank in its row of the graph (-1 for a loop).
     """
 
     indptr: np.ndarray
@@ -153,7 +154,7 @@ def _has(member: np.ndarray, node: int) -> np.uint64:
 
 @inline
 def _prefetch_rows(indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray, i: int) -> None:
-    """Rows are short and lie far apart, so the hardware would notice each one too late."""
+    """Start loading the rows after `nodes[i]`, which are too scattered for the hardware."""
     prefetch(indptr, nodes[min(i + 8, len(nodes) - 1)])
     v = nodes[min(i + 2, len(nodes) - 1)]
     for offset in range(indptr[v], min(indptr[v + 1], indptr[v] + 256), 16):

@@ -30,7 +30,7 @@ from bench.loaders.sample import Edges, Sample, Seeds
 from bench.loaders.threads import start_kernel_threads
 from bench.loaders.user_graph import UserGraph, incoming
 from bench.models.spec import ModelSpec, model_spec
-from bench.plugins.origins import Found
+from bench.plugins.origins import PluginEntry
 from bench.plugins.registry import Registry, discover
 
 
@@ -40,9 +40,9 @@ class MethodChoice:
     def __init__(self, name: str, plugins: Sequence[str | Path]) -> None:
         self._arguments = name, plugins
         self._registry: Registry = discover(plugins)
-        self._entry: Found = self._registry.select([name], "node")[0][0]
-        self.name, self.method_class = name, self._entry.kind
-        self.is_built_in = self._entry.is_tested
+        self._entry: PluginEntry = self._registry.select([name], "node")[0][0]
+        self.name, self.method_class = name, self._entry.cls
+        self.is_built_in = self._entry.is_built_in
         self.parameters = self.method_class.Params.model_fields
         self.draws_subgraphs = issubclass(self.method_class, SubgraphMethod)
         self.samples_ahead = capabilities(self.method_class).samples_ahead
@@ -66,7 +66,7 @@ class MethodChoice:
 
     def model(self, settings: Settings) -> ModelSpec:
         plugin = self._registry.model(settings.model)
-        return model_spec(settings, plugin.kind if plugin else None)._replace(reads_targets=True)
+        return model_spec(settings, plugin.cls if plugin else None)._replace(reads_targets=True)
 
 
 class DrawnBatch(NamedTuple):

@@ -16,7 +16,7 @@ from bench.data.dataset import Dataset, Listed, NodeSplit
 from bench.data.holdout import hold_out_edges
 from bench.data.inductive import training_pairs
 from bench.data.load import load_dataset
-from bench.data.memory import machine_bytes, place_for
+from bench.data.memory import disk_settings, machine_bytes
 from bench.data.node_types import type_ranges
 from bench.data.problem import features_in_memory, features_on_disk
 from bench.data.readers.library_graphs import OF_NODES, as_array, as_mapping
@@ -88,7 +88,7 @@ class GraphSource:
             if settings.features == "disk" and self._whole.node_types:
                 raise BadInput("features='disk' is for a graph with one type of node")
             if not ("features" in asked or settings.embeddings or self._whole.node_types):
-                place = place_for(self._whole.features, machine_bytes())
+                place = disk_settings(self._whole.features, machine_bytes())
                 chosen = {key: value for key, value in place.items() if key not in asked}
                 self.settings = settings.model_copy(update=chosen)
         else:

@@ -33,10 +33,11 @@ def _checked_ids(table: Features, wanted: Any) -> np.ndarray:
 
 
 class Device:
-    """A copy may still be in flight when a call returns: `synchronize` before the next batch.
+    """Copies arrays, rows and blocks to one device.
 
-    What is `resident` stays for the whole run, and takes no buffer that a batch would reuse.
-    One that `evaluates` leaves the caches of tables on disk as they are.
+    A copy may still be in flight when a call returns, so `synchronize` before the next batch. An
+    item that is `resident` stays for the whole run, and takes no buffer that a batch would reuse.
+    With `evaluates`, reads bypass the caches of tables on disk.
     """
 
     def __init__(self, name: str, reuse_buffers: bool = True, evaluates: bool = False) -> None:
@@ -64,7 +65,7 @@ class Device:
         return slot
 
     def adopt_thread(self) -> None:
-        """Each thread has a current GPU of its own, and would else open a context on the first."""
+        """Make this the calling thread's current GPU, or it would open a context on the first."""
         if self.is_cuda and self.torch.index is not None:
             torch.cuda.set_device(self.torch)
 
@@ -72,7 +73,7 @@ class Device:
         return nullcontext() if self._stream is None else torch.cuda.stream(self._stream)
 
     def start_batch(self) -> None:
-        """The previous batch's buffers may be written again."""
+        """Release the previous batch's buffers for reuse."""
         self._used = 0
         if not self._reuse_buffers:
             self._buffers = {}
@@ -81,7 +82,7 @@ class Device:
         return {name: self.move(item, True) for name, item in items.items()}
 
     def gather(self, table: Features, wanted: Any, resident: bool = False) -> Tensor | SparseRows:
-        """The rows, in a buffer on the host."""
+        """Gather the rows `wanted` into a buffer on the host."""
         ids = _checked_ids(table, wanted)
         if table.is_sparse:
             return self._gather_sparse(table, ids, resident)
@@ -111,7 +112,7 @@ class Device:
         return SparseRows(indptr, indices, values, table.shape[1], offsets)
 
     def move(self, item: Any, resident: bool = False) -> Any:
-        """An array, a sparse table, a block, `Rows`, or what `gather` gave."""
+        """Copy an array, a sparse table, a block, `Rows` or `gather`'s result to the device."""
         if isinstance(item, Rows):
             item = self.gather(Features.of(item.table), item.ids, resident)
         if isinstance(item, DiskFeatures):
@@ -159,7 +160,7 @@ class Device:
         Features.of(rows.table).update(on_host(rows.ids), values.numpy())
 
     def buffer(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-        """The batch's next buffer. Fresh pages would cost more than the gather that fills them."""
+        """The batch's next reused buffer. Fresh pages would cost more than filling them does."""
         size, slot = prod(shape) * dtype.itemsize, self._used
         self._used += 1
         if slot not in self._buffers or len(self._buffers[slot]) < size:

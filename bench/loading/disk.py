@@ -31,7 +31,7 @@ class Disk:
     _lock: Any = field(default_factory=threading.Lock)
 
     def scratch(self, rows: int, width: int) -> RowFile:
-        """Rows of zeros in a file without a name, which is gone however the process ends."""
+        """A file of rows of zeros. It has no name, so it is gone however the process ends."""
         file = RowFile(tempfile.TemporaryFile(dir=self.folder, buffering=0), width, self.folder)  # noqa: SIM115
         file.reserve(rows)
         return file
@@ -135,7 +135,7 @@ class DiskFeatures(Features):
                 self._cache.refresh(ids, rows)
 
     def fetch(self, ids: np.ndarray, out: np.ndarray, traffic: Counter[str]) -> None:
-        """A batch's rows, from the cache where it has them."""
+        """Read a batch's rows into `out`, from the cache where it has them."""
         if len(ids) == 0:
             return
         with self._lock:
@@ -155,7 +155,7 @@ class DiskFeatures(Features):
         return DiskFeatures(file, self._packed(ids), self._disk, True)
 
     def among(self, nodes: np.ndarray) -> "DiskFeatures":
-        """The same file, as the table whose row i is that of `nodes[i]`."""
+        """A read-only view whose row i is this table's row `nodes[i]`."""
         return DiskFeatures(self._file, self._places[nodes], self._disk, False)
 
     @cached_property
@@ -176,7 +176,7 @@ class DiskFeatures(Features):
         return bool(self._places.max() == len(self) - 1)
 
     def _packed(self, ids: np.ndarray) -> np.ndarray:
-        """Places from 0 for those rows alone, in this table's order."""
+        """For each node, its row in a file that has only `ids`, in this table's order; or -1."""
         places = np.full(len(self), -1, np.int32)
         places[self.in_order(ids)] = np.arange(len(ids))
         return places

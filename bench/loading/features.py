@@ -35,7 +35,7 @@ class DeviceFeatures(DenseFeatures):
 
 
 class CachedFeatures(DenseFeatures):
-    """The rows `kept` stay on the device, and a batch moves only the others."""
+    """Features whose rows `kept` stay on the device, so a batch moves only the others."""
 
     def __init__(self, matrix: np.ndarray, kept: np.ndarray, device: Device) -> None:
         super().__init__(matrix)
@@ -60,10 +60,12 @@ class CachedFeatures(DenseFeatures):
         return None
 
 
-def summed_rows(table: np.ndarray | Tensor, block: Block, with_own: bool, device: Device) -> Tensor:
-    """`block @` its sources' rows of `table`, and beside that, `with_own`, its targets' rows."""
+def summed_rows(
+    table: np.ndarray | Tensor, block: Block, self_term: bool, device: Device
+) -> Tensor:
+    """`block @ table[block.sources]`, and with `self_term` the targets' rows beside it."""
     if isinstance(table, np.ndarray):
-        out = device.buffer((len(block.targets), (1 + with_own) * table.shape[1]), torch.float32)
+        out = device.buffer((len(block.targets), (1 + self_term) * table.shape[1]), torch.float32)
         sum_table_rows(host_block(block), read_only(table, np.float32), out.numpy())
         return device.move(out)
     parts = block.sources, block.indptr, block.indices, block.weights
@@ -76,21 +78,19 @@ def summed_rows(table: np.ndarray | Tensor, block: Block, with_own: bool, device
         per_sample_weights=weights,
         include_last_offset=True,
     )
-    if not with_own:
+    if not self_term:
         return sums
     return torch.cat([sums, table.index_select(0, device.copy(block.targets))], dim=1)
 
 
 def most_used(graph: Graph, seeds: np.ndarray, hops: int, share: float) -> np.ndarray:
-    """That share of the nodes which sampling from `seeds` is expected to reach most often.
+    """The `share` of the nodes that sampling from `seeds` is expected to reach most often.
 
     It is an estimate for a usual fan-out, as trial batches would disturb a sampler with a state.
     """
     entries = np.ones(len(graph.indices), np.float32), graph.indices, graph.indptr
-    adjacency, uses = (
-        csr_array(entries, (graph.num_nodes,) * 2),
-        np.zeros(graph.num_nodes, np.float32),
-    )
+    adjacency = csr_array(entries, (graph.num_nodes,) * 2)
+    uses = np.zeros(graph.num_nodes, np.float32)
     uses[seeds] = 1
     chance = np.minimum(1, _USUAL_FANOUT / np.maximum(graph.degree, 1)).astype(np.float32)
     for _ in range(hops):

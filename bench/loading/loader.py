@@ -45,12 +45,15 @@ class DeviceBatch:
 
 
 def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
-    """Each epoch has its own stream, and preparation has epoch 0's."""
+    """The random stream of an epoch. Preparation has epoch 0's."""
     return np.random.default_rng([seed, epoch])
 
 
 def for_model(graph: Graph, block: Block) -> Block:
-    """A method's block as the model takes it, without a claim to symmetry that it cannot have."""
+    """A method's block with the types and attributes that the model reads.
+
+    On a graph whose P is not symmetric, it also clears the block's `symmetric`.
+    """
     if graph._defies_symmetry:
         block.symmetric = False
     return with_details(graph, host_block(block)) if graph._has_details else block
@@ -58,7 +61,9 @@ def for_model(graph: Graph, block: Block) -> Block:
 
 @dataclass
 class BatchLoader:
-    """`plan` gives an epoch's draws, which may be made in any order and by any thread.
+    """Samples an epoch's batches and loads them onto a device.
+
+    `plan` gives an epoch's draws, which may be made in any order and by any thread.
 
     `needs_transpose(batch, i)` says whether the backward pass multiplies by block i's transpose.
     If `features` are `precomputed`, they are PX.
@@ -95,24 +100,27 @@ class BatchLoader:
             return list(batch.blocks)
         return _once_each(batch.blocks, lambda block: for_model(self.graph, block))
 
-    def load(self, batch: Batch, with_own: bool | None = None) -> DeviceBatch:
-        """Gather and copy. `with_own` is that of `load_ahead`."""
-        loaded = self.load_ahead(batch, self.device, with_own)
+    def load(self, batch: Batch, self_term: bool | None = None) -> DeviceBatch:
+        """Gather a batch's features, and copy all of it. For `self_term`, see `load_ahead`."""
+        loaded = self.load_ahead(batch, self.device, self_term)
         loaded.extras |= _moved(batch.extras, self.device, changing=True)
         return loaded
 
-    def load_ahead(self, batch: Batch, device: Device, with_own: bool | None = None) -> DeviceBatch:
-        """All that no step changes, through the buffers of `device`.
+    def load_ahead(
+        self, batch: Batch, device: Device, self_term: bool | None = None
+    ) -> DeviceBatch:
+        """Load all of a batch but its histories, which an earlier step may still write.
 
-        Unless `with_own` is None, the first block may be applied while the features are read.
+        It uses the buffers of `device`. Unless `self_term` is None, the first block may be applied
+        while the features are read.
         """
         device.start_batch()
         blocks = self._layers_of(batch) if batch._layers is None else batch._layers
-        table = None if with_own is None else self.features.whole_on(device)
+        table = None if self_term is None else self.features.whole_on(device)
         if table is None:
             rows = self.features.load(batch._inputs, device)
         else:
-            rows, blocks = summed_rows(table, blocks[0], bool(with_own), device), blocks[1:]
+            rows, blocks = summed_rows(table, blocks[0], bool(self_term), device), blocks[1:]
         return DeviceBatch(
             blocks=_once_each(blocks, device.move),
             outputs=device.copy(batch.outputs),
@@ -123,13 +131,13 @@ class BatchLoader:
         )
 
     def load_histories(self, loaded: DeviceBatch) -> None:
-        """What `load_ahead` left out, once the step before has written it."""
+        """Load what `load_ahead` left out, once the step before has written it."""
         self.device.start_batch()
         loaded.extras |= _moved(loaded.sampled.extras, self.device, changing=True)
 
 
 def _once_each(blocks: Sequence[Block], function: Callable[[Block], Any]) -> list[Any]:
-    """A subgraph serves every layer, and is worked on once."""
+    """Map over the blocks, computing only once for a block that serves several layers."""
     distinct = {id(block): block for block in blocks}
     results = {key: function(block) for key, block in distinct.items()}
     return [results[id(block)] for block in blocks]

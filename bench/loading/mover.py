@@ -21,9 +21,10 @@ Context = Callable[[], AbstractContextManager[Any]]
 
 
 class Mover:
-    """`charging()` moves the clock to Mem2GPU, and says whether what is moved then counts.
+    """Moves and smooths tables for a method, and keeps the run's accounts of that.
 
-    What the device holds inside `borrowing()` is the harness's work space, and no method's memory.
+    `charging()` turns the clock to Mem2GPU, and yields whether what is moved then counts. What the
+    device holds inside `borrowing()` is the harness's work space, and no method's memory.
     `smoothed_on` is `host` or `device`, once a table has been smoothed.
     """
 
@@ -41,7 +42,7 @@ class Mover:
 
     @contextmanager
     def moving(self) -> Iterator[Device]:
-        """Gives the device to move through. A worker's copy stays in the worker's own stage."""
+        """Yield a device whose copies count as Mem2GPU. A worker's count in its own stage."""
         with self._charging() if get_ident() == self._trainer else nullcontext() as counts:
             yield self.device if counts else Device(str(self.device.torch), evaluates=True)
 

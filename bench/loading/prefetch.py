@@ -15,7 +15,7 @@ _END: Any = object()
 
 
 def ring_size(workers: int, each: int = 1) -> int:
-    """Slots for each worker, one for a result that waits, and one for the result in use."""
+    """The number of slots: `each` for a worker, one for a waiting result and one in use."""
     return workers * each + 2
 
 

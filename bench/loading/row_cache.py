@@ -40,19 +40,19 @@ class RowCache:
         return np.flatnonzero(slots < 0)
 
     def offer(self, ids: np.ndarray, rows: np.ndarray, misses: np.ndarray) -> None:
-        """After `fetch`, once `rows` are all there."""
+        """Admit those of `fetch`'s misses that deserve a place, once `rows` hold them."""
         with self._lock:
             tables = self._slots, self._owners, self._uses
             taken, self._hand = _admit(ids[misses], *tables, _LEAD * self._weight, self._hand)
             self._store(ids, rows, misses[taken])
 
     def refresh(self, ids: np.ndarray, rows: np.ndarray) -> None:
-        """These rows have changed."""
+        """Overwrite the cached copies of rows that have changed."""
         with self._lock:
             self._store(ids, rows, np.arange(len(ids)))
 
     def _store(self, ids: np.ndarray, rows: np.ndarray, positions: np.ndarray) -> None:
-        """Of a row that is given twice, the later one stays."""
+        """Copy the rows at `positions` that have a slot. Of a repeated id, the later row stays."""
         slots, last = np.unique(self._slots[ids[positions]][::-1], return_index=True)
         kept = positions[::-1][last[slots >= 0]]
         _copy_rows(rows, kept, self._rows, slots[slots >= 0].astype(np.int64))
@@ -70,7 +70,7 @@ def _copy_rows(table: np.ndarray, sources: np.ndarray, out: np.ndarray, slots: n
 def _admit(
     ids: np.ndarray, slots: np.ndarray, owners: np.ndarray, uses: np.ndarray, lead: float, hand: int
 ) -> tuple[np.ndarray, int]:
-    """Which of `ids` got a slot, and where the hand has come to."""
+    """Give slots to `ids` by a clock sweep. Returns which got one, and the hand's new position."""
     taken = np.zeros(len(ids), np.bool_)
     for i, new in enumerate(ids):
         if slots[new] >= 0:

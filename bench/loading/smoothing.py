@@ -28,7 +28,7 @@ _GRAPH_SHARE, _PANEL_SHARE = 1 / 4, 1 / 16  # of the device's memory
 
 
 def smooth_on_host(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
-    """A very large table is copied once and smoothed in place, in panels."""
+    """P^hops `values`. A very large table is copied once and smoothed in place, in panels."""
     if (
         isinstance(values, np.ndarray)
         and values.nbytes >= _IN_PLACE
@@ -44,7 +44,9 @@ def smooth_on_host(graph: Graph, values: Matrix, hops: int) -> np.ndarray:
 
 
 def smooth_on_disk(graph: Graph, table: DiskFeatures, hops: int) -> DiskFeatures:
-    """In passes along the file: one into panels, one through P for each hop, and one back.
+    """P^hops `table`, as a new table on disk.
+
+    It makes one pass along the file into panels, one through P for each hop, and one back.
 
     A panel takes the memory of the table's cache, which is not in use yet. P is numbered as the
     file is, so that most of a node's neighbours are in the processor's cache.
@@ -55,7 +57,7 @@ def smooth_on_disk(graph: Graph, table: DiskFeatures, hops: int) -> DiskFeatures
     starts, file = count * np.arange(len(parts))[:, None], disk.scratch(count * len(parts), step)
 
     def move_tiles(span: np.ndarray, rows: np.ndarray, write: bool) -> None:
-        """Between whole rows and their parts in the panels."""
+        """Write whole rows to their parts in the panels, or read them from there."""
         slots = np.arange(rows.size // step).reshape(len(span), -1).T.ravel()
         disk.transfer(file, (starts + span).ravel(), rows.reshape(-1, step), write, slots)
 

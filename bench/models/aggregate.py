@@ -21,7 +21,7 @@ class Csr(NamedTuple):
 
 
 def build_transpose(block: Block) -> None:
-    """Give the block its transpose; for learned weights, with their order in place of values."""
+    """Store the block's transpose in it. For learned weights it holds their order, not values."""
     if block._transpose is not None or (block.symmetric and not block.learned):
         return
     if isinstance(block, TensorBlock):
@@ -32,7 +32,7 @@ def build_transpose(block: Block) -> None:
 
 
 def with_transpose(block: "DeviceBlock") -> "DeviceBlock":
-    """`build_transpose` for a block that a layer has derived, where it lies."""
+    """The block with its transpose, built on the block's own device."""
     if block._transpose is None:
         parts = block.indptr, block.indices, block.weights.detach()
         if block.indices.is_cpu:
@@ -50,7 +50,7 @@ def runs_numba(values: Tensor) -> bool:
 
 
 def in_float32(values: Tensor) -> Tensor:
-    """Under precision=bf16, sums over many neighbours would lose their small terms."""
+    """Widen bf16 values, whose sums over many neighbours would lose their small terms."""
     return values.float() if values.dtype == torch.bfloat16 else values
 
 
@@ -89,6 +89,7 @@ class DeviceBlock:
 
     @property
     def num_targets(self) -> int:
+        """The number of rows."""
         return len(self.indptr) - 1
 
     @property
@@ -182,7 +183,7 @@ def beside_targets(block: DeviceBlock, values: Tensor) -> Tensor:
 
 
 class _BesideTargets(torch.autograd.Function):
-    """The gradient of a slice alone would be a table of zeros as large as `values`."""
+    """`beside_targets` as one operation. Autograd would give the slice a table of zeros."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, block: DeviceBlock) -> Tensor:

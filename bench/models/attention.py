@@ -24,7 +24,7 @@ class GatLayer(nn.Module):
     """
 
     def __init__(self, width_in: int, width_out: int, heads: int, average: bool) -> None:
-        """The heads share `width_out` out among them, unless their outputs are averaged."""
+        """Each head has `width_out / heads` columns, or with `average` all of them."""
         super().__init__()
         width, self.average = width_out if average else width_out // heads, average
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width_in, heads * width)))
@@ -45,7 +45,10 @@ class GatLayer(nn.Module):
 
 
 def _attend_in_torch(left: Tensor, right: Tensor, values: Tensor, block: DeviceBlock) -> Tensor:
-    """A large block goes in spans of entries, whose numbers the backward pass works out again."""
+    """Attention in torch operations, for a GPU or bf16.
+
+    A large block goes in spans of entries, which the backward pass computes again.
+    """
     count, entries = block.num_targets, len(block.indices)
     spans = [slice(start, start + _SPAN) for start in range(0, entries, _SPAN)]
 

@@ -14,7 +14,7 @@ from bench.models.sparse_rows import SparseRows
 
 
 class Embeddings(nn.Module):
-    """What is added to such a node's seeded random features, which are its embedding's start.
+    """Learned rows that are added to the seeded random features of featureless nodes.
 
     The gradient is sparse, so a step costs as much as the rows that its batch read.
     """
@@ -33,13 +33,13 @@ class Embeddings(nn.Module):
 
 
 def add_embeddings(model: Model, types: NodeTypes) -> None:
-    """Put them before the model's first layer, whoever wrote that and whoever calls it."""
+    """Make the model's `forward_layer` add learned embeddings to the first layer's input."""
     model._embeddings = Embeddings(types)
     model.forward_layer = partial(_forward_layer, model)  # type: ignore[method-assign]
 
 
 def embeddings_of(model: nn.Module) -> Any:
-    """Or None. It is asked at every step, and a module is slow to find that it lacks something."""
+    """The model's `Embeddings`, or None. It avoids `getattr`, which is slow on a miss."""
     return model._modules.get("_embeddings")
 
 

@@ -37,7 +37,10 @@ class NotLocal(ContractError):
 
 
 class Blocks(ABC):
-    """With `keeps_sparse`, sparse features reach the layer as they are."""
+    """A way to run a layer on whole neighbourhoods.
+
+    With `keeps_sparse`, sparse features reach the layer as they are.
+    """
 
     takes_some = False  # whether a layer's input may lack the rows that no target needs
 
@@ -46,9 +49,9 @@ class Blocks(ABC):
 
     @abstractmethod
     def through(self, layer: Layer, h: Any, rows: np.ndarray, sources: np.ndarray) -> Any:
-        """The layer's outputs for `rows`, in the form that this takes as `h`.
+        """Run the layer for `rows`, and return its outputs in a form that can be the next `h`.
 
-        `sources` hold them and their neighbours. Both are sorted.
+        `sources` hold the rows and their neighbours. Both are sorted.
         """
 
     def _moved(self, rows: Features) -> Any:
@@ -64,13 +67,12 @@ class Blocks(ABC):
         block = with_details(self.graph, full_block(self.graph, nodes))
         indptr, indices, weights = map(self._put, (block.indptr, block.indices, block.weights))
         details = map_arrays(block._details, self._put)
-        return DeviceBlock(
-            indptr, indices, weights, len(block.sources), None, True, details
-        ), block.sources
+        moved = DeviceBlock(indptr, indices, weights, len(block.sources), None, True, details)
+        return moved, block.sources
 
 
 class WholeGraph(Blocks):
-    """One block, and activations that stay on the device between the layers."""
+    """Runs a layer on one block of all nodes, and keeps the activations on the device."""
 
     def __init__(
         self, graph: Graph, device: torch.device, keeps_sparse: bool, reweigh: Reweigh | None = None
@@ -93,9 +95,9 @@ class WholeGraph(Blocks):
 
 
 class Chunks(Blocks):
-    """Activations stay on the host or on disk, and at most `size` targets visit the device."""
+    """Runs a layer on `size` targets at a time, and keeps the activations on the host or disk."""
 
-    takes_some = _may_mix = True
+    takes_some = _checks_locality = True
 
     def __init__(self, graph: Graph, device: torch.device, keeps_sparse: bool, size: int) -> None:
         super().__init__(graph, device, keeps_sparse)
@@ -105,7 +107,7 @@ class Chunks(Blocks):
         chunks = self._chunks(h, sources)
         out = self._table(((ids, layer(*inputs)) for ids, inputs in chunks(rows)), h, rows)
         few = rows[:: max(2, len(rows) // 32)]
-        for ids, inputs in chunks(few) if self._may_mix else ():
+        for ids, inputs in chunks(few) if self._checks_locality else ():
             if not agree(layer(*inputs).cpu().numpy(), out.read(ids).dense()):
                 raise NotLocal(
                     "in evaluation, a layer gives a node another row in another block; "
@@ -129,7 +131,7 @@ class Chunks(Blocks):
     def _table(
         self, parts: Iterable[tuple[np.ndarray, Tensor]], h: Features, rows: np.ndarray
     ) -> Features:
-        """The `parts`, each after its ids, in a table for `rows`."""
+        """Collect `parts`, which are pairs of ids and outputs, into a table for `rows`."""
         out = None
         for ids, part in parts:
             if len(part) != len(ids):
@@ -143,7 +145,7 @@ class Chunks(Blocks):
 
 
 class HostSums(Chunks):
-    """For a linear layer with that `weight`. It builds no block, and transforms each row once.
+    """Runs a linear layer by summing on the host, so it builds no block and transforms a row once.
 
     An `aggregate` other than `propagate` is given an array with all rows. If `is_transformed`, the
     layer before has already multiplied its outputs by `weight`.
@@ -152,17 +154,17 @@ class HostSums(Chunks):
     is_transformed = False
 
     def __init__(
-        self, chunks: Chunks, weight: Tensor, aggregate: Aggregate, reads_own: bool
+        self, chunks: Chunks, weight: Tensor, aggregate: Aggregate, reads_targets: bool
     ) -> None:
         super().__init__(chunks.graph, chunks.device, chunks._keeps_sparse, chunks.size)
-        self.weight, self._aggregate, self._reads_own = weight, aggregate, reads_own
-        self.takes_some = self._may_mix = aggregate is propagate
+        self.weight, self._aggregate, self._reads_targets = weight, aggregate, reads_targets
+        self.takes_some = self._checks_locality = aggregate is propagate
 
     @property
     def needs_product_alone(self) -> bool:
-        """Whether all that it reads of its input is a narrower product with `weight`."""
+        """Whether it needs only `h @ weight` of its input h, and that is narrower than h."""
         narrows = self.weight.shape[1] < self.weight.shape[0]
-        return narrows and self.takes_some and not self._reads_own
+        return narrows and self.takes_some and not self._reads_targets
 
     def _chunks(self, h: Features, sources: np.ndarray) -> _Chunker:
         weight, values = self.weight, h
@@ -174,7 +176,7 @@ class HostSums(Chunks):
                 for places, rows in h.pieces(sources)
             )
             values = self._table(parts, h, sources)
-        size = _rows_at_once(h, self.size) if self._reads_own else self.size
+        size = _rows_at_once(h, self.size) if self._reads_targets else self.size
         # Many targets at once, as their neighbours may lie anywhere in a file.
         span = _rows_at_once(values, len(sources) + 1) if values.is_on_disk else self.size
 
@@ -190,7 +192,7 @@ class HostSums(Chunks):
         return chunks
 
     def _own(self, h: Features, chunk: np.ndarray) -> Any:
-        return self._read(h, chunk) if self._reads_own else None
+        return self._read(h, chunk) if self._reads_targets else None
 
     def _read(self, table: Features, chunk: np.ndarray) -> Any:
         is_run = table.is_whole and len(chunk) and (np.diff(chunk) == 1).all()
@@ -198,9 +200,10 @@ class HostSums(Chunks):
 
 
 class KeptPx:
-    """Rows of PX, which training does not change, kept from one evaluation for the next.
+    """Keeps rows of PX from one evaluation for the next, as training does not change them.
 
-    `table` starts with PX's columns, if a method has made it. `has_room(bytes)` allows another.
+    `table` is the method's own, if it has one, and starts with PX's columns. Otherwise one is made
+    if `has_room(bytes)`.
     """
 
     def __init__(self, has_room: Callable[[int], bool], table: Features | None = None) -> None:
@@ -208,7 +211,7 @@ class KeptPx:
         self._rows: np.ndarray | None = None  # all
 
     def with_rows(self, graph: Graph, rows: np.ndarray) -> Features | None:
-        """A table that has them, unless that would be slower or would not fit."""
+        """A table with those rows of PX, or None if making it would be slower or would not fit."""
         if self._table and (self._rows is None or np.array_equal(rows, self._rows)):
             return self._table
         features, self._table = graph._features, None
@@ -226,10 +229,10 @@ class KeptPx:
 
 
 class FirstSums(HostSums):
-    """For the first layer, whose sums are `px` wherever that can be kept."""
+    """Runs a linear first layer from the kept PX, or without that as `HostSums` does."""
 
-    def __init__(self, chunks: Chunks, weight: Tensor, reads_own: bool, px: KeptPx) -> None:
-        super().__init__(chunks, weight, propagate, reads_own)
+    def __init__(self, chunks: Chunks, weight: Tensor, reads_targets: bool, px: KeptPx) -> None:
+        super().__init__(chunks, weight, propagate, reads_targets)
         self._px = px
 
     def through(self, layer: Layer, h: Features, rows: np.ndarray, sources: np.ndarray) -> Features:
@@ -259,7 +262,7 @@ def _split(rows: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def agree(rows: np.ndarray, expected: np.ndarray) -> bool:
-    """Equal but for float32's rounding."""
+    """Whether the arrays are equal but for float32's rounding."""
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     return rows.shape == expected.shape and np.allclose(
         rows, expected, rtol=1e-3, atol=1e-4 * scale, equal_nan=True

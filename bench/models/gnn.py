@@ -22,7 +22,7 @@ BUILT_IN_MODELS = ("gcn", "sage", "gat", "gin", "rgcn")
 
 class _BatchNorm(nn.BatchNorm1d):
     def forward(self, h: Tensor) -> Tensor:
-        """A sampler may leave a layer one row, which has no spread, so the running one serves."""
+        """Normalise a batch. A single row has no spread, so it takes the running statistics."""
         if len(h) > 1:
             return super().forward(h)
         moments = self.running_mean, self.running_var
@@ -102,7 +102,7 @@ class GNN(Model):
         return self._head(self.activate(out)) if last else self.activate(out)
 
     def forward(self, h: Tensor, blocks: Sequence[DeviceBlock]) -> Tensor:
-        """With one block fewer than layers, h is the first layer's precomputed input."""
+        """Output rows. With one block fewer than layers, h is the first layer's PX."""
         padded: Any = [None, *blocks] if len(blocks) < len(self.layers) else blocks
         return super().forward(h, padded)
 

@@ -105,7 +105,7 @@ def evaluate(
 def _outputs(
     layers: Sequence[tuple[Layer, Blocks]], h: Any, graph: Graph, nodes: np.ndarray
 ) -> Tensor:
-    """Each layer gives the rows that the next one needs, and the last those that are wanted."""
+    """The rows of `nodes` after all layers, each of which computes only what the next needs."""
     wanted, order = np.unique(graph._ids(nodes), return_inverse=True)
     needs, everyone = [wanted], np.arange(graph.num_nodes)
     for _, blocks in reversed(layers):
@@ -137,7 +137,7 @@ def is_layered(model: nn.Module) -> bool:
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[torch.device]:
-    """Without dropout, gradients or updates of statistics. Gives the model's device."""
+    """Put the model in evaluation mode, without gradients, and yield its device."""
     modes = {module: module.training for module in model.modules()}
     model.eval()
     try:
@@ -178,7 +178,7 @@ def layerwise_outputs(
 
 
 def _then_times(layer: Layer, weight: Tensor) -> Layer:
-    """The wide outputs are then never stored."""
+    """The layer followed by a product with `weight`, so its wide outputs are never stored."""
     return lambda h, block: layer(h, block) @ weight
 
 
@@ -193,16 +193,17 @@ def _blocks_for(
 ) -> Blocks:
     if is_linear(model, index):
         layer = model.layers[index]
-        reads_own = bool(layer.has_own_term or model._residual or layer._forward_hooks)
+        reads_targets = bool(layer.has_self_term or model._residual or layer._forward_hooks)
         if index == 0 and px:
-            return FirstSums(chunks, layer.weight, reads_own, px)
-        return HostSums(chunks, layer.weight, aggregate, reads_own)
+            return FirstSums(chunks, layer.weight, reads_targets, px)
+        return HostSums(chunks, layer.weight, aggregate, reads_targets)
     if aggregate is not propagate:
         raise ValueError("`aggregate` serves the built-in gcn, sage and gin layers alone")
     return chunks
 
 
 def _whole_bytes(model: Model, graph: Graph) -> int:
+    """An estimate of the device memory that one pass over the whole graph takes."""
     table, entries = graph._features, len(graph.indices) + graph.num_nodes
     width = max((min(weight.shape) for weight in model.parameters() if weight.ndim == 2), default=1)
     # Another library's layer, or a relational one, may hold a few rows for each edge.
@@ -227,7 +228,7 @@ def is_linear(model: Model, index: int) -> bool:
 
 
 def _takes_sparse(model: Model) -> bool:
-    """Sparse rows stay so for the built-in layers, and any other is given a tensor."""
+    """Whether the first layer is a built-in one, which can be given sparse rows."""
     first = model.layers[0]
     is_plain = type(model) is GNN and type(first) in _BUILT_IN_LAYERS
     return is_plain and not (first._forward_hooks or first._forward_pre_hooks)

@@ -14,7 +14,7 @@ _NARROW = 64
 
 
 class Aggregated(NamedTuple):
-    """In place of a block: the targets' rows of P h W, which evaluation takes on the host."""
+    """The targets' rows of P h W, summed on the host. A layer takes it in place of a block."""
 
     messages: Tensor
 
@@ -24,7 +24,7 @@ class Aggregated(NamedTuple):
 
 
 def _laid_out(weight: Tensor) -> Tensor:
-    """Column-major if narrow: its gradient is then taken as (gᵀh)ᵀ, up to ten times as fast."""
+    """The weight, column-major if narrow: its gradient is then (gᵀh)ᵀ, up to ten times as fast."""
     return weight.T.contiguous().T if weight.shape[1] < _NARROW else weight
 
 
@@ -44,18 +44,18 @@ class LinearLayer(nn.Module):
             self.own_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.weight)))
 
     @property
-    def has_own_term(self) -> bool:
+    def has_self_term(self) -> bool:
         return self.own_weight is not None
 
     def transforms_first(self, targets: int, sources: int, entries: int, deep: bool) -> bool:
-        """Whether P(hW) is cheaper than (Ph)W. In a `deep` layer h needs a gradient too."""
+        """Whether P(hW) is cheaper than (Ph)W. `deep` means that h needs a gradient too."""
         width_in, width_out = self.weight.shape
         dense = width_in * width_out * (2 + deep)
         aggregating = _SPARSE_COST * entries * width_in * (1 + deep) + targets * dense
         return _SPARSE_COST * entries * width_out * 2 + sources * dense < aggregating
 
     def forward(self, h: Any, block: DeviceBlock | Aggregated | None, deep: bool = True) -> Tensor:
-        """Without a block, h is already aggregated: PX, or [PX, X] if there is an own term."""
+        """The targets' rows. Without a block h is PX, or [PX, X] if there is a self term."""
         is_sparse = isinstance(h, SparseRows)
         layout = Tensor.contiguous if is_sparse else _laid_out
         weight, own = self.weight, self._own_matrix()
@@ -86,7 +86,7 @@ class LinearLayer(nn.Module):
 class GinLayer(LinearLayer):
     """A two-layer MLP of the neighbours' sum plus (1 + ε) times the node (Xu et al. 2019)."""
 
-    has_own_term = True
+    has_self_term = True
 
     def __init__(self, width_in: int, width_out: int, hidden: int) -> None:
         super().__init__(width_in, hidden, "gin")

@@ -18,7 +18,7 @@ from bench.models.aggregate import runs_numba
 
 @dataclass
 class SparseRows:
-    """Rows of features in CSR form. Of a tensor's ways it has `len`, `[:count]` and `@`."""
+    """Rows of features in CSR form, which support `len`, `[:count]` and `@` as a tensor does."""
 
     indptr: Tensor  # int64
     indices: Tensor  # int32, rising within a row

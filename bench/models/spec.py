@@ -21,7 +21,7 @@ class ModelSpec(NamedTuple):
 
 
 def model_spec(settings: Settings, plugin: type[Model] | None = None) -> ModelSpec:
-    """`plugin` is the class that `settings.model` names, unless that is a built-in model."""
+    """Describe the model of `settings`. `plugin` is its class, unless it is built in."""
     if plugin is not None:
         return ModelSpec(plugin, plugin.aggregation, can_precompute=False, reads_targets=True)
     if settings.model == "gat" and settings.hidden % settings.heads:

@@ -29,21 +29,21 @@ _NAMES_A_BASE_CLASS = re.compile(
 
 
 @dataclass(frozen=True)
-class Found:
+class PluginEntry:
     """A method's or a model's class, and the origin from which a worker loads it."""
 
-    kind: Any
+    cls: Any
     origin: str
 
     @property
-    def is_tested(self) -> bool:
+    def is_built_in(self) -> bool:
         """Whether it is a built-in method that the harness's tests hold to the contract."""
         tested = importlib.import_module(_BUILT_IN).TESTED
         return self.origin in (f"{_BUILT_IN}.{name}" for name in tested)
 
     def source_files(self) -> set[Path]:
         """The files of its code: its module or its whole package, and those of its base classes."""
-        modules = [sys.modules[base.__module__] for base in self.kind.__mro__[:-1]]
+        modules = [sys.modules[base.__module__] for base in self.cls.__mro__[:-1]]
         files = {Path(module.__file__) for module in modules if getattr(module, "__file__", None)}  # type: ignore[arg-type]
         packages = {module.__package__ or "" for module in modules}
         inherited = (name for name in packages if name.startswith(f"{_BUILT_IN}."))
@@ -55,7 +55,7 @@ class Found:
     def source_hash(self) -> str:
         return hash_code(self.source_files())
 
-    def own_hash(self) -> str:
+    def module_hash(self) -> str:
         """A hash of its own module or package alone.
 
         Unlike `source_hash`, it does not change when the library of a base class is upgraded.
@@ -99,7 +99,7 @@ def import_origin(origin: str) -> ModuleType:
     return sys.modules[name]
 
 
-def defined_in(origin: str) -> list[Found]:
+def defined_in(origin: str) -> list[PluginEntry]:
     """The named methods and models that a module or package defines, not those that it imports."""
     module = import_origin(origin)
     classes: dict[tuple[bool, str], type] = {}
@@ -119,13 +119,13 @@ def defined_in(origin: str) -> list[Found]:
             "it defines no class that sets `name` and derives from bench.SeedMethod, "
             "bench.SubgraphMethod, bench.WholeGraphMethod or bench.Model"
         )
-    return [Found(cls, origin) for cls in classes.values()]
+    return [PluginEntry(cls, origin) for cls in classes.values()]
 
 
-def load_class(origin: str, base: type, name: str) -> Found:
+def load_class(origin: str, base: type, name: str) -> PluginEntry:
     """Load a method or a model that the registry found earlier, perhaps in another process."""
     for entry in defined_in(origin):
-        if issubclass(entry.kind, base) and entry.kind.name == name:
+        if issubclass(entry.cls, base) and entry.cls.name == name:
             return entry
     raise ImportError(f"{origin} no longer defines {name}")
 

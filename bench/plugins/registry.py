@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.errors import BadInput, describe, unknown
 from bench.models.gnn import BUILT_IN_MODELS
 from bench.models.model import Model
-from bench.plugins.origins import Found, defined_in, origin_of, search_order, why_unavailable
+from bench.plugins.origins import PluginEntry, defined_in, origin_of, search_order, why_unavailable
 
 
 @dataclass
@@ -19,29 +19,29 @@ class Registry:
     taken to the plug-in that wanted it too.
     """
 
-    methods: dict[str, Found] = field(default_factory=dict)
-    models: dict[str, Found] = field(default_factory=dict)
+    methods: dict[str, PluginEntry] = field(default_factory=dict)
+    models: dict[str, PluginEntry] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
     contested: dict[str, str] = field(default_factory=dict)
 
     @property
     def default_methods(self) -> list[str]:
-        return [name for name, entry in self.methods.items() if entry.kind.by_default]
+        return [name for name, entry in self.methods.items() if entry.cls.by_default]
 
-    def select(self, names: Sequence[str] | None, task: str) -> tuple[list[Found], list[str]]:
+    def select(self, names: Sequence[str] | None, task: str) -> tuple[list[PluginEntry], list[str]]:
         """The named methods, or else the task's default ones, and notices of what is left out.
 
         A named method that cannot run is refused, while a default one only gets a notice.
         """
         notices = [f"{origin} is disabled: {reason}" for origin, reason in self.broken.items()]
-        defaults = [name for name in self.default_methods if task in self.methods[name].kind.tasks]
+        defaults = [name for name in self.default_methods if task in self.methods[name].cls.tasks]
         chosen = []
         for name in dict.fromkeys(names or defaults):
             if name not in self.methods:
                 raise self._not_found("method", name, self.methods)
             if names and (origin := self.contested.get(name)):  # either class may be meant
                 raise BadInput(f"{origin}: {self.broken[origin]}; give the plug-in another name")
-            reason = why_unavailable(self.methods[name].kind)
+            reason = why_unavailable(self.methods[name].cls)
             if reason and names:
                 raise BadInput(f"{name} is unavailable: {reason}")
             if reason:
@@ -50,17 +50,17 @@ class Registry:
                 chosen.append(self.methods[name])
         return chosen, notices
 
-    def model(self, name: str) -> Found | None:
+    def model(self, name: str) -> PluginEntry | None:
         """The plug-in that `model=NAME` means, or None for a built-in model."""
         if name in BUILT_IN_MODELS:
             return None
         if name not in self.models:
             raise self._not_found("model", name, [*BUILT_IN_MODELS, *self.models])
-        if reason := why_unavailable(self.models[name].kind):
+        if reason := why_unavailable(self.models[name].cls):
             raise BadInput(f"the model {name} is unavailable: {reason}")
         return self.models[name]
 
-    def defined_in(self, plugin: Path) -> list[Found]:
+    def defined_in(self, plugin: Path) -> list[PluginEntry]:
         """The methods and models of one plug-in file. Raises BadInput if it failed to load."""
         origin = origin_of(plugin)
         if origin in self.broken:
@@ -93,14 +93,14 @@ def discover(plugins: Iterable[str | Path] = ()) -> Registry:
             except (Exception, SystemExit) as error:
                 registry.broken[origin] = _why_broken(error, origin)
         # A copy of graphsage.py that was not renamed inside must not displace the original.
-        for entry in sorted(entries, key=lambda e: not _is_named_for(e.origin, e.kind.name)):
-            name = entry.kind.name
-            table = registry.models if issubclass(entry.kind, Model) else registry.methods
+        for entry in sorted(entries, key=lambda e: not _is_named_for(e.origin, e.cls.name)):
+            name = entry.cls.name
+            table = registry.models if issubclass(entry.cls, Model) else registry.methods
             owner = table.setdefault(name, entry)
-            if owner.kind is not entry.kind:
+            if owner.cls is not entry.cls:
                 registry.broken[entry.origin] = f"the name {name!r} is taken by {owner.origin}"
                 registry.contested[name] = entry.origin
-    ordered = sorted(registry.methods.items(), key=lambda item: (item[1].kind.order, item[0]))
+    ordered = sorted(registry.methods.items(), key=lambda item: (item[1].cls.order, item[0]))
     registry.methods = dict(ordered)
     return registry
 

@@ -1,4 +1,23 @@
-"""The rows of the derived CSVs: table1, time_to_target and differences."""
+"""The rows of the derived CSVs: table1, time_to_target and differences.
+
+differences.csv has these, among others.
+
+Columns:
+    measure: `valid_score`, `test_score` or `time_to_target`.
+    method, label, warnings: The series that is tested.
+    against_method, against_label, against_warnings: The other one. Above 40 series, only the two
+        winners are tested against.
+    pairs: The seeds that both have.
+    kind, estimate: The mean `difference` of scores, or the geometric mean `ratio` of times.
+    low, high: Its 95% interval, not corrected. For times it holds wherever between two validations
+        each run got there.
+    misses: The seeds that missed the target. Each counts as the longest run of the two series.
+    p_value: Of Student's two-sided paired test, not corrected.
+    p_holm, significant: Corrected over all tests against the same series, and whether that is under
+        0.05.
+    p_holm_all_pairs: Corrected over all pairs. Use it if you chose the pair after seeing the
+        results.
+"""
 
 import math
 from collections.abc import Iterator

@@ -137,7 +137,7 @@ def _is_superseded(folder: Path) -> bool:
     The name alone does not tell, as a dataset may have it too.
     """
     owner = folder.parent
-    return folder.name in (schema.SUPERSEDED, schema.TARGET_FOLDER) and any(
+    return folder.name in (schema.SUPERSEDED_FOLDER, schema.TARGET_FOLDER) and any(
         (owner / n).exists() for n in ("runs.csv", "runs")
     )
 

@@ -30,16 +30,16 @@ def is_busy(run: Mapping[str, Any]) -> bool:
 
 
 def is_at_chance(cell: object) -> bool:
-    return not set(AT_CHANCE).isdisjoint(own_warnings(cell))
+    return not set(AT_CHANCE).isdisjoint(run_warnings(cell))
 
 
-def own_warnings(cell: object) -> list[str]:
+def run_warnings(cell: object) -> list[str]:
     """The warnings in a cell of `warnings` that do not depend on the run's comparison."""
     listed = cell.split(SEPARATOR) if isinstance(cell, str) else []
     return [warning for warning in _ALL if warning in listed and warning not in (MLP, FEW_SEEDS)]
 
 
-def shared_warnings(series: Series, comparison: Comparison, control: float | None) -> list[str]:
+def comparison_warnings(series: Series, comparison: Comparison, control: float | None) -> list[str]:
     """The warnings that a finished series gets from its comparison, for all its seeds alike.
 
     `control` is the validation score of an `mlp` that ran outside the comparison.
@@ -59,8 +59,8 @@ def all_warnings(series: Series, comparison: Comparison) -> list[str]:
     if not series.finished:
         return []
     cells = series.ok["warnings"]
-    found = {warning for cell in cells for warning in own_warnings(cell)}
-    found.update(shared_warnings(series, comparison, None))
+    found = {warning for cell in cells for warning in run_warnings(cell)}
+    found.update(comparison_warnings(series, comparison, None))
     # A stored warning stands if the control that caused it is missing from these rows.
     if not _controls(series, comparison) and any(MLP in cell for cell in cells):
         found.add(MLP)

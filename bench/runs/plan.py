@@ -25,15 +25,15 @@ from bench.data.cache import open_dataset, read_details
 from bench.data.cards import Recipe
 from bench.data.edge_lists import describe_direction
 from bench.data.load import StoredDataset
-from bench.data.memory import machine_bytes, place_for
+from bench.data.memory import disk_settings, machine_bytes
 from bench.data.node_types import unreached_types
 from bench.data.problem import ALL_SPLITS, fit_to_dataset, for_seed, open_problem
-from bench.data.scaling import MEANINGS
+from bench.data.scaling import SCALING_MEANINGS
 from bench.errors import BadInput
 from bench.models.gnn import BUILT_IN_MODELS
 from bench.models.model import Model
 from bench.models.spec import model_spec
-from bench.plugins.origins import Found
+from bench.plugins.origins import PluginEntry
 from bench.results.schema import FORMAT_VERSION
 from bench.results.warnings import GRAPH_FREE
 from bench.runs.request import Request
@@ -74,10 +74,13 @@ class Plan:
         return list(dict.fromkeys(spec.method for spec in self.specs))
 
 
-def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = False) -> Plan:
+def plan_runs(
+    request: Request, tuned: Overrides | None = None, with_references: bool = False
+) -> Plan:
     """Resolve every setting and size, into a `RunSpec` for each method, sweep point and seed.
 
-    `tuned` values override the request's settings, but not its sweep. `bar` adds the references.
+    `tuned` values override the request's settings, but not its sweep.
+    `with_references` adds the runs that set the target and the control.
     """
     stored, registry, seeds = request.stored, request.registry, request.seeds
     dataset = open_dataset(stored.folder)
@@ -106,7 +109,7 @@ def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = Fals
         chosen, skipped = registry.select(request.methods, task)
         notices += skipped
         for entry in chosen:
-            swept = [key for key in point if key.rpartition(".")[0] in ("", entry.kind.name)]
+            swept = [key for key in point if key.rpartition(".")[0] in ("", entry.cls.name)]
             planner = _MethodPlanner(request, entry, ",".join(swept))
             try:
                 spec, dropped = planner.plan_with_card([*below, *user])
@@ -129,7 +132,7 @@ def plan_runs(request: Request, tuned: Overrides | None = None, bar: bool = Fals
 
     has_control = any(method == GRAPH_FREE for method, _ in specs)
     references: list[RunSpec] = []
-    if bar:
+    if with_references:
         for first, first_layers in goals.values():
             references += _references(request, first, first_layers, has_control)
     return Plan(
@@ -154,19 +157,21 @@ def _disk_settings(request: Request, user: list[SettingsLayer]) -> Overrides:
     limit = min(filter(None, limits), default=math.inf)
     if given.get("features", "disk") != "disk" or shared_settings(user).embeddings:
         return {}
-    return {key: value for key, value in place_for(table, limit).items() if key not in given}
+    return {key: value for key, value in disk_settings(table, limit).items() if key not in given}
 
 
 def _notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:
     """Notes for the user on how the planned runs treat the data and the settings."""
     dataset, seeds = open_dataset(request.stored.folder), request.seeds
     for name in sorted({spec.method for spec in specs if spec.settings.pipeline == "overlap"}):
-        if not capabilities(request.registry.methods[name].kind).samples_ahead:
+        if not capabilities(request.registry.methods[name].cls).samples_ahead:
             yield f"{name} does not declare samples_ahead, so each step waits for it"
     if any(spec.columns["random_features"] for spec in specs):
         yield f"{request.stored.name} has no features, so seeded random ones stand in"
     if dataset.features is not None:
-        yield from (f"scaling={s.settings.scaling}: {MEANINGS[s.settings.scaling]}" for s in specs)
+        yield from (
+            f"scaling={s.settings.scaling}: {SCALING_MEANINGS[s.settings.scaling]}" for s in specs
+        )
     yield from _graph_notices(request, specs)
     count = len(dataset.numbered_splits)
     if count not in (0, seeds) and any(spec.settings.split == ALL_SPLITS for spec in specs):
@@ -193,7 +198,7 @@ def _graph_notices(request: Request, specs: Sequence[RunSpec]) -> Iterator[str]:
     names = " and ".join(each.name for each in dataset.node_types if not each.width)
     if names and not specs[0].settings.embeddings:
         yield f"nodes of the type {names} have no features, and get learned embeddings"
-        classes = {spec.method: request.registry.methods[spec.method].kind for spec in specs}
+        classes = {spec.method: request.registry.methods[spec.method].cls for spec in specs}
         if fixed := [name for name, method in classes.items() if not learns_embeddings(method)]:
             yield f"the embeddings keep their random first values under {', '.join(fixed)}"
 
@@ -244,7 +249,7 @@ class _MethodPlanner:
     """Plans one method's run. `sweep` names the swept keys that apply to it, joined by commas."""
 
     request: Request
-    entry: Found
+    entry: PluginEntry
     sweep: str = ""
 
     def plan_with_card(self, layers: list[SettingsLayer]) -> tuple[RunSpec, list[str]]:
@@ -257,7 +262,7 @@ class _MethodPlanner:
             return self._plan(layers), []
         except BadInput:
             task, card, *above = layers
-            for key in (key for key in card.values if key.startswith(f"{self.entry.kind.name}.")):
+            for key in (key for key in card.values if key.startswith(f"{self.entry.cls.name}.")):
                 rest = {other: value for other, value in card.values.items() if other != key}
                 with suppress(BadInput):
                     return self._plan([task, SettingsLayer(card.source, rest), *above]), [key]
@@ -304,13 +309,13 @@ class _MethodPlanner:
         return {"target": None, "target_source": None}
 
     def _plan(self, layers: list[SettingsLayer]) -> RunSpec:
-        stored, method = self.request.stored, self.entry.kind
+        stored, method = self.request.stored, self.entry.cls
         dataset = open_dataset(stored.folder)
         defaults = SettingsLayer("default", flatten({method.name: method.default_settings}))
         settings, params, source = resolve_method(method.name, method.Params, [defaults, *layers])
         settings = fit_to_dataset(settings, dataset, stored.metric)
         model = self.request.registry.model(settings.model)
-        plugin = model.kind if model else None
+        plugin = model.cls if model else None
         # First, so that no graph is scaled or validated for a method that cannot run.
         check_support(method, settings, model_spec(settings, plugin))
 

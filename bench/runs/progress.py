@@ -10,7 +10,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn
 
 from bench.results.files import encodable
 from bench.results.schema import clock_of
-from bench.results.warnings import own_warnings
+from bench.results.warnings import run_warnings
 from bench.runs.spec import Row, RunSpec
 from bench.runs.supervisor import RunSoFar
 
@@ -39,7 +39,7 @@ def outcome_of(run: Row) -> str:
         if run["time_to_target_s"] is not None:
             seconds += f", at the target after {run['time_to_target_s']:.2f} s"
         text = f"valid {run['valid_score']:.3f}, {run['epochs']} epochs, {seconds}"
-        return "; ".join([text, *own_warnings(run["warnings"])])
+        return "; ".join([text, *run_warnings(run["warnings"])])
     text = f"{run['status']}: {run['error']}"
     if run["valid_score"] is not None:
         text += f"; it had valid {run['valid_score']:.3f} after {run['time_to_best_s']:.2f} s"

@@ -11,7 +11,7 @@ from typing import Any
 
 from bench.config.overrides import as_assignments
 from bench.errors import BadInput
-from bench.results.schema import SAVED
+from bench.results.schema import SAVED_FOLDER
 from bench.results.target import Target, target_under
 from bench.results.warnings import GRAPH_FREE, is_at_chance, is_busy
 from bench.runs.execute import Executor, Job
@@ -62,7 +62,7 @@ class Race:
         executor = Executor.configure(request.options, quiet)
         executor.launch = launch
         with loading_within(request.options.minutes, started):
-            plan = plan_runs(request, bar=True)
+            plan = plan_runs(request, with_references=True)
         return cls([Cell(request, plan, Store(request.folder()))], executor, started, draws)
 
     def describe(self) -> list[str]:
@@ -171,7 +171,9 @@ class Race:
             jobs, job_cells = [], []
             for each in batch:
                 cell = each.cell
-                save_in = cell.store.out.resolve() / SAVED if cell.request.options.save else None
+                save_in = (
+                    cell.store.out.resolve() / SAVED_FOLDER if cell.request.options.save else None
+                )
                 for job in self.timetable.start(each) or []:
                     spec = job.spec.with_columns(**targets[cell].get(goal_of(job.spec.columns), {}))
                     jobs.append(replace(job, spec=replace(spec, save_in=save_in)))

@@ -213,7 +213,7 @@ def check_names(
     """
     if methods:
         registry.select(methods, "node")
-    params = {name: entry.kind.Params for name, entry in registry.methods.items()}
+    params = {name: entry.cls.Params for name, entry in registry.methods.items()}
     for values in (*settings, *sweep_points(sweep)):
         check_keys(values, params)
         if "model" in values:

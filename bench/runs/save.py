@@ -10,14 +10,14 @@ from bench.data.cache import open_dataset, read_names
 from bench.data.messages import relation_names
 from bench.data.problem import fitted_scaling
 from bench.models.embeddings import embeddings_of
-from bench.plugins.origins import Found
+from bench.plugins.origins import PluginEntry
 from bench.results.saved import DECODER, HELD_OUT, MODEL, OUTPUTS, PREDICTIONS, WEIGHTS, write_facts
 from bench.results.schema import FORMAT_VERSION
 from bench.runs.spec import Row, RunSpec
 from bench.training.trainer import Trainer
 
 
-def save_run(spec: RunSpec, trainer: Trainer, outcome: Row, model: Found | None) -> None:
+def save_run(spec: RunSpec, trainer: Trainer, outcome: Row, model: PluginEntry | None) -> None:
     """Write the run's best weights, predictions and facts to a temporary folder.
 
     The run may yet fail, so `commit_saved` moves the folder into place. `model` is None unless it
@@ -47,7 +47,7 @@ def save_run(spec: RunSpec, trainer: Trainer, outcome: Row, model: Found | None)
         parquet.write_table(pa.table(_prediction_columns(spec, trainer)), stream)
     if model and model.origin.endswith(".py"):
         shutil.copyfile(model.origin, partial / MODEL)
-    facts = _facts(spec, trainer, outcome) | {"model_code": model and model.own_hash()}
+    facts = _facts(spec, trainer, outcome) | {"model_code": model and model.module_hash()}
     write_facts(partial, facts)
 
 

@@ -27,7 +27,21 @@ _CONTROL_FAULT = "a job script cannot hold a line break or another control chara
 
 
 class SlurmOptions(Params):
-    """The `slurm:` section of a configuration. What is None is left to the cluster."""
+    """The `slurm:` section of a configuration, or `--set slurm.KEY=VALUE`.
+
+    What is left out is the cluster's to choose.
+
+    Attributes:
+        partition, account, constraint, qos, wckey: As for `sbatch`.
+        gpu_type: Such as `a100`.
+        time: The limit for each run, as `sbatch` reads it.
+        tune_time: The limit for each method's whole search in a study. By default `time`.
+        gpus: For each job, on one node. By default 0, or 1 with `--device cuda`.
+        cpus: For each job, and so its threads. By default `--threads`, or 4.
+        memory_gb: The memory to ask for.
+        parallel: The most jobs that run at once.
+        exclusive: Take the whole node, so that no other job disturbs the times.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 

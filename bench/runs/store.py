@@ -14,9 +14,9 @@ from pydantic import TypeAdapter, ValidationError
 from bench.data.digests import hash_text
 from bench.results.groups import compare, libraries_of
 from bench.results.read import as_results
-from bench.results.schema import SAVED, SUPERSEDED, TARGET_FOLDER
+from bench.results.schema import SAVED_FOLDER, SUPERSEDED_FOLDER, TARGET_FOLDER
 from bench.results.target import target_cells
-from bench.results.warnings import GRAPH_FREE, SEPARATOR, own_warnings, shared_warnings
+from bench.results.warnings import GRAPH_FREE, SEPARATOR, comparison_warnings, run_warnings
 from bench.runs.records import Records, make_folder, write_atomically
 from bench.runs.spec import RUN_ID, Record, Row, RunSpec, goal_of, panel_of, series_of, split_code
 from bench.runs.tables import (
@@ -70,7 +70,7 @@ class Store(Records):
             if superseded:
                 notices.append(
                     f"{len(superseded)} stored runs are of an earlier graph, code, library or time "
-                    f"limit, so their rows are in {self.out / SUPERSEDED / 'runs.csv'}"
+                    f"limit, so their rows are in {self.out / SUPERSEDED_FOLDER / 'runs.csv'}"
                 )
         return notices
 
@@ -125,7 +125,7 @@ class Store(Records):
             epochs = [row | new for row in earlier.epochs]
             self.amend(replace(earlier, run=earlier.run | new, epochs=epochs, replaced=True))
             with suppress(FileNotFoundError):
-                (self.out / SAVED / old).rename(self.out / SAVED / new["run_id"])
+                (self.out / SAVED_FOLDER / old).rename(self.out / SAVED_FOLDER / new["run_id"])
 
     def _warnings(self, records: Sequence[Record]) -> dict[str, str | None]:
         """The cell `warnings` of each finished run, by its id."""
@@ -137,9 +137,11 @@ class Store(Records):
         cells = {}
         for comparison in compare(as_results(pd.DataFrame([r.run for r in records])).runs):
             for series in comparison.finished:
-                shared = shared_warnings(series, comparison, controls.get(panel_of(series.first)))
+                shared = comparison_warnings(
+                    series, comparison, controls.get(panel_of(series.first))
+                )
                 for run_id, cell in zip(series.ok["run_id"], series.ok["warnings"], strict=True):
-                    cells[run_id] = SEPARATOR.join(own_warnings(cell) + shared) or None
+                    cells[run_id] = SEPARATOR.join(run_warnings(cell) + shared) or None
         return cells
 
     def _adopt(self) -> list[str]:
@@ -147,7 +149,7 @@ class Store(Records):
         # In a folder without a trace of our runs, a file that we cannot read is somebody else's.
         strict = not any(RUN_ID.fullmatch(path.stem) for path in self.folder.glob("*.json"))
         notices = []
-        for folder in (self.out, self.out / SUPERSEDED):
+        for folder in (self.out, self.out / SUPERSEDED_FOLDER):
             if not (folder / "runs.csv").exists():
                 continue
             records = rows_without_records(folder, self.all(), strict)

@@ -19,7 +19,7 @@ import pandas as pd
 
 from bench.errors import BadInput
 from bench.results.files import parse_epochs, parse_runs, read_cells, refuse
-from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS, SUPERSEDED
+from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS, SUPERSEDED_FOLDER
 from bench.runs.records import as_cells, backup_path, format_csv, format_rows, write_atomically
 from bench.runs.spec import RUN_ID, Record, Row
 
@@ -42,20 +42,20 @@ def added_cells(folder: Path) -> dict[str, Row]:
 
 def write_tables(out: Path, current: Sequence[Record], superseded: Sequence[Record]) -> list[str]:
     """Rewrite the CSVs of `out` and its superseded/. Returns a notice for each file backed up."""
-    added, notices = added_cells(out / SUPERSEDED) | added_cells(out), []
-    for folder, records in ((out / SUPERSEDED, superseded), (out, current)):
+    added, notices = added_cells(out / SUPERSEDED_FOLDER) | added_cells(out), []
+    for folder, records in ((out / SUPERSEDED_FOLDER, superseded), (out, current)):
         records = sorted(records, key=lambda r: [_sortable(r.run[key]) for key in _ROW_ORDER])
         epochs = (as_cells(row) for record in records for row in record.epochs)
         texts = format_csv(EPOCH_COLUMNS, epochs), _format_runs(records, added)
         for name, text in zip(TABLES, texts, strict=True):
             is_wanted = folder == out or bool(records)
-            notices += write_sealed(out, folder / name, text if is_wanted else None)
+            notices += write_with_backup(out, folder / name, text if is_wanted else None)
     with suppress(OSError):  # only if it is empty
-        (out / SUPERSEDED).rmdir()
+        (out / SUPERSEDED_FOLDER).rmdir()
     return notices
 
 
-def write_sealed(out: Path, path: Path, text: str | None, seal: str = "seal") -> list[str]:
+def write_with_backup(out: Path, path: Path, text: str | None, seal: str = "seal") -> list[str]:
     """Write a file and its seal, or remove both if `text` is None. Returns notices.
 
     A file that was edited is backed up first. `seal` is the suffix of the seal's name.

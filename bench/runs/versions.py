@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bench.config.settings import Settings
 from bench.errors import BadInput
-from bench.plugins.origins import Found
+from bench.plugins.origins import PluginEntry
 from bench.results.groups import CORE_LIBRARIES, libraries_of
 from bench.tasks.node_metrics import RANKING_METRICS
 from bench.version import VERSION
@@ -23,7 +23,7 @@ _HARNESS = Path(__file__).parents[1]
 _distributions = cache(packages_distributions)
 
 
-def describe_versions(settings: Settings, method: Found, model: Found | None) -> str:
+def describe_versions(settings: Settings, method: PluginEntry, model: PluginEntry | None) -> str:
     """The `versions` column: the core libraries, and those of the metric, method and model."""
     modules = {name for entry in (method, model) if entry for name in modules_used(entry)}
     if settings.task == "link":
@@ -55,11 +55,11 @@ def _installed(name: str) -> str | None:
     return None
 
 
-def modules_used(entry: Found) -> set[str]:
+def modules_used(entry: PluginEntry) -> set[str]:
     """The top-level modules that a method or a model requires, or imports outside the harness."""
     files = (path for path in entry.source_files() if _HARNESS not in path.parents)
     imported = (module for path in files for module in _imports(path.read_bytes()))
-    return {module.partition(".")[0] for module in (*entry.kind.requires, *imported)}
+    return {module.partition(".")[0] for module in (*entry.cls.requires, *imported)}
 
 
 def _imports(source: bytes) -> Iterator[str]:

@@ -22,7 +22,7 @@ from bench.data.problem import open_problem
 from bench.errors import ContractError, describe
 from bench.loading.device import Device
 from bench.models.model import Model
-from bench.plugins.origins import Found, load_class, why_unavailable
+from bench.plugins.origins import PluginEntry, load_class, why_unavailable
 from bench.results.warnings import CHANCE, IMPROVING, MAJORITY, SEPARATOR
 from bench.runs.machine import is_out_of_memory
 from bench.runs.save import save_run
@@ -35,11 +35,16 @@ from bench.training.cpu_meter import CpuMeter
 from bench.training.gpu_meter import GpuMeter
 from bench.training.peak_memory import PeakMemory
 from bench.training.ranks import LostRank
-from bench.training.rehearsal import rehearse
 from bench.training.spinning import spin_only_when_alone
 from bench.training.timer import Timer
 from bench.training.trainer import Trainer
-from bench.training.warm_up import KEPT_BYTES, keep_freed_memory, touch_pages, warm_up
+from bench.training.warm_up import (
+    KEPT_BYTES,
+    keep_freed_memory,
+    touch_pages,
+    warm_up,
+    warm_up_method,
+)
 
 
 def work(
@@ -82,18 +87,18 @@ def use_threads(count: int) -> None:
     torch.set_num_threads(count)
 
 
-def load_classes(spec: RunSpec) -> tuple[Found, Found | None]:
+def load_classes(spec: RunSpec) -> tuple[PluginEntry, PluginEntry | None]:
     """Load the run's method, and its model if that is a plug-in's.
 
     Raises ImportError if one is unavailable, or its source has changed since the run was planned.
     """
     _, method_hash, model_hash = split_code(spec.columns["code"])
 
-    def load(origin: str, base: type, name: str, planned: str) -> Found:
+    def load(origin: str, base: type, name: str, planned: str) -> PluginEntry:
         entry = load_class(origin, base, name)
         if entry.source_hash() != planned:
             raise ImportError(f"the source of {name} changed after the command started")
-        if reason := why_unavailable(entry.kind):
+        if reason := why_unavailable(entry.cls):
             raise ImportError(reason)
         return entry
 
@@ -103,14 +108,14 @@ def load_classes(spec: RunSpec) -> tuple[Found, Found | None]:
     return method, load(spec.model_origin, Model, spec.settings.model, model_hash)
 
 
-def open_task(spec: RunSpec, model: Found | None, ranks_here: int = 1) -> Task:
+def open_task(spec: RunSpec, model: PluginEntry | None, ranks_here: int = 1) -> Task:
     """Open the run's problem, and create its task.
 
     The `ranks_here` ranks of one machine map the same files, and divide `cache_share` among them.
     """
     share = {"cache_share": spec.settings.cache_share / ranks_here}
     problem = open_problem(spec.dataset_folder, spec.settings.model_copy(update=share))
-    return create_task(problem, spec.settings, model.kind if model else None)
+    return create_task(problem, spec.settings, model.cls if model else None)
 
 
 def _train(
@@ -128,19 +133,19 @@ def _train(
         keep_freed_memory()
 
     device, uuid = Device(placement.device), None
-    params = method.kind.Params.model_validate(spec.params)
-    is_tested = method.is_tested and model is None
+    params = method.cls.Params.model_validate(spec.params)
+    is_built_in = method.is_built_in and model is None
     if device.is_cuda:
         _forbid_tf32()
         # A rehearsal loads the kernels that a run needs. But a plug-in may not expect one, and its
         # graph has no types, so in those cases every kernel is loaded.
-        if not is_tested or task.graph._has_details:
+        if not is_built_in or task.graph._has_details:
             os.environ["CUDA_MODULE_LOADING"] = "EAGER"  # an older torch has set it to LAZY
         uuid = str(torch.cuda.get_device_properties(device.torch).uuid)
     meter = GpuMeter(uuid)
     warm_up(device)
-    if device.is_cuda and is_tested:
-        rehearse(method.kind, params, task, placement.device)
+    if device.is_cuda and is_built_in:
+        warm_up_method(method.cls, params, task, placement.device)
     if team := seat.join(device.torch) if seat else None:
         team.meet()  # so that the clocks start together
     memory.device = device.torch
@@ -150,9 +155,9 @@ def _train(
     meter.start()
     timer = Timer(device.synchronize)
     with timer.ignoring_compilation():
-        validator = None if is_tested else Validator(timer.paused, batches=not method.is_tested)
+        validator = None if is_built_in else Validator(timer.paused, batches=not method.is_built_in)
         trainer = Trainer(
-            method.kind, params, task, spec.seed, device, timer, validator, memory, team
+            method.cls, params, task, spec.seed, device, timer, validator, memory, team
         )
         keep_best = spec.save_in is not None and trainer.leads
         with timer("idle"):

@@ -186,7 +186,7 @@ class Advice:
         rival = next((other for other in self.ranking if other.method != GRAPH_FREE), None)
         if rival and (mlp := scored.get(GRAPH_FREE)):
             ours, theirs = paired_curves(rival, mlp)
-            noise = standard_error(ours.score, self.valid.size)
+            noise = standard_error(ours.score, self.valid.effective_size or self.valid.size)
             if mlp is winner or ours.score <= theirs.score + noise:
                 yield (
                     f"Nothing beat the {GRAPH_FREE} control, which reads no edge: it scored "

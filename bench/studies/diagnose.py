@@ -1,4 +1,18 @@
-"""Measuring every planned method's bias and variance, and writing diagnosis.csv."""
+"""Measuring every planned method's bias and variance, and writing diagnosis.csv.
+
+Columns:
+    output_bias2, output_variance: Of a training node's output, as squared norms over that of the
+        exact value. They are means over the nodes that were drawn at least twice.
+    measured_node_share: The share of those nodes.
+    gradient_bias2, gradient_variance: The same for a step's gradient, against the full gradient.
+    sampler_variance: What sampling neighbours adds to the gradient's variance.
+    batch_variance: What the choice of nodes adds. For a subgraph method the two need not add up.
+    output_floor, gradient_floor: The squared bias that an unbiased sampler would seem to have after
+        so few draws. It has been subtracted, so a bias may be negative.
+    model_gap2: The error of the method's own prediction without sampling.
+    empty_row_share: The share of its blocks' rows that have no entry.
+    batch_s, batch_nodes, batch_edges: A training step's time, input nodes and entries.
+"""
 
 from typing import Any
 
@@ -77,7 +91,7 @@ def diagnose(request: Request, warm_epochs: int, repeats: int) -> list[Row]:
     reference_key = None
     for spec in plan.specs:
         method, model = load_classes(spec)
-        method_class, task = method.kind, open_task(spec, model)
+        method_class, task = method.cls, open_task(spec, model)
         # Methods with the same seed and shared settings are measured against one reference.
         shared = spec.seed, spec.settings.model_dump(exclude=set(PER_METHOD))
         if shared != reference_key:
@@ -86,7 +100,7 @@ def diagnose(request: Request, warm_epochs: int, repeats: int) -> list[Row]:
         outcome: Row = {"status": "skipped", "error": "its model lacks the shared weights"}
         try:
             params = method_class.Params.model_validate(spec.params)
-            validate = not method.is_tested
+            validate = not method.is_built_in
             if measured := measure(method_class, params, task, reference, repeats, validate):
                 outcome = measured | {"status": "ok"}
         except Exception as error:

@@ -1,4 +1,26 @@
-"""Reading a study file into requests: one for each dataset's entry and each of its models."""
+"""Reading a study file into requests: one for each dataset's entry and each of its models.
+
+Only `datasets` is needed, and paths are relative to the file. In place of a name, a dataset or a
+model may be a section with `name` and its own `methods`, `seeds`, `settings`, `sweep`, `preset` and
+`tune`. A dataset may also have `models`, and a method `settings` and `sweep`. Later places win: the
+card, the preset, the top of the file, the dataset, the model, the command line.
+
+Keys:
+    datasets: Names or paths. One may be listed twice.
+    models: Names of models, or named sets of settings. By default the dataset's own.
+    methods: Their names, or `all` for the opt-in ones too. If a dataset and a model both list some,
+        their cell has those that are in both.
+    seeds: Run the seeds 0 to N-1. By default 3.
+    settings: The keys of `--set`. They may also stand beside `settings`.
+    sweep: A list of values for each key. A method whose parameter is swept also runs without it.
+    preset: As `--preset`. In an entry, `false` switches it off.
+    tune: `trials` or `seconds` for each method, and perhaps `seeds`, `confirm` and `within`, as for
+        `tune`. In an entry, `false` switches it off.
+    out: The study's folder. By default `results/FILE` in the working directory.
+    data_root, plugins, offline, device, threads, minutes, timeout, memory_gb, save, executor: As
+        for `run`. `device` may be a list.
+    slurm: The cluster's options.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -190,7 +212,7 @@ def _expand_all(names: list[str], registry: Registry) -> list[str]:
     """Replace `all` in a list of methods by every method that is available."""
     if ALL_METHODS not in names:
         return names
-    every = (name for name, entry in registry.methods.items() if not why_unavailable(entry.kind))
+    every = (name for name, entry in registry.methods.items() if not why_unavailable(entry.cls))
     return [name for name in dict.fromkeys([*every, *names]) if name != ALL_METHODS]
 
 

@@ -80,7 +80,7 @@ def recommend(request: Request, executor: Executor, seconds: float) -> bool:
         candidates = [
             Candidate(
                 Search(request, name, executor, store, NEAR),
-                has_loader=not why_no_loader(request.registry.methods[name].kind),
+                has_loader=not why_no_loader(request.registry.methods[name].cls),
                 eligible=name in plan.methods,
                 is_control=role == "control",
             )
@@ -146,7 +146,7 @@ def _loader_lines(request: Request, ranking: list[Candidate], out: Path) -> list
     If the graph needs `read` keys, this also writes graph.yaml, which the call then names.
     """
     lines, winner = [], ranking[0]
-    if reason := why_no_loader(request.registry.methods[winner.method].kind):
+    if reason := why_no_loader(request.registry.methods[winner.method].cls):
         lines.append(f"{winner.method} has no bench.Loader form, as it {reason}.")
     if (chosen := next((each for each in ranking if each.has_loader), None)) is None:
         return lines

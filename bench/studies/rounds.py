@@ -11,7 +11,7 @@ from statistics import fmean, median
 
 from bench.errors import describe
 from bench.results.schema import clock_of
-from bench.results.warnings import IMPROVING, MIN_SEEDS, own_warnings
+from bench.results.warnings import IMPROVING, MIN_SEEDS, run_warnings
 from bench.runs.progress import say
 from bench.runs.spec import Record
 from bench.studies.curves import Curve, choose
@@ -90,7 +90,7 @@ class Candidate:
     @property
     def is_improving(self) -> bool:
         """Whether at least half of its runs were cut off, or stopped while still improving."""
-        cut = (not r.finished or IMPROVING in own_warnings(r.run["warnings"]) for r in self.records)
+        cut = (not r.finished or IMPROVING in run_warnings(r.run["warnings"]) for r in self.records)
         return 2 * sum(cut) >= len(self.records)
 
 

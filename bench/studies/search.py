@@ -241,7 +241,7 @@ def best_of(trials: Sequence[Trial], within: float) -> Trial:
 def space_of(spec: RunSpec, request: Request) -> tuple[Space, Point]:
     """The choices for each setting that the user did not fix, and the default among them."""
     entry, model = load_classes(spec)
-    method, settings, task = entry.kind, spec.settings, open_task(spec, model)
+    method, settings, task = entry.cls, spec.settings, open_task(spec, model)
     declared: dict[str, Any] = {"lr": LEARNING_RATES, "weight_decay": WEIGHT_DECAYS}
     if settings.batch_size:
         sizes = sizes_around(settings.batch_size)

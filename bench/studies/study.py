@@ -26,7 +26,7 @@ from bench.runs.records import make_folder, write_atomically
 from bench.runs.request import Request, format_command
 from bench.runs.spec import RunSpec, series_of
 from bench.runs.store import Store
-from bench.runs.tables import TABLES, read_whole_rows, write_sealed
+from bench.runs.tables import TABLES, read_whole_rows, write_with_backup
 from bench.runs.timetable import Cell
 from bench.studies.file import ListedCell, error_context, read_study
 from bench.studies.tune import FINALISTS, Budget, tune
@@ -126,7 +126,7 @@ class Study:
                 table = pd.concat(rows[rows["run_id"].isin(keep)] for rows, keep in tables)
                 text = with_unix_rows(table.to_csv(index=False, lineterminator="\r\n"))
                 # The study keeps its own checksum, so that what a `run` wrote here is backed up.
-                for notice in write_sealed(self.out, self.out / name, text, "hash"):
+                for notice in write_with_backup(self.out, self.out / name, text, "hash"):
                     say(f"note: {notice}")
 
 
@@ -137,7 +137,7 @@ def plan_cell(request: Request, tuned: Overrides | None = None) -> Plan:
     points.
     """
     try:
-        swept = plan_runs(request, tuned, bar=not tuned)
+        swept = plan_runs(request, tuned, with_references=not tuned)
     except BadInput as error:
         if not tuned or not request.sweep:
             raise
@@ -146,7 +146,7 @@ def plan_cell(request: Request, tuned: Overrides | None = None) -> Plan:
     if len({bool(spec.columns["sweep"]) for spec in swept.specs}) == 1:
         return swept
     # Swept runs are not ranked, so a swept method also runs without its sweep.
-    ranked = plan_runs(replace(request, sweep={}), tuned, bar=not tuned)
+    ranked = plan_runs(replace(request, sweep={}), tuned, with_references=not tuned)
     specs = [*ranked.specs, *(spec for spec in swept.specs if spec.columns["sweep"])]
     notices = list(dict.fromkeys([*ranked.notices, *swept.notices]))
     return replace(ranked, specs=sorted(specs, key=lambda spec: spec.seed), notices=notices)

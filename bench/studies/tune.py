@@ -1,4 +1,16 @@
-"""Giving each method the same search, and writing trials.csv and tuned.yaml."""
+"""Giving each method the same search, and writing trials.csv and tuned.yaml.
+
+Columns:
+    method, number, settings: The trial, with its point as JSON.
+    status, error: A run's status or `pruned`, and the cause.
+    valid_score: The mean over the search's seeds, or what a trial had reached when it was ended.
+    seconds: What the trial cost in training and validation.
+    time_to_best_s, time_to_near_best_s: The mean training time to its best score, and to within
+        `--within` of that.
+    confirm_seeds, confirm_score, confirm_time_to_near_best_s, confirm_seconds: The same for a
+        finalist's further seeds.
+    chosen: Whether it is in tuned.yaml.
+"""
 
 import json
 import math

@@ -15,7 +15,7 @@ from bench.tasks.task import Task
 
 
 def create_task(problem: Dataset, settings: Settings, plugin: type[Model] | None = None) -> Task:
-    """`plugin` is the class that `settings.model` names, unless that is a built-in model."""
+    """Build the task of a problem. `plugin` is the model's class, unless that is built in."""
     model = model_spec(settings, plugin)
     if settings.protocol == "inductive":
         training = problem.training or training_part(problem, str(settings.split))
@@ -26,5 +26,5 @@ def create_task(problem: Dataset, settings: Settings, plugin: type[Model] | None
         training = None
     whole_graph = graph_of(problem, settings, model)
     graph = graph_of(training, settings, model) if training else whole_graph
-    kind = LinkTask if settings.task == "link" else NodeTask
-    return kind(replace(problem, training=training), graph, whole_graph, settings, model)
+    task_class = LinkTask if settings.task == "link" else NodeTask
+    return task_class(replace(problem, training=training), graph, whole_graph, settings, model)

@@ -28,7 +28,7 @@ _REDRAWS = 4
 
 
 class LinkTask(Task):
-    """A target is a pair of nodes, whatever the direction or the relation of its edges."""
+    """Link prediction. A target is a pair of nodes, whatever its edges' direction or relation."""
 
     _LUCK = 3  # a model that has learnt nothing still ranks anew at each validation
 
@@ -39,7 +39,7 @@ class LinkTask(Task):
 
     @cached_property
     def _edges(self) -> np.ndarray:
-        """The targets."""
+        """The training edges that the loss predicts."""
         edges, graph = edge_list(self.dataset.indptr, self.dataset.indices), self.dataset.training
         if graph is None:
             return edges
@@ -105,9 +105,8 @@ class LinkTask(Task):
             block = host_block(batch.blocks[-1])
         rows = block.per_entry(np.arange(len(block.targets), dtype=np.int32))
         is_first = rows < block.indices
-        if (
-            self.graph.directed and not is_hidden
-        ):  # a pair that has one entry counts in either order
+        # A pair that has one entry counts in either order.
+        if self.graph.directed and not is_hidden:
             ends = block.sources[block.indices], block.targets[rows]
             is_first |= (rows > block.indices) & (
                 find_edges(self.graph.indptr, self.graph.indices, *ends) < 0
@@ -136,7 +135,9 @@ class LinkTask(Task):
         nodes: np.ndarray | None,
         rng: np.random.Generator,
     ) -> LinkTargets:
-        """A non-edge for each edge, among `nodes` if given: from one of its ends, or any node.
+        """Targets that pair each edge with a drawn non-edge, among `nodes` if given.
+
+        A non-edge starts at one of the edge's ends, or under link_negatives=uniform at any node.
 
         A drawn node is of the same group as the end whose place it takes.
         """
@@ -149,7 +150,7 @@ class LinkTask(Task):
         pending = np.arange(count)
         for _ in range(_REDRAWS):
             if groups:
-                ends[2:, pending] = groups.stand_ins(ends[1::-1, pending][: len(ends) - 2], rng)
+                ends[2:, pending] = groups.draw_alike(ends[1::-1, pending][: len(ends) - 2], rng)
             else:
                 pool = graph.num_nodes if nodes is None else len(nodes)
                 ends[2:, pending] = rng.integers(pool, size=(len(ends) - 2, len(pending)))
@@ -169,7 +170,7 @@ class LinkTask(Task):
     def _with_given_negatives(
         self, ends: np.ndarray, nodes: np.ndarray | None, rng: np.random.Generator
     ) -> np.ndarray:
-        """The user's own non-edges take the place of up to half of the drawn ones."""
+        """Replace up to half of the drawn non-edges by the user's own."""
         given = self.dataset.train_negatives
         if given is None:
             return ends
@@ -180,7 +181,7 @@ class LinkTask(Task):
             given = places[given]
             given = given[(given >= 0).all(axis=1)]
         ends = np.concatenate([ends, ends[:1]])[:4]
-        replaced = np.flatnonzero(rng.random(ends.shape[1]) < share * bool(len(given)))
+        replaced = np.flatnonzero(rng.random(ends.shape[1]) < (share if len(given) else 0))
         ends[2:, replaced] = given[rng.integers(max(len(given), 1), size=len(replaced))].T
         return ends
 

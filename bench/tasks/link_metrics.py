@@ -69,9 +69,8 @@ def link_score(
     positive = scores_of(edges[:, 0], edges[:, 1])
     if metric != "mrr":
         negative = scores_of(negatives[:, 0], negatives[:, 1])
-        return evaluator.eval({"y_pred_pos": positive, "y_pred_neg": negative})[
-            f"hits@{evaluator.K}"
-        ]
+        hits = evaluator.eval({"y_pred_pos": positive, "y_pred_neg": negative})
+        return hits[f"hits@{evaluator.K}"]
 
     total, per_edge = 0.0, negatives.shape[1]
     step = max(1, chunk_pairs // per_edge)

@@ -32,7 +32,10 @@ class NodeTask(Task):
 
     @cached_property
     def _is_trained(self) -> np.ndarray:
-        """The classes of the training nodes. Others would let held-out labels shape the model."""
+        """For each class, whether a training node has it.
+
+        The model has no output for another, or held-out labels would shape it.
+        """
         labels = self._all_labels[self._split.train]
         if labels.ndim == 2:
             return labels.any(axis=0)
@@ -40,7 +43,7 @@ class NodeTask(Task):
 
     @cached_property
     def _labels(self) -> np.ndarray:
-        """By the ids of the graph that methods see, and by the model's outputs."""
+        """The labels by the node ids that methods see, with the classes numbered as outputs."""
         inductive = self.graph is not self.whole_graph
         labels = self._all_labels[self._split.train] if inductive else self._all_labels
         if labels.ndim == 2:
@@ -72,7 +75,10 @@ class NodeTask(Task):
 
     @property
     def effective_size(self) -> int:
-        """A mean over classes is as noisy as its small classes, and a ranking as its rarer side."""
+        """The number of right-or-wrong answers whose mean is as noisy as the validation score.
+
+        A mean over classes is as noisy as its small classes, and a ranking as its rarer side.
+        """
         labels = self._all_labels[self._split.valid]
         if self.metric in ("accuracy", "micro-f1"):
             return len(labels)
@@ -134,9 +140,8 @@ class NodeTask(Task):
         if labels.ndim == 1:
             losses = cross_entropy(rows, labels, reduction="none")
         else:
-            losses = binary_cross_entropy_with_logits(rows, labels.float(), reduction="none").mean(
-                1
-            )
+            losses = binary_cross_entropy_with_logits(rows, labels.float(), reduction="none")
+            losses = losses.mean(dim=1)
         return losses.mean() if targets.weights is None else losses @ targets.weights
 
     def scorer(self, predict: Predict, trained: bool = True) -> Callable[[str], float]:
@@ -152,7 +157,7 @@ class NodeTask(Task):
         return score
 
     def _valid_loss(self, outputs: np.ndarray) -> float:
-        """Over the classes that the model has."""
+        """The validation loss, over the classes that the model has outputs for."""
         labels = self._all_labels[self._split.valid]
         if labels.ndim == 2:
             targets = NodeTargets(labels[:, self._is_trained])
@@ -165,7 +170,7 @@ class NodeTask(Task):
 
     @property
     def scoring_work(self) -> float:
-        """scikit-learn checks its input, and a ranking sorts each class."""
+        """Roughly the numbers read, with scikit-learn's checks and a ranking's sorts."""
         numbers = (len(self._split.valid) + len(self._split.test)) * self.output_width
         if self.metric in ("accuracy", "micro-f1"):
             return numbers
@@ -186,7 +191,7 @@ class NodeTask(Task):
         return chance, math.sqrt(chance * (1 - chance) / count)
 
     def _score(self, outputs: np.ndarray, labels: np.ndarray) -> float:
-        """A class of these nodes that no training node has is never predicted."""
+        """The metric on these outputs. A class that no training node has is never predicted."""
         if self._is_trained.all():
             return node_score(self.metric, outputs, labels)
         present = self._is_trained.copy()

@@ -23,14 +23,14 @@ def node_score(metric: str, outputs: np.ndarray, labels: np.ndarray) -> float:
 
 
 def rankable_classes(labels: np.ndarray, num_classes: int) -> np.ndarray:
-    """Those that some of the nodes have, and some lack. Of two classes, 1 is the positive one."""
+    """The classes that some nodes have and others lack. Of two classes, only 1, the positive."""
     counts = np.bincount(labels, minlength=num_classes) if labels.ndim == 1 else labels.sum(axis=0)
     classes = np.flatnonzero((counts > 0) & (counts < len(labels)))
     return classes[1:] if labels.ndim == 1 and num_classes == 2 else classes
 
 
 def _ranking_score(metric: str, outputs: np.ndarray, labels: np.ndarray) -> float:
-    """The mean over the classes, each ranked against the rest."""
+    """The metric's mean over the classes, each ranked against the rest."""
     from sklearn.metrics import average_precision_score, roc_auc_score
 
     score = roc_auc_score if metric == "roc-auc" else average_precision_score

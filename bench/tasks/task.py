@@ -40,7 +40,7 @@ class Task(Examples):
     device: torch.device = field(default=torch.device("cpu"), init=False)  # where it scores
 
     def build_decoder(self) -> nn.Module | None:
-        """Weights between the model's outputs and the score."""
+        """The module that scores the model's outputs, if the task has one."""
         return None
 
     @property
@@ -58,7 +58,7 @@ class Task(Examples):
 
     @property
     def num_scored(self) -> int:
-        """The nodes that an evaluation predicts for."""
+        """The number of nodes that an evaluation predicts for."""
         return self.whole_graph.num_nodes
 
     @abstractmethod
@@ -81,7 +81,7 @@ class Task(Examples):
         """How many numbers `scorer` reads, roughly."""
 
     def loss_work(self, targets: Any) -> float:
-        """The same for `loss`, where that is not small beside the model's work."""
+        """How many numbers `loss` reads, if that is not small beside the model's work."""
         return 0.0
 
     @abstractmethod
@@ -96,7 +96,7 @@ class Task(Examples):
     @property
     @abstractmethod
     def valid_size(self) -> int:
-        """The nodes or edges that a validation scores."""
+        """The number of nodes or edges that a validation scores."""
 
     @property
     def effective_size(self) -> int:
@@ -112,7 +112,7 @@ class Task(Examples):
         _ = self.is_train
 
     def predictor(self, method: Method) -> Predict:
-        """The method's outputs for nodes of the whole graph."""
+        """The function that gives the method's outputs for nodes of the whole graph."""
         if self.graph is self.whole_graph:
             return method.predict
         return partial(method.predict_unseen, self.whole_graph)

@@ -1,4 +1,4 @@
-"""Holding a method's evaluation to its forward pass, so that what was trained is what is scored."""
+"""Checks that a method's evaluation computes the same model that its forward pass trains."""
 
 from contextlib import suppress
 
@@ -50,15 +50,15 @@ def check_agreement(trainer: Trainer, nodes: np.ndarray) -> None:
 
 
 def check_own_forward(trainer: Trainer) -> None:
-    """After a run whose evaluation cannot know what the method's own forward pass does."""
-    able, nodes = trainer.method._capabilities, trainer.task.train_nodes
-    if able.own_forward and not able.own_predict:
+    """Run `check_agreement` on a few nodes, if the method overrides `forward` and not `predict`."""
+    supports, nodes = trainer.method._capabilities, trainer.task.train_nodes
+    if supports.own_forward and not supports.own_predict:
         with suppress(NotComparable):
             check_agreement(trainer, nodes[:: max(1, len(nodes) // _SPOT_CHECK_NODES)])
 
 
 def _check_fixed_batches(method: Method, nodes: np.ndarray) -> None:
-    """Its `predict` is its forward pass, so what can go wrong is the batch."""
+    """Check that `evaluation_batch` gives a node the same prediction in any company and call."""
     expect(
         agree(method.predict(nodes[::-2].copy()).numpy(), method.predict(nodes).numpy()[::-2]),
         "a node's prediction changes with the call or with the other nodes; `evaluation_batch` "

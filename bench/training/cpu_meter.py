@@ -13,7 +13,10 @@ _THREADS = Path("/proc/self/task")
 
 
 class CpuMeter:
-    """Call `end` after each stretch, as for `PeakMemory`. Only Linux tells of waiting."""
+    """Measures a run's threads and their waits for a core, which only Linux reports.
+
+    Call `end` after each stretch of training or evaluation.
+    """
 
     def __init__(self, threads: int) -> None:
         self._given = self._threads = threads
@@ -55,7 +58,7 @@ def thread_waits() -> dict[str, float]:
 
 
 def _others_seconds() -> float:
-    """The time that this process's cores have given to others than it and its children."""
+    """The CPU seconds that other processes than this one and its children took of its cores."""
     cores, run = os.sched_getaffinity(0), psutil.Process()
     times = (each for core, each in enumerate(psutil.cpu_times(percpu=True)) if core in cores)
     seconds = sum(each.user + each.nice + each.system for each in times)

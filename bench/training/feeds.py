@@ -23,6 +23,8 @@ class Loaded:
 
 
 class SerialFeed:
+    """Samples and loads each batch when the trainer asks for it."""
+
     def __init__(self, method: Method, loader: BatchLoader, timer: Timer) -> None:
         self._method, self._loader, self._timer = method, loader, timer
 
@@ -30,7 +32,7 @@ class SerialFeed:
         self._steps = self._loader.sample(epoch)
 
     def next(self) -> Loaded | None:
-        """None ends the epoch."""
+        """The next loaded batch, or None at the end of the epoch."""
         with self._timer("sampling"):
             step = next(self._steps, None)
         if step is None:
@@ -41,7 +43,7 @@ class SerialFeed:
             return Loaded(batch, targets, loaded, map_arrays(targets, self._loader.device.copy))
 
     def settle(self) -> None:
-        """Called before the clock stops, so that no batch is prepared for free."""
+        """Wait for work in the background. It precedes a stop of the clock, so none is free."""
 
     def close(self) -> None:
         pass
@@ -124,8 +126,8 @@ class OverlappedFeed(SerialFeed):
             sampled = now()
             if step:
                 batch, targets = step
-                with_own = sums_while_reading(self._method, batch)
-                on_device = self._loader.load_ahead(batch, slot, with_own)
+                self_term = sums_while_reading(self._method, batch)
+                on_device = self._loader.load_ahead(batch, slot, self_term)
                 loaded = Loaded(batch, targets, on_device, map_arrays(targets, slot.copy))
             slot.synchronize()
         return _Ready(job, loaded, slot, job.planning_s + sampled - start, now() - sampled)

@@ -13,7 +13,10 @@ _MOST_ERROR = 0.1
 
 
 class GpuMeter:
-    """Make it before the process takes GPU memory. Energy is the whole card's."""
+    """Measures a process's peak GPU memory, and the whole card's energy.
+
+    Make it before the process takes GPU memory. `uuid` is torch's, which lacks NVML's prefix.
+    """
 
     def __init__(self, uuid: str | None, clock: Callable[[], float] = time.monotonic) -> None:
         """`uuid` is torch's, which lacks the prefix of a whole card or of a MIG instance."""
@@ -30,7 +33,7 @@ class GpuMeter:
 
     @property
     def energy_j(self) -> float | None:
-        """None where training was too brief for the counter. The stretches' errors are random."""
+        """The joules of training, or None if the counter's ticks could put that out by a tenth."""
         error_s = _TICK_S * self._stretches**0.5
         is_known = self._total_mj > 0 and error_s <= _MOST_ERROR * self._seconds
         return self._total_mj / 1000 if is_known else None

@@ -14,7 +14,10 @@ from bench.kernels.tensors import has_free_memory
 
 
 class PeakMemory:
-    """Call `end` after each stretch. Only Linux can reset a peak, so elsewhere RSS has one."""
+    """Measures the peak memory of training and of evaluation. Call `end` after each stretch.
+
+    Only Linux can reset a peak, so elsewhere there is only the whole process's.
+    """
 
     def __init__(self, limit_mb: float = math.inf) -> None:
         self._limit_mb = limit_mb
@@ -44,7 +47,7 @@ class PeakMemory:
             peak, now = self._reset_rss()
             self._highest_mb = max(self._highest_mb, peak)
             # The allocator keeps some of what an evaluation freed, and that is not training's.
-            peaks["rss"] = peak - self._left_mb * (stretch == "train")
+            peaks["rss"] = peak - self._left_mb if stretch == "train" else peak
             if stretch == "eval":
                 self._left_mb = max(self._left_mb, now - self._start_mb)
             self._start_mb = now
@@ -58,7 +61,7 @@ class PeakMemory:
 
     @contextmanager
     def aside(self) -> Iterator[None]:
-        """Of the GPU's memory that is taken inside, only what is still held at the end counts."""
+        """Leave out of the GPU's peak what is allocated and freed again inside."""
         if self.device.type == "cuda":
             self._gpu_bytes = max(self._gpu_bytes, torch.cuda.max_memory_allocated(self.device))
         yield

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
@@ -24,12 +25,17 @@ _ONE_BUCKET_MB = 1 << 14
 
 
 class LostRank(RuntimeError):
-    """Another rank did not answer. The cause is that rank's to tell."""
+    """Another rank did not answer. That rank's own error has the cause."""
+
+
+def dropout_seed(seed: int, rank: int) -> int:
+    """A seed that gives each rank its own masks. torch's CPU generator reads only 32 bits of it."""
+    return int(np.random.SeedSequence([seed, rank]).generate_state(1)[0]) if rank else seed
 
 
 @contextmanager
 def _starting_patient_threads() -> Iterator[None]:
-    """Threads that start inside do not preempt others when they wake.
+    """Make the threads that start inside wake without preempting others.
 
     gloo's reader would preempt the thread whose lock it needs, and then spin for its whole slice:
     a small exchange took 5 ms for 0.5.
@@ -59,6 +65,7 @@ class Team:
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
+        """Turn a failed or late collective inside into LostRank."""
         try:
             yield
         except RuntimeError as error:
@@ -68,13 +75,13 @@ class Team:
             raise LostRank(f"rank {self.rank} {how} the others ({cause[:160]})") from None
 
     def meet(self, more_s: float = 0) -> None:
-        """Wait for all, with so much more patience."""
+        """Wait for all ranks, for up to `more_s` seconds longer than usual."""
         limit = timedelta(seconds=min(self._patience_s + more_s, _NO_LIMIT.total_seconds()))
         with self.waiting():
             dist.barrier(self._messages, async_op=True).wait(limit)
 
     def share(self, own: Any) -> list[Any]:
-        """Every rank's value, after a validation. Only rank 0 validates, however long it takes."""
+        """Gather a value from every rank, waiting without a limit for rank 0's validation."""
         self.meet(float("inf") if self.rank else 0)
         values: list[Any] = [None] * self.size
         with self.waiting():
@@ -83,7 +90,7 @@ class Team:
 
 
 class Progress(NamedTuple):
-    """What each rank adds to a step, and then the sum, by which all decide alike."""
+    """A step's counts: first one rank's, then their sum, from which all ranks decide alike."""
 
     examples: float
     work: float
@@ -92,7 +99,7 @@ class Progress(NamedTuple):
 
 
 class _Loss(nn.Module):
-    """DDP wraps a module, and a method's forward pass need not be its model's.
+    """A module for DDP to wrap, as a method's forward pass need not be its model's.
 
     It has no buffers, so each rank keeps its own statistics of a batch norm.
     """
@@ -106,7 +113,10 @@ class _Loss(nn.Module):
 
 
 class Exchange:
-    """Makes the weights rank 0's. One that no rank used gets no gradient, as in one process."""
+    """Averages the ranks' gradients, after copying rank 0's weights to all.
+
+    A weight that no rank used gets no gradient, as in one process.
+    """
 
     def __init__(
         self,
@@ -153,7 +163,7 @@ class Exchange:
         return progress, loss / max(progress.examples, 1)
 
     def _average(self, state: Any, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
-        """The progress travels with the gradient, so a step has one exchange."""
+        """Sum a bucket's gradients over the ranks, and their progress in the same exchange."""
         gradient, done = bucket.buffer(), torch.futures.Future[Tensor]()
         try:
             with self._charging(), self._team.waiting():
@@ -179,7 +189,10 @@ def _depends_on(loss: Tensor, weights: list[nn.Parameter]) -> list[bool]:
 
 
 def _add_up(values: Tensor) -> None:
-    """A CPU rank stays awake for a short wait: after a sleep, its next step was a fifth slower."""
+    """Sum `values` over the ranks, in place.
+
+    A CPU rank spins through a short wait: after a sleep, its next step was a fifth slower.
+    """
     work, end = dist.all_reduce(values, async_op=True), time.monotonic() + _AWAKE_S
     while values.is_cpu and not work.is_completed() and time.monotonic() < end:
         time.sleep(0) if sys.platform == "win32" else os.sched_yield()

@@ -14,7 +14,10 @@ _EARLY = (0.25, 0.5, 1, 2, 3, 6, 10, 14, 18)
 
 @dataclass
 class Schedule:
-    """`seconds` is what the command allows the run, which ends it as a budget does."""
+    """Decides when a run is validated, and when its time is spent.
+
+    `seconds` is what the command allows the run, which ends it as a budget does.
+    """
 
     settings: Settings
     seconds: float | None = None
@@ -27,7 +30,7 @@ class Schedule:
     _slot: int = field(default=0, init=False)
 
     def is_due(self, work: float, seconds: float, ends_epoch: bool) -> bool:
-        """Asked after each step and each epoch. `work` is counted in evaluations."""
+        """Whether to validate now. Ask after each step and epoch, with `work` in evaluations."""
         settings, is_due, is_early = self.settings, False, False
         if settings.stopping in ("epochs", "patience"):
             is_due = ends_epoch

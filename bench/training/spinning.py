@@ -20,7 +20,7 @@ _CROWDED, _FREE = 0.25, 0.05
 
 
 def spin_only_when_alone() -> None:
-    """For the rest of this process. It does nothing where the system does not tell of waiting."""
+    """Start the watcher, for the rest of this process. It needs Linux and GNU OpenMP."""
     if thread_waits() and hasattr(ctypes.CDLL(None), "GOMP_parallel"):
         threading.Thread(target=_watch, daemon=True).start()
 
@@ -41,7 +41,10 @@ def _watch() -> None:
 
 
 def _hold_a_team(release: threading.Event) -> None:
-    """A team's threads last as long as the thread that started it. Their one task is `getpid`."""
+    """Keep a team of idle OpenMP threads alive until `release` is set.
+
+    A team lasts as long as the thread that started it. Its one task is `getpid`.
+    """
     library = ctypes.CDLL(None)
     library.GOMP_parallel(library.getpid, None, (os.cpu_count() or 1) + 1, 0)
     release.wait()

@@ -92,7 +92,7 @@ class EpochLimit:
 
 
 def stopping_rules(settings: Settings) -> list[StoppingRule]:
-    """The first of them that gives a reason ends the run. A budget is the schedule's to keep."""
+    """The rules of a run, which ends when one gives a reason. `Schedule` enforces a budget."""
     work, limit = WorkRule(settings.patience_scale), EpochLimit(settings.epochs)
     rules: dict[str, list[StoppingRule]] = {
         "work": [work],
@@ -104,6 +104,7 @@ def stopping_rules(settings: Settings) -> list[StoppingRule]:
 
 
 def is_improving(history: Sequence[Validation]) -> bool:
+    """Whether the score or the loss gained clearly in the last quarter of the run's steps."""
     earlier = [v for v in history if v.steps <= 0.75 * history[-1].steps]
     if not earlier:
         return True

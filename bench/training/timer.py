@@ -12,7 +12,7 @@ TRAINING_PHASES = ("prepare", "sampling", "mem2gpu", "compute", "comm")
 
 
 class Timer:
-    """Phases that never nest, with the device synchronised at each boundary.
+    """Charges wall time to phases that never nest, and synchronises the device between them.
 
         with timer("sampling"):
             ...
@@ -61,7 +61,7 @@ class Timer:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Off the clock, inside any phase. What the device was given still counts in that phase."""
+        """Stop the clock inside any phase. Work that the device has queued still counts in it."""
         if threading.get_ident() != self._trainer:  # the trainer's clock has to run on
             start = self.now()
             yield
@@ -76,9 +76,9 @@ class Timer:
 
     @contextmanager
     def charging(self, phase: str) -> Iterator[bool]:
-        """Turn to `phase` inside preparation or computation. Gives whether the clock is on it.
+        """Charge the time inside to `phase`, and yield whether the clock is then on that phase.
 
-        Inside any other phase, the time stays where it is.
+        It interrupts only preparation and computation. Any other phase keeps its time.
         """
         if self._phase not in ("prepare", "compute"):
             yield self._phase == phase
@@ -93,26 +93,26 @@ class Timer:
 
     @contextmanager
     def ignoring_compilation(self) -> Iterator[None]:
-        """numba holds one lock to compile or load any kernel, a user's included."""
+        """Stop the clock whenever numba compiles or loads a kernel, a user's included."""
         with event.install_listener("numba:compiler_lock", self._clock):
             yield
 
     def columns(self) -> dict[str, float]:
-        """Without a phase that is still open."""
-        own = self._seconds
-        busy = {f"{phase}_s": own[phase] + self._overlapped[phase] for phase in TRAINING_PHASES}
-        wait = own["sampling"] + own["mem2gpu"] + own["wait"]
+        """The time columns of a row. A phase that is still open is not counted."""
+        spent = self._seconds
+        busy = {f"{phase}_s": spent[phase] + self._overlapped[phase] for phase in TRAINING_PHASES}
+        wait = spent["sampling"] + spent["mem2gpu"] + spent["wait"]
         return busy | {
             "total_s": sum(busy.values()),
-            "wall_s": own["prepare"] + wait + own["compute"] + own["comm"] + own["other"],
+            "wall_s": spent["prepare"] + wait + spent["compute"] + spent["comm"] + spent["other"],
             "wait_s": wait,
-            "other_s": own["other"],
-            "eval_s": own["eval"],
+            "other_s": spent["other"],
+            "eval_s": spent["eval"],
         }
 
 
 class _StoppingClock(event.Listener):
-    """It stands still while any thread compiles."""
+    """A clock that stands still while any thread holds numba's compiler lock."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock, self._lock = clock, threading.Lock()

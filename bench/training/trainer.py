@@ -28,7 +28,7 @@ from bench.training.cpu_meter import CpuMeter
 from bench.training.feeds import Loaded, OverlappedFeed, SerialFeed
 from bench.training.gpu_meter import GpuMeter
 from bench.training.peak_memory import PeakMemory
-from bench.training.ranks import Exchange, Progress, Team
+from bench.training.ranks import Exchange, Progress, Team, dropout_seed
 from bench.training.schedule import Schedule
 from bench.training.stopping import SCORE_GAIN, Validation, is_improving, stopping_rules
 from bench.training.timer import Timer
@@ -39,7 +39,7 @@ _USUAL_WORKERS = 4
 
 
 class NoStep(ContractError):
-    """A run whose weights were never trained has no score."""
+    """The run ended without a training step, and so has no score."""
 
 
 class Snapshot(NamedTuple):
@@ -61,7 +61,7 @@ def _on_host(module: torch.nn.Module) -> dict[str, torch.Tensor]:
 def _optimisers(
     trained: torch.nn.Module, embeddings: Embeddings | None, settings: Settings
 ) -> list[torch.optim.Optimizer]:
-    """Adam. That of the embeddings moves only the rows with a gradient, and decays none."""
+    """Adam for the weights, and sparse Adam without weight decay for learned embeddings."""
     weights = [w for w in trained.parameters() if embeddings is None or w is not embeddings.weight]
     optimisers: list[torch.optim.Optimizer] = []
     if weights:
@@ -78,7 +78,7 @@ class Trainer:
 
     def __init__(
         self,
-        kind: type[Method],
+        method_class: type[Method],
         params: Any,
         task: Task,
         seed: int,
@@ -105,15 +105,19 @@ class Trainer:
             task.device = device.torch
             torch.manual_seed(seed)
         with timer("prepare"):
-            setup = task.setup(task.output_width, device.torch, takes_sparse(kind, task))
+            setup = task.setup(task.output_width, device.torch, takes_sparse(method_class, task))
             has_room = memory.has_room if memory else setup._has_room
             setup = replace(setup, _own_mover=self._mover, _has_room=has_room)
-            self.method = method = kind(task.graph, params, setup)
+            self.method = method = method_class(task.graph, params, setup)
             if validator:
                 validator.watch(method)
             method.prepare(self.rng(0))
             method.model = method.build_model()
-            if (types := task.graph._node_types) and types.featureless and learns_embeddings(kind):
+            if (
+                (types := task.graph._node_types)
+                and types.featureless
+                and learns_embeddings(method_class)
+            ):
                 add_embeddings(method.model, types)
             is_trained = next(method.model.parameters(), None) is not None
             task.decoder = task.build_decoder() if is_trained else None
@@ -146,14 +150,14 @@ class Trainer:
                 uses_all = is_plain and not method._capabilities.own_forward
                 charging = partial(timer.charging, "comm")
                 self._exchange = Exchange(team, self._trained, uses_all, charging)
-                torch.manual_seed(seed + (team.rank << 32))  # for dropout
+                torch.manual_seed(dropout_seed(seed, team.rank))
 
     def rng(self, epoch: int) -> np.random.Generator:
         return epoch_rng(self.seed, epoch)
 
     @property
     def clock_s(self) -> float:
-        """What budgets and times to a score are counted in."""
+        """The seconds that budgets and targets count: `total_s`, or `wall_s` with overlap."""
         is_serial = self.task.settings.pipeline == "serial"
         return self.timer.columns()["total_s" if is_serial else "wall_s"]
 
@@ -234,7 +238,7 @@ class Trainer:
         }
 
     def _train_to_validations(self, schedule: Schedule) -> Iterator[bool]:
-        """Pauses where a validation is due, and says whether an epoch has just ended."""
+        """Train, and whenever a validation is due, yield whether an epoch has just ended."""
         empty_epochs = 0
         while self._optimisers and empty_epochs < self.task.settings.epochs:
             empty_epochs += 1
@@ -248,10 +252,11 @@ class Trainer:
 
     @property
     def leads(self) -> bool:
+        """Whether this process is rank 0, or the only one."""
         return self._team is None or self._team.rank == 0
 
     def _validate(self, to_beat: float, keep_best: bool, meter: GpuMeter) -> Any:
-        """`_evaluate` by rank 0, for all."""
+        """Evaluate on rank 0, and give every rank the scores."""
         scores = self._evaluate(to_beat, keep_best) if self.leads else None
         if self._team:
             (scores, _), *others = self._team.share((scores, self._tallies(meter)))
@@ -273,25 +278,25 @@ class Trainer:
             return valid, loss, None
         if keep_best:
             decoder = _on_host(task.decoder) if task.decoder else None
-            own = None if self.method._capabilities.trains_shared_model else outputs.clone()
+            kept = None if self.method._capabilities.trains_shared_model else outputs.clone()
             predictions = task.predictions(outputs, trained).copy()
-            self.best = Snapshot(_on_host(model), decoder, predictions, own)
+            self.best = Snapshot(_on_host(model), decoder, predictions, kept)
         return valid, loss, score("test")
 
     def train_epoch(self) -> float | None:
-        """The mean task loss, or None if no batch held anything to learn from."""
+        """Train an epoch. Returns the mean task loss, or None if it had nothing to learn from."""
         for _ in self._steps():
             pass
         return self._take_loss()
 
     def _take_loss(self) -> float | None:
-        """The mean since it was last taken. Reading it waits for the device."""
+        """The mean task loss since the last call. Reading it waits for the device."""
         total, count = self._loss_total, self.counts["steps"] - self._loss_steps
         self._loss_total, self._loss_steps = torch.zeros_like(total), self.counts["steps"]
         return float(total) / count if count else None
 
     def _steps(self) -> Iterator[None]:
-        """An epoch, with a pause after each step."""
+        """Train an epoch, and yield after each step."""
         timer, method = self.timer, self.method
         with timer("compute"):
             self._trained.train()
@@ -306,7 +311,8 @@ class Trainer:
                 self._work.add(step.batch, step.targets)
                 share = epoch.after(step.batch)
             examples = step.targets.examples if step else 0
-            self._progress = Progress(examples, self._work.total, share, self.clock_s * self.leads)
+            clock_s = self.clock_s if self.leads else 0
+            self._progress = Progress(examples, self._work.total, share, clock_s)
             if step or self._exchange:  # a rank that has run out goes on until all have
                 self._train_step(step)
             if not self._progress.examples:
@@ -378,7 +384,7 @@ class Trainer:
             self._disk_off_clock += (features.disk_bytes or 0) - before
 
     def _tallies(self, meter: GpuMeter) -> Row:
-        """What is added up over the ranks."""
+        """This rank's counts, which `_totals` adds up over the ranks."""
         traffic, disk_bytes = self.device.traffic, self.task.graph._features.disk_bytes
         return {
             **{key: self.counts[key] for key in ("sampled_nodes", "sampled_edges")},

@@ -29,18 +29,18 @@ def _layers(task: Task, graph: Graph) -> list[tuple[float, float]]:
 
 
 def _whole_graph_work(task: Task, graph: Graph) -> float:
-    """Of one forward pass without sampling."""
+    """The multiply-adds of one forward pass without sampling."""
     entries = len(graph.indices)
     return sum(_CALL + row * graph.num_nodes + edge * entries for row, edge in _layers(task, graph))
 
 
 def evaluation_work(task: Task) -> float:
-    """Of one forward pass without sampling, and of scoring it."""
+    """The multiply-adds of an evaluation: a forward pass without sampling, and its scoring."""
     return _whole_graph_work(task, task.whole_graph) + _TOUCH * task.scoring_work
 
 
 class WorkMeter:
-    """Adds up the steps of a run, in evaluations."""
+    """Adds up the work of a run's steps, in units of one evaluation."""
 
     def __init__(self, task: Task, method: Method) -> None:
         self.total, self._task = 0.0, task
@@ -53,7 +53,7 @@ class WorkMeter:
             rows = task.settings.batch_size or len(task.train_nodes)
             self._whole_step *= min(1, rows / task.graph.num_nodes)
         self._whole_step = min(self._whole_step, 4 / WHOLE_GRAPH_STEPS)
-        self._sampled_outputs = task.num_scored * method._capabilities.own_evaluation_batch
+        self._sampled_outputs = task.num_scored if method._capabilities.own_evaluation_batch else 0
 
     def add(self, batch: Batch, targets: Targets) -> None:
         self.total += _TOUCH * self._task.loss_work(targets) / self._evaluation

@@ -49,7 +49,7 @@ class Arena:
         touch_pages(self.graph)
 
     def trainer(self, name: str, params: dict[str, Any], **changes: Any) -> Trainer:
-        kind, device = discover().methods[name].kind, Device("cpu")
+        kind, device = discover().methods[name].cls, Device("cpu")
         task = create_task(self.problem, self.settings.model_copy(update=changes))
         settings, fitted = fit_method(kind, kind.Params(**params), task)
         task = create_task(self.problem, settings)

@@ -49,6 +49,16 @@ class ClusterGcn(bench.SubgraphMethod):
     samples_ahead = samples_on_device = True
 
     class Params(bench.Params):
+        """The sampler's parameters.
+
+        Attributes:
+            parts: By default N/80, up to 15,000, and on a small graph N/25, up to 384. `gas` takes
+                N/16, up to 8,192.
+            parts_per_batch: By default an eighth of the parts, up to 32 and to 120,000 nodes. `gas`
+                takes so many that an epoch has about √N / 4 steps, up to 128.
+            partitioner: By default `metis`, or above 100,000 edges the quicker `clusters`.
+        """
+
         parts: PositiveInt | None = None
         parts_per_batch: PositiveInt | None = None
         partitioner: Literal["metis", "clusters"] | None = None

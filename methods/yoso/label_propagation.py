@@ -24,6 +24,13 @@ _RIDGE = 1e-3  # as a share of the mean eigenvalue
 
 
 class _Params(bench.Params):
+    """The parameters of propagating labels.
+
+    Attributes:
+        gain: The factor on the propagated residuals.
+        hops: The power of P that propagates them.
+    """
+
     gain: NonNegativeFloat = 3.0
     hops: PositiveInt = 3
 

@@ -55,17 +55,34 @@ class Yoso(bench.WholeGraphMethod):
     samples_ahead = True
 
     class Params(bench.Params):
-        measurements: int | None = Field(default=None, ge=2)  # M
-        rank: PositiveInt | None = None  # k, at most
+        """The method's parameters.
+
+        Attributes:
+            measurements: M. By default 4k, from 512 to the number of nodes that have an edge.
+            rank: k, the most columns of U. By default 256 for the labels of 50,000 nodes or more,
+                else 128, and at most M/2.
+            powers: The powers of P that U starts from.
+            forward: How the layers run on the measurements.
+            phi: `uniform` and `random` are controls that know nothing of the graph. One has two
+                uniform nodes in a row, and the other every node in one uniform row.
+            drops_measurements: Whether the shared `dropout` acts on T¹. The paper has none, and it
+                slows training.
+            alpha, beta, sparsity: α, β and λ of the loss.
+            basis_lr: The rate of U's steps.
+            damping: η in Ĥ ← (1 - η) Ĥ + η R Z.
+        """
+
+        measurements: int | None = Field(default=None, ge=2)
+        rank: PositiveInt | None = None
         powers: tuple[NonNegativeInt, ...] = Field(default=(2, 4), min_length=1)
         forward: Literal["compressed", "exact", "projected"] = "compressed"
         phi: Literal["designed", "uniform", "random"] = "designed"
-        drops_measurements: bool = False  # whether the shared dropout acts on T¹
+        drops_measurements: bool = False
         alpha: NonNegativeFloat = 1e-3
         beta: PositiveFloat = 1.0
-        sparsity: NonNegativeFloat = 1e-3  # λ
-        basis_lr: NonNegativeFloat = 1e-3  # η_U
-        damping: float = Field(default=1.0, gt=0, le=1)  # η_Ĥ
+        sparsity: NonNegativeFloat = 1e-3
+        basis_lr: NonNegativeFloat = 1e-3
+        damping: float = Field(default=1.0, gt=0, le=1)
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:

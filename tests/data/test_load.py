@@ -95,7 +95,7 @@ def test_a_users_card_sets_the_metric_and_refuses_what_is_wrong(tmp_path):
 
 
 def test_every_recipe_holds_valid_settings():
-    params = {name: entry.kind.Params for name, entry in discover([]).methods.items()}
+    params = {name: entry.cls.Params for name, entry in discover([]).methods.items()}
     recipes = [recipe for card in all_cards().values() for recipe in card.recipes.values()]
     assert recipes
     for recipe in recipes:

@@ -9,8 +9,7 @@ import torch
 from bench.loading.device import Device
 from bench.loading.prefetch import ring_size
 from bench.training.gpu_meter import GpuMeter
-from bench.training.rehearsal import rehearse
-from bench.training.warm_up import warm_up
+from bench.training.warm_up import warm_up, warm_up_method
 from support.device_cases import CASES, METHODS, start
 from support.stand_in import DEFAULT, log
 
@@ -53,7 +52,7 @@ def test_no_operation_is_first_used_on_the_clock(gpu, name, changes):
     with gpu as device:
         log.operations.clear()
         warm_up(Device(device))
-        rehearse(METHODS[name], planned.method.params, planned.task, device)
+        warm_up_method(METHODS[name], planned.method.params, planned.task, device)
         warm, log.operations = log.operations, set()
         trainer = start(name, device, dropout=0.2, **changes)
         for _ in range(3 * bool(trainer._optimisers)):

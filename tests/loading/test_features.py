@@ -26,9 +26,9 @@ def test_summing_rows_as_they_are_read_gives_the_outputs_and_gradients_of_a_gath
     settings = {"model": model, "depth": depth, "dropout": 0}
     trainer = trainer_for(SAGE, communities(width=3), {"fanouts": (3,) * depth}, **settings)
     (batch, _), method, found = next(trainer.loader.sample(1)), trainer.method, []
-    with_own = sums_while_reading(method, batch)
-    assert with_own == (model != "gcn")
-    for loaded in (trainer.loader.load(batch, how) for how in (None, with_own)):
+    self_term = sums_while_reading(method, batch)
+    assert self_term == (model != "gcn")
+    for loaded in (trainer.loader.load(batch, how) for how in (None, self_term)):
         rows = method.forward(loaded).rows
         found.append([rows, *torch.autograd.grad(rows.square().sum(), method.model.parameters())])
     assert len(loaded.blocks) == depth - 1

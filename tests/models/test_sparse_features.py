@@ -21,9 +21,9 @@ from support.graphs import bags_of_words, dense_p, trainer_for
 SPARSE = bags_of_words()
 DENSE = replace(SPARSE, features=SPARSE.features.toarray())
 METHODS = {
-    name: found.kind
+    name: found.cls
     for name, found in discover().methods.items()
-    if found.kind.by_default and "node" in found.kind.tasks and not why_unavailable(found.kind)
+    if found.cls.by_default and "node" in found.cls.tasks and not why_unavailable(found.cls)
 }
 
 

@@ -19,8 +19,8 @@ MODELS = Path(__file__).parents[1] / "support" / "models.py"
 @pytest.mark.slow
 def test_it_passes_the_check(name):
     needs("dgl"), needs("torch_geometric")
-    (entry,) = [e for e in discover([MODELS]).defined_in(MODELS) if e.kind.name == name]
-    verdicts = {verdict.rule: verdict for verdict in check_plugin(entry.kind)}
+    (entry,) = [e for e in discover([MODELS]).defined_in(MODELS) if e.cls.name == name]
+    verdicts = {verdict.rule: verdict for verdict in check_plugin(entry.cls)}
     assert [verdict for verdict in verdicts.values() if verdict.status == "fail"] == []
     assert verdicts["evaluation"].status == verdicts["learning"].status == "ok"
 

@@ -40,10 +40,10 @@ def test_a_broken_plug_in_disables_only_itself(tmp_path, words):
     broken.write_text(BROKEN[words])
     registry = discover([broken, write_method(tmp_path, name="sound")])
     assert {
-        name: entry.kind for name, entry in registry.methods.items() if name != "sound"
+        name: entry.cls for name, entry in registry.methods.items() if name != "sound"
     } == BUILT_IN
     chosen, [notice] = registry.select(["sound"], "node")
-    assert [entry.kind.name for entry in chosen] == ["sound"]
+    assert [entry.cls.name for entry in chosen] == ["sound"]
     assert str(broken) in notice and words in notice
     with pytest.raises(bench.BadInput) as refusal:
         registry.select(["mine"], "node")
@@ -54,7 +54,7 @@ def test_a_broken_plug_in_disables_only_itself(tmp_path, words):
 def test_no_plug_in_takes_a_built_ins_name_and_neither_runs_in_the_others_place(tmp_path, name):
     plugin = write_method(tmp_path, name=name)
     registry = discover([plugin])
-    assert registry.methods[name].kind is BUILT_IN[name] and str(plugin) in registry.broken
+    assert registry.methods[name].cls is BUILT_IN[name] and str(plugin) in registry.broken
     with pytest.raises(bench.BadInput, match="another name"):
         registry.select([name], "node")
 
@@ -70,7 +70,7 @@ def test_a_file_in_the_current_methods_folder_is_found(tmp_path, monkeypatch, en
     path = write_method(tmp_path / "methods")
     source = "import bench\n" + method_source("label = 'Balın'").replace("import bench", "")
     path.write_text(source, encoding, newline="\r\n")
-    assert discover().methods["mine"].kind.label == "Balın"
+    assert discover().methods["mine"].cls.label == "Balın"
     assert discover([Path("methods/mine.py")]).broken == {}
 
 
@@ -97,7 +97,7 @@ def test_a_copy_dropped_among_the_built_ins_does_not_displace_its_original(tmp_p
     package = sys.modules["bench.methods"]
     monkeypatch.setattr(package, "__path__", [*package.__path__, str(tmp_path)])
     registry = discover()
-    assert registry.methods["graphsage"].kind is BUILT_IN["graphsage"]
+    assert registry.methods["graphsage"].cls is BUILT_IN["graphsage"]
     assert registry.methods["dropped"].origin == "bench.methods.dropped"
     assert list(registry.broken) == ["bench.methods.a_copy"]
 
@@ -106,14 +106,14 @@ def test_an_edited_file_is_loaded_again_and_counts_as_other_code(tmp_path):
     first = discover([write_method(tmp_path, "order = 1")]).methods["mine"]
     before = first.source_hash()
     second = discover([write_method(tmp_path, "order = 2")]).methods["mine"]
-    assert (first.kind.order, second.kind.order) == (1, 2)
+    assert (first.cls.order, second.cls.order) == (1, 2)
     assert second.source_hash() != before
 
 
 def test_a_missing_package_leaves_a_default_out_and_refuses_a_named_one(tmp_path):
     registry = discover([write_method(tmp_path, "requires = ('absent_package',)")])
     chosen, notices = registry.select(None, "node")
-    assert "graphsage" in [entry.kind.name for entry in chosen]
+    assert "graphsage" in [entry.cls.name for entry in chosen]
     assert any(notice.startswith("mine is left out") for notice in notices)
     with pytest.raises(bench.BadInput, match="needs absent_package"):
         registry.select(["mine"], "node")

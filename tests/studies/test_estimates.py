@@ -134,7 +134,7 @@ def test_methods_with_a_model_of_their_own():
     found = discover().methods
 
     def row(name, **params):
-        return measured(found[name].kind, reference, 3, depth=2, **params)
+        return measured(found[name].cls, reference, 3, depth=2, **params)
 
     assert row("sgc") is None
     # An empty history would give the plain sampler's variance, and a fresh one none at all.

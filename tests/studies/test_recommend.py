@@ -124,7 +124,7 @@ def test_the_line_gives_a_loader_for_just_the_methods_that_are_said_to_have_one(
     request = Request.read()
     for spec in plan_runs(request).specs:
         line = loader_line("demo", spec, {})
-        if why_no_loader(request.registry.methods[spec.method].kind):
+        if why_no_loader(request.registry.methods[spec.method].cls):
             with pytest.raises(bench.BadInput):
                 eval(line)
         else:

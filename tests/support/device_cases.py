@@ -15,7 +15,7 @@ from bench.plugins.registry import discover
 from support.graphs import bags_of_words, communities, trainer_for
 from support.tangled import tangled
 
-METHODS = {n: f.kind for n, f in discover().methods.items() if not why_unavailable(f.kind)}
+METHODS = {n: f.cls for n, f in discover().methods.items() if not why_unavailable(f.cls)}
 FOR_EVERY_METHOD = [
     {},
     {"task": "link"},

@@ -9,7 +9,7 @@ import pytest
 from bench.plugins.origins import why_not_importable, why_unavailable
 from bench.plugins.registry import discover
 
-BUILT_IN = {name: entry.kind for name, entry in discover().methods.items()}
+BUILT_IN = {name: entry.cls for name, entry in discover().methods.items()}
 
 _HEADER = "import numpy as np\nimport torch\n\nimport bench\n\n\n"
 _SAMPLE_LAYER = """
@@ -32,7 +32,7 @@ def write_method(folder, body="", file="mine.py", **keywords):
 
 def load_method(folder, body="", **keywords):
     path = write_method(folder, body, **keywords)
-    return discover([path]).defined_in(path)[0].kind
+    return discover([path]).defined_in(path)[0].cls
 
 
 def available(name):

@@ -9,10 +9,10 @@ import torch
 import bench
 from bench.contract.support import fit_method
 from bench.data.cache import write_dataset
+from bench.data.checksums import build_once
 from bench.data.dataset import EdgeSplit
 from bench.data.holdout import hold_out_edges
 from bench.data.problem import fit_to_dataset, open_problem
-from bench.data.sealed import build_once
 from bench.graph.batch import LinkTargets
 from bench.graph.graph import edge_list
 from bench.loading.device import Device
@@ -28,7 +28,7 @@ from bench.training.timer import Timer
 from bench.training.trainer import Trainer
 from support.graphs import communities, dataset_of, dense_adjacency, trainer_for
 
-METHODS = {name: found.kind for name, found in discover().methods.items() if found.kind.by_default}
+METHODS = {name: found.cls for name, found in discover().methods.items() if found.cls.by_default}
 
 
 def pairs(edges):

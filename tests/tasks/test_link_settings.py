@@ -19,9 +19,9 @@ from bench.training.gpu_meter import GpuMeter
 from support.graphs import communities, dense_adjacency, trainer_for
 
 METHODS = {
-    name: found.kind
+    name: found.cls
     for name, found in discover().methods.items()
-    if found.kind.by_default and "link" in found.kind.tasks
+    if found.cls.by_default and "link" in found.cls.tasks
 }
 
 

@@ -9,12 +9,19 @@ from bench.methods.full_batch import FullBatch
 from bench.methods.graphsage import GraphSage
 from bench.methods.vr_gcn import VrGcn
 from bench.training.gpu_meter import GpuMeter
+from bench.training.ranks import dropout_seed
 from support.graphs import communities, dense_p, trainer_for
 
 
 def fit(trainer):
     epochs = []
     return trainer.fit(GpuMeter(None), epochs.append), epochs
+
+
+def test_each_rank_and_seed_has_its_own_dropout_masks():
+    seeds = [dropout_seed(seed, rank) for seed in range(3) for rank in range(3)]
+    draws = [torch.rand(4, generator=torch.Generator().manual_seed(seed)) for seed in seeds]
+    assert len({tuple(each.tolist()) for each in draws}) == 9
 
 
 def test_the_test_score_is_that_of_the_best_validation_epoch():

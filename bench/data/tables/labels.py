@@ -343,7 +343,7 @@ def _read_masks(triple: list[Column]) -> np.ndarray:
     for column in triple:
         if is_vector(column):
             values = read_vectors(column).T
-            if (row := first_true(~np.isin(values, (0, 1)).all(axis=0))) is not None:
+            if (row := first_true(np.asarray(~np.isin(values, (0, 1)).all(axis=0)))) is not None:
                 raise column.fault(row, f"the mask {column} should hold only 0s and 1s")
         else:
             values = look_up(column, FLAGS, f"the mask {column} is {{}}, not true or false")[None]
