@@ -19,7 +19,7 @@ CHOSEN = $(if $(METHODS),--methods "$(METHODS)")
 WITH_DATA = $(if $(DATA),YOSO_BENCH_DATA="$(DATA)")
 OWN_RESULTS = $(filter-out results/reference/,$(dir $(wildcard results/*/runs.csv)))
 
-.PHONY: bench figures plots paper reference regimes findings speed setup doctor lint
+.PHONY: bench figures plots paper reference regimes findings manual speed setup doctor lint
 .PHONY: test test-slow test-manual test-bounds test-device test-gpu test-peers peers speed-loader
 
 bench: setup
@@ -45,6 +45,9 @@ paper reference regimes: setup
 findings: setup
 	$(BIN)/yoso-bench plot results/reference --out plots/reference
 	$(BIN)/python scripts/findings.py
+
+manual: setup
+	$(BIN)/python scripts/manual.py
 
 speed: setup
 	$(WITH_DATA) $(BIN)/python -m benchmarks.speed $(ARGS)

@@ -1,6 +1,6 @@
-"""Writes the tables of README.md and docs/findings.md from the rows in results/reference.
+"""Writes the README's figure, and its and the findings' tables, from results/reference.
 
-Each stands between `<!-- NAME -->` and `<!-- end -->`, where NAME is a key of TABLES.
+Each table stands between `<!-- NAME -->` and `<!-- end -->`, where NAME is a key of TABLES.
 """
 
 import math
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
+import bench
 from bench.results import wording
 from bench.results.claims import check_against_baselines, check_sizes, claim_inputs
 from bench.results.groups import Series
@@ -271,5 +272,6 @@ def filled(text: str) -> str:
 
 
 if __name__ == "__main__":
+    bench.figure1(REFERENCE / "wordnet").savefig(ROOT / "docs" / "headline.png", dpi=130)
     for page in PAGES:
         page.write_text(filled(page.read_text("utf-8")), "utf-8")

@@ -10,7 +10,7 @@ seeds: 3
 methods: [graphsage, cluster-gcn, graphsaint-rw, yoso, sgc, sign]
 
 datasets:
-  - {name: regimes/degree-5-width-32.yaml, settings: &narrow {budget: 2, validations: 25}}
+  - {name: regimes/degree-5-width-32.yaml, settings: &narrow {budget: 3.5, validations: 28}}
   - {name: regimes/degree-25-width-32.yaml, settings: *narrow}
   - {name: regimes/degree-100-width-32.yaml, settings: *narrow}
   - {name: regimes/degree-5-width-512.yaml, settings: &wide {budget: 3, validations: 20}}
@@ -18,7 +18,7 @@ datasets:
   - {name: regimes/degree-100-width-512.yaml, settings: *wide}
 
   - name: regimes/degree-5-width-32.yaml
-    settings: &narrow-on-disk {features: disk, budget: 2.5, validations: 16}
+    settings: &narrow-on-disk {features: disk, budget: 6, validations: 20}
   - {name: regimes/degree-25-width-32.yaml, settings: *narrow-on-disk}
   - {name: regimes/degree-100-width-32.yaml, settings: *narrow-on-disk}
   - name: regimes/degree-5-width-512.yaml

@@ -5,7 +5,7 @@ from bench.config.overrides import parse_assignments, parse_sweeps, read_config,
 from bench.config.resolve import SettingsLayer, check_keys, preset_layer, resolve_method
 from bench.plugins.registry import discover
 
-PARAMS = {name: found.kind.Params for name, found in discover().methods.items()}
+PARAMS = {name: found.cls.Params for name, found in discover().methods.items()}
 CARD = SettingsLayer("tuned", {"lr": "0.5", "hidden": "64", "graphsage.lr": "0.3"})
 
 

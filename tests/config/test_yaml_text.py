@@ -13,7 +13,7 @@ def resolve(tmp_path):
     def resolve(text, method="yoso"):
         (tmp_path / "c.yaml").write_text(text)
         request = Request.read("demo", [method], config=tmp_path / "c.yaml")
-        return resolve_method(method, request.registry.methods[method].kind.Params, request.layers)
+        return resolve_method(method, request.registry.methods[method].cls.Params, request.layers)
 
     return resolve
 

@@ -18,14 +18,9 @@ from bench.data.cards import read_card
 from bench.plugins.origins import ENTRY_POINT_GROUP
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # The starts of the lines that are not run here, and why.
 NOT_RUN = {
-    "make test": "CI runs the tests itself",
-    "pip install": ".ci/install tries the ways to install",
-    'eval "$(scripts/local-slurm.sh': "tests/runs/test_slurm.py starts this cluster, on request",
-    "scripts/local-slurm.sh": "the same",
-    "python benchmarks/full_size.py": "it writes gigabytes, and takes many minutes",
     "torchrun": "it needs two machines; benchmarks/ranks.py starts two nodes on loopback",
 }
 

@@ -41,7 +41,7 @@ def test_importing_bench_loads_nothing_heavy():
 def test_the_manual_covers_every_name_and_hook():
     kinds = (Method, bench.SeedMethod, bench.SubgraphMethod, bench.WholeGraphMethod)
     hooks = {name for kind in kinds for name in vars(kind) if not name.startswith("_")}
-    manual = (ROOT / "docs" / "adding-a-method.md").read_text("utf-8")
+    manual = (ROOT / "docs" / "reference" / "api.md").read_text("utf-8")
     assert {*bench.__all__, *hooks} - set(re.findall(r"`(?:bench\.)?(\w+)", manual)) == set()
 
 

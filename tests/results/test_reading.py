@@ -128,5 +128,5 @@ def test_a_run_in_two_folders_counts_once_with_its_own_epochs(tmp_path):
 
 
 def test_the_manual_describes_every_column():
-    manual = (Path(__file__).parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "columns.md").read_text("utf-8")
     assert [name for name in RUN_COLUMNS + EPOCH_COLUMNS if f"`{name}`" not in manual] == []
