@@ -33,7 +33,10 @@ class GraphSageDgl(_Variant, bench.DglBlockMethod, GraphSage):
 
 
 class ClusterGcnDgl(_Variant, bench.DglSubgraphMethod, ClusterGcn):
-    """DGL's default is k-way METIS, where ours bisects recursively."""
+    """Cluster-GCN on DGL's METIS, which bisects recursively here as ours does.
+
+    DGL's default, k-way, reads uninitialised memory, so one seed would not give one partition.
+    """
 
     name = "cluster-gcn-dgl"
     label = "Cluster-GCN (DGL)"
@@ -49,7 +52,9 @@ class ClusterGcnDgl(_Variant, bench.DglSubgraphMethod, ClusterGcn):
         parts_per_batch: PositiveInt | None = None
 
     def make_sampler(self, dgl: Any) -> Any:
-        return dgl.dataloading.ClusterGCNSampler(self.dgl_graph, self.params.parts)
+        return dgl.dataloading.ClusterGCNSampler(
+            self.dgl_graph, self.params.parts, mode="recursive"
+        )
 
     def subgraphs(self, rng: np.random.Generator) -> Iterator[bench.Batch]:
         order = torch.from_numpy(rng.permutation(self.params.parts))

@@ -19,6 +19,7 @@ import bench
 from .partition import partition
 
 PARTS_A_BATCH = 32  # a part holds few classes, and a batch of few parts pulls the model to those
+LEAST_PARTS_A_BATCH = 4  # with one, a batch norm would subtract the class itself
 MOST_NODES = 120_000  # in a default batch, which bounds its memory
 MOST_METIS_EDGES = 100_000  # by default; above, `clusters` cuts about as few, and much sooner
 
@@ -54,8 +55,9 @@ class ClusterGcn(bench.SubgraphMethod):
         Attributes:
             parts: By default N/80, up to 15,000, and on a small graph N/25, up to 384. `gas` takes
                 N/16, up to 8,192.
-            parts_per_batch: By default an eighth of the parts, up to 32 and to 120,000 nodes. `gas`
-                takes so many that an epoch has about √N / 4 steps, up to 128.
+            parts_per_batch: By default an eighth of the parts, from 4 to 32, and at most half
+                of them or 120,000 nodes. `gas` takes so many that an epoch has about √N / 4 steps,
+                up to 128.
             partitioner: By default `metis`, or above 100,000 edges the quicker `clusters`.
         """
 
@@ -66,7 +68,8 @@ class ClusterGcn(bench.SubgraphMethod):
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:
         parts = params.parts or max(_usual_parts(graph), params.parts_per_batch or 1)
-        wanted, most = min(PARTS_A_BATCH, parts // 8), parts * MOST_NODES // graph.num_nodes
+        wanted = min(PARTS_A_BATCH, max(parts // 8, LEAST_PARTS_A_BATCH), parts // 2)
+        most = parts * MOST_NODES // graph.num_nodes
         per_batch = params.parts_per_batch or max(1, min(wanted, most))
         if parts > graph.num_nodes:
             raise bench.BadInput(

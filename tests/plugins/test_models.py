@@ -67,12 +67,13 @@ def test_every_sampler_trains_it_and_an_edit_repeats_its_runs_alone(tmp_path):
 
     def run(model, **options):
         settings = {"model": model, "epochs": 4, "hidden": 32}
+        settings["random-node.lr"] = 0.03  # an epoch of it has only two steps here
         usual = {"plugins": [plugin], "seeds": 1, "threads": 1, "out": tmp_path}
         return bench.run(settings=settings, **usual | options)
 
     runs, built_in = run("jumping"), run("sage", methods=["graphsage"])
     samplers = runs[runs["method"] != "mlp"]  # the control has a model of its own
-    assert len(samplers) == 9 and samplers["test_score"].min() > 0.6
+    assert len(samplers) == 11 and samplers["test_score"].min() > 0.6
     plugin.write_text(plugin.read_text() + "EDITED = True\n")
     again = run("jumping", methods=["graphsage"])
     assert again["run_id"][0] not in set(runs["run_id"])

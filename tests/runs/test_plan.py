@@ -122,10 +122,10 @@ def test_what_no_method_can_do_is_refused_for_the_default_list_too(demo, values,
 @pytest.mark.parametrize(
     ("name", "protocol", "metric", "count"),
     [
-        ("wordnet", "transductive", "accuracy", 15),
-        ("arxiv-tape", "transductive", "accuracy", 15),
-        ("gnn-re", "inductive", "macro-f1", 15),
-        ("minesweeper", "transductive", "roc-auc", 11),
+        ("wordnet", "transductive", "accuracy", 18),
+        ("arxiv-tape", "transductive", "accuracy", 18),
+        ("gnn-re", "inductive", "macro-f1", 18),
+        ("minesweeper", "transductive", "roc-auc", 13),
     ],
 )
 @pytest.mark.slow

@@ -55,6 +55,8 @@ def _cases():
                 check_support(kind, settings, model_spec(settings))
             except Unsupported:
                 continue
+            if "direction" in changes and not kind.follows_edges:  # that graph has weights
+                continue
             if changes.get("sampler") != "device" or capabilities(kind).samples_on_device:
                 spelled = ",".join(f"{key}={value}" for key, value in changes.items())
                 yield pytest.param(name, changes, id=f"{name}:{spelled}")
