@@ -20,8 +20,8 @@ from bench.runs.progress import outcome_of
 from bench.runs.records import make_folder
 from bench.runs.request import Request
 from bench.runs.seats import Launch, launched_size
-from bench.runs.spec import Record, Row, goal_of, panel_of
-from bench.runs.store import Store
+from bench.runs.spec import Record, goal_of, panel_of
+from bench.runs.store import Store, Targets
 from bench.runs.supervisor import start_fork_server
 from bench.runs.timetable import Cell, Timetable
 
@@ -46,6 +46,7 @@ class Race:
             executor.check(spec)
         # Small graphs go first, as they leave the most unused time for the others.
         self.cells = sorted(cells, key=lambda cell: cell.plan.specs[0].work if self._minutes else 0)
+        self._found: Targets = {}  # the exact model's, in any cell so far
         self._count, self._total = 0, sum(len(cell.plan.specs) for cell in cells)
         self.timetable = Timetable(self.cells, executor, started, _drawing_s(cells) if draws else 0)
 
@@ -123,11 +124,12 @@ class Race:
         self._estimate_end()
         jobs: dict[tuple[Any, ...], Job] = {}
         for cell in cells:
-            known = cell.store.targets()  # an earlier cell may have found one
-            for spec in self.timetable.references.pop(cell):
-                if spec.method == GRAPH_FREE or goal_of(spec.columns) not in known:
+            known = self._targets(cell)  # an earlier cell may have found one
+            for spec in self.timetable.start_references(cell):
+                goal = goal_of(spec.columns)
+                key = (cell.store.out, goal) if spec.method == GRAPH_FREE else goal
+                if key not in known and key not in jobs:
                     cell.store.references.begin([spec])
-                    key = cell.store.out, spec.method, goal_of(spec.columns)
                     jobs[key] = self.timetable.job(spec, cell.store.references)
 
         def done(job: Job, record: Record, _: bool) -> None:
@@ -143,7 +145,7 @@ class Race:
                 has_learnt = not is_at_chance(record.run["warnings"])
                 job.store.conclude(targets={goal_of(record.run): target} if has_learnt else {})
         for cell in cells:
-            targets = _targets(cell)
+            targets = self._targets(cell)
             for goal in dict.fromkeys(goal_of(spec.columns) for spec in cell.plan.specs):
                 text = "none, as the exact model has no score above chance; --set target=SCORE"
                 if columns := targets.get(goal):
@@ -161,7 +163,7 @@ class Race:
             self.timetable.replan(cell)
 
     def _run_rounds(self, cells: Sequence[Cell]) -> None:
-        targets = {cell: _targets(cell) for cell in cells}
+        targets = {cell: self._targets(cell) for cell in cells}
         rounds = [each for each in self.timetable.rounds if each.cell in cells]
         # With --minutes, a round's seconds depend on what earlier ones used, so it waits for them.
         has_devices = len(self._executor.placements) > 1
@@ -212,10 +214,27 @@ class Race:
 
     def _conclude(self, cell: Cell) -> None:
         """Write the folder's CSVs, and give the cell's rows their targets and warnings."""
-        self._note(cell.store.conclude(cell.plan.specs, _targets(cell)))
+        self._note(cell.store.conclude(cell.plan.specs, self._targets(cell)))
         for index, row in enumerate(cell.rows):
             if row["status"] == "ok" and (record := cell.store.get(row["run_id"])):
                 cell.rows[index] = record.run
+
+    def _targets(self, cell: Cell) -> Targets:
+        """The cell's targets, by goal.
+
+        A stored target is replaced only by one that the user gives, or by an edit of the card that
+        it came from. A cell without one takes what the exact model gave an earlier cell, so that
+        the same problem from memory and from disk races to one score.
+        """
+        targets = dict(cell.store.targets())
+        found = {goal: t for goal, t in targets.items() if t["target_source"] == "full-graph"}
+        self._found = {**found, **self._found}
+        for columns in (spec.columns for spec in cell.plan.specs if spec.seed == 0):
+            source, goal = columns["target_source"], goal_of(columns)
+            earlier = targets.get(goal, columns)["target_source"]
+            if source == "user" or (source and earlier == source):
+                targets[goal] = {"target": columns["target"], "target_source": source}
+        return {**self._found, **targets}
 
     def _estimate_end(self) -> None:
         """Without --minutes, give the reporter a new estimate of when the command will end."""
@@ -256,20 +275,6 @@ def race_of(
         launch.report_ready(versions)
         race._executor.follow(request.stored.folder)
     yield None
-
-
-def _targets(cell: Cell) -> dict[tuple[Any, ...], Row]:
-    """The cell's targets, by goal.
-
-    A stored target is replaced only by one that the user gives, or by an edit of the card that it
-    came from.
-    """
-    targets = dict(cell.store.targets())
-    for columns in (spec.columns for spec in cell.plan.specs if spec.seed == 0):
-        source, goal = columns["target_source"], goal_of(columns)
-        if source == "user" or (source and targets.get(goal, columns)["target_source"] == source):
-            targets[goal] = {"target": columns["target"], "target_source": source}
-    return targets
 
 
 def _drawing_s(cells: Sequence[Cell]) -> float:

@@ -165,12 +165,12 @@ class Timetable:
             executor.reporter.end = started + 60 * self._minutes
             executor.deadline = executor.reporter.end - reserved_s - _EXIT_S
         self._cap_s = dict.fromkeys(cells, math.inf)
-        self.references: dict[Cell, list[RunSpec]] = {}
+        self._references: dict[Cell, list[RunSpec]] = {}
         self.rounds = [each for cell in cells for each in _rounds_of(cell)]
         self._all_specs = [spec for each in self.rounds for spec in each.specs]
         # The references' seconds depend on the share, and then reduce it.
         self._even_share_s = self._share(self._all_specs)
-        self.references = {cell: self._references_of(cell) for cell in cells}
+        self._references = {cell: self._references_of(cell, self._even_share_s) for cell in cells}
         self._even_share_s = self._share(self._all_specs)  # as if no run were stored
         self._match_stored(self.rounds)
 
@@ -184,7 +184,7 @@ class Timetable:
         after = f", after about {trials:,} trials" if trials else ""
         yield f"In all: {total:,} runs, {total - count:,} stored, {count:,} to do{after}"
         most_s = 60 * self._minutes if self._minutes else self.most_s()
-        if specs := [spec for specs in self.references.values() for spec in specs]:
+        if specs := [spec for specs in self._references.values() for spec in specs]:
             names = ("the mlp control" if s.method == GRAPH_FREE else "the target" for s in specs)
             cost = self._references_s()
             part = f", {cost / most_s:.0%} of the time" if most_s else ""
@@ -222,6 +222,17 @@ class Timetable:
         unfixed = [spec for each in self.rounds if not each.seconds for spec in each.missing]
         fixed_s = (self.costs.of(e.missing, e.seconds) for e in self.rounds if e.seconds)
         return self._share(unfixed, sum(fixed_s))
+
+    def start_references(self, cell: Cell) -> list[RunSpec]:
+        """Take the cell's references off the timetable, and return them.
+
+        A study's later cell gains the time that earlier ones left. Its references gain with it, or
+        its target would be too easy.
+        """
+        is_new = not any(each.seconds for each in self.rounds if each.cell is cell)
+        if self._references[cell] and is_new and self.share() > _TOLERANCE * self._even_share_s:
+            self._references[cell] = self._references_of(cell, self.share())
+        return self._references.pop(cell)
 
     def start(self, round_: Round) -> list[Job] | None:
         """Take the round off the timetable and return its jobs, or None if they do not fit."""
@@ -270,11 +281,11 @@ class Timetable:
         return [spec for specs, _ in pending for spec in specs], sum(s for _, s in pending)
 
     def _references_s(self) -> float:
-        specs = (spec for specs in self.references.values() for spec in specs)
+        specs = (spec for specs in self._references.values() for spec in specs)
         return sum(self.costs.of([spec], spec.seconds or 0) for spec in specs)
 
-    def _references_of(self, cell: Cell) -> list[RunSpec]:
-        """The references that the cell still has to run, each with its seconds."""
+    def _references_of(self, cell: Cell, share_s: float) -> list[RunSpec]:
+        """The references that the cell still has to run, if its entrants get `share_s` each."""
         first, store = cell.plan.specs[0], cell.store.references
         most, graph = _LONGEST_REFERENCE_S, open_dataset(first.dataset_folder)
         if self._minutes:
@@ -282,7 +293,7 @@ class Timetable:
             most = min(most, _REFERENCE_SHARE * 60 * self._minutes / max(count, 1))
         # Whole neighbourhoods cost more than a sampler's where they are large.
         part = min(_REFERENCE_PART * max(1, len(graph.indices) / graph.num_nodes / _FAN_OUT), 1)
-        ranked_s = min(self._even_share_s, first.settings.budget or math.inf)
+        ranked_s = min(share_s, first.settings.budget or math.inf)
         known, wanted = set(cell.store.targets()), []
         runs = (record.run for record in self._local_records(cell))
         known |= {panel_of(run) for run in runs if run["method"] == GRAPH_FREE}

@@ -158,6 +158,28 @@ def test_a_study_shares_its_minutes_among_cells_and_searches(world, tmp_path):
     assert yoso_bench(*words) == 0 and len(world.log) == 22
 
 
+def test_a_later_cells_exact_model_gains_the_time_that_its_entrants_gain(world, tmp_path):
+    study = tmp_path / "study.yaml"
+    study.write_text("datasets: [demo]\nmodels: [gcn, sage]\nmethods: [graphsage, mlp]\nseeds: 6")
+    world.stops_after = 13
+    options = ["--out", world.out, "--threads", 1, "--device", "cpu", "--minutes", 8]
+    assert yoso_bench("study", study, *options) == 130
+    world.stops_after = math.inf
+    assert yoso_bench("study", study, *options[:-1], 7) == 0
+    (name, _, exact_s), (_, _, entrant_s) = world.log[13:15]
+    assert name == "exact" and entrant_s > 1.5 * world.log[1][2]
+    assert exact_s == pytest.approx(min(entrant_s / 3, 0.07 * 7 * 60 / 2), rel=0.05)
+
+
+def test_one_problem_has_one_target_from_memory_and_from_disk(world, tmp_path):
+    study = tmp_path / "study.yaml"
+    entries = "[demo, {name: demo, features: disk}, {name: demo, model: sage}]"
+    study.write_text(f"datasets: {entries}\nmethods: [graphsage, mlp]\nseeds: 1\nminutes: 5")
+    assert yoso_bench("study", study, "--out", world.out, "--threads", 1, "--device", "cpu") == 0
+    assert [name for name, *_ in world.log].count("exact") == 2  # one for each model
+    assert [row["target"] for row in read_rows(world.out / "runs.csv")] == ["0.8894"] * 6
+
+
 def test_a_run_on_a_busy_machine_is_repeated_unless_that_is_still_busy(world):
     world.busy = {2}
     runs, log = world.run(None, seeds=1)
