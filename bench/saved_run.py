@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from bench.config.settings import Settings
@@ -18,7 +19,7 @@ from bench.data.cache import open_dataset, read_details, read_names
 from bench.data.dataset import Dataset, Names
 from bench.data.holdout import given_held_out, hold_out_edges, without_pairs
 from bench.data.load import StoredDataset, load_dataset
-from bench.data.matching import in_trained_order, places_among
+from bench.data.matching import in_trained_order, places_among, with_trained_fills
 from bench.data.messages import graph_of, relation_names
 from bench.data.problem import open_problem
 from bench.data.read_keys import ReadKeys
@@ -228,16 +229,24 @@ class SavedRun:
         return dataset
 
     def _features_of(self, dataset: Dataset, names: Names, ids: Sequence[Any] | None) -> Any:
-        """The features, ordered and scaled as in training. `ids` are None for the run's graph."""
+        """The features, ordered, filled and scaled as in training. `ids` are None on its graph."""
         facts, raw = self._facts, dataset.features
         embedded = dataset.num_nodes if self.settings.embeddings else 0
         expected = 0 if facts["random_features"] else facts["width_in"] - embedded
-        if names.features and facts.get("features"):
-            raw = in_trained_order(raw, names.features, facts["features"])
+        order = (
+            (names.features, facts["features"]) if names.features and facts.get("features") else ()
+        )
+        if order:
+            raw = in_trained_order(raw, *order)
         if (width := 0 if raw is None else raw.shape[1]) != expected:
             raise BadInput(
                 f"the graph has {width} features, and the model was trained on {expected}"
             )
+        if names.gaps and names.fills and facts.get("fills"):
+            shape = dataset.num_nodes, len(names.fills)
+            gaps = csr_array((np.ones(len(names.gaps[0])), tuple(names.gaps)), shape)
+            gaps = in_trained_order(gaps, *order) if order else gaps
+            raw = with_trained_fills(raw, gaps, facts["fills"])
         if raw is None and not embedded:
             raw = self._random_features(dataset.num_nodes, ids)
         if raw is not None:

@@ -74,7 +74,8 @@ class Pairs(NamedTuple):
 class Names(NamedTuple):
     """The user's names for the nodes, classes, features and attributes. None means numbers.
 
-    `keys` are the `read` keys by which the files were read.
+    `keys` are the `read` keys by which the files were read. `fills` has what an empty cell of each
+    feature stands for, and `gaps` the nodes and the features of the cells that were empty.
     """
 
     nodes: list[str] | None = None
@@ -82,6 +83,8 @@ class Names(NamedTuple):
     features: list[str] | None = None
     edge_features: list[str] | None = None
     keys: dict[str, Any] | None = None
+    fills: list[float | None] | None = None
+    gaps: tuple[list[int], list[int]] | None = None
 
 
 class Role(NamedTuple):

@@ -44,6 +44,13 @@ def in_trained_order(features: Matrix, names: list[str], trained: list[str]) -> 
     return np.pad(features, [(0, 0), (0, 1)])[:, order]
 
 
+def with_trained_fills(features: Matrix, gaps: Matrix, fills: Sequence[float | None]) -> Matrix:
+    """The features with the training graph's `fills` in the cells that `gaps` marks as empty."""
+    rows, columns = gaps.nonzero()
+    change = np.array(fills, np.float32)[columns] - features[rows, columns]
+    return features + csr_array((np.nan_to_num(change), (rows, columns)), features.shape)
+
+
 def _with_occurrence(names: list[str]) -> list[tuple[str, int]]:
     """Pair each name with the number of times that it has appeared before."""
     seen, numbered = Counter[str](), []

@@ -109,6 +109,7 @@ def _facts(spec: RunSpec, trainer: Trainer, outcome: Row) -> Row:
         "relations": relation_names(task.dataset, spec.settings.direction),
         "weighted": dataset.edges is not None and dataset.edges.weights is not None,
         "features": names.features,
+        "fills": names.fills,
         "edge_features": names.edge_features,
         "read": names.keys,
         "sizes": task.graph._sizes,

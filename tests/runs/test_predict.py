@@ -108,6 +108,24 @@ def test_columns_go_by_name(tmp_path):
         saved.predict(write(tmp_path / "c", nodes.rename(columns={"f3": "f33"})))
 
 
+@pytest.mark.parametrize("words", [0, 40])  # many words make the features sparse
+def test_an_empty_cell_stands_for_what_it_did_in_training(tmp_path, words):
+    nodes = NODES[["id", "label", "f0", "f1"]].assign(
+        tick=np.where(RNG.random(600) < 0.7, 1, np.nan)
+    )
+    for name in ("u", "v", "w")[:words]:
+        nodes[name] = [f"{name}{number % words}" for number in RNG.permutation(600)]
+    saved = trained(write(tmp_path / "graph", nodes), **{"read.features": list(nodes.columns[2:])})
+    new = nodes[nodes.columns[::-1]].assign(f1=nodes["f1"] + 9, tick=RNG.choice([1.0, 2.0], 600))
+    new.loc[:49, ["f1", "tick"]] = np.nan
+    filled = new.fillna({"f1": nodes["f1"].median(), "tick": 0})
+    np.testing.assert_allclose(
+        saved.predict(write(tmp_path / "gaps", new)),
+        saved.predict(write(tmp_path / "filled", filled)),
+        atol=1e-4,
+    )
+
+
 def test_nodes_without_features_go_by_id(tmp_path):
     saved = trained(graph := write(tmp_path / "graph", LABELS))
     longer = write(tmp_path / "b", pd.concat([LABELS[:1].assign(id="new"), LABELS]))

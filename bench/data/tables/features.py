@@ -77,8 +77,8 @@ def read_features(
                 yield NamedFeatures(values, names) if has_header else NamedFeatures.unnamed(values)
 
 
-def fill_gaps(column: Column, values: np.ndarray) -> str:
-    """Fill a feature's NaNs in place with its median, and return a note that says so.
+def fill_gaps(column: Column, values: np.ndarray, notes: list[str]) -> float:
+    """Fill a feature's NaNs in place with its median, add a note if it has any, and return that.
 
     If the other cells all hold one value, it fills with 0. Otherwise a column that is mostly empty
     is refused.
@@ -89,9 +89,12 @@ def fill_gaps(column: Column, values: np.ndarray) -> str:
     if not is_tick and 2 * gaps.sum() > len(values):
         cause = f"the feature {column} is empty here, as in {gaps.mean():.0%} of the rows"
         raise Doubt(column.fault(int(gaps.argmax()), cause), _ignore_option(column))
-    values[gaps] = value = 0 if is_tick else np.median(rest)
-    cells = f"{counted(int(gaps.sum()), 'empty cell')} of {column} in {column.table.path.name}"
-    return f"filled {cells} with {'' if is_tick else 'its median, '}{value:g}"
+    value = 0.0 if is_tick else float(np.median(rest))
+    if gaps.any():
+        values[gaps] = value
+        cells = f"{counted(int(gaps.sum()), 'empty cell')} of {column} in {column.table.path.name}"
+        notes.append(f"filled {cells} with {'' if is_tick else 'its median, '}{value:g}")
+    return value
 
 
 def _ignore_option(column: Column) -> Option:

@@ -293,15 +293,28 @@ def _with_features(dataset: Dataset, data: NodeData) -> Dataset:
     kept = [part for part in _without_leaks(parts, dataset.labels, data) if part.names]
     if not kept:
         return dataset
-    for part in kept:
-        for column, cells in zip(part.columns, part.values.T, strict=False):
-            if np.isnan(cells).any():
-                data.notes.append(fill_gaps(column, cells))
     names = [name for part in kept for name in part.names]
     dataset = replace(dataset, names=dataset.names._replace(features=names if any(names) else None))
+    dataset = replace(dataset, names=_fill_all_gaps(kept, dataset.names, data.notes))
     return assemble.with_features(
         dataset, parts[0][0], _side_by_side([part.values for part in kept])
     )
+
+
+def _fill_all_gaps(parts: Sequence[NamedFeatures], names: Names, notes: list[str]) -> Names:
+    """Fill the features' empty cells in place, and return `names` with its `fills` and `gaps`."""
+    fills: list[float | None] = []
+    nodes, features = list[int](), list[int]()
+    for part in parts:
+        if not part.columns:  # vectors, words and matrices have no empty cells
+            fills += [None] * len(part.names)
+            continue
+        for column, cells in zip(part.columns, part.values.T, strict=True):
+            empty = np.flatnonzero(np.isnan(cells)).tolist()
+            nodes += empty
+            features += [len(fills)] * len(empty)
+            fills.append(fill_gaps(column, cells, notes))
+    return names._replace(fills=fills, gaps=(nodes, features) if nodes else None)
 
 
 def _without_leaks(
