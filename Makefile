@@ -35,15 +35,15 @@ plots: setup
 ifneq ($(OWN_RESULTS),)
 	$(BIN)/yoso-bench plot $(OWN_RESULTS) --out plots $(ARGS)
 else
-	$(BIN)/yoso-bench plot results/reference --out plots/reference $(ARGS)
+	$(BIN)/yoso-bench plot results/739a204 --out plots/reference $(ARGS)
 endif
 
 paper reference regimes: setup
 	$(WITH_DATA) $(BIN)/yoso-bench study studies/$@.yaml $(IF_GIVEN) $(ARGS)
 
-# From the rows in results/reference, to its figures and to the numbers in the README and the findings.
+# From the rows in results/739a204, to its figures and to the numbers in the README and the findings.
 findings: setup
-	$(BIN)/yoso-bench plot results/reference --out plots/reference
+	$(BIN)/yoso-bench plot results/739a204 --out plots/reference
 	$(BIN)/python scripts/findings.py
 
 manual: setup

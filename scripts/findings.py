@@ -1,4 +1,4 @@
-"""Writes the README's figure, and its and the findings' tables, from results/reference.
+"""Writes the README's figure, and its and the findings' tables, from results/739a204.
 
 Each table stands between `<!-- NAME -->` and `<!-- end -->`, where NAME is a key of TABLES.
 """
@@ -21,7 +21,7 @@ from bench.results.read import Results, read_results
 from bench.results.sweeps import sweep_lines
 
 ROOT = Path(__file__).parents[1]
-REFERENCE = ROOT / "results" / "reference"
+REFERENCE = ROOT / "results" / "739a204"
 PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md")
 LARGE = ("wordnet", "arxiv-tape", "gnn-re")
 REDDIT = "synthetic-reddit"

@@ -1,53 +1,50 @@
-# The runs behind results/reference and docs/findings.md: `make reference DATA=DIR`.
-# The targets were fixed beforehand, from the validation curves of GraphSAGE with its defaults.
+# The runs behind results/reference: `make reference DATA=DIR`.
+# Every run ends by the default rule or at its share of the minutes, and races to the harness's target.
 out: ../results/reference
 device: cpu
 threads: 2
+minutes: 300
 seeds: 3
+tune: {trials: 4, confirm: 0}
+methods:
+  [graphsage, labor, fastgcn, ladies, cluster-gcn, graphsaint-rw, gas, yoso, full-batch, sgc, sign, mlp]
 
 datasets:
-  # Large real graphs: every method, with the same search and the same seconds.
-  - &tuned
-    name: wordnet
-    seeds: 5
-    tune: {trials: 4, confirm: 0}
-    settings: {budget: 10, validations: 20, target: 0.77}
-    methods: all
-  - <<: *tuned
-    name: arxiv-tape
-    settings: {budget: 8, validations: 16, target: 0.74}
-  - <<: *tuned
-    name: gnn-re
-    settings: {budget: 7, validations: 14, target: 0.80}
-
-  # Five residual layers, with the samplers' defaults. Seed i takes split i.
-  - name: minesweeper
-    models: [gcn, sage, gat]
-    settings: {budget: 8, validations: 12, target: 0.89}
-    methods: [graphsage, ladies, cluster-gcn, graphsaint-rw, full-batch]
-
-  # A small graph, with the settings of its card, and the sweep of Figures 4 and 5.
-  - name: cora
-    settings: {budget: 1.5, validations: 30, target: 0.86}
+  # With the paper's other baselines, and the sweep of its Figures 4 and 5.
+  - name: wordnet
     methods:
       - graphsage
+      - labor
+      - vr-gcn
       - fastgcn
+      - as-gcn
       - ladies
       - cluster-gcn
+      - graphsaint-edge
       - graphsaint-rw
-      - {name: yoso, sweep: {measurements: [128, 256, 512, 1024], forward: [compressed, exact]}}
+      - gas
+      - {name: yoso, sweep: {measurements: [128, 256, 512, 1024, 2048]}}
       - full-batch
       - sgc
+      - sign
       - mlp
 
-  - name: pubmed
-    settings: {task: link, budget: 10, validations: 12, target: 0.87}
-    methods: [graphsage, ladies, cluster-gcn, graphsaint-rw, yoso, full-batch, sgc, untrained]
+  - gnn-re
 
-  # The same two epochs, serial and overlapped. These compare times alone.
-  - name: synthetic-reddit
-    settings: {epochs: 2, target: 0.9}
-    methods: [graphsage, graphsage-dgl, ladies, cluster-gcn, graphsaint-rw, yoso]
-  - name: synthetic-reddit
-    settings: {epochs: 2, target: 0.9, pipeline: overlap, workers: 1}
-    methods: [graphsage, ladies, graphsaint-rw]
+  # Only rgcn tells directions and types of edge apart. YOSO, SGC and SIGN need a plain GCN.
+  - {name: arxiv-year, direction: undirected}
+  - {name: arxiv-year, direction: both, model: rgcn}
+  - {name: dblp, models: [gcn, rgcn]}
+
+  # On wordnet's and arxiv-tape's links, the untrained control passes the target.
+  - name: amazon-computers
+    task: link
+    methods: [graphsage, labor, ladies, cluster-gcn, graphsaint-rw, yoso, sgc, untrained]
+
+  - name: wordnet
+    features: disk
+    methods: [graphsage, labor, ladies, cluster-gcn, graphsaint-rw, yoso, sgc]
+
+  - name: wordnet
+    world_size: 2
+    methods: [graphsage, ladies, cluster-gcn, graphsaint-rw]

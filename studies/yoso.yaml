@@ -1,5 +1,5 @@
 # What readers of the YOSO paper ask, on the large real graphs; docs/yoso.md has the answers:
-# `yoso-bench study studies/yoso.yaml --data-root DIR`. The targets are those of reference.yaml.
+# `yoso-bench study studies/yoso.yaml --data-root DIR`.
 out: ../results/yoso
 device: cpu
 seeds: 3

@@ -16,6 +16,7 @@ from bench.results.schema import ALL_PHASE_COLUMNS, clock_of
 from bench.results.statistics import Interval, median_interval, standard_error
 
 MARGIN = 0.01  # a target from the exact model lies at least this far under its validation score
+_MANY_VALIDATIONS = 5  # with fewer, the second-best score may be that of a model just begun
 NO_TARGET = (
     "There is no target. Give a validation score: --set target=SCORE to run, "
     "or --target SCORE to plot, report or claims."
@@ -82,12 +83,13 @@ class TimesToTarget:
         return low and high and (low[0], high[1])
 
 
-def target_under(score: float, valid_size: int) -> float:
-    """The target that follows from the exact model's validation score.
+def target_under(scores: Sequence[float], valid_size: int) -> float:
+    """The target that follows from the exact model's validation scores.
 
-    It lies a standard error under that score, and at least `MARGIN`, so that luck on a small
-    validation set does not count.
+    It lies a standard error, and at least `MARGIN`, under the highest score that was reached twice.
+    Neither a small validation set nor one lucky step then puts it out of reach.
     """
+    score = sorted(scores)[-2] if len(scores) >= _MANY_VALIDATIONS else max(scores)
     return round(max(0.0, score - max(MARGIN, standard_error(score, valid_size))), 4)
 
 

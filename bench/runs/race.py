@@ -140,7 +140,8 @@ class Race:
         for job, record in zip(jobs.values(), records, strict=True):
             if record and record.finished and job.spec.method != GRAPH_FREE:
                 assert isinstance(job.store, Store)
-                score = target_under(record.run["valid_score"], job.spec.valid_size)
+                scores = [row["valid_score"] for row in record.epochs]
+                score = target_under(scores, job.spec.valid_size)
                 target = {"target": score, "target_source": "full-graph"}
                 has_learnt = not is_at_chance(record.run["warnings"])
                 job.store.conclude(targets={goal_of(record.run): target} if has_learnt else {})

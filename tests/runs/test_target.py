@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bench
+from bench.results.target import target_under
 from bench.results.warnings import FEW_SEEDS, IMPROVING, MAJORITY, MLP
 from support.campaigns import read_rows
 
@@ -51,6 +52,11 @@ def test_a_cards_target_is_not_for_another_problem_or_model(run, other):
     assert run(["graphsage"], "target: 0.5", epochs=1, **other).target_source[0] != "card"
 
 
+def test_one_lucky_validation_does_not_raise_the_target():
+    assert target_under([0.3, 0.7, 0.79, 0.88, 0.78, 0.83], 10**6) == 0.82
+    assert target_under([0.3, 0.8], 10**6) == 0.79
+
+
 @pytest.mark.slow
 def test_the_exact_model_gives_one_target_whoever_enters_and_however_they_are_tuned(run, tmp_path):
     alone = run(["sgc"], **{"graphsage.lr": 1e-6, "graphsage.fanouts": "1,1"})
@@ -59,8 +65,10 @@ def test_the_exact_model_gives_one_target_whoever_enters_and_however_they_are_tu
     exact = (
         bench.read_results(tmp_path / "out" / "target").runs.set_index("label").loc["Exact model"]
     )
-    error = (exact.valid_score * (1 - exact.valid_score) / 100) ** 0.5
-    assert alone.target[0] == pytest.approx(exact.valid_score - max(0.01, error), abs=1e-4)
+    curve = pd.read_csv(tmp_path / "out" / "target" / "epochs.csv")
+    score = curve.valid_score[curve.run_id == exact.run_id].nlargest(2).min()
+    error = (score * (1 - score) / 100) ** 0.5
+    assert alone.target[0] == pytest.approx(score - max(0.01, error), abs=1e-4)
     assert json.loads(exact.params)["graphsage.fanouts"] == [-1, -1]
     assert exact.finished_at < alone.finished_at[0]
     shutil.rmtree(tmp_path / "out")
