@@ -117,6 +117,15 @@ def test_a_random_graph_comes_back_or_is_refused(tmp_path, way):
         assert dataset.labels.tolist() == labels[ids.astype(int)].tolist(), seed
 
 
+@pytest.mark.parametrize("name", ["edges.txt", "edges.adjlist"])
+def test_the_command_line_that_networkx_writes_is_no_row(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("sys.argv", ["export", "7", "30"])
+    graph = nx.gnm_random_graph(COUNT, 3 * COUNT, seed=0)
+    nx.write_adjlist(graph, tmp_path / name)
+    _, ids, pairs = read(tmp_path)
+    assert len(ids) == COUNT and pairs == as_pairs(np.array(graph.edges))
+
+
 def test_pandas_header_above_whole_numbers_is_told_by_the_counts(tmp_path):
     write(tmp_path, edges_csv=RING, labels_csv=pd.DataFrame(LABELS))
     with pytest.raises(BadInput, match=r"read\.header=labels\.csv"):

@@ -111,7 +111,9 @@ def read_adjacency_list(path: Path) -> GraphFile:
 
 def _listed_lines(path: Path) -> list[str]:
     """The lines of an adjacency list, without comments and with spaces between the nodes."""
-    lines = (line.strip() for line in read_text(path).splitlines())
+    # networkx starts with its program's command line, which may look like a row.
+    text = re.sub(r"\A#.*\n(?=# GMT )", "", read_text(path))
+    lines = (line.strip() for line in text.splitlines())
     rows = (line if "{" in line else re.sub(r"[,;]|(?<=\S):(?=\s|$)", " ", line) for line in lines)
     return [row for row in rows if row.strip() and not re.match(r"[#%](\s|$|\S*[-/.])", row)]
 
