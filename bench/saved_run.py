@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from bench.config.settings import Settings
-from bench.data.cache import open_dataset, read_details, read_names
+from bench.data.cache import open_dataset, read_edge_details_hash, read_names
 from bench.data.dataset import Dataset, Names
 from bench.data.holdout import given_held_out, hold_out_edges, without_pairs
 from bench.data.load import StoredDataset, load_dataset
@@ -62,7 +62,7 @@ class SavedRun:
         self.settings = settings._with_sizes(tuple(self._facts.get("sizes", settings._sizes)))
 
     def _load(self, name: str) -> Any:
-        path = saved.intact(self._folder / name, self._facts)
+        path = saved.verified(self._folder / name, self._facts)
         try:
             with path.open("rb") as stream:  # pyarrow takes only UTF-8 paths
                 is_table = name == saved.PREDICTIONS
@@ -159,7 +159,7 @@ class SavedRun:
         True also if the run did not depend on them, and so did not record their hash.
         """
         details = self._facts["fingerprint"].partition("-")[2]
-        return details in ("", read_details(stored.folder))
+        return details in ("", read_edge_details_hash(stored.folder))
 
     def _outputs(
         self, stored: StoredDataset, names: Names, same_graph: bool, same_columns: bool

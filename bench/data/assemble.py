@@ -164,7 +164,7 @@ def with_metric_for_imbalance(dataset: Dataset) -> Dataset:
     return with_notes(replace(dataset, metric=metric), note)
 
 
-def labelled(dataset: Dataset) -> np.ndarray:
+def has_label(dataset: Dataset) -> np.ndarray:
     """A mask of the nodes that have a label."""
     assert dataset.labels is not None
     if dataset.labels.ndim == 2:
@@ -183,7 +183,7 @@ def with_split(
 
     Nodes outside the mask `known` are left out. By default, those are the unlabelled ones.
     """
-    known = labelled(dataset) if known is None else known
+    known = has_label(dataset) if known is None else known
     taken = np.zeros(dataset.num_nodes, bool)
     split = []
     for part, listed in zip(NodeSplit._fields, parts, strict=True):
@@ -224,7 +224,7 @@ def with_random_split(
 
     `train_first` takes the training nodes from the start of the shuffled order, not its end.
     """
-    known = labelled(dataset) if known is None else known
+    known = has_label(dataset) if known is None else known
     nodes = np.random.default_rng(0).permutation(np.flatnonzero(known))
     held = max(1, round(_RANDOM_SHARE * len(nodes)))
     valid, test, train = np.split(nodes, [held, 2 * held])

@@ -85,7 +85,7 @@ def _named_arrays(dataset: Dataset) -> dict[str, np.ndarray]:
 def fingerprint_of(dataset: Dataset) -> str:
     """A hash of the arrays: the same for the same graph, whichever files it came from.
 
-    It leaves out what only some runs read: see `details_of`.
+    It leaves out what only some runs read: see `edge_details_hash`.
     """
     arrays, features, edges = _named_arrays(dataset), dataset.features, dataset.edges
     if edges and (edges.weights is not None or edges.types is not None):
@@ -104,7 +104,7 @@ def fingerprint_of(dataset: Dataset) -> str:
     return digest.hexdigest()[:16]
 
 
-def details_of(dataset: Dataset) -> str:
+def edge_details_hash(dataset: Dataset) -> str:
     """A hash of the edges' direction and attributes, and of the pairs that the user set apart."""
     hashes = [_hash_of_rows(*part).tobytes() for part in (dataset.edges, dataset.pairs) if part]
     return hashlib.sha256(b"".join(hashes)).hexdigest()[:6]
@@ -152,7 +152,7 @@ def write_dataset(dataset: Dataset, folder: Path) -> None:
         write_features(dataset.features, folder)
     facts = {
         "fingerprint": fingerprint_of(dataset),
-        "details": details_of(dataset),
+        "details": edge_details_hash(dataset),
         "splits": list(dataset.node_splits),
         **{
             key: getattr(dataset, key)
@@ -175,7 +175,7 @@ def read_fingerprint(folder: Path) -> str:
     return json.loads((folder / "dataset.json").read_text())["fingerprint"]
 
 
-def read_details(folder: Path) -> str:
+def read_edge_details_hash(folder: Path) -> str:
     return json.loads((folder / "dataset.json").read_text())["details"]
 
 

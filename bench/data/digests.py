@@ -59,5 +59,8 @@ def hash_content(path: Path) -> str:
             stream.seek(start)
             return hashlib.sha256(stream.read(PIECE_BYTES)).digest()
 
+    starts = range(0, path.stat().st_size, PIECE_BYTES)
+    if len(starts) <= 1:  # starting a thread takes longer than hashing a small file
+        return hash_text(*map(hash_piece, starts))
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        return hash_text(*pool.map(hash_piece, range(0, path.stat().st_size, PIECE_BYTES)))
+        return hash_text(*pool.map(hash_piece, starts))

@@ -84,7 +84,7 @@ def not_a_table(path: Path, kind: str) -> BadInput:
     return BadInput(f"{path} is {kind}, and is not read as a table; {cure}")
 
 
-def members(path: Path) -> set[str]:
+def array_names(path: Path) -> set[str]:
     """The names of the arrays in an `.npz` file. Empty if it is not an intact one."""
     try:
         with ZipFile(path) as archive:

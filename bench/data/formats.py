@@ -14,7 +14,7 @@ from pathlib import Path
 from bench.config.yaml_text import read_yaml
 from bench.data.advice import Doubt, option, read_settling_doubts
 from bench.data.dataset import Dataset
-from bench.data.file_kinds import DGL, TORCH, kind_of, members, not_a_table
+from bench.data.file_kinds import DGL, TORCH, array_names, kind_of, not_a_table
 from bench.data.read_keys import ReadKeys
 from bench.data.tables.files import header_file, table_files, typed_files, unnamed_tables
 from bench.errors import BadInput, shorten
@@ -137,7 +137,7 @@ def _ogb_typed(folder: Path) -> Layout:
 
 def npz_format(path: Path) -> str | None:
     """The format of a whole graph in one `.npz`, if any, by its arrays. It may have any name."""
-    arrays = members(path)
+    arrays = array_names(path)
     if {"adj_indptr", "adj_matrix.indptr"} & arrays:
         return "packed-npz"
     return "heterophilous" if {"train_masks", "node_features"} & arrays else None

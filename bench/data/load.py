@@ -12,7 +12,7 @@ from bench.data.advice import Doubt, with_advice
 from bench.data.assemble import with_metric_for_imbalance
 from bench.data.cache import (
     cache_root,
-    details_of,
+    edge_details_hash,
     fingerprint_of,
     open_dataset,
     read_fingerprint,
@@ -295,7 +295,7 @@ def _load_object(source: Any) -> StoredDataset:
         dataset.notes,
         dataset.listed_edges,
         dataset.names,
-        details_of(dataset),
+        edge_details_hash(dataset),
         dataset.direction,
         dataset.relations,
         dataset.node_types,

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bench.errors import BadInput
 from bench.results import schema
@@ -54,6 +55,7 @@ _FLAGS = {"true": True, "false": False, "1": True, "0": False}
 # The header up to `valid_score`. The delimiter is guessed from this part alone, as a column that
 # the user added after it may have a comma in its name.
 _HEADER = re.compile(r'[\s,;]*+(.*valid_score[ "]*.?)', re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 def read_cells(path: Path, content: bytes | None = None) -> pd.DataFrame:
@@ -98,7 +100,7 @@ def parse_runs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     runs = _parse(path, cells, schema.RUN_COLUMNS, schema.NEEDED_IN_RUNS)
     for column in schema.MEASURED_COLUMNS:
         empty = (runs["status"] == "ok") & runs[column].isna()
-        refuse(path, runs["status"], empty, f"needs a value in {column}")
+        refuse_first(path, runs["status"], empty, f"needs a value in {column}")
     _require_wall(path, runs[runs["status"] == "ok"])
     return runs
 
@@ -111,7 +113,7 @@ def parse_epochs(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
 
 def _require_wall(path: Path, rows: pd.DataFrame) -> None:
     empty = (rows["pipeline"] == "overlap") & rows["wall_s"].isna()
-    refuse(path, rows["pipeline"], empty, "needs a value in wall_s")
+    refuse_first(path, rows["pipeline"], empty, "needs a value in wall_s")
 
 
 def _parse(
@@ -121,7 +123,7 @@ def _parse(
     if "format_version" in table:
         version = pd.to_numeric(table["format_version"], errors="coerce")
         fault = "is from a newer yoso-bench; upgrade to read it"
-        refuse(path, table["format_version"], version > schema.FORMAT_VERSION, fault)
+        refuse_first(path, table["format_version"], version > schema.FORMAT_VERSION, fault)
     if missing := [column for column in needed if column not in table]:
         raise BadInput(f"{path} lacks the columns {', '.join(missing)}")
     table = table.reindex(columns=list(columns), fill_value="")
@@ -133,12 +135,14 @@ def _parse(
             table[column] = parse_numbers(path, cells, decimal_comma)
         elif column in schema.FLAG_COLUMNS:
             flags = cells.str.strip().str.lower().map(_FLAGS)
-            refuse(path, cells, flags.isna(), "should be True or False")
+            refuse_first(path, cells, flags.isna(), "should be True or False")
             table[column] = flags.astype(bool)
         elif column in schema.JSON_COLUMNS:
-            refuse(path, cells, ~cells.map(is_json_object).astype(bool), "is not a JSON object")
+            refuse_first(
+                path, cells, ~cells.map(is_json_object).astype(bool), "is not a JSON object"
+            )
         elif column == "status":
-            refuse(
+            refuse_first(
                 path,
                 cells,
                 ~cells.isin(schema.STATUSES),
@@ -149,10 +153,10 @@ def _parse(
     return table
 
 
-def refuse(path: Path, cells: pd.Series, wrong: pd.Series, fault: str) -> None:
+def refuse_first(path: Path, cells: pd.Series, wrong: ArrayLike, fault: str) -> None:
     """Raise `BadInput` for the first of `cells` that is `wrong`, naming its row and column."""
-    if wrong.any():
-        row = wrong.idxmax()
+    if np.any(wrong):
+        row = cells.index[np.argmax(wrong)]
         raise BadInput(f"{path}, row {row}: {cells.name} {str(cells[row])[:40]!r} {fault}")
 
 
@@ -164,16 +168,18 @@ def _column_name(name: str) -> str:
 
 def parse_numbers(path: Path, cells: pd.Series, decimal_comma: bool) -> pd.Series:
     """A column of text as floats, with NaN for an empty cell."""
-    text = cells.str.strip()
+    texts = [cell.strip() for cell in cells.tolist()]
     if decimal_comma:
-        refuse(path, cells, text.str.contains(".", regex=False), "has a point among decimal commas")
-        text = text.str.replace(",", ".")
-    unreadable = ~np.isfinite(pd.to_numeric(text, errors="coerce").astype(float))
-    refuse(path, cells, (text != "") & unreadable, "is not a plain number")
-    numbers = text.replace("", "nan").astype(float)  # exact, which to_numeric is not
+        refuse_first(
+            path, cells, ["." in text for text in texts], "has a point among decimal commas"
+        )
+        texts = [text.replace(",", ".") for text in texts]
+    numbers = np.array([float(text) if _NUMBER.fullmatch(text) else np.nan for text in texts])
+    is_given = np.array([text != "" for text in texts], bool)
+    refuse_first(path, cells, is_given & ~np.isfinite(numbers), "is not a plain number")
     if cells.name in schema.SCORE_COLUMNS:
-        refuse(path, cells, (numbers < 0) | (numbers > 1), "should be a fraction from 0 to 1")
-    return numbers
+        refuse_first(path, cells, (numbers < 0) | (numbers > 1), "should be a fraction from 0 to 1")
+    return pd.Series(numbers, cells.index, name=cells.name)
 
 
 def is_json_object(text: str | None) -> bool:

@@ -15,7 +15,14 @@ import pandas as pd
 
 from bench.errors import BadInput
 from bench.results import schema
-from bench.results.files import parse_epochs, parse_numbers, parse_runs, read_cells, refuse, restore
+from bench.results.files import (
+    parse_epochs,
+    parse_numbers,
+    parse_runs,
+    read_cells,
+    refuse_first,
+    restore,
+)
 from bench.results.groups import Comparison, compare, identity, short_line
 from bench.results.schema import EPOCH_COLUMNS, NUMBER_COLUMNS, RUN_COLUMNS
 
@@ -193,7 +200,7 @@ def read_trials(folder: Path) -> pd.DataFrame:
         trials[column] = parse_numbers(path, cells[column], decimal_comma)
     for column in ("valid_score", "seconds"):
         empty = (cells["status"] == "ok") & trials[column].isna()
-        refuse(path, cells["status"], empty, f"needs a value in {column}")
+        refuse_first(path, cells["status"], empty, f"needs a value in {column}")
     known = _labels_and_roles(folder / "trials")
     described = [known.get(method, (method, "")) for method in trials["method"]]
     return trials.assign(

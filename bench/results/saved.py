@@ -42,7 +42,7 @@ def read_facts(folder: Path) -> dict[str, Any]:
     return facts
 
 
-def intact(path: Path, facts: dict[str, Any]) -> Path:
+def verified(path: Path, facts: dict[str, Any]) -> Path:
     """Return `path` if the file matches its checksum, and raise `BadInput` if not.
 
     The first releases kept no checksums, so their files only have to exist.
@@ -67,7 +67,7 @@ def is_saved(folder: Path, dataset_folder: Path) -> bool:
         if facts.get("source") != dataset_folder.name:
             return False
         for name in {WEIGHTS, PREDICTIONS, *facts.get("checksums", ())} - {FACTS}:
-            intact(folder / name, facts)
+            verified(folder / name, facts)
     except BadInput:
         return False
     return True

@@ -21,7 +21,7 @@ from bench.config.settings import Params, Settings
 from bench.contract.capabilities import capabilities
 from bench.contract.method import Method
 from bench.contract.support import Unsupported, check_support, fit_method, learns_embeddings
-from bench.data.cache import open_dataset, read_details
+from bench.data.cache import open_dataset, read_edge_details_hash
 from bench.data.cards import Recipe
 from bench.data.edge_lists import describe_direction
 from bench.data.load import StoredDataset
@@ -211,7 +211,7 @@ def _fingerprint(stored: StoredDataset, task: Task) -> str:
     dataset, settings = open_dataset(stored.folder), task.settings
     has_given_pairs = settings.task == "link" and (dataset.pairs or task.dataset.groups is not None)
     if settings.direction != "undirected" or has_given_pairs or task.graph._sizes[2]:
-        return f"{stored.fingerprint}-{read_details(stored.folder)}"
+        return f"{stored.fingerprint}-{read_edge_details_hash(stored.folder)}"
     return stored.fingerprint
 
 

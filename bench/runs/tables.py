@@ -18,7 +18,7 @@ from typing import Any
 import pandas as pd
 
 from bench.errors import BadInput
-from bench.results.files import parse_epochs, parse_runs, read_cells, refuse
+from bench.results.files import parse_epochs, parse_runs, read_cells, refuse_first
 from bench.results.schema import EPOCH_COLUMNS, RUN_COLUMNS, SUPERSEDED_FOLDER
 from bench.runs.records import as_cells, backup_path, format_csv, format_rows, write_atomically
 from bench.runs.spec import RUN_ID, Record, Row
@@ -187,7 +187,9 @@ def _unknown_runs(path: Path, stored: Sequence[Record]) -> list[Row]:
         return []
     table = parse_runs(path, read_whole_rows(path)).drop_duplicates("run_id")
     ids = table["run_id"]
-    refuse(path, ids, ~ids.str.fullmatch(r"[\w-]{1,64}").astype(bool), "is not the id of a run")
+    refuse_first(
+        path, ids, ~ids.str.fullmatch(r"[\w-]{1,64}").astype(bool), "is not the id of a run"
+    )
     # A row that matches a stored run in all of these is that run, under a garbled id.
     signature = itemgetter(
         "fingerprint", "method", "params", "code", "versions", "seed", "total_s", "finished_at"

@@ -10,7 +10,7 @@ import numpy as np
 from bench.data.assemble import check_node_ids, with_features, with_labels, with_roles, with_split
 from bench.data.dataset import Dataset, NodeSplit
 from bench.data.edge_lists import from_edges
-from bench.data.file_kinds import members
+from bench.data.file_kinds import array_names
 from bench.data.memory import allocate, require_memory, require_table
 from bench.data.readers.matrix_files import array_header, array_roles, member_shape, open_arrays
 from bench.data.readers.ogb import read_part
@@ -26,7 +26,7 @@ def read(paths: dict[str, Path]) -> Dataset:
     if (shape := member_shape(path, "edge_index")) != (2, num_edges):
         raise BadInput(f"edge_index in {path} should have the shape (2, {num_edges}), not {shape}")
     require_memory(path, num_nodes, num_edges)
-    if has_features := "node_feat" in members(path):
+    if has_features := "node_feat" in array_names(path):
         rows, width, *_ = *member_shape(path, "node_feat"), 1, 1
         require_table(path, rows, width)
 
@@ -38,7 +38,7 @@ def read(paths: dict[str, Path]) -> Dataset:
     dataset = with_split(dataset, folder, "official", parts)
     if has_features:
         dataset = with_features(dataset, path, _member(path, "node_feat", np.float32))
-    roles = array_roles(path, sorted(members(path)), _ROLES | {"node_feat": "features"})
+    roles = array_roles(path, sorted(array_names(path)), _ROLES | {"node_feat": "features"})
     metric = "roc-auc" if dataset.metric == "micro-f1" else dataset.metric
     return with_roles(replace(dataset, metric=metric), *roles)
 

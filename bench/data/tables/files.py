@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from bench.config.yaml_text import read_yaml
 from bench.data.advice import Doubt, option
-from bench.data.file_kinds import first_lines, members
+from bench.data.file_kinds import array_names, first_lines
 from bench.data.read_keys import ReadKeys
 from bench.errors import BadInput, shorten
 
@@ -54,7 +54,7 @@ def is_label_file(path: Path) -> bool:
 
 def is_split_file(path: Path) -> bool:
     """Whether the file is an .npz of masks."""
-    return path.suffix.lower() == ".npz" and "train_mask" in members(path)
+    return path.suffix.lower() == ".npz" and "train_mask" in array_names(path)
 
 
 def header_file(path: Path) -> Path | None:

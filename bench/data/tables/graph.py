@@ -250,7 +250,7 @@ def _with_labels(
         data.file_roles.append(Role(path.name, LABEL if is_used else "ignored", "all"))
         if is_used:
             dataset = assemble.with_labels(dataset, path, data.in_node_order(path, array))
-            known = assemble.labelled(dataset)
+            known = assemble.has_label(dataset)
     if not (columns := data.columns(LABEL)):
         return dataset, known
 
@@ -267,7 +267,7 @@ def _with_labels(
     else:
         dataset = replace(dataset, labels=data.by_node(table, labels.values, UNLABELLED))
     dataset = replace(dataset, names=dataset.names._replace(classes=labels.classes))
-    return dataset, data.by_node(table, labels.known, False) & assemble.labelled(dataset)
+    return dataset, data.by_node(table, labels.known, False) & assemble.has_label(dataset)
 
 
 def _with_features(dataset: Dataset, data: NodeData) -> Dataset:
