@@ -10,7 +10,7 @@ methods:
   [graphsage, labor, fastgcn, ladies, cluster-gcn, graphsaint-rw, gas, yoso, full-batch, sgc, sign, mlp]
 
 datasets:
-  # With the paper's other baselines, and the sweep of its Figures 4 and 5.
+  # With the paper's other baselines, the sweep of its Figures 4 and 5, and label propagation.
   - name: wordnet
     methods:
       - graphsage
@@ -24,8 +24,10 @@ datasets:
       - graphsaint-rw
       - gas
       - {name: yoso, sweep: {measurements: [128, 256, 512, 1024, 2048]}}
+      - yoso-smooth
       - full-batch
       - sgc
+      - sgc-smooth
       - sign
       - mlp
 
