@@ -233,11 +233,7 @@ class SavedRun:
         facts, raw = self._facts, dataset.features
         embedded = dataset.num_nodes if self.settings.embeddings else 0
         expected = 0 if facts["random_features"] else facts["width_in"] - embedded
-        order = (
-            (names.features, facts["features"]) if names.features and facts.get("features") else ()
-        )
-        if order:
-            raw = in_trained_order(raw, *order)
+        raw = in_trained_order(raw, names.features, facts.get("features"))
         if (width := 0 if raw is None else raw.shape[1]) != expected:
             raise BadInput(
                 f"the graph has {width} features, and the model was trained on {expected}"
@@ -245,7 +241,7 @@ class SavedRun:
         if names.gaps and names.fills and facts.get("fills"):
             shape = dataset.num_nodes, len(names.fills)
             gaps = csr_array((np.ones(len(names.gaps[0])), tuple(names.gaps)), shape)
-            gaps = in_trained_order(gaps, *order) if order else gaps
+            gaps = in_trained_order(gaps, names.features, facts.get("features"))
             raw = with_trained_fills(raw, gaps, facts["fills"])
         if raw is None and not embedded:
             raw = self._random_features(dataset.num_nodes, ids)

@@ -230,8 +230,10 @@ class Timetable:
         its target would be too easy.
         """
         is_new = not any(each.seconds for each in self.rounds if each.cell is cell)
-        if self._references[cell] and is_new and self.share() > _TOLERANCE * self._even_share_s:
-            self._references[cell] = self._references_of(cell, self.share())
+        if self._references[cell] and is_new:
+            share = self.share()
+            if share > _TOLERANCE * self._even_share_s:
+                self._references[cell] = self._references_of(cell, share)
         return self._references.pop(cell)
 
     def start(self, round_: Round) -> list[Job] | None:
