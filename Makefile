@@ -32,18 +32,13 @@ figures: setup
 		--sweep yoso.measurements=64,128,256,512,1024,2048 --sweep yoso.forward=compressed,exact
 
 plots: setup
-ifneq ($(OWN_RESULTS),)
-	$(BIN)/yoso-bench plot $(OWN_RESULTS) --out plots $(ARGS)
-else
-	$(BIN)/yoso-bench plot results/739a204 --out plots/reference $(ARGS)
-endif
+	$(BIN)/yoso-bench plot $(or $(OWN_RESULTS),results/reference) --out plots $(ARGS)
 
 paper reference regimes: setup
 	$(WITH_DATA) $(BIN)/yoso-bench study studies/$@.yaml $(IF_GIVEN) $(ARGS)
 
-# From the rows in results/739a204, to its figures and to the numbers in the README and the findings.
+# The figures and tables of the findings and the README, from the rows in results/reference.
 findings: setup
-	$(BIN)/yoso-bench plot results/739a204 --out plots/reference
 	$(BIN)/python scripts/findings.py
 
 manual: setup

@@ -1,4 +1,4 @@
-"""Writes the README's figure, and its and the findings' tables, from results/739a204.
+"""Writes the findings' figures, and their and the README's tables, from results/reference.
 
 Each table stands between `<!-- NAME -->` and `<!-- end -->`, where NAME is a key of TABLES.
 """
@@ -7,25 +7,48 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
-
-import pandas as pd
+from statistics import fmean
+from typing import NamedTuple
 
 import bench
+from bench.report.style import as_png
 from bench.results import wording
-from bench.results.claims import check_against_baselines, check_sizes, claim_inputs
+from bench.results.claims import check_accuracy, check_sizes, claim_inputs, time_cut
 from bench.results.groups import Series
-from bench.results.ranking import Ranking, rank
+from bench.results.ranking import Ranking, rank, time_differences
 from bench.results.read import Results, read_results
 from bench.results.sweeps import sweep_lines
+from bench.results.warnings import IMPROVING
 
 ROOT = Path(__file__).parents[1]
-REFERENCE = ROOT / "results" / "739a204"
+REFERENCE = ROOT / "results" / "reference"
+PLOTS = ROOT / "plots" / "reference"
 PAGES = (ROOT / "README.md", ROOT / "docs" / "findings.md")
-LARGE = ("wordnet", "arxiv-tape", "gnn-re")
-REDDIT = "synthetic-reddit"
 Row = Sequence[str]
+
+
+class Race(NamedTuple):
+    """One comparison of the study, by the settings that tell it from the others."""
+
+    title: str
+    kind: str
+    dataset: str
+    model: str = "gcn"
+    features: str = "host"
+    world_size: str = "1"
+
+
+WORDNET = Race("`wordnet`", "Sparse, with many classes", "wordnet")
+GNN_RE = Race("`gnn-re`", "Inductive", "gnn-re")
+UNDIRECTED = Race("`arxiv-year`", "Neighbours differ in class", "arxiv-year")
+DIRECTED = Race("`arxiv-year`, directed", "Direction matters", "arxiv-year", "rgcn")
+UNTYPED = Race("`dblp`", "Small", "dblp")
+TYPED = Race("`dblp`, typed", "Several types", "dblp", "rgcn")
+LINKS = Race("`amazon-computers`", "Links", "amazon-computers")
+DISK = Race("`wordnet`, from disk", "Features on disk", "wordnet", features="disk")
+RANKS = Race("`wordnet`, two processes", "Several processes", "wordnet", world_size="2")
+RACES = (WORDNET, GNN_RE, UNDIRECTED, DIRECTED, UNTYPED, TYPED, LINKS, DISK, RANKS)
 
 
 @cache
@@ -34,44 +57,54 @@ def results() -> Results:
 
 
 @cache
-def rankings(dataset: str) -> list[Ranking]:
-    return [each for each in rank(results()) if each.comparison.first["dataset"] == dataset]
+def rows_of(*races: Race) -> Results:
+    """The rows of some races, sweeps included."""
+    wanted = {race[2:] for race in races}
+    folders = [folder for key, folder in folders_by_settings().items() if key in wanted]
+    return read_results(*folders)
 
 
-def by_method(ranking: Ranking) -> dict[str, Series]:
-    return {series.method: series for series in ranking.comparison.series}
+@cache
+def folders_by_settings() -> dict[tuple[str, ...], Path]:
+    folders = {}
+    for path in sorted(REFERENCE.glob("*/*/runs.csv")):
+        series = read_results(path.parent).comparisons[0].series[0]
+        settings = series.settings | {"dataset": series.first["dataset"]}
+        folders[tuple(settings[key] for key in Race._fields[2:])] = path.parent
+    return folders
 
 
-def baselines(ranking: Ranking) -> list[Series]:
-    return [series for series in ranking.comparison.finished if series.role == "baseline"]
+@cache
+def ranking(race: Race) -> Ranking:
+    (only,) = rank(rows_of(race))
+    return only
 
 
-def decimals(time: float) -> int:
-    return 1 if time >= 1 else 2
+def by_method(race: Race) -> dict[str, Series]:
+    return {series.method: series for series in ranking(race).comparison.series}
 
 
-def to_target(ranking: Ranking, series: Series) -> float:
-    """The median seconds to the target, rounded so that runs that hit at one validation tie."""
-    median = ranking.times[series].median
-    return round(median, decimals(median))
+def baselines(race: Race) -> list[Series]:
+    """The baselines, soonest at the target first."""
+    found = [series for series in ranking(race).comparison.finished if series.role == "baseline"]
+    return sorted(found, key=lambda series: ranking(race).times[series].median)
 
 
-def seconds(ranking: Ranking, series: Series) -> str:
-    time = to_target(ranking, series)
-    return "missed" if math.isinf(time) else f"{time:.{decimals(time)}f}"
+def most_accurate(race: Race) -> Series:
+    return max(baselines(race), key=lambda series: series.mean("valid_score"))
 
 
-def score(ranking: Ranking, series: Series) -> str:
-    return wording.score(series) + ranking.mark(series)
+def seconds(race: Race, series: Series) -> str:
+    """The median time to the target, and how many seeds got there if only some did."""
+    times = ranking(race).times[series]
+    text = "missed" if math.isinf(times.median) else f"{times.median:.{1 + (times.median < 1)}f}"
+    some = 0 < times.reached < len(times.seeds)
+    return f"{text} ({times.reached}/{len(times.seeds)})" if some else text
 
 
-def time_and_score(ranking: Ranking, series: Series) -> str:
-    return f"{seconds(ranking, series)}, {series.mean('test_score'):.3f}{ranking.mark(series)}"
-
-
-def goal(ranking: Ranking) -> str:
-    assert ranking.target is not None
-    return f"{ranking.target.score:g}"
+def score(race: Race, series: Series) -> str:
+    """The test score, with a plus if a seed was still improving at its end."""
+    return wording.score(series) + "+" * (IMPROVING in ranking(race).warnings[series])
 
 
 def table(header: Row, rows: Iterable[Row]) -> str:
@@ -79,185 +112,112 @@ def table(header: Row, rows: Iterable[Row]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def side_by_side(panels: dict[str, Ranking]) -> str:
-    """A row for each method, with its time to the target and its test score in each panel."""
-    header, rows = ["Method"], {}
-    for title, ranking in panels.items():
-        header += [f"{title}: seconds to {goal(ranking)}", f"Test {ranking.comparison.metric}"]
-    members = [series for ranking in panels.values() for series in ranking.comparison.series]
-    for member in sorted(members, key=lambda series: series.first["order"]):
-        row = rows[member.method] = [wording.with_role(member)]
-        for ranking in panels.values():
-            series = by_method(ranking).get(member.method)
-            row += [seconds(ranking, series), score(ranking, series)] if series else ["", ""]
-    return table(header, rows.values())
-
-
-def large() -> str:
-    """The table of every method on the large real graphs."""
-    return side_by_side({f"`{name}`": rankings(name)[0] for name in LARGE})
-
-
-def deep() -> str:
-    """The table of every method with each deep model on Minesweeper."""
-    panels = {r.comparison.series[0].settings["model"]: r for r in rankings("minesweeper")}
-    return side_by_side({f"`{model}`": panels[model] for model in ("gcn", "sage", "gat")})
-
-
-def others() -> str:
-    """The table of every method on PubMed's links and on Cora."""
-    return side_by_side({"PubMed's links": rankings("pubmed")[0], "Cora": rankings("cora")[0]})
+def names(members: Iterable[Series]) -> str:
+    return ", ".join(series.label for series in members) or "none"
 
 
 def headline() -> str:
-    """The README's table: the first baselines to the target, beside YOSO and two controls."""
+    """The README's table: the first baseline to the target and the most accurate, beside YOSO."""
     rows = []
-    for name in LARGE:
-        (ranking,) = rankings(name)
-        first = min(to_target(ranking, series) for series in baselines(ranking))
-        quickest = [s for s in baselines(ranking) if to_target(ranking, s) == first]
-        beside = [by_method(ranking)[key] for key in ("yoso", "full-batch", "mlp")]
+    for race in (WORDNET, GNN_RE, UNDIRECTED, DIRECTED, TYPED, LINKS):
+        shown = baselines(race)[0], most_accurate(race), by_method(race).get("yoso")
+        cells = [s and f"{seconds(race, s)}, {s.mean('test_score'):.3f}" for s in shown]
+        labelled = [f"{s.label}: {cell}" for s, cell in zip(shown[:2], cells, strict=False)]
+        rows.append([race.title, *labelled, cells[2] or "needs a plain GCN"])
+    return table(["Graph", "First baseline to the target", "Most accurate baseline", "YOSO"], rows)
+
+
+def first() -> str:
+    """The table of each race's first baseline, its lead, and how sure that is."""
+    rows = []
+    for race in RACES:
+        winner, second, *_ = members = baselines(race)
+        times = {series: ranking(race).times[series] for series in members}
+        tests = time_differences(winner, times)
         rows.append(
             [
-                f"`{name}`, {ranking.comparison.metric} {goal(ranking)}",
-                "<br>".join(f"{s.label}: {time_and_score(ranking, s)}" for s in quickest),
-                *(time_and_score(ranking, series) for series in beside),
+                race.kind,
+                race.title,
+                f"**{winner.label}**, {seconds(race, winner)}",
+                f"{times[second].median / times[winner].median:.1f}× ({second.label})",
+                names(test.series for test in tests if not test.is_always_worse),
+                f"{sum(test.significant for test in tests)} of {len(tests)}",
             ]
         )
-    header = ["Graph and target", "First baselines to reach it"]
-    return table([*header, "YOSO", "No sampling", "No graph (MLP)"], rows)
+    header = ["Kind", "Graph", "First, seconds", "Lead over the second"]
+    return table([*header, "Not behind on every seed", "Behind at p < 0.05"], rows)
 
 
-def against_dgl() -> str:
-    """The README's sentence on how much longer GraphSAGE takes with DGL's sampler."""
-    ratios = []
-    for name in LARGE:
-        (ranking,) = rankings(name)
-        ours, theirs = (by_method(ranking)[key] for key in ("graphsage", "graphsage-dgl"))
-        ratios.append(to_target(ranking, theirs) / to_target(ranking, ours))
-    serial = by_method(reddit()["serial"])
-    whole = serial["graphsage-dgl"].mean("total_s") / serial["graphsage"].mean("total_s")
-    version = re.search(r'"dgl": "([^"]+)"', serial["graphsage-dgl"].first["versions"])
-    assert version is not None
-    return (
-        f"With the sampler of DGL {version[1]} in place of ours, GraphSAGE takes {min(ratios):.1f} "
-        f"to {max(ratios):.1f} times as long to these targets,\nand {whole:.1f} times as long for "
-        "two epochs of a synthetic graph of Reddit's size.\n"
-    )
-
-
-def implementation() -> str:
-    """The table of our samplers beside DGL's."""
-    rows = []
-    for method in ("graphsage", "cluster-gcn", "graphsaint-rw"):
-        for name in LARGE:
-            (ranking,) = rankings(name)
-            pair = by_method(ranking)[method], by_method(ranking)[f"{method}-dgl"]
-            ours, theirs = (to_target(ranking, series) for series in pair)
-            rest = [to_target(ranking, s) for s in baselines(ranking) if s.method != method]
-            places = (
-                str(1 + sum(other < time for other in rest)) if math.isfinite(time) else "missed"
-                for time in (ours, theirs)
-            )
-            rows.append(
-                [
-                    pair[0].label if name == LARGE[0] else "",
-                    f"`{name}`",
-                    ", ".join(seconds(ranking, series) for series in pair),
-                    f"{theirs / ours:.1f}" if math.isfinite(ours + theirs) else "",
-                    ", ".join(places),
-                    ", ".join(wording.percent(series.sampling_share) for series in pair),
-                ]
-            )
-    header = ["Method", "Graph", "Seconds to the target: ours, DGL's", "Ratio"]
-    return table([*header, "Place among the baselines", "Sampling share"], rows)
-
-
-def reddit() -> dict[str, Ranking]:
-    """The rankings of the synthetic Reddit, by pipeline."""
-    return {each.comparison.first["pipeline"]: each for each in rankings(REDDIT)}
-
-
-def pipeline() -> str:
-    """The table of serial and overlapped wall times on the synthetic Reddit."""
-    serial, overlapped = (by_method(reddit()[key]) for key in ("serial", "overlap"))
-    rows = [
-        [
-            series.label,
-            f"{series.mean('prepare_s'):.1f}",
-            wording.percent(series.sampling_share),
-            f"{series.mean('wall_s'):.1f}",
-            f"{overlapped[method].mean('wall_s'):.1f}" if method in overlapped else "",
-        ]
-        for method, series in serial.items()
-    ]
-    return table(
-        ["Method", "Preparation (s)", "Sampling share", "Serial (s)", "Overlapped (s)"], rows
-    )
-
-
-def tuning() -> str:
-    """The table of what tuning gained over the baselines' defaults."""
-    rows = []
-    for name in LARGE:
-        trials = pd.concat(
-            map(pd.read_csv, sorted(REFERENCE.glob(f"{name}/*/tuning/*/trials.csv")))
-        )
-        names = {series.method: series.label for series in baselines(rankings(name)[0])}
-        trials = trials[trials["method"].isin(names)].set_index("method")
-        default, chosen = trials[trials["number"] == 1], trials[trials["chosen"]]
-        gain = 100 * (chosen["valid_score"] - default["valid_score"])
-        before, after = (
-            t["valid_score"].rank(ascending=False, method="min") for t in (default, chosen)
-        )
-        rows.append(
-            [
-                f"`{name}`",
-                f"{(chosen['number'] > 1).sum()} of {len(chosen)}",
-                f"{gain.median():+.1f}",
-                f"{gain.max():+.1f} ({names[gain.idxmax()]})",
-                f"{(after - before).abs().max():.0f}",
-            ]
-        )
-    header = ["Graph", "Baselines that left their defaults", "Median gain (points)", "Largest gain"]
-    return table([*header, "Largest change of place"], rows)
+def side_by_side(*races: Race) -> str:
+    """A row for each method, with its time to the target and its test score in each race."""
+    header, rows = ["Method"], {}
+    for race in races:
+        target, metric = ranking(race).target.score, ranking(race).comparison.metric
+        header += [f"{race.title}: seconds to {target:.3f}", f"Test {metric}"]
+    members = [series for race in races for series in by_method(race).values()]
+    for member in sorted(members, key=lambda series: series.first["order"]):
+        row = rows[member.method] = [wording.with_role(member)]
+        for race in races:
+            series = by_method(race).get(member.method)
+            row += [seconds(race, series), score(race, series)] if series else ["", ""]
+    return table(header, rows.values())
 
 
 def claims() -> str:
-    """The table of the paper's claims, with a verdict for each graph."""
-    checked = {
-        name: check_against_baselines(claim_inputs(rankings(name)[0])[0])
-        for name in (*LARGE, "pubmed")
-    }
-    rows = [
-        [claim.text, f"`{name}`", claim.measured, claim.verdict]
-        for same in zip(*checked.values(), strict=True)
-        for name, claim in zip(checked, same, strict=True)
-    ]
-    for line in sweep_lines(results(), along="yoso.measurements"):
-        rows += [
-            [claim.text, "`cora`", claim.measured, claim.verdict]
-            for claim in check_sizes(line, results())
-        ]
-    for above, row in reversed(list(pairwise(rows))):
-        if row[0] == above[0]:  # a claim is named only in its first row
-            row[0] = ""
-    return table(["The paper's claim", "Graph", "Measured", "Verdict"], rows)
+    """The table of the paper's claims that set YOSO against the baselines."""
+    rows = []
+    for race in (race for race in RACES if "yoso" in by_method(race)):
+        (inputs,) = claim_inputs(ranking(race))
+        cuts = (time_cut(inputs.proposed, inputs, kind).text for kind in ("training", "sampling"))
+        shares = sorted(series.sampling_share for series in inputs.baselines)
+        accuracy = check_accuracy(inputs)
+        span = " to ".join(map(wording.percent, (shares[0], shares[-1])))
+        rows.append([race.title, accuracy.measured, accuracy.verdict, *cuts, span])
+    header = ["Graph", "Against the best baseline", "On a par?", "Training time", "Sampling time"]
+    return table([*header, "The baselines' sampling share"], rows)
 
 
-def machine() -> str:
-    runs = results().runs
-    (hardware,) = runs["hardware"].unique()
-    finished = (runs["status"] == "ok").sum()
-    return f"Of {len(runs)} runs on one machine ({hardware}), {finished} ended well.\n"
+def sizes() -> str:
+    """The table of the paper's claims about the number of measurements."""
+    (line,) = sweep_lines(rows_of(WORDNET), along="yoso.measurements")
+    checked = check_sizes(line, rows_of(WORDNET))
+    return table(["Claim", "By M", "Verdict"], ([c.text, c.measured, c.verdict] for c in checked))
+
+
+def races() -> str:
+    """The table of how long each race's runs were, and how they ended."""
+    rows = []
+    for race in RACES:
+        runs = rows_of(race).runs
+        times = [ranking(race).times[series] for series in baselines(race)]
+        allowed = (f"{seconds:.0f}" for seconds in runs["allowed_s"].agg(["min", "max"]))
+        rows.append(
+            [
+                race.title,
+                f"{(runs['status'] == 'ok').sum()} of {len(runs)}",
+                " to ".join(dict.fromkeys(allowed)),
+                f"{sum(t.reached for t in times)} of {sum(len(t.seeds) for t in times)}",
+                str(runs["warnings"].str.contains(IMPROVING).sum()),
+            ]
+        )
+    header = ["Graph", "Runs that ended well", "Seconds allowed", "Baselines' runs at the target"]
+    return table([*header, "Runs still improving"], rows)
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    make.__name__: make
-    for make in (
-        *(headline, against_dgl, machine, large, deep, others),
-        *(implementation, pipeline, tuning, claims),
-    )
+    **{make.__name__: make for make in (headline, first, claims, sizes, races)},
+    "plain": lambda: side_by_side(WORDNET, GNN_RE, LINKS),
+    "direction": lambda: side_by_side(UNDIRECTED, DIRECTED),
+    "types": lambda: side_by_side(UNTYPED, TYPED),
+    "machine": lambda: side_by_side(DISK, RANKS),
+}
+FIGURES = {
+    "wordnet": (bench.figure1, [WORDNET]),
+    "direction": (bench.figure2, [UNDIRECTED, DIRECTED]),
+    "disk": (bench.figure2, [WORDNET, DISK]),
+    "curves": (bench.figure3, [WORDNET, LINKS]),
+    "measurements": (bench.figure4, [WORDNET]),
+    "reconstruction": (bench.figure5, [WORDNET]),
 }
 
 
@@ -272,6 +232,7 @@ def filled(text: str) -> str:
 
 
 if __name__ == "__main__":
-    bench.figure1(REFERENCE / "wordnet").savefig(ROOT / "docs" / "headline.png", dpi=130)
+    for name, (draw, shown) in FIGURES.items():
+        (PLOTS / f"{name}.png").write_bytes(as_png(draw(rows_of(*shown))))
     for page in PAGES:
         page.write_text(filled(page.read_text("utf-8")), "utf-8")
