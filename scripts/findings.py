@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
+
+from matplotlib.figure import Figure
 
 import bench
 from bench.report.style import as_png
@@ -103,8 +104,8 @@ def seconds(race: Race, series: Series) -> str:
 
 
 def score(race: Race, series: Series) -> str:
-    """The test score, with a plus if a seed was still improving at its end."""
-    return wording.score(series) + "+" * (IMPROVING in ranking(race).warnings[series])
+    """The test score, with an arrow if a seed was still improving at its end."""
+    return wording.score(series) + " ↑" * (IMPROVING in ranking(race).warnings[series])
 
 
 def table(header: Row, rows: Iterable[Row]) -> str:
@@ -172,7 +173,8 @@ def claims() -> str:
         shares = sorted(series.sampling_share for series in inputs.baselines)
         accuracy = check_accuracy(inputs)
         span = " to ".join(map(wording.percent, (shares[0], shares[-1])))
-        rows.append([race.title, accuracy.measured, accuracy.verdict, *cuts, span])
+        gap = accuracy.measured.removesuffix(wording.within(ranking(race).time_budget))
+        rows.append([race.title, gap, accuracy.verdict, *cuts, span])
     header = ["Graph", "Against the best baseline", "On a par?", "Training time", "Sampling time"]
     return table([*header, "The baselines' sampling share"], rows)
 
@@ -211,14 +213,20 @@ TABLES: dict[str, Callable[[], str]] = {
     "types": lambda: side_by_side(UNTYPED, TYPED),
     "machine": lambda: side_by_side(DISK, RANKS),
 }
-FIGURES = {
-    "wordnet": (bench.figure1, [WORDNET]),
-    "direction": (bench.figure2, [UNDIRECTED, DIRECTED]),
-    "disk": (bench.figure2, [WORDNET, DISK]),
-    "curves": (bench.figure3, [WORDNET, LINKS]),
-    "measurements": (bench.figure4, [WORDNET]),
-    "reconstruction": (bench.figure5, [WORDNET]),
-}
+
+
+def figures() -> dict[str, Figure]:
+    runs = rows_of(WORDNET).runs
+    # The README's picture leaves out the two methods that propagate labels.
+    plain = rows_of(WORDNET).only(runs["run_id"][~runs["method"].str.endswith("-smooth")])
+    return {
+        "wordnet": bench.figure1(plain),
+        "direction": bench.figure2(rows_of(UNDIRECTED, DIRECTED)),
+        "disk": bench.figure2(rows_of(DISK, RANKS)),
+        "curves": bench.figure3(rows_of(WORDNET, LINKS)),
+        "measurements": bench.figure4(rows_of(WORDNET)),
+        "reconstruction": bench.figure5(rows_of(WORDNET)),
+    }
 
 
 def filled(text: str) -> str:
@@ -232,7 +240,7 @@ def filled(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for name, (draw, shown) in FIGURES.items():
-        (PLOTS / f"{name}.png").write_bytes(as_png(draw(rows_of(*shown))))
+    for name, figure in figures().items():
+        (PLOTS / f"{name}.png").write_bytes(as_png(figure))
     for page in PAGES:
         page.write_text(filled(page.read_text("utf-8")), "utf-8")

@@ -16,7 +16,9 @@ def places_among(ids: Sequence[object], others: Sequence[object]) -> np.ndarray:
     return pd.Index(others).astype(str).get_indexer(pd.Index(ids).astype(str))
 
 
-def in_trained_order(features: Matrix, names: list[str] | None, trained: list[str] | None) -> Matrix:
+def in_trained_order(
+    features: Matrix, names: list[str] | None, trained: list[str] | None
+) -> Matrix:
     """Select and reorder the feature columns, called `names`, to match the names in `trained`.
 
     Columns that share a name, or have none, keep their order. So do all if one side has none.

@@ -162,7 +162,7 @@ class Comparison:
     """Series on the same graph, split, task, protocol, model, machine and core libraries."""
 
     series: list[Series]
-    show_fingerprint: bool
+    graph_name: str  # tells its graph from the dataset's others, if there are any
     show_machine: bool
     shown_libraries: Sequence[str] = ()
     dividing_settings: Sequence[str] = ()  # `key=value`, which tell one problem's comparisons apart
@@ -242,7 +242,7 @@ class Comparison:
             "overlapped": all(series.is_overlapped for series in self.series),
             _name_split(row["split"]): len({series.first["split"] for series in self.series}) == 1,
             **dict.fromkeys(self.dividing_settings, True),
-            f"graph {row['fingerprint']}": self.show_fingerprint,
+            self.graph_name: bool(self.graph_name),
             **{f"{name} {versions.get(name, 'unknown')}": True for name in self.shown_libraries},
         }
         remarks = ", ".join(short_line(note) for note, holds in notes.items() if holds)
@@ -280,7 +280,7 @@ def compare(
             apart = tuple(f"{key}={held.get(key, 'none')}" for key in keys)
             groups.setdefault((problem, apart), []).append(series)
     everything = identity(runs if among is None else among)
-    graphs = everything.groupby("dataset")["fingerprint"].nunique()
+    graph_names = _graph_names([series for members in others.values() for series in members])
     several_machines = len(everything[list(MACHINE_COLUMNS)].drop_duplicates()) > 1
     comparisons = []
     for (_, apart), members in sorted(groups.items()):
@@ -289,9 +289,28 @@ def compare(
         dataset = members[0].first["dataset"]
         cores = everything.loc[everything["dataset"] == dataset, _CORE].unique()
         libraries = sorted(differing_keys([json.loads(core) for core in cores]))
-        several_graphs = bool(graphs[dataset] > 1)
-        comparisons.append(Comparison(members, several_graphs, several_machines, libraries, apart))
+        graph = graph_names.get((dataset, members[0].first["fingerprint"]), "")
+        comparisons.append(Comparison(members, graph, several_machines, libraries, apart))
     return sorted(comparisons, key=lambda comparison: comparison.first["task"] == "link")
+
+
+def _graph_names(every: Sequence[Series]) -> dict[tuple[str, str], str]:
+    """A name for each graph of a dataset that has several, by dataset and fingerprint.
+
+    It is the direction if one graph was read in several ways, and otherwise the fingerprint.
+    """
+    readings: dict[str, set[tuple[str, str]]] = {}
+    for series in every:
+        reading = series.first["fingerprint"], series.settings["direction"]
+        readings.setdefault(series.first["dataset"], set()).add(reading)
+    names = {}
+    for dataset, pairs in readings.items():
+        graphs, directions = map(set, zip(*pairs, strict=True))
+        sources = {graph.partition("-")[0] for graph in graphs}
+        by_direction = len(sources) == 1 and len(graphs) == len(directions) == len(pairs)
+        for graph, direction in pairs if len(graphs) > 1 else ():
+            names[dataset, graph] = f"direction={direction}" if by_direction else f"graph {graph}"
+    return names
 
 
 def _by_problem(runs: pd.DataFrame, across: Sequence[str]) -> dict[tuple[str, ...], list[Series]]:

@@ -32,6 +32,19 @@ def test_other_problems_and_machines_are_kept_apart_and_titled_apart(change):
     assert found[0].title != found[1].title
 
 
+@pytest.mark.parametrize(
+    ("fingerprint", "names"),
+    [
+        ("abc123-c35fd8", {"direction=undirected", "direction=both"}),
+        ("def456-c35fd8", {"graph abc123", "graph def456-c35fd8"}),
+    ],
+)
+def test_one_graph_read_in_two_ways_is_titled_by_its_direction(fingerprint, names):
+    directed = made_up_run(fingerprint=fingerprint, settings={"direction": "both"})
+    titles = [each.title for each in as_read([made_up_run(), directed]).comparisons]
+    assert {name for name in names for title in titles if name in title} == names
+
+
 def test_seeds_on_two_gpus_of_one_kind_are_averaged():
     second = made_up_run(seed=1, score=0.9, **GPU | {"device": "cuda:1"})
     [comparison] = as_read([made_up_run(score=0.5, **GPU), second]).comparisons
