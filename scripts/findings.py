@@ -176,7 +176,7 @@ def claims() -> str:
         gap = accuracy.measured.removesuffix(wording.within(ranking(race).time_budget))
         rows.append([race.title, gap, accuracy.verdict, *cuts, span])
     header = ["Graph", "Against the best baseline", "On a par?", "Training time", "Sampling time"]
-    return table([*header, "The baselines' sampling share"], rows)
+    return table([*header, "Sampling's share of a baseline's run"], rows)
 
 
 def sizes() -> str:
