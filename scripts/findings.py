@@ -53,11 +53,6 @@ RACES = (WORDNET, GNN_RE, UNDIRECTED, DIRECTED, UNTYPED, TYPED, LINKS, DISK, RAN
 
 
 @cache
-def results() -> Results:
-    return read_results(REFERENCE)
-
-
-@cache
 def rows_of(*races: Race) -> Results:
     """The rows of some races, sweeps included."""
     wanted = {race[2:] for race in races}
@@ -108,6 +103,10 @@ def score(race: Race, series: Series) -> str:
     return wording.score(series) + " ↑" * (IMPROVING in ranking(race).warnings[series])
 
 
+def time_and_score(race: Race, series: Series) -> str:
+    return f"{seconds(race, series)}, {series.mean('test_score'):.3f}"
+
+
 def table(header: Row, rows: Iterable[Row]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
@@ -121,10 +120,14 @@ def headline() -> str:
     """The README's table: the first baseline to the target and the most accurate, beside YOSO."""
     rows = []
     for race in (WORDNET, GNN_RE, UNDIRECTED, DIRECTED, TYPED, LINKS):
-        shown = baselines(race)[0], most_accurate(race), by_method(race).get("yoso")
-        cells = [s and f"{seconds(race, s)}, {s.mean('test_score'):.3f}" for s in shown]
-        labelled = [f"{s.label}: {cell}" for s, cell in zip(shown[:2], cells, strict=False)]
-        rows.append([race.title, *labelled, cells[2] or "needs a plain GCN"])
+        leaders, yoso = (baselines(race)[0], most_accurate(race)), by_method(race).get("yoso")
+        rows.append(
+            [
+                race.title,
+                *(f"{series.label}: {time_and_score(race, series)}" for series in leaders),
+                time_and_score(race, yoso) if yoso else "needs a plain GCN",
+            ]
+        )
     return table(["Graph", "First baseline to the target", "Most accurate baseline", "YOSO"], rows)
 
 

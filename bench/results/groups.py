@@ -306,9 +306,11 @@ def _graph_names(every: Sequence[Series]) -> dict[tuple[str, str], str]:
     names = {}
     for dataset, pairs in readings.items():
         graphs, directions = map(set, zip(*pairs, strict=True))
+        if len(graphs) == 1:
+            continue
         sources = {graph.partition("-")[0] for graph in graphs}
         by_direction = len(sources) == 1 and len(graphs) == len(directions) == len(pairs)
-        for graph, direction in pairs if len(graphs) > 1 else ():
+        for graph, direction in pairs:
             names[dataset, graph] = f"direction={direction}" if by_direction else f"graph {graph}"
     return names
 

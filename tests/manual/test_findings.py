@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from bench.results.read import read_results
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -22,7 +24,7 @@ def test_the_tables_are_those_of_the_rows(findings):
 
 
 def test_the_rows_are_from_one_machine_and_one_harness(findings):
-    runs = findings["results"]().runs
+    runs = read_results(findings["REFERENCE"]).runs
     assert len(runs[["hardware", "concurrent_runs"]].drop_duplicates()) == 1
     assert (runs["threads"] * runs["world_size"]).nunique() == 1
     assert runs["code"].str.rpartition("-")[0].nunique() == 1
