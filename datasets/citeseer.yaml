@@ -38,22 +38,27 @@ recipes:
   node:
     source: tuned  # `yoso-bench tune --trials 8`, on the full split
     settings:
-      graphsage: &graphsage {batch_size: 64, fanouts: [25, 25], lr: 0.001, weight_decay: 0.0}
+      graphsage: &graphsage {batch_size: 128, fanouts: [25, 25], lr: 0.001, precompute: off, weight_decay: 1e-05}
       graphsage-dgl: *graphsage
-      vr-gcn: {batch_size: 64, fanout: 2, lr: 0.001, weight_decay: 0.0}
-      fastgcn: {batch_size: 256, lr: 0.01, samples: 3327, weight_decay: 0.0}
-      as-gcn: {batch_size: 64, lr: 0.001, samples: 8192, weight_decay: 0.0001}
-      ladies: {batch_size: 512, lr: 0.003, samples: 256, weight_decay: 0.0005}
-      cluster-gcn: &cluster-gcn {lr: 0.03, parts: 8, parts_per_batch: 4, weight_decay: 0.0}
+      vr-gcn: {batch_size: 512, fanout: 1, lr: 0.001, weight_decay: 0.0005}
+      fastgcn: {batch_size: 256, lr: 0.001, precompute: on, samples: 832, weight_decay: 0.0001}
+      as-gcn: {batch_size: 512, lr: 0.001, samples: 512, weight_decay: 0.0001}
+      ladies: {batch_size: 256, lower_samples: 687, lr: 0.03, precompute: on, samples: 371, weight_decay: 0.0}
+      pladies: {batch_size: 128, lr: 0.003, precompute: off, samples: [3450, 1264], weight_decay: 0.0001}
+      cluster-gcn: &cluster-gcn {lr: 0.001, parts: 532, parts_per_batch: 32, precompute: off, weight_decay: 0.0005}
       cluster-gcn-dgl: *cluster-gcn
-      graphsaint-edge: {edges: 83, lr: 0.001, weight_decay: 0.0005}
-      graphsaint-rw: &graphsaint-rw {lr: 0.001, roots: 166, walk_length: 4, weight_decay: 0.0005}
+      gas: {lr: 0.01, parts: 207, parts_per_batch: 15, precompute: off, weight_decay: 0.0}
+      graphsaint-edge: {edges: 83, lr: 0.001, messages: counts, precompute: on, weight_decay: 0.0005}
+      graphsaint-rw: &graphsaint-rw {lr: 0.003, messages: counts, precompute: off, roots: 42, walk_length: 2, weight_decay: 0.0005}
       graphsaint-rw-dgl: *graphsaint-rw
-      labor: {batch_size: 64, fanouts: [25, 25], lr: 0.001, weight_decay: 0.0}
-      # Three more trials than the others had. This validated 1.3 points over the search's choice.
-      yoso: {basis_lr: 0.0001, lr: 0.01, measurements: 1024, rank: 128, weight_decay: 0.0005}
-      full-batch: {lr: 0.001, weight_decay: 0.0}
-      sgc: {lr: 0.2, weight_decay: 0.0005}
+      random-node: {lr: 0.01, nodes: 1664, precompute: off, weight_decay: 0.0}
+      shadow: {batch_size: 64, fanouts: [10, 20], lr: 0.001, weight_decay: 0.0005}
+      ppr: {batch_size: 64, lr: 0.003, neighbours: 8, walk_length: 3, weight_decay: 0.0001}
+      labor: {batch_size: 256, fanouts: [25, 10], lr: 0.03, precompute: off, weight_decay: 0.0}
+      yoso: {basis_lr: 0.01, lr: 0.003, measurements: 512, powers: [2], rank: 64, weight_decay: 0.0001}
+      full-batch: {lr: 0.001, precompute: off, weight_decay: 0.0001}
+      sgc: {lr: 0.1, weight_decay: 0.0}
+      sign: {batch_size: 1024, hops: 4, lr: 0.003, weight_decay: 0.0}
       mlp: {batch_size: 256, lr: 0.003, weight_decay: 0.0}
     splits:
       public:

@@ -38,22 +38,28 @@ recipes:
   node:
     source: tuned  # `yoso-bench tune --trials 8`, on the full split
     settings:
-      graphsage: &graphsage {batch_size: 512, fanouts: [25, 10], lr: 0.03, weight_decay: 0.0001}
+      graphsage: &graphsage {batch_size: 256, fanouts: [25, 10], lr: 0.03, precompute: off, weight_decay: 0.0}
       graphsage-dgl: *graphsage
-      vr-gcn: {batch_size: 512, fanout: 4, lr: 0.03, weight_decay: 0.0001}
-      fastgcn: {batch_size: 256, lr: 0.01, samples: 2211, weight_decay: 0.0}
-      as-gcn: {batch_size: 512, lr: 0.03, samples: 2048, weight_decay: 0.0001}
-      ladies: {batch_size: 512, lr: 0.03, samples: 1024, weight_decay: 0.0001}
-      cluster-gcn: &cluster-gcn {lr: 0.01, parts: 27, parts_per_batch: 12, weight_decay: 0.0001}
+      vr-gcn: {batch_size: 256, fanout: 2, lr: 0.03, weight_decay: 0.0}
+      fastgcn: {batch_size: 256, lr: 0.03, precompute: on, samples: 2708, weight_decay: 0.0}
+      as-gcn: {batch_size: 256, lr: 0.03, samples: 2048, weight_decay: 0.0}
+      ladies: {batch_size: 256, lower_samples: 749, lr: 0.03, precompute: on, samples: 429, weight_decay: 0.0}
+      pladies: {batch_size: 512, lr: 0.03, precompute: off, samples: [4290, 1670], weight_decay: 0.0001}
+      cluster-gcn: &cluster-gcn {lr: 0.03, parts: 108, parts_per_batch: 13, precompute: on, weight_decay: 0.0}
       cluster-gcn-dgl: *cluster-gcn
-      graphsaint-edge: {edges: 540, lr: 0.03, weight_decay: 1e-05}
-      graphsaint-rw: &graphsaint-rw {lr: 0.01, roots: 135, walk_length: 4, weight_decay: 0.0}
+      gas: {lr: 0.03, parts: 169, parts_per_batch: 26, precompute: off, weight_decay: 0.0001}
+      graphsaint-edge: {edges: 270, lr: 0.01, messages: counts, precompute: on, weight_decay: 0.0}
+      graphsaint-rw: &graphsaint-rw {lr: 0.03, messages: rescaled, precompute: off, roots: 135, walk_length: 4, weight_decay: 0.0001}
       graphsaint-rw-dgl: *graphsaint-rw
-      labor: {batch_size: 512, fanouts: [10, 10], lr: 0.03, weight_decay: 0.0001}
-      yoso: {lr: 0.01, measurements: 512, rank: 128, weight_decay: 0.0}
-      full-batch: {lr: 0.01, weight_decay: 0.0001}
-      sgc: {lr: 0.3, weight_decay: 0.0}
-      mlp: {batch_size: 64, lr: 0.001, weight_decay: 0.0001}
+      random-node: {lr: 0.03, nodes: 1354, precompute: off, weight_decay: 0.0}
+      shadow: {batch_size: 256, fanouts: [10, 20], lr: 0.01, weight_decay: 0.0}
+      ppr: {batch_size: 1024, lr: 0.03, neighbours: 32, walk_length: 2, weight_decay: 1e-05}
+      labor: {batch_size: 512, fanouts: [25, 25], lr: 0.03, precompute: off, weight_decay: 0.0001}
+      yoso: {basis_lr: 0.001, lr: 0.01, measurements: 512, powers: [2, 4], rank: 128, weight_decay: 0.0}
+      full-batch: {lr: 0.03, precompute: off, weight_decay: 0.0001}
+      sgc: {lr: 0.3, weight_decay: 0.0001}
+      sign: {batch_size: 512, hops: 6, lr: 0.01, weight_decay: 0.0001}
+      mlp: {batch_size: 64, lr: 0.003, weight_decay: 0.0005}
     splits:
       public:
         settings: {weight_decay: 0.0005}  # Kipf and Welling's, which validated better than none
@@ -61,18 +67,25 @@ recipes:
     source: tuned  # `yoso-bench tune --trials 8`, with the loss that validated better
     settings:
       link_loss: cosine
-      graphsage: &graphsage-link {batch_size: 1024, fanouts: [25, 25], lr: 0.001, weight_decay: 1e-05}
+      graphsage: &graphsage-link {batch_size: 2048, fanouts: [25, 10], lr: 0.001, precompute: off, weight_decay: 0.0001}
       graphsage-dgl: *graphsage-link
-      vr-gcn: {batch_size: 1024, fanout: 8, lr: 0.01, weight_decay: 0.0001}
-      fastgcn: {batch_size: 256, lr: 0.001, samples: 10044, weight_decay: 0.0001}
-      as-gcn: {batch_size: 256, lr: 0.001, samples: 32768, weight_decay: 0.0001}
-      ladies: {batch_size: 1024, lr: 0.01, samples: 10832, weight_decay: 0.0001}
-      cluster-gcn: &cluster-gcn-link {lr: 0.001, parts: 14, parts_per_batch: 12, weight_decay: 0.0001}
+      vr-gcn: {batch_size: 256, fanout: 2, lr: 0.001, weight_decay: 0.0001}
+      fastgcn: {batch_size: 1024, lr: 0.01, precompute: on, samples: 2708, weight_decay: 0.0}
+      as-gcn: {batch_size: 256, lr: 0.001, samples: 16384, weight_decay: 1e-05}
+      ladies: {batch_size: 1024, lower_samples: 589, lr: 0.001, precompute: on, samples: 4496, weight_decay: 1e-05}
+      pladies: {batch_size: 256, lr: 0.001, precompute: on, samples: [652, 661], weight_decay: 0.0}
+      cluster-gcn: &cluster-gcn-link {lr: 0.001, parts: 27, parts_per_batch: 6, precompute: off, weight_decay: 0.0001}
       cluster-gcn-dgl: *cluster-gcn-link
-      graphsaint-edge: {edges: 270, lr: 0.01, weight_decay: 0.0005}
-      graphsaint-rw: &graphsaint-rw-link {lr: 0.001, roots: 135, walk_length: 4, weight_decay: 0.0005}
+      gas: {lr: 0.001, parts: 84, parts_per_batch: 52, precompute: on, weight_decay: 1e-05}
+      graphsaint-edge: {edges: 68, lr: 0.001, messages: counts, precompute: off, weight_decay: 0.0005}
+      graphsaint-rw: &graphsaint-rw-link {lr: 0.001, messages: counts, precompute: off, roots: 540, walk_length: 4, weight_decay: 1e-05}
       graphsaint-rw-dgl: *graphsaint-rw-link
-      labor: {batch_size: 256, fanouts: [25, 25], lr: 0.001, weight_decay: 0.0}
-      full-batch: {lr: 0.001, weight_decay: 0.0001}
-      yoso: {basis_lr: 0.0001, lr: 0.03, measurements: 512, powers: [2], rank: 64, weight_decay: 0.0}
-      sgc: {lr: 0.003, weight_decay: 0.0}
+      random-node: {lr: 0.01, nodes: 1354, precompute: on, weight_decay: 0.0}
+      shadow: {batch_size: 2048, fanouts: [128], lr: 0.001, weight_decay: 0.0005}
+      ppr: {batch_size: 2048, lr: 0.001, neighbours: 32, walk_length: 3, weight_decay: 0.0005}
+      labor: {batch_size: 512, fanouts: [25, 10], lr: 0.001, precompute: off, weight_decay: 0.0005}
+      yoso: {basis_lr: 0.001, lr: 0.01, measurements: 512, powers: [2, 4], rank: 128, weight_decay: 0.0}
+      full-batch: {lr: 0.001, precompute: off, weight_decay: 0.0001}
+      sgc: {lr: 0.01, weight_decay: 0.0001}
+      sign: {batch_size: 1024, hops: 1, lr: 0.001, weight_decay: 1e-05}
+      mlp: {batch_size: 1024, lr: 0.003, weight_decay: 0.0}

@@ -38,22 +38,27 @@ recipes:
   node:
     source: tuned  # `yoso-bench tune --trials 8`, on the full split
     settings:
-      graphsage: &graphsage {batch_size: 256, fanouts: [5, 5], lr: 0.1, weight_decay: 0.0}
+      graphsage: &graphsage {batch_size: 1024, fanouts: [25, 10], lr: 0.03, precompute: off, weight_decay: 0.0}
       graphsage-dgl: *graphsage
-      vr-gcn: {batch_size: 1024, fanout: 2, lr: 0.01, weight_decay: 0.0}
-      fastgcn: {batch_size: 2048, lr: 0.03, samples: 14350, weight_decay: 0.0001}
-      as-gcn: {batch_size: 2048, lr: 0.03, samples: 8192, weight_decay: 0.0001}
-      ladies: {batch_size: 2048, lr: 0.03, samples: 4096, weight_decay: 0.0001}
-      # The search chose lr 0.3 on one seed. Over three it is unstable, and 0.1 validates best.
-      cluster-gcn: &cluster-gcn {lr: 0.1, parts: 394, parts_per_batch: 20, weight_decay: 1e-05}
+      vr-gcn: {batch_size: 1024, fanout: 8, lr: 0.01, weight_decay: 0.0001}
+      fastgcn: {batch_size: 1024, lr: 0.03, precompute: off, samples: 19717, weight_decay: 0.0}
+      as-gcn: {batch_size: 1024, lr: 0.01, samples: 8192, weight_decay: 0.0}
+      ladies: {batch_size: 2048, lower_samples: 4658, lr: 0.03, precompute: off, samples: 4378, weight_decay: 0.0001}
+      pladies: {batch_size: 4096, lr: 0.3, precompute: off, samples: [13597, 4106], weight_decay: 0.0001}
+      cluster-gcn: &cluster-gcn {lr: 0.03, parts: 384, parts_per_batch: 64, precompute: off, weight_decay: 0.0001}
       cluster-gcn-dgl: *cluster-gcn
-      graphsaint-edge: {edges: 3942, lr: 0.03, weight_decay: 1e-05}
-      graphsaint-rw: &graphsaint-rw {lr: 0.03, roots: 246, walk_length: 2, weight_decay: 0.0005}
+      gas: {lr: 0.03, parts: 4928, parts_per_batch: 144, precompute: off, weight_decay: 1e-05}
+      graphsaint-edge: {edges: 1971, lr: 0.03, messages: counts, precompute: off, weight_decay: 0.0}
+      graphsaint-rw: &graphsaint-rw {lr: 0.03, messages: counts, precompute: off, roots: 500, walk_length: 4, weight_decay: 0.0}
       graphsaint-rw-dgl: *graphsaint-rw
-      labor: {batch_size: 2048, fanouts: [25, 25], lr: 0.1, weight_decay: 1e-05}
-      yoso: {basis_lr: 0.01, lr: 0.01, measurements: 512, powers: [2], rank: 256, weight_decay: 0.0005}
-      full-batch: {lr: 0.01, weight_decay: 0.0}
-      sgc: {lr: 0.2, weight_decay: 1e-05}
+      random-node: {lr: 0.03, nodes: 6000, precompute: off, weight_decay: 0.0001}
+      shadow: {batch_size: 2048, fanouts: [20, 20], lr: 0.03, weight_decay: 0.0001}
+      ppr: {batch_size: 1024, lr: 0.03, neighbours: 16, walk_length: 2, weight_decay: 0.0}
+      labor: {batch_size: 1024, fanouts: [25, 10], lr: 0.03, precompute: off, weight_decay: 0.0}
+      yoso: {basis_lr: 0.01, batch_size: 4096, lr: 0.01, measurements: 512, powers: [2], rank: 256, weight_decay: 0.0005}
+      full-batch: {lr: 0.03, precompute: off, weight_decay: 0.0}
+      sgc: {batch_size: 2048, lr: 0.3, powers: [2, 4], weight_decay: 0.0001}
+      sign: {batch_size: 1024, hops: 4, lr: 0.01, weight_decay: 0.0}
       mlp: {batch_size: 2048, lr: 0.03, weight_decay: 0.0001}
     splits:
       public:

@@ -14,7 +14,7 @@ sets both.
 
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
@@ -65,6 +65,7 @@ class Ladies(bench.SeedMethod):
 
         samples: PositiveInt | None = None
         lower_samples: PositiveInt | None = None
+        _set_by: ClassVar[dict[str, str]] = {"lower_samples": "samples"}
 
     @classmethod
     def fit_params(cls, params: Params, graph: bench.Graph, settings: bench.Settings) -> Params:

@@ -77,6 +77,7 @@ def resolve_method(
     prefix, source = f"{name}.", "default"
     shared: Overrides = {}
     own: Overrides = {}
+    from_user: set[str] = set()
     for layer in layers:
         general = _general(layer)
         special = {
@@ -85,6 +86,10 @@ def resolve_method(
         optimiser = {key: special[key] for key in PER_METHOD if key in special}
         parse_params(Settings, optimiser, prefix)
         shared = _overridden(shared, general) | optimiser
+        if layer.source == "user":
+            from_user |= special.keys()
+        stale = {key for key, other in params_class._set_by.items() if other in special} - from_user
+        own = {key: value for key, value in own.items() if key not in stale}
         own |= {key: value for key, value in special.items() if key not in PER_METHOD}
         if special or (layer.source == "user" and general.keys() - {*PROBLEM_KEYS, "target"}):
             source = layer.source

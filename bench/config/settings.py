@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -31,6 +31,8 @@ class Params(BaseModel):
     """Typed, frozen parameters. Leave a size as None to fill it in `fit_params`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # For a parameter, another that sets it too. Giving that other drops a card's value for it.
+    _set_by: ClassVar[dict[str, str]] = {}
 
     @field_validator("*", mode="before")
     @classmethod

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 from bench.code_hash import hash_modules
@@ -253,19 +254,21 @@ class _MethodPlanner:
     sweep: str = ""
 
     def plan_with_card(self, layers: list[SettingsLayer]) -> tuple[RunSpec, list[str]]:
-        """Plan the run, and return it with the card's key that had to be dropped, if any.
+        """Plan the run, and return it with the fewest of the card's keys that had to be dropped.
 
-        A size on the card may clash with the user's settings, as `yoso.rank` does with a smaller
-        `yoso.measurements`.
+        A value on the card may clash with the user's settings, as `yoso.rank` does with a smaller
+        `yoso.measurements`, or `precompute=on` with `model=gat`.
         """
         try:
             return self._plan(layers), []
         except BadInput:
             task, card, *above = layers
-            for key in (key for key in card.values if key.startswith(f"{self.entry.cls.name}.")):
-                rest = {other: value for other, value in card.values.items() if other != key}
+            own = [key for key in card.values if key.startswith(f"{self.entry.cls.name}.")]
+            own = [key for key in own if not key.endswith((".lr", ".weight_decay"))]  # never clash
+            for keys in (keys for n in range(len(own)) for keys in combinations(own, n + 1)):
+                rest = {key: value for key, value in card.values.items() if key not in keys}
                 with suppress(BadInput):
-                    return self._plan([task, SettingsLayer(card.source, rest), *above]), [key]
+                    return self._plan([task, SettingsLayer(card.source, rest), *above]), list(keys)
             raise
 
     def plan_exact(self, layers: list[SettingsLayer]) -> RunSpec:

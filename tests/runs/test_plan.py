@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from bench.config.resolve import SettingsLayer
-from bench.data.cards import all_cards
+from bench.data.cards import Recipe, all_cards
 from bench.data.load import load_dataset
 from bench.errors import BadInput
 from bench.runs.plan import plan_runs
@@ -44,15 +44,33 @@ def test_settings_tuned_on_one_split_are_not_used_on_another(cora):
 
 
 @pytest.mark.parametrize("name", TUNED)
-def test_a_tuned_card_says_which_methods_it_covers_and_takes_the_papers_preset(real_data, name):
+def test_a_tuned_card_covers_every_method_and_takes_the_papers_preset(real_data, name):
     dataset = load_dataset(name, real_data, offline=True)
-    sources = {spec.method: spec.columns["settings_source"] for spec in plan(dataset, None).specs}
-    untuned = {method: source for method, source in sources.items() if source != "tuned"}
-    assert untuned == dict.fromkeys(
-        ("random-node", "pladies", "shadow", "gas", "ppr", "sign"), "default"
-    )
-    (yoso,) = plan(dataset, ["yoso"], preset="paper").specs
+    planned = plan(dataset, None)
+    assert {spec.columns["settings_source"] for spec in planned.specs} == {"tuned"}
+    assert not any("gives way" in notice for notice in planned.notices)
+    yoso, ladies = plan(dataset, ["yoso", "ladies"], preset="paper").specs
     assert (yoso.params["measurements"], yoso.params["rank"]) == (128, 64)
+    assert ladies.params == {"samples": 64, "lower_samples": 64}
+
+
+def test_several_of_a_cards_values_give_way_at_once(cora):
+    def planned(values):
+        settings = {"graphsage": {"fanouts": [5, 5], "precompute": "on", "batch_size": 48}}
+        card = cora.card.model_copy(update={"recipes": {"node": Recipe(settings=settings)}})
+        (spec,) = plan(replace(cora, card=card), ["graphsage"], values).specs
+        return len(spec.params["fanouts"]), spec.settings.precompute, spec.settings.batch_size
+
+    assert planned({}) == (2, "on", 48)
+    assert planned({"model": "gat", "depth": 3}) == (3, "off", 48)
+
+
+@pytest.mark.parametrize(
+    ("given", "lower"), [({}, 512), ({"ladies.lower_samples": 99}, 99)], ids=["card's", "user's"]
+)
+def test_ladies_samples_replace_a_lower_budget_unless_the_user_gave_it(cora, given, lower):
+    (spec,) = plan(cora, ["ladies"], given, sweep={"ladies.samples": [512]}).specs
+    assert spec.params == {"samples": 512, "lower_samples": lower}
 
 
 @pytest.fixture(scope="module")
@@ -146,9 +164,8 @@ def test_a_graph_is_built_once_for_each_problem(demo, monkeypatch):
 
 def test_a_shared_setting_does_not_hide_who_was_tuned(cora):
     def tuned(**values):
-        return [
-            spec.columns["tuned"] for spec in plan(cora, ["graphsage", "gas", "mlp"], values).specs
-        ]
+        specs = plan(cora, ["graphsage", "sgc-smooth", "mlp"], values).specs
+        return [spec.columns["tuned"] for spec in specs]
 
     assert tuned(epochs=3) == ["yes", "no", "yes"]
     assert tuned(lr=0.5, weight_decay=0, batch_size=9) == ["yes", "no", "no"]
