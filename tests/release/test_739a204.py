@@ -71,6 +71,7 @@ def test_the_stored_folders_are_drawn(copy, capsys):
     assert "Most accurate" in Path("study/report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_run_into_the_stored_folder_keeps_its_rows_and_its_target(copy):
     before = read_rows(Path("results/runs.csv"))
     options = {"methods": ["sgc"], "seeds": 1, "threads": 1, "out": "results"}

@@ -62,6 +62,7 @@ def test_a_plugin_edited_during_a_campaign_gives_no_row_under_its_old_hash(tmp_p
     assert campaign.trained == []
 
 
+@pytest.mark.slow
 def test_a_run_that_is_cut_off_keeps_its_best_score_in_view(tmp_path, capsys):
     campaign = Campaign(tmp_path)
     hang = "        import time; time.sleep(120)\n"

@@ -26,6 +26,7 @@ def losses_and_rows(out, **settings):
 
 
 @pytest.mark.parametrize("settings", [{}, {"protocol": "inductive", "scaling": "l2"}], ids=str)
+@pytest.mark.slow
 def test_a_run_from_disk_has_the_losses_of_one_from_memory(tmp_path, settings):
     due, in_memory = losses_and_rows(tmp_path / "memory", **settings)
     losses, runs = losses_and_rows(tmp_path / "disk", features="disk", **settings)

@@ -103,6 +103,7 @@ def test_without_a_counter_a_kill_near_the_limit_is_oom(container, tmp_path, mon
     ],
     ids=["in its own session", "orphaned"],
 )
+@pytest.mark.slow
 def test_a_child_counts_towards_the_limit_and_is_ended(tmp_path, start):
     code = f"import os, time; print(os.getpid(), file=open('{tmp_path}/pid', 'w'), flush=True); "
     code += "hoard = b'x' * (900 << 20); time.sleep(120)"

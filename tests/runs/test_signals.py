@@ -67,6 +67,7 @@ def test_two_commands_share_a_folder_and_no_run(tmp_path):
 
 
 @pytest.mark.parametrize("full_for", ["the record", "runs.csv"])
+@pytest.mark.slow
 def test_a_full_disk_leaves_whole_tables_and_resumes(tmp_path, capsys, full_for):
     campaign = Campaign(tmp_path)
     ids = list(campaign.run(seeds=2, out=tmp_path / "elsewhere")["run_id"])

@@ -48,6 +48,7 @@ def test_a_new_target_repeats_no_run(run, tmp_path):
 
 
 @pytest.mark.parametrize("other", [{"metric": "macro-f1"}, {"model": "sage"}, {"task": "link"}])
+@pytest.mark.slow
 def test_a_cards_target_is_not_for_another_problem_or_model(run, other):
     assert run(["graphsage"], "target: 0.5", epochs=1, **other).target_source[0] != "card"
 

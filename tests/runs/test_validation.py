@@ -53,6 +53,7 @@ def test_a_mistake_in_a_late_batch(tmp_path):
         "def forward(self, batch): return bench.Output(super().forward(batch).rows.log_softmax(1))",
     ],
 )
+@pytest.mark.slow
 def test_what_is_harmless_runs(tmp_path, body):
     row = run(tmp_path, body=body)
     assert row["error"] is None and row["test_score"] > 0.6

@@ -154,6 +154,7 @@ def test_a_training_graph_of_another_size_is_refused(tmp_path):
         graphsaint_folder(tmp_path, [(0, 1)], size=4)
 
 
+@pytest.mark.slow
 def test_rows_say_which_protocol_ran_and_are_not_averaged_across_them(tmp_path):
     for protocol in ("transductive", "inductive"):
         settings = {"protocol": protocol, "epochs": 1, "metric": "macro-f1"}
