@@ -156,7 +156,6 @@ def test_a_method_that_cannot_be_divided_says_why(tmp_path, name, reason):
         pytest.param("hang", 0, "rank 0 hangs", marks=pytest.mark.slow),
     ],
 )
-@pytest.mark.slow
 def test_a_lost_rank_ends_the_run_and_leaves_no_process(tmp_path, monkeypatch, act, rank, cause):
     if act == "hang":
         run(tmp_path / "compiled")
